@@ -1,0 +1,173 @@
+//! Counts the whole heap in one pause, and picks objects to follow from then on.
+
+use std::time::{Duration, Instant};
+
+use jni_simple::JavaVM;
+
+use super::sampler::Sampler;
+use super::vm::{Frame, Jni, Jvmti, Weak};
+use crate::model::Tally;
+use crate::probe::sampled::Sample;
+
+/// How many objects are picked by their size.
+const SAMPLES: u64 = 12_000;
+/// Besides, the k-th object of a class is picked with a chance of this in k, so that every class
+/// has samples. Chances are rounded to powers of two, which keeps the tags few.
+const EACH_CLASS: u64 = 2;
+const LEVELS: i64 = 48;
+/// A sample's tag is minus this sum: 1, its level, and `LEVELS` if it was seen as an `int[]`.
+const SAMPLE_TAGS: i64 = 2 * LEVELS;
+
+/// The heap is taken to hold an object in every 32 bytes, and a visit to take this long.
+const NANOS_PER_OBJECT: u64 = 120;
+const FIXED_COST: Duration = Duration::from_millis(10);
+
+pub(super) fn predicted_pause(heap_used: u64) -> Duration {
+    FIXED_COST + Duration::from_nanos(heap_used / 32 * NANOS_PER_OBJECT)
+}
+
+pub(super) struct Census {
+    pub counts: Vec<(u32, Tally)>,
+    pub samples: Vec<Sample<Weak>>,
+    /// The allocation samples that were waiting when the heap was counted.
+    pub counted_too: Vec<Sample<Weak>>,
+    pub pause: Duration,
+}
+
+pub(super) enum Miss {
+    /// It was cut short, to stay within its budget.
+    TooSlow,
+    Refused,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Role {
+    #[default]
+    Ordinary,
+    /// Their tags are in use as class tags. They are taken to live for good.
+    Mirror,
+    /// Before JDK 21 the gaps in the heap pass for these, and a new object can take a gap's place.
+    IntArray,
+    /// Only a gap.
+    Filler,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    role: Role,
+    all: Tally,
+    /// What the picked objects stand for, before they are scaled to add up to `all`.
+    picked_objects: f64,
+    picked_bytes: f64,
+}
+
+pub(super) struct Taker<'a> {
+    pub vm: JavaVM,
+    pub jni: Jni,
+    pub jvmti: Jvmti,
+    pub sampler: &'a Sampler,
+}
+
+impl Taker<'_> {
+    pub(super) fn take(&self, heap_used: u64, budget: Option<Duration>) -> Result<Census, Miss> {
+        // An environment of its own, so that disposing of it drops all these tags at once.
+        let tags = Jvmti::open(self.vm, self.jni, |_| {}).map_err(|_| Miss::Refused)?;
+        let census = self.jni.in_frame(|frame| self.count(frame, tags, heap_used, budget));
+        tags.dispose();
+        census.unwrap_or(Err(Miss::Refused))
+    }
+
+    fn count(
+        &self,
+        frame: &Frame,
+        tags: Jvmti,
+        heap_used: u64,
+        budget: Option<Duration>,
+    ) -> Option<Result<Census, Miss>> {
+        let classes = tags.loaded_classes(frame)?;
+        let mut counts = Vec::with_capacity(classes.len());
+        for (tag, &class) in (1..).zip(&classes) {
+            tags.set_tag(class, tag);
+            let role = match tags.signature(class).unwrap_or_default().as_str() {
+                "Ljava/lang/Class;" => Role::Mirror,
+                "[I" => Role::IntArray,
+                other if other.contains("Ljdk/internal/vm/Filler") => Role::Filler,
+                _ => Role::Ordinary,
+            };
+            counts.push(Count { role, ..Count::default() });
+        }
+
+        let began = Instant::now();
+        // After we give up, the JVM still steps over the remaining objects.
+        let deadline = budget.map(|budget| began + budget * 3 / 4);
+        if !walk(tags, &mut counts, (heap_used / SAMPLES).max(1), deadline)? {
+            return Some(Err(Miss::TooSlow));
+        }
+        let pause = began.elapsed();
+        let sample_tags: Vec<i64> = (-SAMPLE_TAGS..0).collect();
+        let (counted_too, picked) =
+            (self.sampler.drain(u64::MAX), tags.tagged(frame, &sample_tags));
+        let mut census = Census { counts: Vec::new(), samples: Vec::new(), counted_too, pause };
+
+        let mut ids = vec![0; classes.len()];
+        for (at, count) in counts.iter().enumerate().filter(|(_, count)| count.all.objects > 0) {
+            ids[at] = self.sampler.class_id(self.jvmti, classes[at]).unwrap_or(0);
+            census.counts.push((ids[at], count.all));
+            if count.role == Role::Mirror {
+                let Tally { objects, bytes, .. } = count.all;
+                let (size, weight) = (bytes / objects, bytes as f64);
+                census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
+            }
+        }
+        for (object, tag) in picked.unwrap_or_default() {
+            let class_tag = frame.with_class_of(object, |class| tags.tag(class));
+            let Some(at) = class_tag.and_then(position) else { continue };
+            let (count, code) = (&counts[at], -tag - 1);
+            if (count.role == Role::IntArray) != (code >= LEVELS) || count.picked_objects == 0.0 {
+                continue;
+            }
+            let (Some(size), Some(weak)) = (tags.size(object), self.jni.weak(object)) else {
+                continue;
+            };
+            let weight = 2f64.powi((code % LEVELS) as i32);
+            let objects = weight * count.all.objects as f64 / count.picked_objects;
+            let bytes = weight * size as f64 * count.all.bytes as f64 / count.picked_bytes;
+            census.samples.push(Sample::new(Some(weak), ids[at], size, objects, bytes));
+        }
+        Some(Ok(census))
+    }
+}
+
+/// The place among the counts of the class with this tag.
+fn position(class_tag: i64) -> Option<usize> {
+    usize::try_from(class_tag - 1).ok()
+}
+
+/// Counts every object and tags the picked ones. Returns whether it was done by `deadline`.
+fn walk(
+    tags: Jvmti,
+    counts: &mut [Count],
+    interval: u64,
+    deadline: Option<Instant>,
+) -> Option<bool> {
+    let (mut random, mut visited, mut in_time) = (fastrand::Rng::new(), 0u32, true);
+    let walked = tags.walk_heap(&mut |class_tag, size, tag| {
+        visited = visited.wrapping_add(1);
+        if visited.is_multiple_of(1024) {
+            in_time = deadline.is_none_or(|deadline| Instant::now() < deadline);
+        }
+        let count = position(class_tag).and_then(|at| counts.get_mut(at));
+        let Some(count) = count.filter(|count| count.role != Role::Filler) else { return in_time };
+        count.all.objects += 1;
+        count.all.bytes += size;
+        let one_in = (interval / size.max(1)).min(count.all.objects / EACH_CLASS).max(1);
+        let level = one_in.ilog2().min(LEVELS as u32 - 1);
+        if count.role != Role::Mirror && random.u64(..).trailing_zeros() >= level {
+            *tag = -(1 + i64::from(level) + i64::from(count.role == Role::IntArray) * LEVELS);
+            count.picked_objects += (1u64 << level) as f64;
+            count.picked_bytes += (size << level) as f64;
+        }
+        in_time
+    });
+    walked.then_some(in_time)
+}

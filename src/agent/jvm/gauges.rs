@@ -1,0 +1,85 @@
+//! The JVM's counters that the agent watches. Reading them is allowed during a pause.
+
+use std::ops::Range;
+
+use super::failure::Failure;
+use super::perf_data::{Collector, PerfData};
+use super::vm_structs::Internals;
+use crate::model::SpaceUsage;
+
+type Place = Range<usize>;
+
+pub(super) struct Gauges {
+    internals: Internals,
+    pub collector: Collector,
+    /// Young, full, and under G1 the pauses of concurrent cycles.
+    invocations: [Option<Place>; 3],
+    young_time: Option<Place>,
+    causes: [Option<Place>; 2],
+    /// The used bytes of each space, and the capacity, of the young and the old generation.
+    generations: [(Vec<Place>, Option<Place>); 2],
+}
+
+/// The counters at one moment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    pub young: u64,
+    pub full: u64,
+    pub concurrent: u64,
+    pub total: Option<u32>,
+    pub young_ns: u64,
+    pub new: SpaceUsage,
+    pub old: SpaceUsage,
+}
+
+impl Reading {
+    pub(super) fn used(&self) -> u64 {
+        self.new.used + self.old.used
+    }
+}
+
+impl Gauges {
+    pub(super) fn find() -> Result<(Self, PerfData), Failure> {
+        let internals = Internals::find().ok_or(Failure::NoCounters)?;
+        let data = internals.perf_data().ok_or(Failure::NoCounters)?;
+        let collector = data.collector().filter(|collector| collector.is_supported());
+        let generations = [0, 1].map(|generation| {
+            let name = format!("sun.gc.generation.{generation}");
+            let used = (0..3).filter_map(|space| data.place(&format!("{name}.space.{space}.used")));
+            (used.collect(), data.place(&format!("{name}.capacity")))
+        });
+        let gauges = Self {
+            internals,
+            collector: collector.ok_or(Failure::UnsupportedCollector)?,
+            invocations: [0, 1, 2]
+                .map(|at| data.place(&format!("sun.gc.collector.{at}.invocations"))),
+            young_time: data.place("sun.gc.collector.0.time"),
+            causes: ["sun.gc.cause", "sun.gc.lastCause"].map(|name| data.place(name)),
+            generations,
+        };
+        Ok((gauges, data))
+    }
+
+    pub(super) fn read(&self) -> Reading {
+        let number = |place: &Option<Place>| place.as_ref().map_or(0, |p| self.internals.number(p));
+        let [young, full, concurrent] = self.invocations.each_ref().map(number);
+        let [new, old] = self.generations.each_ref().map(|(spaces, capacity)| {
+            let used = spaces.iter().map(|place| self.internals.number(place)).sum();
+            SpaceUsage::new(used, number(capacity))
+        });
+        let (total, young_ns) = (self.internals.total_collections(), number(&self.young_time));
+        Reading { young, full, concurrent, total, young_ns, new, old }
+    }
+
+    /// The cause of the collection that is ending. Some collectors have put it aside by now.
+    pub(super) fn cause(&self) -> Option<String> {
+        let causes = self.causes.iter().flatten().map(|place| self.internals.text(place));
+        causes.into_iter().find(|cause| cause != "No GC")
+    }
+
+    /// From this size on, G1 gives an object regions of its own.
+    pub(super) fn humongous_bytes(&self) -> Option<u64> {
+        let region = self.internals.region_bytes.unwrap_or(1 << 20);
+        (self.collector == Collector::G1).then_some(region / 2)
+    }
+}

@@ -1,0 +1,163 @@
+//! Where the JVM calls us. Nothing here waits for a monitor, and no panic gets out.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use jni_simple::jvmtiEvent::*;
+use jni_simple::{
+    JNIEnv, JVMTIEnv, JavaVM, jclass, jint, jlong, jobject, jthread, jvmtiEvent,
+    jvmtiEventCallbacks, jvmtiEventMode,
+};
+
+use super::collections::Pause;
+use super::failure::Failure;
+use super::gauges::{Gauges, Reading};
+use super::sampler::Sampler;
+use super::session::{self, Event};
+use super::vm::{Jni, Jvmti, Local};
+use crate::model::now_ns;
+use crate::support::{lock, spawn};
+
+/// How long an exiting JVM waits for the last records to go out.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Sampling comes last, so that no sample is taken before pauses are being counted.
+const EVENTS: [jvmtiEvent; 5] = [
+    JVMTI_EVENT_VM_DEATH,
+    JVMTI_EVENT_GARBAGE_COLLECTION_START,
+    JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
+    JVMTI_EVENT_THREAD_START,
+    JVMTI_EVENT_SAMPLED_OBJECT_ALLOC,
+];
+
+/// The library stays loaded, so these outlive a session.
+static RUNNING: AtomicBool = AtomicBool::new(false);
+static PANICKED: AtomicBool = AtomicBool::new(false);
+static HOOKS: RwLock<Option<Arc<Hooks>>> = RwLock::new(None);
+
+/// What the JVM's threads share with the session.
+pub(super) struct Hooks {
+    pub sampler: Sampler,
+    pub gauges: Gauges,
+    pub events: SyncSender<Event>,
+    pub pause_began: Mutex<Option<(Instant, Reading)>>,
+}
+
+impl Hooks {
+    pub(super) fn install(self: &Arc<Self>, jvmti: Jvmti) -> Result<(), Failure> {
+        *HOOKS.write().unwrap_or_else(PoisonError::into_inner) = Some(self.clone());
+        let callbacks = jvmtiEventCallbacks::default()
+            .with_VMDeath(on_exit)
+            .with_GarbageCollectionStart(on_pause_start)
+            .with_GarbageCollectionFinish(on_pause_end)
+            .with_ThreadStart(on_thread_start)
+            .with_SampledObjectAlloc(on_sample);
+        let installed = jvmti.set_callbacks(&callbacks)
+            && EVENTS.iter().all(|&event| jvmti.switch(event, jvmtiEventMode::JVMTI_ENABLE));
+        if installed { Ok(()) } else { Err(Failure::Internal) }
+    }
+
+    /// A callback that is under way still holds its `Arc`.
+    pub(super) fn remove(jvmti: Jvmti) {
+        for &event in EVENTS.iter().rev() {
+            jvmti.switch(event, jvmtiEventMode::JVMTI_DISABLE);
+        }
+        HOOKS.write().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+/// Runs `work`; a panic in it makes the session detach.
+pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| PANICKED.store(true, Ordering::Relaxed)).ok()
+}
+
+pub(super) fn has_panicked() -> bool {
+    PANICKED.load(Ordering::Relaxed)
+}
+
+fn with_hooks(work: impl FnOnce(&Hooks)) {
+    guarded(|| {
+        let hooks = HOOKS.read().unwrap_or_else(PoisonError::into_inner).clone();
+        hooks.as_deref().map(work)
+    });
+}
+
+/// Starts a session unless there is one. Returns 0 or a [`Failure`].
+#[unsafe(no_mangle)]
+extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_void) -> jint {
+    if RUNNING.swap(true, Ordering::AcqRel) {
+        return 0;
+    }
+    let started = guarded(|| {
+        PANICKED.store(false, Ordering::Relaxed);
+        // This hook is the library's own. The default would write on the program's stderr.
+        std::panic::set_hook(Box::new(|_| {}));
+        let (started, outcome) = sync_channel(1);
+        let spawned = spawn("heaptop", move || {
+            let ran = Jni::attached(vm, |jni| guarded(|| session::run(vm, jni, &started)));
+            RUNNING.store(false, Ordering::Release);
+            let failure = ran.flatten().and_then(Result::err).unwrap_or(Failure::Internal);
+            let _ = started.try_send(Err(failure));
+        });
+        if spawned.is_err() {
+            RUNNING.store(false, Ordering::Release);
+        }
+        outcome.recv().ok()
+    });
+    started.flatten().unwrap_or(Err(Failure::Internal)).map_or_else(|why| why as jint, |()| 0)
+}
+
+extern "system" fn on_sample(
+    jvmti: JVMTIEnv,
+    env: JNIEnv,
+    _: jthread,
+    object: jobject,
+    class: jclass,
+    size: jlong,
+) {
+    // SAFETY: the JVM gives this thread's environment, and references that last for the call.
+    let (jni, object, class) = unsafe { (Jni::new(env), Local::new(object), Local::new(class)) };
+    let jvmti = Jvmti::from_event(jvmti);
+    with_hooks(|hooks| hooks.sampler.take(jvmti, jni, object, class, size as u64));
+}
+
+extern "system" fn on_thread_start(_: JVMTIEnv, _: JNIEnv, _: jthread) {
+    with_hooks(|hooks| hooks.sampler.thread_started());
+}
+
+// The next two run with the program stopped. They may not call the JVM, nor take a lock that
+// another thread can hold during such a call.
+
+extern "system" fn on_pause_start(_: JVMTIEnv) {
+    with_hooks(|hooks| *lock(&hooks.pause_began) = Some((Instant::now(), hooks.gauges.read())));
+}
+
+extern "system" fn on_pause_end(_: JVMTIEnv) {
+    with_hooks(|hooks| {
+        let Some((began, before)) = lock(&hooks.pause_began).take() else { return };
+        let pause = Pause {
+            length: began.elapsed(),
+            number: hooks.sampler.count_pause(),
+            before,
+            after: hooks.gauges.read(),
+            cause: hooks.gauges.cause(),
+            time_ns: now_ns(),
+        };
+        // If the session is this far behind, the next pause's counters make up for this one.
+        let _ = hooks.events.try_send(Event::Pause(Box::new(pause)));
+    });
+}
+
+extern "system" fn on_exit(_: JVMTIEnv, _: JNIEnv) {
+    with_hooks(|hooks| {
+        let (done, wait) = sync_channel(0);
+        if hooks.events.try_send(Event::Exiting(done)).is_ok() {
+            let _ = wait.recv_timeout(LAST_WORDS);
+        }
+    });
+}

@@ -1,0 +1,25 @@
+//! The HotSpot agent. It samples allocations, follows each sample with a weak reference, and
+//! after each collection looks which of them have died. It never asks for a collection.
+
+// The monitor shares these two.
+pub(crate) mod failure;
+pub(crate) mod perf_data;
+
+#[cfg(feature = "agent")]
+mod census;
+#[cfg(feature = "agent")]
+mod collections;
+#[cfg(feature = "agent")]
+mod gauges;
+#[cfg(feature = "agent")]
+mod hooks;
+#[cfg(any(feature = "agent", test))]
+mod names;
+#[cfg(feature = "agent")]
+mod sampler;
+#[cfg(feature = "agent")]
+mod session;
+#[cfg(feature = "agent")]
+mod vm;
+#[cfg(feature = "agent")]
+mod vm_structs;

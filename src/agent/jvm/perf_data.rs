@@ -1,0 +1,113 @@
+//! HotSpot's performance counters: the format of its `hsperfdata` file, and of the same in memory.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
+
+/// A copy of the counters, and where each of them lies.
+pub(crate) struct PerfData {
+    bytes: Vec<u8>,
+    places: HashMap<String, Range<usize>>,
+}
+
+impl PerfData {
+    /// `None` if these are not counters. The JVM may be adding some, so a torn entry ends the list.
+    pub(crate) fn parse(bytes: Vec<u8>) -> Option<Self> {
+        if !bytes.starts_with(&MAGIC) {
+            return None;
+        }
+        let (mut entry, count) = (word(&bytes, 24)?, word(&bytes, 28)?);
+        let mut places = HashMap::new();
+        for _ in 0..count {
+            let Some((name, place, length)) = parse_entry(&bytes, entry) else { break };
+            places.insert(name, place);
+            entry += length;
+        }
+        Some(Self { bytes, places })
+    }
+
+    pub(crate) fn place(&self, name: &str) -> Option<Range<usize>> {
+        self.places.get(name).cloned()
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        Some(until_nul(&self.bytes[self.place(name)?]))
+    }
+
+    /// The main class or jar, without its folder or arguments.
+    pub(crate) fn program(&self) -> Option<String> {
+        let command = self.text("sun.rt.javaCommand")?;
+        Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|it| !it.is_empty())
+    }
+
+    /// The feature release: 8, 11, 17 and so on.
+    pub(crate) fn release(&self) -> Option<u32> {
+        let version = self.text("java.property.java.version")?;
+        version.trim_start_matches("1.").split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+
+    pub(crate) fn collector(&self) -> Option<Collector> {
+        let name = (0..3).find_map(|at| self.text(&format!("sun.gc.collector.{at}.name")))?;
+        let marks = [
+            ("G1", Collector::G1),
+            ("PSScavenge", Collector::Parallel),
+            ("Parallel", Collector::Parallel),
+            ("Copy", Collector::Serial),
+            ("Serial", Collector::Serial),
+            ("Z", Collector::Zgc),
+            ("Shenandoah", Collector::Shenandoah),
+        ];
+        marks.into_iter().find(|(mark, _)| name.starts_with(mark)).map(|(_, collector)| collector)
+    }
+
+    /// Such as `HotSpot 21 G1`.
+    pub(crate) fn runtime(&self) -> String {
+        let release = self.release().map(|release| release.to_string());
+        let parts = [Some("HotSpot"), release.as_deref(), self.collector().map(Collector::name)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Collector {
+    G1,
+    Parallel,
+    Serial,
+    Zgc,
+    Shenandoah,
+}
+
+impl Collector {
+    fn name(self) -> &'static str {
+        match self {
+            Self::G1 => "G1",
+            Self::Parallel => "Parallel",
+            Self::Serial => "Serial",
+            Self::Zgc => "ZGC",
+            Self::Shenandoah => "Shenandoah",
+        }
+    }
+
+    pub(crate) fn is_supported(self) -> bool {
+        matches!(self, Self::G1 | Self::Parallel | Self::Serial)
+    }
+}
+
+/// An entry's name, the place of its value, and its length.
+fn parse_entry(bytes: &[u8], entry: usize) -> Option<(String, Range<usize>, usize)> {
+    let length = word(bytes, entry).filter(|&length| length > 0)?;
+    let body = bytes.get(entry..entry + length)?;
+    let (name, elements, value) = (word(body, 4)?, word(body, 8)?, word(body, 16)?);
+    // A counter with no elements is one 64-bit number; the others are text.
+    let end = value + if elements == 0 { 8 } else { elements };
+    (end <= length).then_some((until_nul(body.get(name..)?), entry + value..entry + end, length))
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
+}
+
+pub(crate) fn until_nul(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

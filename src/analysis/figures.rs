@@ -1,0 +1,175 @@
+//! The numbers in one row of the class table, which can be of one class or of many.
+
+use std::ops::AddAssign;
+
+use rustc_hash::FxHashMap;
+
+use super::HeapHistory;
+use crate::model::{Accuracies, Accuracy, Class, Measure, OverAllocation, SpaceTallies, Tally};
+
+/// The live bytes of each class at a moment that the user chose.
+#[derive(Clone, Debug)]
+pub(crate) struct Baseline {
+    pub collection: u64,
+    live: FxHashMap<u32, u64>,
+}
+
+impl Baseline {
+    /// `None` while the live bytes are not known.
+    pub(crate) fn of(heap: &HeapHistory) -> Option<Self> {
+        heap.latest().accuracy.of(Measure::Live)?;
+        let live = heap.state.classes().iter().filter_map(|it| Some((it.id, it.live?.bytes)));
+        Some(Self { collection: heap.latest().collections, live: live.collect() })
+    }
+}
+
+/// What is absent is `None`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Figures {
+    pub accuracy: Accuracies,
+    pub live: Option<Tally>,
+    /// In live bytes, since the baseline or else the collection before.
+    pub change: Option<i64>,
+    /// The same over all the history.
+    pub growth: Option<i64>,
+    pub rate: Option<u64>,
+    pub allocated: Option<u64>,
+    pub freed: Option<u64>,
+    pub new: Option<u64>,
+    pub old: Option<u64>,
+    pub average: Option<u64>,
+    pub over_allocated: Option<u64>,
+    /// Of several classes: the most that one of them has.
+    pub generations: Option<u32>,
+}
+
+impl Figures {
+    pub(super) fn of(heap: &HeapHistory, position: usize, baseline: Option<&Baseline>) -> Self {
+        let (class, record) = (&heap.state.classes()[position], &heap.latest().accuracy);
+        let accuracy = class.accuracy_in(record);
+        let if_there = |measure, tally: Option<Tally>| tally.filter(|_| accuracy.has(measure));
+        let bytes = |measure, tally| if_there(measure, tally).map(|tally| tally.bytes);
+        let live = if_there(Measure::Live, class.live);
+        let since = |earlier: u64| live.map(|live| live.bytes.wrapping_sub(earlier) as i64);
+        let (change, measured_at) = heap.tracks[position].change;
+        let first = heap.trend.items().first().filter(|_| heap.trend.items().len() > 1);
+        let spaces = class.spaces.as_deref();
+        let rate = heap.allocation_rate(position).filter(|_| accuracy.has(Measure::Allocated));
+        let over_allocated =
+            class.over_allocated.as_ref().filter(|_| accuracy.has(Measure::OverAllocated));
+        Self {
+            accuracy,
+            live,
+            change: match baseline {
+                Some(baseline) => since(baseline.live.get(&class.id).copied().unwrap_or(0)),
+                None => live
+                    .and(first)
+                    .map(|_| if measured_at == heap.measurements { change } else { 0 }),
+            },
+            growth: first.and_then(|first| since(first.point(position).bytes as u64)),
+            rate: rate.map(|rate| rate as u64),
+            allocated: bytes(Measure::Allocated, class.allocated),
+            freed: bytes(Measure::Freed, class.freed),
+            new: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.new.live)),
+            old: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.old.live)),
+            average: bytes(Measure::Live, heap.average(position)),
+            over_allocated: over_allocated.map(|over| over.bytes),
+            generations: class.generations.filter(|_| accuracy.has(Measure::Generations)),
+        }
+    }
+}
+
+impl AddAssign for Figures {
+    fn add_assign(&mut self, other: Self) {
+        if self.accuracy != other.accuracy {
+            self.accuracy = weakest(&self.accuracy, &other.accuracy);
+        }
+        merge(&mut self.live, other.live, |a, b| a + b);
+        merge(&mut self.change, other.change, i64::saturating_add);
+        merge(&mut self.growth, other.growth, i64::saturating_add);
+        merge(&mut self.generations, other.generations, u32::max);
+        for (sum, more) in [
+            (&mut self.rate, other.rate),
+            (&mut self.allocated, other.allocated),
+            (&mut self.freed, other.freed),
+            (&mut self.new, other.new),
+            (&mut self.old, other.old),
+            (&mut self.average, other.average),
+            (&mut self.over_allocated, other.over_allocated),
+        ] {
+            merge(sum, more, u64::saturating_add);
+        }
+    }
+}
+
+fn merge<T>(sum: &mut Option<T>, more: Option<T>, add: impl FnOnce(T, T) -> T) {
+    *sum = match (sum.take(), more) {
+        (Some(sum), Some(more)) => Some(add(sum, more)),
+        (sum, more) => sum.or(more),
+    };
+}
+
+/// A sum is only as good as its worst part.
+fn weakest(a: &Accuracies, b: &Accuracies) -> Accuracies {
+    Measure::ALL.into_iter().fold(Accuracies::default(), |all, measure| {
+        let worst_first = [Accuracy::UpperBound, Accuracy::Estimated, Accuracy::Exact].map(Some);
+        let worst = worst_first.into_iter().find(|it| [a.of(measure), b.of(measure)].contains(it));
+        all.with(&[measure], worst.flatten())
+    })
+}
+
+impl HeapHistory {
+    /// These classes as one, holding only what the latest record has, and with its own accuracy.
+    pub(crate) fn combined(&self, positions: &[usize]) -> Class {
+        let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());
+        for class in positions.iter().map(|&position| &self.state.classes()[position]) {
+            accuracy = weakest(&accuracy, &class.accuracy_in(&self.latest().accuracy));
+            add_class(&mut sum, class);
+        }
+        if let &[only] = positions {
+            sum.subtypes.clone_from(&self.state.classes()[only].subtypes);
+        }
+        // What the last collection did is still worth seeing during the ticks after it.
+        for measure in [Measure::Before, Measure::DeadSizes] {
+            let like_freed = accuracy.of(measure).or(accuracy.of(Measure::Freed));
+            accuracy = accuracy.with(&[measure], like_freed.filter(|_| self.pauses.count() > 0));
+        }
+        sum.keep(&accuracy);
+        Class { accuracy: Some(accuracy), ..sum }
+    }
+}
+
+fn add_class(sum: &mut Class, class: &Class) {
+    fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: Option<[u64; N]>) {
+        merge(sum, more, |a, b| std::array::from_fn(|at| a[at].saturating_add(b[at])));
+    }
+    fn space(sum: &mut SpaceTallies, more: &SpaceTallies) {
+        tally(&mut sum.before, more.before);
+        tally(&mut sum.live, more.live);
+        tally(&mut sum.allocated, more.allocated);
+        tally(&mut sum.freed, more.freed);
+    }
+    fn tally(sum: &mut Option<Tally>, more: Option<Tally>) {
+        merge(sum, more, |a, b| a + b);
+    }
+    tally(&mut sum.before, class.before);
+    tally(&mut sum.live, class.live);
+    tally(&mut sum.allocated, class.allocated);
+    tally(&mut sum.freed, class.freed);
+    counts(&mut sum.sizes, class.sizes);
+    counts(&mut sum.dead_sizes, class.dead_sizes);
+    counts(&mut sum.survival, class.survival);
+    counts(&mut sum.live_ages, class.live_ages);
+    merge(&mut sum.generations, class.generations, u32::max);
+    if let Some(more) = &class.spaces {
+        let spaces = sum.spaces.get_or_insert_default();
+        space(&mut spaces.new, &more.new);
+        space(&mut spaces.old, &more.old);
+        tally(&mut spaces.promoted, more.promoted);
+    }
+    if let Some(more) = &class.over_allocated {
+        let OverAllocation { bytes, sizes } = &mut **sum.over_allocated.get_or_insert_default();
+        *bytes = bytes.saturating_add(more.bytes);
+        counts(sizes, more.sizes);
+    }
+}

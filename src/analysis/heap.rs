@@ -1,0 +1,231 @@
+//! The history of one heap.
+
+use std::sync::Arc;
+
+use super::Pauses;
+use super::names::Names;
+use super::series::{Series, Timed};
+use super::timeline::Timeline;
+use crate::model::{AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Record, Tally};
+
+/// Allocation rates forget with this time constant.
+const RATE_SECONDS: f64 = 4.0;
+
+#[derive(Clone, Default)]
+pub(crate) struct HeapHistory {
+    pub state: HeapState,
+    /// These two run parallel to the state's classes.
+    pub(super) tracks: Vec<Track>,
+    points: Vec<Point>,
+    /// The classes after each collection, and after the major ones alone.
+    pub(super) trend: Series<Snapshot, 96>,
+    pub(super) floors: Series<Snapshot, 40>,
+    pub timeline: Timeline,
+    pub pauses: Pauses,
+    pub first_time_ns: u64,
+    /// Counts the records that measured the live objects anew.
+    pub(super) measurements: u64,
+    /// How many major collections the averages are over.
+    pub majors: u64,
+    pub(super) generations_cap: Option<u32>,
+    rate_clock: RateClock,
+}
+
+#[derive(Clone)]
+pub(super) struct Track {
+    pub names: Arc<Names>,
+    pub average: Average,
+    /// The change in live bytes, and the measurement that saw it.
+    pub change: (i64, u64),
+    /// Recently allocated bytes, as of that time on the rate clock.
+    recent: (f64, f64),
+}
+
+/// A class at one moment, as little as trends need.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point {
+    pub bytes: f32,
+    pub error: f32,
+    pub generations: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Snapshot {
+    pub time_ns: u64,
+    pub measurement: u64,
+    /// The runtime's own total of what lasts: the old space, or else the heap.
+    pub lasting_bytes: Option<u64>,
+    points: Arc<[Point]>,
+}
+
+impl Snapshot {
+    pub(super) fn point(&self, position: usize) -> Point {
+        self.points.get(position).copied().unwrap_or_default()
+    }
+}
+
+impl Timed for Snapshot {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+}
+
+/// Seconds during which classes' allocations were being told.
+#[derive(Clone, Copy, Default)]
+struct RateClock {
+    time_ns: u64,
+    seconds: f64,
+    /// The same, forgetting as the bytes do, so that the ratio of the two is a rate.
+    recent_seconds: f64,
+}
+
+fn fade(seconds: f64) -> f64 {
+    (-seconds / RATE_SECONDS).exp()
+}
+
+impl HeapHistory {
+    pub(super) fn apply(&mut self, record: &Arc<Record>, info: &HeapInfo) {
+        let first = self.state.latest().time_ns == 0;
+        if first {
+            (self.first_time_ns, self.rate_clock.time_ns) = (record.time_ns, record.time_ns);
+        }
+        let collected = self.pauses.count() > 0;
+        let measures = record.accuracy.has(Measure::Live)
+            && (record.kind.is_collection()
+                || info.age_unit == Some(AgeUnit::Ticks)
+                || (!collected && !record.classes.is_empty()));
+        // What a census adds, or the first collection takes away, is no trend.
+        let leap = first
+            || match record.kind {
+                Kind::Census => collected || self.latest().partial,
+                Kind::Tick => false,
+                _ => !collected && info.age_unit != Some(AgeUnit::Ticks),
+            };
+        self.generations_cap = info.generations_cap;
+        if leap {
+            (self.trend, self.floors) = Default::default();
+        }
+        self.measurements += u64::from(measures || leap);
+        let counts_allocation = !first && record.kind != Kind::Census;
+        self.advance_rate_clock(record, counts_allocation);
+
+        let earlier: Vec<_> = record.classes.iter().map(|class| self.tallies(class.id)).collect();
+        self.state.apply(record);
+        let mut allocated = 0u64;
+        for (class, (live, was_allocated)) in record.classes.iter().zip(earlier) {
+            let added = class.allocated.unwrap_or_default().since(was_allocated).bytes;
+            let added = if counts_allocation { added } else { 0 };
+            allocated = allocated.saturating_add(added);
+            self.follow(class, (measures && !leap).then_some(live), added);
+        }
+
+        self.timeline.apply(record, allocated);
+        self.pauses.apply(record);
+        if measures {
+            self.take_snapshot(record);
+        }
+    }
+
+    fn advance_rate_clock(&mut self, record: &Record, counts_allocation: bool) {
+        // An exact source tells of classes at collections only, though its threads go on.
+        if record.kind == Kind::Tick && record.classes.is_empty() && record.activity.is_some() {
+            let allocated = |record: &Record| record.activity.map(|all| all.allocated);
+            if allocated(record) != allocated(self.state.latest()) {
+                return;
+            }
+        }
+        let clock = &mut self.rate_clock;
+        let seconds = record.time_ns.saturating_sub(clock.time_ns) as f64 / 1e9;
+        clock.time_ns = record.time_ns;
+        if counts_allocation {
+            clock.seconds += seconds;
+            clock.recent_seconds = clock.recent_seconds * fade(seconds) + seconds;
+        }
+    }
+
+    fn tallies(&self, id: u32) -> (Tally, Tally) {
+        let class = self.state.position(id).map(|position| &self.state.classes()[position]);
+        let tally =
+            |of: fn(&Class) -> Option<Tally>| class.and_then(|it| of(it)).unwrap_or_default();
+        (tally(|class| class.live), tally(|class| class.allocated))
+    }
+
+    fn follow(&mut self, class: &Class, was_live: Option<Tally>, allocated: u64) {
+        let Some(position) = self.state.position(class.id) else { return };
+        if position == self.tracks.len() {
+            let names = Arc::new(Names::of(&class.name));
+            let average = Average::default();
+            self.tracks.push(Track { names, average, change: (0, 0), recent: (0.0, 0.0) });
+            self.points.push(Point::default());
+        }
+        let (track, live) = (&mut self.tracks[position], class.live.unwrap_or_default());
+        if let Some(was) = was_live {
+            track.change = (live.bytes.wrapping_sub(was.bytes) as i64, self.measurements);
+        }
+        let now = self.rate_clock.seconds;
+        track.recent = (track.recent.0 * fade(now - track.recent.1) + allocated as f64, now);
+        self.points[position] = Point {
+            bytes: live.bytes as f32,
+            error: live.error_bytes() as f32,
+            generations: class.generations.unwrap_or(0),
+        };
+    }
+
+    fn take_snapshot(&mut self, record: &Record) {
+        let snapshot = Snapshot {
+            time_ns: record.time_ns,
+            measurement: self.measurements,
+            lasting_bytes: record.usage.old.map(|old| old.used).or(record.usage.used),
+            points: self.points.as_slice().into(),
+        };
+        if record.kind == Kind::Major {
+            self.majors += 1;
+            for (track, class) in self.tracks.iter_mut().zip(self.state.classes()) {
+                track.average.add(class.live.unwrap_or_default());
+            }
+            self.floors.push(snapshot.clone());
+        }
+        self.trend.push(snapshot);
+    }
+
+    pub(crate) fn latest(&self) -> &Record {
+        self.state.latest()
+    }
+
+    /// Bytes a second, of late. `None` until two records have been seen.
+    pub(super) fn allocation_rate(&self, position: usize) -> Option<f64> {
+        let ((bytes, at), clock) = (self.tracks[position].recent, self.rate_clock);
+        (clock.seconds > 0.0).then(|| bytes * fade(clock.seconds - at) / clock.recent_seconds)
+    }
+
+    /// The mean live tally over the major collections seen.
+    pub(crate) fn average(&self, position: usize) -> Option<Tally> {
+        (self.majors > 0).then(|| self.tracks[position].average.over(self.majors))
+    }
+
+    /// The times of the first and the last measurement that trends are drawn from.
+    pub(crate) fn trend_span(&self) -> Option<(u64, u64)> {
+        Some((self.trend.items().first()?.time_ns, self.trend.items().last()?.time_ns))
+    }
+
+    /// The live bytes of these classes together, at `count` even steps through the trend's span.
+    pub(crate) fn live_over_time(&self, positions: &[usize], count: usize) -> Vec<f64> {
+        let (Some((start, end)), all) = (self.trend_span(), self.trend.items()) else {
+            return Vec::new();
+        };
+        let span = u128::from(end.saturating_sub(start));
+        let total = |step: usize| {
+            let time = start + (span * (step as u128 + 1) / count as u128) as u64;
+            let at = &all[all.partition_point(|it| it.time_ns <= time).saturating_sub(1)];
+            positions.iter().map(|&position| f64::from(at.point(position).bytes)).sum()
+        };
+        (0..count).map(total).collect()
+    }
+
+    /// The share of the runtime's own total that the classes account for.
+    pub(crate) fn explained(&self) -> Option<f64> {
+        let used = self.timeline.used_when_measured().filter(|&used| used > 0)?;
+        let live: f64 = self.points.iter().map(|point| f64::from(point.bytes)).sum();
+        self.latest().accuracy.has(Measure::Live).then_some(live / used as f64)
+    }
+}

@@ -1,0 +1,59 @@
+//! All that is known of a target: a fold over its messages.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::HeapHistory;
+use crate::error::{Error, Result};
+use crate::model::{Description, Message};
+
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    pub description: Arc<Description>,
+    heaps: BTreeMap<u32, HeapHistory>,
+    /// Why the stream is over, once it is.
+    pub end: Option<String>,
+}
+
+impl History {
+    pub(crate) fn apply(&mut self, message: &Message) {
+        match message {
+            Message::Description(description) => self.description = description.clone(),
+            Message::Record(record) => {
+                // A record of a heap that was never described has no place to be shown.
+                if let Some(info) = self.description.heap(record.heap) {
+                    self.heaps.entry(record.heap).or_default().apply(record, info);
+                }
+            }
+            Message::End(reason) => self.end = Some(reason.clone()),
+        }
+    }
+
+    /// `None` until the heap's first record.
+    pub(crate) fn heap(&self, id: u32) -> Option<&HeapHistory> {
+        self.heaps.get(&id)
+    }
+
+    /// Messages that bring a new reader to the present.
+    pub(crate) fn whole_state(&self) -> impl Iterator<Item = Message> {
+        let records = self.heaps.values().map(|heap| Message::Record(Arc::new(heap.state.whole())));
+        [Message::Description(self.description.clone())].into_iter().chain(records)
+    }
+}
+
+impl Description {
+    /// The id of the heap that `--heap` names, or of the main one.
+    pub(crate) fn choose_heap(&self, name: Option<&str>) -> Result<u32> {
+        let found = self.heaps.iter().find(|heap| name.is_none_or(|name| heap.name == name));
+        found.map(|heap| heap.id).ok_or_else(|| {
+            let names: Vec<&str> = self.heaps.iter().map(|heap| heap.name.as_str()).collect();
+            match name.filter(|_| !names.is_empty()) {
+                Some(name) => Error::new(
+                    format!("no heap is named {name}"),
+                    format!("Give --heap one of: {}.", names.join(", ")),
+                ),
+                None => Error::new("the target has no heap", "Watch it until it has made one."),
+            }
+        })
+    }
+}

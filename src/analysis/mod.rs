@@ -1,0 +1,27 @@
+//! From records to what a person asks: rates, averages, trends, suspects, and the class table.
+//! Nothing here does I/O, and nothing knows which runtime the records came from.
+
+mod column;
+mod figures;
+mod filter;
+mod heap;
+mod history;
+pub(crate) mod names;
+mod pauses;
+mod series;
+mod table;
+#[cfg(test)]
+pub(crate) mod testing;
+mod timeline;
+pub(crate) mod units;
+mod verdict;
+
+pub(crate) use column::{Column, Unit};
+pub(crate) use figures::{Baseline, Figures};
+pub(crate) use filter::Filter;
+pub(crate) use heap::HeapHistory;
+pub(crate) use history::History;
+pub(crate) use pauses::{Collection, Pauses};
+pub(crate) use table::{Query, Row, RowKey, Sort, Table};
+pub(crate) use timeline::Moment;
+pub(crate) use verdict::{Findings, Suspect, Verdict};

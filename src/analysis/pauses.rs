@@ -1,0 +1,112 @@
+//! The collections seen: the latest one by one, and all of their pauses as histograms.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use hdrhistogram::Histogram;
+
+use crate::model::{Kind, Record};
+
+const LISTED: usize = 1000;
+/// Pauses are kept in microseconds, to within 1 %, up to this.
+const LONGEST_MICROS: u64 = 3_600_000_000;
+
+pub(crate) struct Collection {
+    pub number: u64,
+    pub time_ns: u64,
+    pub kind: Kind,
+    pub cause: Option<String>,
+    pub forced: bool,
+    pub pause_ns: Option<u64>,
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Pauses {
+    /// The newest first.
+    pub latest: VecDeque<Arc<Collection>>,
+    /// Minor and major.
+    histograms: [Histogram<u64>; 2],
+    counts: [u64; 2],
+    pub forced: u64,
+    pub total_ns: u64,
+}
+
+impl Default for Pauses {
+    fn default() -> Self {
+        let empty = Histogram::new_with_bounds(1, LONGEST_MICROS, 2).expect("the bounds are valid");
+        let histograms = [empty.clone(), empty];
+        Self { latest: VecDeque::new(), histograms, counts: [0; 2], forced: 0, total_ns: 0 }
+    }
+}
+
+impl Pauses {
+    pub(super) fn apply(&mut self, record: &Record) {
+        if !record.kind.is_collection() {
+            return;
+        }
+        let (kind, usage) = (usize::from(record.kind == Kind::Major), &record.usage);
+        self.counts[kind] += 1;
+        self.forced += u64::from(record.forced);
+        if let Some(pause) = record.pause_ns {
+            self.histograms[kind].saturating_record(pause / 1000);
+            self.total_ns = self.total_ns.saturating_add(pause);
+        }
+        let after = usage.used.or(usage.live);
+        self.latest.truncate(LISTED - 1);
+        self.latest.push_front(Arc::new(Collection {
+            number: record.collections,
+            time_ns: record.time_ns,
+            kind: record.kind,
+            cause: record.cause.clone(),
+            forced: record.forced,
+            pause_ns: record.pause_ns,
+            // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
+            before: after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(usage.used_before),
+            after,
+        }));
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// Of one kind, or of both.
+    pub(crate) fn of(&self, kind: Option<Kind>) -> PauseTimes {
+        let [minor, major] = &self.histograms;
+        match kind {
+            Some(Kind::Major) => PauseTimes { histogram: major.clone(), count: self.counts[1] },
+            Some(_) => PauseTimes { histogram: minor.clone(), count: self.counts[0] },
+            None => PauseTimes { histogram: minor.clone() + major, count: self.count() },
+        }
+    }
+}
+
+pub(crate) struct PauseTimes {
+    histogram: Histogram<u64>,
+    pub count: u64,
+}
+
+impl PauseTimes {
+    /// In nanoseconds; the 100th is the longest.
+    pub(crate) fn percentile(&self, percent: f64) -> Option<u64> {
+        (!self.histogram.is_empty()).then(|| self.histogram.value_at_percentile(percent) * 1000)
+    }
+
+    /// Counts by upper edge in nanoseconds, the edges being 1, 2, 5, 10 and so on.
+    pub(crate) fn buckets(&self) -> Vec<(u64, u64)> {
+        let edges = (0..10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+        let mut buckets: Vec<(u64, u64)> = edges.map(|micros| (micros * 1000, 0)).collect();
+        for seen in self.histogram.iter_recorded() {
+            let nanos = self.histogram.lowest_equivalent(seen.value_iterated_to()) * 1000;
+            let bucket = buckets.partition_point(|&(edge, _)| edge < nanos);
+            buckets[bucket].1 += seen.count_at_value();
+        }
+        let used = |&(_, count): &(u64, u64)| count > 0;
+        match (buckets.iter().position(used), buckets.iter().rposition(used)) {
+            (Some(first), Some(last)) => buckets[first..=last].to_vec(),
+            _ => Vec::new(),
+        }
+    }
+}

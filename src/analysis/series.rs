@@ -1,0 +1,63 @@
+//! A history of bounded size that thins with age.
+
+pub(super) trait Timed {
+    fn time_ns(&self) -> u64;
+
+    /// Takes over what must not be lost of `earlier`, which is being dropped.
+    fn absorb(&mut self, _earlier: &Self) {}
+}
+
+/// At most `N` items, in order of time. The first and the latest are always kept.
+#[derive(Clone)]
+pub(super) struct Series<T, const N: usize>(Vec<T>);
+
+impl<T, const N: usize> Default for Series<T, N> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Timed, const N: usize> Series<T, N> {
+    pub(super) fn items(&self) -> &[T] {
+        &self.0
+    }
+
+    pub(super) fn push(&mut self, item: T) {
+        let now = item.time_ns();
+        self.0.push(item);
+        if self.0.len() <= N {
+            return;
+        }
+        // Gaps grow with the root of age: fine enough lately, and still even enough to draw.
+        let loss = |at: usize| {
+            let gap = self.0[at + 1].time_ns().saturating_sub(self.0[at - 1].time_ns()) as f64;
+            gap * gap / (now.saturating_sub(self.0[at].time_ns()) + 1) as f64
+        };
+        let losses = (1..N).map(|at| (loss(at), at));
+        if let Some((_, least)) = losses.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            let dropped = self.0.remove(least);
+            self.0[least].absorb(&dropped);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Timed for u64 {
+        fn time_ns(&self) -> u64 {
+            *self
+        }
+    }
+
+    #[test]
+    fn it_stays_bounded_and_covers_the_whole_span() {
+        let mut series = Series::<u64, 50>::default();
+        (0..100_000).for_each(|time| series.push(time));
+        let (items, gap) = (series.items(), |pair: &[u64]| pair[1] - pair[0]);
+        assert_eq!((items.len(), items[0], items[49]), (50, 0, 99_999));
+        assert!(items.windows(2).map(gap).max() < Some(8_000));
+        assert!(gap(&items[47..]) < 500);
+    }
+}

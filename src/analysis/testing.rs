@@ -1,0 +1,54 @@
+//! Streams written by hand, for tests of what reads them.
+
+use std::sync::Arc;
+
+use super::{HeapHistory, History};
+use crate::model::{
+    Accuracies, Accuracy, Class, Description, HeapInfo, Kind, Measure, Message, Record, Tally,
+};
+
+pub(crate) struct Script {
+    pub history: History,
+    /// What the next record starts from.
+    pub template: Record,
+    /// The relative error of every tally.
+    pub error: Option<f32>,
+    pub names: Vec<String>,
+}
+
+impl Script {
+    /// A source that has live bytes and nothing else, and sends a record a second.
+    pub(crate) fn exact() -> Self {
+        let accuracy = Accuracies::default().with(&[Measure::Live], Some(Accuracy::Exact));
+        let mut description = Description::new("program", "runtime");
+        description.heaps.push(HeapInfo { name: "main".into(), accuracy, ..HeapInfo::default() });
+        let mut history = History::default();
+        history.apply(&Message::Description(Arc::new(description)));
+        Self {
+            history,
+            template: Record { accuracy, ..Record::default() },
+            error: None,
+            names: Vec::new(),
+        }
+    }
+
+    pub(crate) fn collect(&mut self, kind: Kind, live_bytes: &[(&str, u64)]) {
+        self.template.seq += 1;
+        self.template.time_ns += 1_000_000_000;
+        self.template.collections += u64::from(kind.is_collection());
+        let classes = live_bytes.iter().map(|&(name, bytes)| {
+            if !self.names.iter().any(|known| known == name) {
+                self.names.push(name.into());
+            }
+            let id = self.names.iter().position(|known| known == name).unwrap() as u32;
+            let live = Some(Tally { objects: bytes / 10, bytes, error: self.error });
+            Arc::new(Class { id, name: name.into(), live, ..Class::default() })
+        });
+        let record = Record { kind, classes: classes.collect(), ..self.template.clone() };
+        self.history.apply(&Message::Record(Arc::new(record)));
+    }
+
+    pub(crate) fn heap(&self) -> &HeapHistory {
+        self.history.heap(0).unwrap()
+    }
+}

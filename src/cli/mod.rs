@@ -1,0 +1,118 @@
+//! The command line. One file a command.
+
+mod attach;
+mod demo;
+mod export;
+mod options;
+mod pick;
+mod ps;
+mod record;
+mod replay;
+mod report;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Explain, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  heaptop                              choose a process
+  heaptop 4182 --record shop.heaptop   watch a running JVM, and record it
+  heaptop replay shop.heaptop          look at the recording later
+  heaptop demo                         watch a built-in program that leaks";
+
+/// top for garbage-collected heaps
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A pid, or the name of one attachable process; with none, heaptop lets you choose
+    target: Option<String>,
+    #[command(flatten)]
+    live: options::Live,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the processes that can be watched, without touching them
+    Ps(ps::Args),
+    /// Watch a running process; `heaptop TARGET` is short for this
+    Attach(attach::Args),
+    /// Start a program and watch it
+    Run(run::Args),
+    /// Watch the built-in runtime
+    Demo(demo::Args),
+    /// Record a process with no screen
+    Record(record::Args),
+    /// Show a recording on the screen
+    Replay(replay::Args),
+    /// Sum up a recording, and name its suspects
+    Report(report::Args),
+    /// Write a recording in another format
+    Export(export::Args),
+}
+
+/// Runs the `heaptop` command with this process's arguments.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse_from(command_first(std::env::args_os().collect()));
+    let outcome = match (cli.command, cli.target) {
+        (None, None) => pick::run(cli.live),
+        (None, Some(target)) => attach::run(attach::Args { target, live: cli.live }),
+        (Some(Command::Ps(args)), _) => ps::run(&args),
+        (Some(Command::Attach(args)), _) => attach::run(args),
+        (Some(Command::Run(args)), _) => run::run(args),
+        (Some(Command::Demo(args)), _) => demo::run(args),
+        (Some(Command::Record(args)), _) => record::run(&args),
+        (Some(Command::Replay(args)), _) => replay::run(args),
+        (Some(Command::Report(args)), _) => report::run(&args),
+        (Some(Command::Export(args)), _) => export::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("heaptop: {error}"));
+        ExitCode::from(2)
+    })
+}
+
+/// Lets options come before the command, as in `heaptop --ascii demo`, where clap would take the
+/// command for a process's name.
+fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    let cli = Cli::command();
+    let takes_value = |word: &OsString| {
+        let long = word.to_str().and_then(|word| word.strip_prefix("--"));
+        cli.get_arguments()
+            .any(|it| it.get_long() == long && long.is_some() && it.get_action().takes_values())
+    };
+    let is_operand = |at: &usize| {
+        !words[*at].as_encoded_bytes().starts_with(b"-") && !takes_value(&words[at - 1])
+    };
+    if let Some(at) =
+        (1..words.len()).find(is_operand).filter(|&at| cli.find_subcommand(&words[at]).is_some())
+    {
+        words[1..=at].rotate_right(1);
+    }
+    words
+}
+
+/// Writes a line to standard error. Unlike `eprintln`, it does not panic if the terminal has gone.
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Writes a command's result. A reader that has had enough is no error.
+fn deliver<W: Write>(
+    out: W,
+    write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>,
+) -> Result<ExitCode> {
+    let mut out = BufWriter::new(out);
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.explain("cannot write the output", "Make room, or send it elsewhere."),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,114 @@
+//! The options that several commands share.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::say;
+use crate::analysis::{Column, Filter, Sort};
+use crate::error::{Error, Result};
+use crate::format::{Destination, Recorder};
+use crate::source::{self, Attachment, Launched};
+use crate::tui::{self, Ending, Session, Settings, Terminal, Theme};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Watching")]
+pub(super) struct Watch {
+    /// Count the objects older than the attach at once, however long that stops the program
+    #[arg(long)]
+    census: bool,
+    /// The longest that heaptop may stop the program unasked
+    #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
+    max_pause: Duration,
+}
+
+impl Watch {
+    pub(super) fn options(&self) -> source::Options {
+        source::Options { max_pause: self.max_pause, census: self.census }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Screen")]
+pub(super) struct Screen {
+    /// Show only these classes: text, a|b, !name, /regex/ or a comparison such as live>1MiB
+    #[arg(long)]
+    filter: Option<Filter>,
+    /// Sort by this column, such as live, change or rate; a minus before it inverts the order
+    #[arg(long, value_name = "COLUMN", value_parser = parse_sort, allow_hyphen_values = true)]
+    sort: Option<Sort>,
+    /// Show this heap, of several
+    #[arg(long, value_name = "NAME")]
+    heap: Option<String>,
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    ascii: bool,
+    /// Leave the mouse to the terminal
+    #[arg(long)]
+    no_mouse: bool,
+}
+
+fn parse_sort(text: &str) -> Result<Sort, String> {
+    Ok(Sort {
+        column: Column::named(text.trim_start_matches('-'))?,
+        inverted: text.starts_with('-'),
+    })
+}
+
+impl Screen {
+    pub(super) fn open(&self) -> Result<Terminal> {
+        let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Terminal::open(Theme { colour, ascii: self.ascii }, !self.no_mouse)
+    }
+
+    /// Runs the screen, and then says what it left to be said.
+    pub(super) fn show(self, terminal: Terminal, session: Session) -> Result<Ending> {
+        let (filter, sort) = (self.filter.unwrap_or_default(), self.sort.unwrap_or_default());
+        let ending = tui::watch(terminal, session, Settings { filter, sort, heap: self.heap })?;
+        ending.notes.iter().for_each(say);
+        Ok(ending)
+    }
+}
+
+/// For the commands that show a running target.
+#[derive(clap::Args)]
+pub(super) struct Live {
+    /// Record to this file while watching
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Overwrite the file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    pub watch: Watch,
+    #[command(flatten)]
+    pub screen: Screen,
+}
+
+impl Live {
+    fn destination(&self) -> Option<Destination> {
+        self.record.clone().map(|path| Destination { path, overwrite: self.force })
+    }
+
+    /// Fails for whatever can be told before a target is touched.
+    pub(super) fn check(&self) -> Result<()> {
+        Terminal::check()?;
+        match self.destination() {
+            Some(destination) if destination.is_stdout() => Err(Error::new(
+                "--record cannot share standard output with the screen",
+                "Name a file, or use `heaptop record -o -`.",
+            )),
+            destination => destination.as_ref().map_or(Ok(()), Destination::check),
+        }
+    }
+
+    pub(super) fn show(
+        self,
+        terminal: Terminal,
+        Attachment { source, remote }: Attachment,
+        program: Option<(&mut Launched, File)>,
+    ) -> Result<Ending> {
+        let recorder = self.destination().as_ref().map(Recorder::create).transpose()?;
+        self.screen.show(terminal, Session { source, remote: Some(remote), recorder, program })
+    }
+}

@@ -1,0 +1,153 @@
+//! `heaptop record`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::sync_channel;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::options::Watch;
+use super::say;
+use crate::analysis::units;
+use crate::error::{Error, Explain, Result};
+use crate::format::{Destination, Recorder};
+use crate::model::{Message, printable};
+use crate::source::{self, Attachment, Launched};
+
+const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+
+#[derive(clap::Args)]
+#[command(override_usage = "heaptop record [OPTIONS] -o <FILE> <TARGET | -- COMMAND...>")]
+pub(super) struct Args {
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Overwrite the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// Stop after this long; otherwise at a signal, or when the target exits
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+    /// A pid, or the name of one attachable process
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    target: Option<String>,
+    /// A program to start and record
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    /// Record only this heap, of several
+    #[arg(long, value_name = "NAME")]
+    heap: Option<String>,
+    #[command(flatten)]
+    watch: Watch,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let destination = Destination { path: args.output.clone(), overwrite: args.force };
+    if destination.is_stdout() && io::stdout().is_terminal() {
+        return Err(Error::new(
+            "a recording is not for a terminal",
+            "Pipe it, or name a file with -o.",
+        ));
+    }
+    destination.check()?;
+    let options = args.watch.options();
+    if let Some(target) = &args.target {
+        let attachment = source::find(source::resolve(target)?)?.attach(&options)?;
+        return record(attachment, &destination, args).map(|_| ExitCode::SUCCESS);
+    }
+
+    let (stop, mut command) = (stop_on_signals()?, Command::new(&args.command[0]));
+    if destination.is_stdout() {
+        command.stdout(io::stderr());
+    }
+    let mut program = Launched::start(command.args(&args.command[1..]))?;
+    let attached = program.attach(&options, || stop.load(Ordering::Relaxed));
+    let ended =
+        match attached.and_then(|it| it.map(|it| record(it, &destination, args)).transpose()) {
+            Ok(ended) => ended == Some(true),
+            Err(error) if program.exit_status().is_some() => {
+                say(format_args!("heaptop: {error}"));
+                true
+            }
+            Err(error) => {
+                say(format_args!("The program goes on as pid {}.", program.pid()));
+                return Err(error);
+            }
+        };
+    // After its runtime has gone, a wrapper script may have work left.
+    loop {
+        if let Some(code) = program.exit_code_by(Instant::now() + Duration::from_millis(200)) {
+            return Ok(code.into());
+        }
+        if !ended || stop.load(Ordering::Relaxed) {
+            say(format_args!("The program goes on as pid {}.", program.pid()));
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+}
+
+/// A flag that is set by the signals that ask a program to end.
+pub(super) fn stop_on_signals() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let register = |signal| signal_hook::flag::register(signal, stop.clone()).map(drop);
+    handling_signals(STOP_SIGNALS.into_iter().try_for_each(register))?;
+    Ok(stop)
+}
+
+fn handling_signals<T>(result: io::Result<T>) -> Result<T> {
+    result.explain("cannot handle signals", "Raise the limit on open files.")
+}
+
+/// Returns whether it was the target that ended the recording.
+fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Result<bool> {
+    let (sender, messages) = sync_channel(32);
+    let (mut signals, on_signal) = (handling_signals(Signals::new(STOP_SIGNALS))?, sender.clone());
+    std::thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(None)));
+    source::pump(attachment.source, move |message| sender.send(Some(message)).is_ok());
+
+    let deadline = args.duration.and_then(|duration| Instant::now().checked_add(duration));
+    let next = || match deadline {
+        Some(deadline) => {
+            messages.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()?
+        }
+        None => messages.recv().ok()?,
+    };
+    let mut recorder = Recorder::create(destination)?;
+    let (mut collections, mut dropped, mut end, mut only_heap) = (0, 0, None, None);
+    while let Some(mut message) = next() {
+        match &mut message {
+            Message::Description(target) if args.heap.is_some() => {
+                only_heap = Some(target.choose_heap(args.heap.as_deref()));
+                Arc::make_mut(target).heaps.retain(|heap| Some(&heap.name) == args.heap.as_ref());
+            }
+            Message::Description(_) => {}
+            Message::Record(record)
+                if only_heap.as_ref().is_some_and(|it| it != &Ok(record.heap)) =>
+            {
+                continue;
+            }
+            Message::Record(record) => {
+                collections += u64::from(record.kind.is_collection());
+                dropped = record.dropped;
+            }
+            Message::End(reason) => end = Some(printable(reason).into_owned()),
+        }
+        recorder.write(&message)?;
+        if end.is_some() {
+            break;
+        }
+    }
+    only_heap.transpose()?;
+
+    let (size, path) = (units::bytes(recorder.bytes()), recorder.path().display());
+    let dropped = if dropped > 0 { format!(", {dropped} records dropped") } else { String::new() };
+    let why = end.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
+    say(format_args!("Recorded {collections} collections ({size}{dropped}) to {path}{why}"));
+    Ok(end.is_some())
+}

@@ -1,0 +1,74 @@
+//! `heaptop run`
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use super::options::Live;
+use super::{record, say};
+use crate::error::{Explain, Result};
+use crate::source::Launched;
+
+/// How long a program that was asked to stop is waited for.
+const STOPPING: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    live: Live,
+}
+
+pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
+    live.check()?;
+    let stop = record::stop_on_signals()?;
+    let mut command = Command::new(&words[0]);
+    // In a group of its own it gets neither Ctrl-C nor the hangup of our terminal.
+    command.args(&words[1..]).stdin(Stdio::null()).process_group(0);
+    let (output, path) = redirect(&mut command)
+        .explain("cannot make a file for the program's output", "Check TMPDIR.")?;
+    let mut program =
+        Launched::start(&mut command).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    say(format_args!("Started pid {}. Its output is in {}", program.pid(), path.display()));
+
+    let attached = program.attach(&live.watch.options(), || stop.load(Ordering::Relaxed));
+    let stop_program = attached.and_then(|attachment| match attachment {
+        Some(attachment) => {
+            let terminal = live.screen.open()?;
+            Ok(live.show(terminal, attachment, Some((&mut program, output)))?.stop_program)
+        }
+        None => Ok(false),
+    });
+    if let Some(code) = program.exit_code_by(Instant::now()) {
+        stop_program.err().into_iter().for_each(|error| say(format_args!("heaptop: {error}")));
+        return Ok(code.into());
+    }
+    if stop_program == Ok(true) {
+        program.terminate();
+        program.exit_code_by(Instant::now() + STOPPING);
+    }
+    if program.exit_status().is_none() {
+        say(format_args!("The program goes on as pid {}.", program.pid()));
+    }
+    stop_program.map(|_| ExitCode::SUCCESS)
+}
+
+/// Sends the output of `command` to a new file. Returns that, open for reading, and its path.
+fn redirect(command: &mut Command) -> io::Result<(File, PathBuf)> {
+    let file = tempfile::Builder::new()
+        .prefix("heaptop-output-")
+        .suffix(".log")
+        .append(true)
+        .tempfile()?;
+    let reader = file.reopen()?;
+    let (writer, path) = file.keep()?;
+    command.stdout(writer.try_clone()?).stderr(writer);
+    Ok((reader, path))
+}

@@ -1,0 +1,45 @@
+//! Errors that a person can act on.
+
+use std::fmt::{self, Display};
+
+use crate::model::printable;
+
+/// What went wrong and what to do about it, which it shows as two lines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    cause: String,
+    remedy: String,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Both parts may quote a target or a file, so they are made safe for a terminal here.
+    pub(crate) fn new(cause: impl Display, remedy: impl Display) -> Self {
+        let tame = |text: String| printable(&text).into_owned();
+        Self { cause: tame(cause.to_string()), remedy: tame(remedy.to_string()) }
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}\n{}", self.cause, self.remedy)
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub(crate) trait Explain<T> {
+    /// Puts `doing` before the underlying error, and `remedy` after it.
+    fn explain(self, doing: impl Display, remedy: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Explain<T> for Result<T, E> {
+    fn explain(self, doing: impl Display, remedy: impl Display) -> Result<T> {
+        self.map_err(|error| Error::new(format_args!("{doing}: {error}"), remedy))
+    }
+}

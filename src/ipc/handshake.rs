@@ -1,0 +1,77 @@
+//! How a monitor and a target come to share a pair of channels.
+//!
+//! An `ipc-channel` server takes one client, cannot say who that is, and blocks until it speaks.
+//! So a monitor first rings at a plain socket, where the kernel names the caller and reads can time
+//! out. It is given a server of its own, sends its channels there, and only then says "ready".
+
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcOneShotServer};
+use minicbor::{Decode, Encode};
+
+/// Raised only for a change that an older reader cannot skip. Every side keeps speaking the
+/// older versions, and the two use the lower of their numbers.
+pub(super) const PROTOCOL: u32 = 1;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// `ipc-channel` silently cuts a longer socket path.
+const MAX_SOCKET_PATH: usize = 107;
+
+/// The target's ends of the channels: for messages, and for requests.
+pub(super) type TargetEnds = (IpcBytesSender, IpcBytesReceiver);
+
+/// Both sides send one: the monitor first.
+#[derive(Debug, Default, Encode, Decode)]
+#[cbor(map)]
+pub(super) struct Greeting {
+    #[n(0)]
+    pub protocol: u32,
+    /// From the target: the server to send the channels to.
+    #[n(1)]
+    pub server: Option<String>,
+    /// From the target: why there is none.
+    #[n(2)]
+    pub refusal: Option<String>,
+}
+
+impl Greeting {
+    pub(super) fn write(&self, mut door: &UnixStream) -> io::Result<()> {
+        let body = minicbor::to_vec(self).map_err(io::Error::other)?;
+        door.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat())
+    }
+
+    pub(super) fn read(mut door: &UnixStream) -> io::Result<Self> {
+        door.set_read_timeout(Some(PATIENCE))?;
+        let mut length = [0; 2];
+        door.read_exact(&mut length)?;
+        let mut body = vec![0; u16::from_le_bytes(length).into()];
+        door.read_exact(&mut body)?;
+        minicbor::decode(&body).map_err(io::Error::other)
+    }
+}
+
+/// The target's side. `room` is whether it can take another monitor.
+pub(super) fn answer(mut door: &UnixStream, room: bool) -> io::Result<TargetEnds> {
+    let protocol = Greeting::read(door)?.protocol.min(PROTOCOL);
+    let opened = if room { open_server() } else { Err(io::Error::other("too many monitors")) };
+    let (server, name) = opened.inspect_err(|error| {
+        let _ = Greeting { protocol, server: None, refusal: Some(error.to_string()) }.write(door);
+    })?;
+    Greeting { protocol, server: Some(name), refusal: None }.write(door)?;
+    door.read_exact(&mut [0])?;
+    let (_, ends) = server.accept().map_err(io::Error::other)?;
+    Ok(ends)
+}
+
+fn open_server() -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
+    let (server, name) = IpcOneShotServer::new()?;
+    if name.len() > MAX_SOCKET_PATH {
+        return Err(io::Error::other("its TMPDIR is too long to hold a socket"));
+    }
+    let folder = Path::new(&name).parent().ok_or(io::ErrorKind::NotFound)?;
+    std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o700))?;
+    Ok((server, name))
+}

@@ -1,0 +1,88 @@
+//! Where a monitor finds a target: one socket for each process, in a private folder of its user.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Gid, Uid, geteuid};
+
+/// The folder of user `uid`, as a process of that user sees it.
+pub(crate) fn user_folder(uid: u32) -> PathBuf {
+    PathBuf::from(format!("/tmp/heaptop-{uid}"))
+}
+
+/// Names a process in a way that a reused pid does not, alike from inside and outside a container.
+/// `proc` is its folder in `/proc`, and `inner_pid` the pid that it knows itself by.
+pub(crate) fn socket_name(proc: &Path, inner_pid: u32) -> io::Result<String> {
+    let namespace = fs::metadata(proc.join("ns/pid"))?.ino();
+    let stat = fs::read(proc.join("stat"))?;
+    // The command's name comes second and can hold anything, so count from its closing bracket.
+    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    let after_name = String::from_utf8_lossy(after_name);
+    let started = after_name.split_whitespace().nth(19).ok_or(io::ErrorKind::InvalidData)?;
+    Ok(format!("{namespace}-{inner_pid}-{started}"))
+}
+
+/// An open folder that only its owner can enter. Its entries are reached through the descriptor,
+/// so nobody can swap the folder after the check, and socket paths stay short.
+pub(crate) struct PrivateFolder(OwnedFd);
+
+impl PrivateFolder {
+    pub(crate) fn open(path: &Path, owner: u32) -> io::Result<Self> {
+        let folder = Self::open_unchecked(path)?;
+        let status = rustix::fs::fstat(&folder.0)?;
+        if status.st_uid != owner || status.st_mode & 0o077 != 0 {
+            let cause = format!("{} is not a private folder of user {owner}", path.display());
+            return Err(io::Error::other(cause));
+        }
+        Ok(folder)
+    }
+
+    /// Opens the folder, first making it for `owner` if it is missing.
+    pub(crate) fn create(path: &Path, owner: u32, group: u32) -> io::Result<Self> {
+        match rustix::fs::mkdir(path, Mode::RWXU) {
+            Ok(()) if owner != geteuid().as_raw() => {
+                let (owner, group) = (Uid::from_raw(owner), Gid::from_raw(group));
+                rustix::fs::fchown(&Self::open_unchecked(path)?.0, Some(owner), Some(group))?;
+            }
+            Ok(()) | Err(rustix::io::Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Self::open(path, owner)
+    }
+
+    fn open_unchecked(path: &Path) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(Self(rustix::fs::open(path, flags, Mode::empty())?))
+    }
+
+    /// A path to `name` that is good while this value lives.
+    pub(crate) fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.0.as_raw_fd().to_string()).join(name)
+    }
+
+    /// Removes the sockets that killed processes left. Only those of the pid namespace
+    /// of `own_name` can be judged.
+    pub(super) fn sweep(&self, own_name: &str) {
+        let Ok(entries) = fs::read_dir(self.entry("")) else { return };
+        let own_namespace = own_name.split('-').next();
+        for entry in entries.flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let mut parts = name.split('-');
+            let (namespace, pid) = (parts.next(), parts.next().and_then(|pid| pid.parse().ok()));
+            let Some(pid) = pid.filter(|_| namespace == own_namespace && name != own_name) else {
+                continue;
+            };
+            let gone = match socket_name(Path::new(&format!("/proc/{pid}")), pid) {
+                Ok(current) => current != name,
+                Err(error) => error.kind() == io::ErrorKind::NotFound,
+            };
+            if gone {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `heaptop` command.
+
+fn main() -> std::process::ExitCode {
+    heaptop::run()
+}

@@ -1,0 +1,130 @@
+//! Which measures a source has, and how good each one is.
+
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+
+/// How far a number can be trusted. A measure with no accuracy is absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[non_exhaustive]
+pub enum Accuracy {
+    /// Every object was counted.
+    #[n(0)]
+    Exact,
+    /// Scaled up from samples.
+    #[n(1)]
+    Estimated,
+    /// Includes garbage.
+    #[n(2)]
+    UpperBound,
+}
+
+/// Something that a source may or may not be able to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[non_exhaustive]
+#[rustfmt::skip]
+pub enum Measure {
+    /// [`Class::before`](super::Class::before)
+    #[n(0)] Before,
+    /// [`Class::live`](super::Class::live)
+    #[n(1)] Live,
+    /// [`Class::allocated`](super::Class::allocated)
+    #[n(2)] Allocated,
+    /// [`Class::freed`](super::Class::freed)
+    #[n(3)] Freed,
+    /// [`Class::spaces`](super::Class::spaces)
+    #[n(4)] Spaces,
+    /// [`Class::sizes`](super::Class::sizes)
+    #[n(5)] Sizes,
+    /// [`Class::dead_sizes`](super::Class::dead_sizes)
+    #[n(6)] DeadSizes,
+    /// [`Class::over_allocated`](super::Class::over_allocated)
+    #[n(7)] OverAllocated,
+    /// [`Class::subtypes`](super::Class::subtypes)
+    #[n(8)] Subtypes,
+    /// [`Class::survival`](super::Class::survival)
+    #[n(9)] Survival,
+    /// [`Class::live_ages`](super::Class::live_ages)
+    #[n(10)] LiveAges,
+    /// [`Class::generations`](super::Class::generations)
+    #[n(11)] Generations,
+    /// [`Record::threads`](super::Record::threads)
+    #[n(12)] Threads,
+}
+
+impl Measure {
+    /// In the order of their tags.
+    pub(crate) const ALL: [Self; 13] = [
+        Self::Before,
+        Self::Live,
+        Self::Allocated,
+        Self::Freed,
+        Self::Spaces,
+        Self::Sizes,
+        Self::DeadSizes,
+        Self::OverAllocated,
+        Self::Subtypes,
+        Self::Survival,
+        Self::LiveAges,
+        Self::Generations,
+        Self::Threads,
+    ];
+}
+
+/// The accuracy of each measure that is present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Accuracies([Option<Accuracy>; Measure::ALL.len()]);
+
+impl Accuracies {
+    /// The accuracy of `measure`, or `None` where it is absent.
+    pub fn of(&self, measure: Measure) -> Option<Accuracy> {
+        self.0[measure as usize]
+    }
+
+    pub(crate) fn has(&self, measure: Measure) -> bool {
+        self.of(measure).is_some()
+    }
+
+    pub(crate) fn with(mut self, measures: &[Measure], accuracy: Option<Accuracy>) -> Self {
+        for &measure in measures {
+            self.0[measure as usize] = accuracy;
+        }
+        self
+    }
+
+    /// The same measures, with those of `measures` that are present changed to `accuracy`.
+    pub(crate) fn relabel(mut self, measures: &[Measure], accuracy: Accuracy) -> Self {
+        for &measure in measures {
+            self.0[measure as usize] = self.of(measure).and(Some(accuracy));
+        }
+        self
+    }
+
+    /// What is left in a record that is not of a collection.
+    pub(crate) fn between_collections(self) -> Self {
+        self.with(&[Measure::Before, Measure::DeadSizes], None)
+    }
+}
+
+impl<C> Encode<C> for Accuracies {
+    fn encode<W: encode::Write>(
+        &self,
+        encoder: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        self.0.encode(encoder, context)
+    }
+}
+
+impl<'b, C> Decode<'b, C> for Accuracies {
+    /// Takes a list of any length: an older writer knows fewer measures, a newer one more.
+    fn decode(decoder: &mut Decoder<'b>, _: &mut C) -> Result<Self, decode::Error> {
+        let mut known = Self::default();
+        for (index, accuracy) in decoder.array_iter::<Option<Accuracy>>()?.enumerate() {
+            let accuracy = accuracy?;
+            if let Some(slot) = known.0.get_mut(index) {
+                *slot = accuracy;
+            }
+        }
+        Ok(known)
+    }
+}

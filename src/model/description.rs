@@ -1,0 +1,126 @@
+//! What a stream says about its target before the first record.
+
+use minicbor::{Decode, Encode};
+
+use super::{Accuracies, Measure, SIZE_LIMITS};
+
+/// The target of a stream. It is sent again whenever a heap is added.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+#[non_exhaustive]
+pub struct Description {
+    /// The program, such as `shop.Server`.
+    #[n(0)]
+    pub program: String,
+    /// What runs it, such as `HotSpot 21 G1`.
+    #[n(1)]
+    pub runtime: String,
+    /// Its process id, as the monitor saw it.
+    #[n(2)]
+    pub pid: Option<u32>,
+    /// Its heaps. The first is the main one.
+    #[n(3)]
+    pub heaps: Vec<HeapInfo>,
+    /// The inclusive upper edges of the size buckets. The last bucket has none.
+    #[n(4)]
+    pub size_limits: Vec<u64>,
+    /// When counting began, in nanoseconds since the Unix epoch. Class ids hold for one such span.
+    #[n(5)]
+    pub started_ns: u64,
+}
+
+impl Description {
+    pub(crate) fn new(program: &str, runtime: &str) -> Self {
+        Self {
+            program: super::clip_name(program).to_owned(),
+            runtime: super::clip_name(runtime).to_owned(),
+            pid: None,
+            heaps: Vec::new(),
+            size_limits: SIZE_LIMITS.to_vec(),
+            started_ns: super::now_ns(),
+        }
+    }
+
+    /// The heap that records with this [`Record::heap`](super::Record::heap) belong to.
+    pub fn heap(&self, id: u32) -> Option<&HeapInfo> {
+        self.heaps.iter().find(|heap| heap.id == id)
+    }
+}
+
+/// One heap of the target: the only one, an isolate's, or a worker's.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+#[non_exhaustive]
+pub struct HeapInfo {
+    /// What its records carry in [`Record::heap`](super::Record::heap).
+    #[n(0)]
+    pub id: u32,
+    /// Unique within the target.
+    #[n(1)]
+    pub name: String,
+    /// The measures of an ordinary collection. Each record says what it holds itself.
+    #[n(2)]
+    pub accuracy: Accuracies,
+    /// Why some of the others are absent.
+    #[n(3)]
+    pub(crate) absent: Vec<Absence>,
+    /// What ages count, where there are ages.
+    #[n(4)]
+    pub age_unit: Option<AgeUnit>,
+    /// The most that [`Class::generations`](super::Class::generations) can be.
+    #[n(5)]
+    pub generations_cap: Option<u32>,
+    /// What a thread's freed tally means, where there are threads.
+    #[n(6)]
+    pub freed_by: Option<FreedBy>,
+}
+
+impl HeapInfo {
+    /// Why the source lacks `measure`, if it says.
+    pub fn why_absent(&self, measure: Measure) -> Option<&str> {
+        let absence = self.absent.iter().find(|absence| absence.measure == Some(measure));
+        absence.map(|absence| absence.why.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub(crate) struct Absence {
+    /// `None` is a measure that only a later release knows.
+    #[n(0)]
+    measure: Option<Measure>,
+    #[n(1)]
+    why: String,
+}
+
+impl Absence {
+    pub(crate) fn new(measure: Measure, why: &str) -> Self {
+        Self { measure: Some(measure), why: why.to_owned() }
+    }
+}
+
+/// What makes an object one older.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[non_exhaustive]
+pub enum AgeUnit {
+    /// Every collection, whether or not it looks at the object.
+    #[n(0)]
+    Collections,
+    /// Every collection that tests the object: minor ones don't age the old space.
+    #[n(1)]
+    Tests,
+    /// Every record, ticks included.
+    #[n(2)]
+    Ticks,
+}
+
+/// Which thread a freed object counts for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[non_exhaustive]
+pub enum FreedBy {
+    /// The one that freed it, or ran the collection that did.
+    #[n(0)]
+    Freer,
+    /// The one that allocated it.
+    #[n(1)]
+    Allocator,
+}

@@ -1,0 +1,32 @@
+//! What every runtime, recording and import is turned into: a [`Description`], then [`Record`]s.
+//!
+//! The numbers in `#[n(..)]` are the field tags of the IPC protocol and of recordings. A tag is
+//! never reused, and a new field is optional, so that readers of any age skip what they don't know.
+//! An enum that may grow is never `index_only`: minicbor cannot skip an unknown one of those.
+
+mod accuracy;
+mod average;
+mod class;
+mod description;
+mod message;
+mod record;
+mod state;
+mod text;
+
+pub use accuracy::{Accuracies, Accuracy, Measure};
+pub use class::{
+    AGE_BUCKETS, Ages, Class, OverAllocation, SIZE_BUCKETS, Sizes, SpaceTallies, Spaces, Subtype,
+    Tally,
+};
+pub use description::{AgeUnit, Description, FreedBy, HeapInfo};
+pub use record::{
+    Activity, ClassInit, Kind, Misuse, ProcessMemory, Record, SpaceUsage, Thread, Usage,
+};
+
+pub(crate) use average::Average;
+pub(crate) use class::{SIZE_LIMITS, size_bucket};
+pub(crate) use description::Absence;
+pub(crate) use message::{Action, Message, Offer, Request};
+pub(crate) use record::{MAX_CLASSES, TICK, now_ns};
+pub(crate) use state::HeapState;
+pub(crate) use text::{clip_name, printable};

@@ -1,0 +1,272 @@
+//! One moment of one heap.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use minicbor::{Decode, Encode};
+
+use super::{Accuracies, Class, Offer, Tally};
+
+/// How long a source goes without a record before it sends a tick.
+pub(crate) const TICK: Duration = Duration::from_secs(1);
+
+/// What a record was made for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A collection that tested only part of the heap.
+    #[n(0)]
+    Minor,
+    /// One that tested all of it: a full collection, or a finished concurrent marking cycle.
+    #[n(1)]
+    Major,
+    /// A second with no collection.
+    #[n(2)]
+    #[default]
+    Tick,
+    /// A count of objects that were not seen being allocated.
+    #[n(3)]
+    Census,
+}
+
+impl Kind {
+    pub(crate) fn is_collection(self) -> bool {
+        matches!(self, Self::Minor | Self::Major)
+    }
+}
+
+/// The state of a heap after a collection, a tick or a census. Counts are cumulative.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+#[non_exhaustive]
+pub struct Record {
+    /// The [`HeapInfo::id`](super::HeapInfo::id) of its heap.
+    #[n(0)]
+    pub heap: u32,
+    /// Counts the heap's records from 1, dropped ones included.
+    #[n(1)]
+    pub seq: u64,
+    /// Wall-clock time, in nanoseconds since the Unix epoch.
+    #[n(2)]
+    pub time_ns: u64,
+    /// What it was made for.
+    #[n(3)]
+    pub kind: Kind,
+    /// How many collections the heap has had, this one included.
+    #[n(4)]
+    pub collections: u64,
+    /// Why the collection ran, in the runtime's words.
+    #[n(5)]
+    pub cause: Option<String>,
+    /// Whether heaptop asked for the collection.
+    #[n(6)]
+    pub forced: bool,
+    /// How long the program stood still.
+    #[n(7)]
+    pub pause_ns: Option<u64>,
+    /// How many records this stream has lost so far because its reader fell behind.
+    #[n(8)]
+    pub dropped: u64,
+    /// The measures that are present in this record.
+    #[n(9)]
+    pub accuracy: Accuracies,
+    /// The heap as a whole.
+    #[n(10)]
+    pub usage: Usage,
+    /// The process as a whole.
+    #[n(11)]
+    pub process: Option<ProcessMemory>,
+    /// What all threads have done, exited ones included.
+    #[n(12)]
+    pub activity: Option<Activity>,
+    /// The running threads, and those that exited last.
+    #[n(13)]
+    pub threads: Vec<Thread>,
+    /// Class initialisation on all threads.
+    #[n(14)]
+    pub class_init: Option<ClassInit>,
+    /// Whether objects older than the stream are left out, for want of a census.
+    #[n(15)]
+    pub partial: bool,
+    /// What the source wants its reader to know about these numbers.
+    #[n(16)]
+    pub notes: Vec<String>,
+    /// Calls to the probe that broke its rules.
+    #[n(17)]
+    pub misuse: Vec<Misuse>,
+    /// The requests that the target takes now.
+    #[n(18)]
+    pub(crate) offers: Vec<Offer>,
+    /// The classes. In transit these are only the ones that changed; a reader gives all of them.
+    #[n(19)]
+    #[cbor(with = "shared_classes")]
+    pub classes: Vec<Arc<Class>>,
+}
+
+/// The size of a heap, in bytes. The runtime's own figures are exact.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The runtime's own total of what is in the heap now.
+    #[n(0)]
+    pub used: Option<u64>,
+    /// The same when the collection began.
+    #[n(1)]
+    pub used_before: Option<u64>,
+    /// What the heap can hold without growing.
+    #[n(2)]
+    pub capacity: Option<u64>,
+    /// What it may grow to.
+    #[n(3)]
+    pub limit: Option<u64>,
+    /// In the objects that the collection left.
+    #[n(4)]
+    pub live: Option<u64>,
+    /// In the objects that the collection found dead.
+    #[n(5)]
+    pub dead: Option<u64>,
+    /// Ready to be allocated.
+    #[n(6)]
+    pub free: Option<u64>,
+    /// How many pages the heap has, whatever their size.
+    #[n(7)]
+    pub pages: Option<u64>,
+    /// The new space.
+    #[n(8)]
+    pub new: Option<SpaceUsage>,
+    /// The old space.
+    #[n(9)]
+    pub old: Option<SpaceUsage>,
+}
+
+/// The size of one space, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct SpaceUsage {
+    /// What is in it.
+    #[n(0)]
+    pub used: u64,
+    /// What it can hold without growing.
+    #[n(1)]
+    pub capacity: u64,
+}
+
+impl SpaceUsage {
+    /// A space with `used` of its `capacity` taken.
+    pub fn new(used: u64, capacity: u64) -> Self {
+        Self { used, capacity }
+    }
+}
+
+/// The kernel's view of the target, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct ProcessMemory {
+    /// Resident memory.
+    #[n(0)]
+    pub resident: u64,
+    /// The limit of its cgroup, where there is one.
+    #[n(1)]
+    pub limit: Option<u64>,
+}
+
+/// What one thread, or all of them, have done to a heap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct Activity {
+    /// Ever allocated.
+    #[n(0)]
+    pub allocated: Tally,
+    /// Ever freed; see [`HeapInfo::freed_by`](super::HeapInfo::freed_by).
+    #[n(1)]
+    pub freed: Tally,
+    /// Collections that an allocation set off.
+    #[n(2)]
+    pub triggered: Option<u64>,
+}
+
+/// One thread of the target.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct Thread {
+    /// Never reused within a heap.
+    #[n(0)]
+    pub id: u64,
+    /// It comes from the target and can hold any character.
+    #[n(1)]
+    pub name: String,
+    /// What it has done.
+    #[n(2)]
+    pub activity: Activity,
+    /// Whether it has exited.
+    #[n(3)]
+    pub exited: bool,
+    /// The classes that it initialised.
+    #[n(4)]
+    pub class_init: Option<ClassInit>,
+}
+
+/// Classes initialised, and the time that took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct ClassInit {
+    /// How many.
+    #[n(0)]
+    pub count: u64,
+    /// How long, in all.
+    #[n(1)]
+    pub time_ns: u64,
+}
+
+/// One way in which a runtime broke the probe's rules.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct Misuse {
+    /// What it did, such as `unknown class id`.
+    #[n(0)]
+    pub what: String,
+    /// How often.
+    #[n(1)]
+    pub count: u64,
+}
+
+pub(crate) fn now_ns() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+/// minicbor has no impls for `Arc`.
+mod shared_classes {
+    use minicbor::{Decoder, Encoder};
+
+    use super::{Arc, Class};
+
+    pub(super) fn encode<C, W: minicbor::encode::Write>(
+        classes: &[Arc<Class>],
+        encoder: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), minicbor::encode::Error<W::Error>> {
+        encoder.array(classes.len() as u64)?;
+        classes.iter().try_for_each(|class| encoder.encode(&**class).map(drop))
+    }
+
+    pub(super) fn decode<C>(
+        decoder: &mut Decoder<'_>,
+        _: &mut C,
+    ) -> Result<Vec<Arc<Class>>, minicbor::decode::Error> {
+        let mut classes = Vec::new();
+        for class in decoder.array_iter()? {
+            if classes.len() == super::MAX_CLASSES {
+                return Err(minicbor::decode::Error::message(
+                    "more than a million classes in one record",
+                ));
+            }
+            classes.push(Arc::new(class?));
+        }
+        Ok(classes)
+    }
+}
+
+/// The most classes that one heap can have.
+pub(crate) const MAX_CLASSES: usize = 1_000_000;

@@ -1,0 +1,112 @@
+//! What the runtime's threads hand to the books. Handing in only moves pointers and reads
+//! counters, so that a collector is not kept waiting for the arithmetic.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::counters::Counters;
+use super::report::{Clock, Report};
+use super::{ClassId, ThreadId, Trigger};
+use crate::model::{Kind, Usage};
+use crate::support::lock;
+
+/// Reports are reused so that a collection does not fault in fresh memory.
+const SPARE_REPORTS: usize = 16;
+
+pub(super) enum Entry {
+    Class {
+        name: String,
+        size: Option<u64>,
+    },
+    Subtype {
+        class: ClassId,
+        axis: String,
+        name: String,
+    },
+    Joined {
+        thread: ThreadId,
+        name: String,
+    },
+    /// What a thread did, or what a marker of the collection that it began saw.
+    Worked {
+        thread: ThreadId,
+        report: Box<Report>,
+    },
+    Exited(ThreadId),
+    Began,
+    /// `None` is a collection that was never finished.
+    Ended(Option<Box<Summary>>),
+}
+
+pub(super) struct Summary {
+    pub thread: ThreadId,
+    pub kind: Kind,
+    pub trigger: Trigger,
+    pub cause: String,
+    pub time_ns: u64,
+    pub pause: Duration,
+    pub usage: Usage,
+}
+
+/// What a mutator shares with whoever harvests it.
+pub(super) struct Desk {
+    pub id: ThreadId,
+    pub counters: Counters,
+    /// Frees and resizes, with the clock that their ages go by until the next harvest.
+    pub pending: Mutex<(Clock, Box<Report>)>,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    pub entries: Vec<Entry>,
+    /// How many of them end a collection.
+    pub backlog: usize,
+    pub desks: Vec<Arc<Desk>>,
+    pub clock: Clock,
+    pub next_thread: u64,
+    #[allow(clippy::vec_box)] // They travel as boxes.
+    spare: Vec<Box<Report>>,
+}
+
+impl Journal {
+    pub(super) fn blank_report(&mut self) -> Box<Report> {
+        self.spare.pop().unwrap_or_default()
+    }
+
+    pub(super) fn recycle(&mut self, blank: Box<Report>) {
+        if self.spare.len() < SPARE_REPORTS {
+            self.spare.push(blank);
+        }
+    }
+
+    pub(super) fn harvest(&mut self, desk: &Desk, classes: u32) {
+        let mut pending = lock(&desk.pending);
+        let (clock, report) = &mut *pending;
+        *clock = self.clock;
+        desk.counters.harvest(classes as usize, &mut report.rises);
+        if !report.is_empty() {
+            let report = std::mem::replace(report, self.blank_report());
+            self.entries.push(Entry::Worked { thread: desk.id, report });
+        }
+    }
+
+    pub(super) fn harvest_all(&mut self, classes: u32) {
+        let desks = std::mem::take(&mut self.desks);
+        desks.iter().for_each(|desk| self.harvest(desk, classes));
+        self.desks = desks;
+    }
+
+    pub(super) fn begin(&mut self, classes: u32) {
+        self.clock.collecting = true;
+        self.harvest_all(classes);
+        self.entries.push(Entry::Began);
+    }
+
+    pub(super) fn end(&mut self, classes: u32, summary: Option<Box<Summary>>) {
+        self.clock.collecting = false;
+        self.clock.finished = self.clock.finished.wrapping_add(1);
+        self.harvest_all(classes);
+        self.entries.push(Entry::Ended(summary));
+        self.backlog += 1;
+    }
+}

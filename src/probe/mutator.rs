@@ -1,0 +1,145 @@
+//! The calls of a thread that allocates.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::counters::Counters;
+use super::heap::HeapCore;
+use super::journal::{Desk, Entry};
+use super::misuse::Fault;
+use super::report::Event;
+use super::switch::Switch;
+use super::{ClassId, Collection, Object, Space, Trigger};
+use crate::model::{Kind, size_bucket};
+use crate::support::lock;
+
+/// Names a [`Mutator`], also after its exit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId(pub(super) u64);
+
+/// One thread's handle on a heap. Dropping it loses nothing that it counted.
+pub struct Mutator(pub(super) Switch<Seat>);
+
+pub(super) struct Seat {
+    pub heap: Arc<HeapCore>,
+    pub desk: Arc<Desk>,
+    /// Class ids below this are known to be good, which keeps shared memory off the fast path.
+    known: u32,
+}
+
+impl Mutator {
+    pub(super) fn join(heap: &Switch<Arc<HeapCore>>, name: &str) -> Self {
+        Self(heap.map(|heap| {
+            let counters = Counters::new(heap.config.max_classes as usize + 1);
+            let name = heap.name(name);
+            let desk = heap.write(|journal| {
+                journal.next_thread += 1;
+                let id = ThreadId(journal.next_thread);
+                let pending = Mutex::new((journal.clock, Box::default()));
+                let desk = Arc::new(Desk { id, counters, pending });
+                journal.desks.push(desk.clone());
+                journal.entries.push(Entry::Joined { thread: id, name });
+                desk
+            });
+            Seat { heap: heap.clone(), desk, known: 0 }
+        }))
+    }
+
+    /// For [`Scope::Thread`](super::Scope).
+    pub fn id(&self) -> ThreadId {
+        self.0.on().map_or_else(ThreadId::default, |seat| seat.desk.id)
+    }
+
+    /// Counts one object of a [fixed-size class](super::Heap::fixed_class) in the new space.
+    #[inline]
+    pub fn alloc(&mut self, class: ClassId) {
+        let Some(seat) = self.0.on_mut() else { return };
+        if let Some(class) = seat.countable(class) {
+            seat.desk.counters.count_fixed(class);
+        }
+    }
+
+    /// Counts one object of any class.
+    #[inline]
+    pub fn alloc_sized(&mut self, class: ClassId, size: u64, space: Space) {
+        let Some(seat) = self.0.on_mut() else { return };
+        if let Some(class) = seat.countable(class) {
+            seat.desk.counters.count_sized(class, space, size);
+        }
+    }
+
+    /// The counters behind [`alloc`](Self::alloc), indexed by [`ClassId::to_raw`], for compiled code
+    /// that counts with no call. They stay in place while this handle lives. Only its thread may add
+    /// to them, and a plain load, add and store will do. Empty if the probe is off.
+    pub fn inline_counters(&self) -> &[AtomicU64] {
+        self.0.on().map_or(&[], |seat| seat.desk.counters.fixed())
+    }
+
+    /// Counts a death that this thread brought about: a count reaching zero, a lazy sweep.
+    pub fn free(&mut self, object: Object) {
+        let Some(Seat { heap, desk, .. }) = self.0.on() else { return };
+        let class = heap.checked(object.class.0, &heap.classes);
+        let (clock, report) = &mut *lock(&desk.pending);
+        let age = clock.age(object, &heap.faults);
+        clock.enter(report.row(Event::Died, object.space, class), object, age, usize::MAX);
+    }
+
+    /// Changes the size of `object` in place. Growth counts as allocated bytes, shrinkage as freed.
+    pub fn resize(&mut self, object: Object, new_size: u64) {
+        let Some(Seat { heap, desk, .. }) = self.0.on() else { return };
+        let class = heap.checked(object.class.0, &heap.classes);
+        let (_, report) = &mut *lock(&desk.pending);
+        for (event, size, other) in
+            [(Event::Gained, new_size, object.size), (Event::Lost, object.size, new_size)]
+        {
+            let row = report.row(event, object.space, class);
+            row.sizes[size_bucket(size)] += 1;
+            row.bytes = row.bytes.saturating_add(size.saturating_sub(other));
+        }
+    }
+
+    /// Counts a class that this thread took `time` to initialise.
+    pub fn class_initialized(&mut self, time: Duration) {
+        let Some(seat) = self.0.on() else { return };
+        let init = &mut lock(&seat.desk.pending).1.class_init;
+        init.count += 1;
+        init.time_ns = init.time_ns.saturating_add(time.as_nanos() as u64);
+    }
+
+    /// Begins a [`Kind::Minor`] or [`Kind::Major`] collection, whose dead count for this thread.
+    ///
+    /// Call it, and [`Collection::finish`], while no thread is halfway through an allocation.
+    /// Threads may run in between; what they allocate then is not tested, and is live at age 0.
+    pub fn begin(&mut self, kind: Kind, trigger: Trigger, cause: &str) -> Collection {
+        Collection::begin(&self.0, kind, trigger, cause)
+    }
+}
+
+impl Seat {
+    #[inline]
+    fn countable(&mut self, class: ClassId) -> Option<u32> {
+        if class.0 < self.known { Some(class.0) } else { self.look_again(class) }
+    }
+
+    #[cold]
+    fn look_again(&mut self, class: ClassId) -> Option<u32> {
+        if self.desk.counters.classes() == 0 {
+            self.heap.faults.count(Fault::NoMemory);
+            return None;
+        }
+        self.known = self.heap.classes.load(Acquire);
+        Some(self.heap.checked(class.0, &self.heap.classes))
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.heap.write(|journal| {
+            journal.harvest(&self.desk, self.heap.classes.load(Relaxed));
+            journal.desks.retain(|desk| desk.id != self.desk.id);
+            journal.entries.push(Entry::Exited(self.desk.id));
+        });
+    }
+}

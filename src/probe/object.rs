@@ -1,0 +1,75 @@
+//! How a runtime describes an object to the probe.
+
+/// A class of one [`Heap`](super::Heap). The default is the row that unknown ids are counted in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ClassId(pub(super) u32);
+
+impl ClassId {
+    /// The number to keep in a header or a class structure. Numbers are dense and start at 1.
+    #[inline]
+    pub const fn to_raw(self) -> u32 {
+        self.0
+    }
+
+    /// The id that [`to_raw`](Self::to_raw) was called on.
+    #[inline]
+    pub const fn from_raw(raw: u32) -> Self {
+        Self(raw)
+    }
+}
+
+/// One value on one axis that divides a class. The default is counted nowhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SubtypeId(pub(super) u32);
+
+/// Where an object is. A heap with one space keeps everything in `New`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Space {
+    /// Tested by every collection.
+    #[default]
+    New,
+    /// Tested by major collections only.
+    Old,
+}
+
+impl Space {
+    pub(super) const BOTH: [Self; 2] = [Self::New, Self::Old];
+}
+
+/// An object, as far as the probe cares.
+#[derive(Clone, Copy, Debug)]
+pub struct Object {
+    pub(super) class: ClassId,
+    pub(super) size: u64,
+    pub(super) space: Space,
+    /// A birth stamp or a count, as the heap's `Ageing` says.
+    pub(super) age: u32,
+}
+
+impl Object {
+    /// An object of `size` bytes in the new space.
+    #[inline]
+    pub const fn new(class: ClassId, size: u64) -> Self {
+        Self { class, size, space: Space::New, age: 0 }
+    }
+
+    /// The same object in `space`.
+    #[inline]
+    pub const fn in_space(self, space: Space) -> Self {
+        Self { space, ..self }
+    }
+
+    /// Under [`Ageing::BirthStamps`](super::Ageing): the stamp that it was allocated with.
+    #[inline]
+    pub const fn born(self, stamp: u32) -> Self {
+        Self { age: stamp, ..self }
+    }
+
+    /// Under [`Ageing::Counted`](super::Ageing): how many collections it survived before this one.
+    /// The count may stop at 7.
+    #[inline]
+    pub const fn survived(self, collections: u32) -> Self {
+        Self { age: collections, ..self }
+    }
+}

@@ -1,0 +1,112 @@
+//! The probe of one process, and the thread that keeps its books.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use super::heap::HeapCore;
+use super::switch::Switch;
+use super::{Heap, HeapConfig};
+use crate::ipc::{Link, Publisher};
+use crate::model::{Action, Description};
+use crate::support::{lock, spawn};
+
+/// The root of a runtime's instrumentation. Make one when the process starts, and keep it to the
+/// end: dropping it sends the last records and says goodbye to the monitors.
+pub struct Probe(Switch<Arc<Core>>);
+
+pub(super) struct Core {
+    pub publisher: Publisher,
+    heaps: Mutex<Vec<Weak<HeapCore>>>,
+    /// If it could not be started, collectors keep the books themselves.
+    bookkeeper: OnceLock<Thread>,
+    stopped: AtomicBool,
+}
+
+impl Probe {
+    /// Starts counting. The screen shows `program` and `runtime` as they are.
+    pub fn new(program: &str, runtime: &str) -> Self {
+        Self(Switch::new(|| {
+            let core = Arc::new_cyclic(|core: &Weak<Core>| {
+                let core = core.clone();
+                let on_link = move |link| core.upgrade().into_iter().for_each(|c| c.hear(&link));
+                Core {
+                    publisher: Publisher::new(Description::new(program, runtime), on_link),
+                    heaps: Mutex::default(),
+                    bookkeeper: OnceLock::new(),
+                    stopped: AtomicBool::new(false),
+                }
+            });
+            let keeper = core.clone();
+            if let Ok(handle) = spawn("heaptop-books", move || keeper.keep_books()) {
+                core.bookkeeper.get_or_init(|| handle.thread().clone());
+            }
+            core
+        }))
+    }
+
+    /// Lets monitors of the same user, and root, find this process and attach.
+    ///
+    /// # Errors
+    /// If `/tmp` cannot hold its socket, or another probe in the process listens already.
+    /// Counting goes on all the same.
+    pub fn listen(&self) -> io::Result<()> {
+        self.0.on().map_or(Ok(()), |core| core.publisher.listen())
+    }
+
+    /// Adds a heap. The first is the one that monitors show by default.
+    pub fn heap(&self, config: HeapConfig) -> Heap {
+        Heap(self.0.map(|core| {
+            let heap = Arc::new(HeapCore::new(core.clone(), config));
+            let mut heaps = lock(&core.heaps);
+            heaps.retain(|heap| heap.strong_count() > 0);
+            heaps.push(Arc::downgrade(&heap));
+            core.wake();
+            heap
+        }))
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        let Some(core) = self.0.on() else { return };
+        core.heaps().iter().for_each(|heap| drop(heap.settle()));
+        core.publisher.close("the program has ended");
+        core.stopped.store(true, Ordering::Release);
+        core.wake();
+    }
+}
+
+impl Core {
+    pub(super) fn wake(&self) {
+        self.bookkeeper.get().into_iter().for_each(Thread::unpark);
+    }
+
+    fn heaps(&self) -> Vec<Arc<HeapCore>> {
+        lock(&self.heaps).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn hear(&self, link: &Link) {
+        match link {
+            Link::Changed => self.wake(),
+            Link::Request(request) if request.action == Action::Collect => {
+                for heap in self.heaps().iter().filter(|heap| heap.id == request.heap) {
+                    heap.collection_requested.store(true, Ordering::Relaxed);
+                }
+            }
+            Link::Request(_) => {}
+        }
+    }
+
+    /// With no monitor it sleeps until a collection ends.
+    fn keep_books(&self) {
+        while !self.stopped.load(Ordering::Acquire) {
+            let watched = self.publisher.monitors() > 0;
+            let next_tick: Option<Duration> =
+                self.heaps().iter().filter_map(|heap| heap.keep_books(watched)).min();
+            next_tick.map_or_else(thread::park, thread::park_timeout);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! One followed object, and sums of them.
+
+use crate::model::Tally;
+
+pub(crate) struct Sample<H> {
+    /// `None` stands for objects that are taken to live for good.
+    pub handle: Option<H>,
+    pub class: u32,
+    pub size: u64,
+    /// What it stands for.
+    pub objects: f64,
+    pub bytes: f64,
+    /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
+    /// everything that was in the heap, and older ones go on only to show ages.
+    pub(super) counted: bool,
+    /// The collections before its birth, if it was seen being born.
+    pub(super) born: Option<u32>,
+    pub(super) survived: u8,
+}
+
+impl<H> Sample<H> {
+    pub(crate) fn new(handle: Option<H>, class: u32, size: u64, objects: f64, bytes: f64) -> Self {
+        Self { handle, class, size, objects, bytes, counted: true, born: None, survived: 0 }
+    }
+
+    /// Whether chance picked it. What a census counted and cannot follow has no error.
+    fn is_drawn(&self) -> bool {
+        self.handle.is_some() || self.born.is_some()
+    }
+
+    /// An allocation picked by a sampler that fires once in `interval` bytes on average.
+    pub(crate) fn allocated(handle: Option<H>, class: u32, size: u64, interval: u32) -> Self {
+        // The chance that at least one of the object's bytes is picked.
+        let chance = -(-(size.max(1) as f64) / f64::from(interval)).exp_m1();
+        Self::new(handle, class, size, 1.0 / chance, size as f64 / chance)
+    }
+}
+
+/// A Horvitz-Thompson estimate.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Estimate {
+    pub objects: f64,
+    pub bytes: f64,
+    /// Of `bytes`.
+    variance: f64,
+}
+
+impl Estimate {
+    pub(super) fn add<H>(&mut self, sample: &Sample<H>) {
+        self.objects += sample.objects;
+        self.bytes += sample.bytes;
+        if sample.is_drawn() {
+            self.variance += sample.bytes * (sample.bytes - sample.size as f64).max(0.0);
+        }
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            objects: self.objects + other.objects,
+            bytes: self.bytes + other.bytes,
+            variance: self.variance + other.variance,
+        }
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        // With no sample at all, the honest relative error is "all of it".
+        let error = if self.bytes > 0.0 { self.variance.sqrt() / self.bytes } else { 1.0 };
+        let (objects, bytes) = (self.objects.round() as u64, self.bytes.round() as u64);
+        Tally { objects, bytes, error: Some(error as f32) }
+    }
+}

@@ -1,0 +1,122 @@
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::*;
+use crate::model::{Class, Tally};
+
+const EVERYTHING: Reach = Reach { newborn: true, tenured: true };
+
+/// Handles are numbers; the test says which of them are dead.
+struct Fates<F> {
+    dead: F,
+    released: HashSet<u64>,
+}
+
+impl<F: Fn(u64) -> bool> Watcher<u64> for Fates<F> {
+    fn is_dead(&mut self, handle: &u64) -> bool {
+        (self.dead)(*handle)
+    }
+
+    fn release(&mut self, handle: u64) {
+        assert!(self.released.insert(handle), "released twice");
+    }
+}
+
+fn fates<F: Fn(u64) -> bool>(dead: F) -> Fates<F> {
+    Fates { dead, released: HashSet::new() }
+}
+
+fn ledger() -> SampledLedger<u64> {
+    let mut ledger = SampledLedger::new(fastrand::Rng::with_seed(1));
+    ledger.add_class("A".into());
+    ledger
+}
+
+fn only_class(ledger: &mut SampledLedger<u64>) -> Class {
+    Class::clone(&ledger.changed_classes()[0])
+}
+
+fn standing_for(objects: f64, handle: u64) -> Sample<u64> {
+    Sample::new(Some(handle), 0, 100, objects, objects * 100.0)
+}
+
+#[test]
+fn an_object_far_larger_than_the_interval_stands_for_itself() {
+    let large = Sample::<u64>::allocated(None, 0, 2 << 20, 64 << 10);
+    assert!((large.objects - 1.0).abs() < 1e-9);
+    let small = Sample::<u64>::allocated(None, 0, 16, 64 << 10);
+    assert!((small.bytes - 65_544.0).abs() < 1.0);
+}
+
+#[test]
+fn thinning_keeps_the_total_and_the_share_that_will_die() {
+    let (mut ledger, mut nothing_dies) = (ledger(), fates(|_| false));
+    for handle in 0..400_000 {
+        ledger.add(standing_for(10.0, handle));
+        if handle % 10_000 == 9_999 {
+            ledger.collect(EVERYTHING, &mut nothing_dies);
+            ledger.stay_small(&mut nothing_dies);
+            assert!(ledger.followed() <= 100_000);
+        }
+    }
+    assert_eq!(ledger.followed() + nothing_dies.released.len(), 400_000);
+    assert_eq!(only_class(&mut ledger).live.unwrap().bytes, 400_000_000);
+
+    ledger.collect(EVERYTHING, &mut fates(|handle| handle % 3 == 0 && handle < 300_000));
+    let live = only_class(&mut ledger).live.unwrap();
+    assert!((live.bytes as f64 - 300e6).abs() < 4.0 * live.error_bytes(), "{live:?}");
+    assert!(live.error.unwrap() < 0.01);
+
+    let (followed, mut detaching) = (ledger.followed(), fates(|_| false));
+    ledger.release_all(&mut detaching);
+    assert_eq!(detaching.released.len(), followed);
+}
+
+#[test]
+fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
+    let mut ledger = ledger();
+    ledger.add(standing_for(10.0, 1));
+    ledger.collect(EVERYTHING, &mut fates(|_| false));
+    ledger.census(&[(0, Tally::new(50, 5000))], vec![standing_for(20.0, 2), standing_for(30.0, 3)]);
+    let class = only_class(&mut ledger);
+    assert!(ledger.with_garbage());
+    assert_eq!(class.live, Some(Tally::new(50, 5000)));
+    assert_eq!(class.allocated.unwrap().bytes, 5000);
+    assert_eq!(class.live_ages, Some([0, 10, 0, 0, 0, 0, 0, 0]));
+
+    ledger.collect(EVERYTHING, &mut fates(|handle| handle < 3));
+    let class = only_class(&mut ledger);
+    assert_eq!((class.live.unwrap().bytes, class.freed.unwrap().bytes), (3000, 2000));
+    assert_eq!(class.survival, Some([0, 10, 0, 0, 0, 0, 0, 0]));
+    assert_eq!(class.generations, Some(0));
+}
+
+#[test]
+fn a_concurrent_cycle_leaves_the_newborn_untested() {
+    let mut ledger = ledger();
+    ledger.add(standing_for(10.0, 1));
+    ledger.collect(Reach { newborn: false, tenured: true }, &mut fates(|_| false));
+    assert_eq!(only_class(&mut ledger).live.unwrap().bytes, 0);
+    ledger.collect(EVERYTHING, &mut fates(|_| true));
+    assert_eq!(only_class(&mut ledger).survival, Some([10, 0, 0, 0, 0, 0, 0, 0]));
+}
+
+#[test]
+fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
+    let mut now = Instant::now();
+    let mut rate = Rate::new(now);
+    for _ in 0..3 {
+        now += Duration::from_secs(1);
+        rate.adapt(now);
+    }
+    assert_eq!(rate.interval(), 4096);
+
+    // One sample every four microseconds is a gigabyte a second.
+    let samples_until_change = (1..).find(|_| {
+        now += Duration::from_micros(4);
+        rate.count(4096.0);
+        rate.adapt(now).is_some()
+    });
+    assert_eq!(samples_until_change, Some(3000));
+    assert!((500_000..524_288).contains(&rate.interval()), "{}", rate.interval());
+}

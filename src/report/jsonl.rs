@@ -1,0 +1,58 @@
+//! One whole record on each line.
+
+use std::io::{self, Write};
+
+use super::json::{Json, entries, list, object};
+use super::kind_name;
+use crate::analysis::units::timestamp;
+use crate::model::{AgeUnit, Description, FreedBy, Record};
+
+pub(crate) fn write(
+    mut out: impl Write,
+    description: &Description,
+    record: &Record,
+) -> io::Result<()> {
+    serde_json::to_writer(&mut out, &Json((description, record)))?;
+    out.write_all(b"\n")
+}
+
+object!((&Description, &Record), |(target, it)| {
+    "seq": it.seq,
+    "heap"? target.heap(it.heap).map(|heap| &heap.name),
+    "time": timestamp(it.time_ns),
+    "kind": kind_name(it.kind),
+    "collections": it.collections,
+    "cause"? it.cause,
+    "forced": it.forced,
+    "pause_ns"? it.pause_ns,
+    "dropped": it.dropped,
+    "partial": it.partial,
+    "size_limits": target.size_limits,
+    "age_unit"? target.heap(it.heap).and_then(|heap| heap.age_unit).map(age_unit),
+    "generations_cap"? target.heap(it.heap).and_then(|heap| heap.generations_cap),
+    "accuracy": Json(it.accuracy),
+    "usage": Json(&it.usage),
+    "process"? it.process.map(Json),
+    "all_threads"? it.activity.map(Json),
+    "threads"? list(&it.threads),
+    "freed_by"? target.heap(it.heap).and_then(|heap| heap.freed_by).map(freed_by),
+    "class_init"? it.class_init.map(Json),
+    "notes"? Some(&it.notes).filter(|notes| !notes.is_empty()),
+    "misuse"? list(&it.misuse),
+    "classes": Vec::from_iter(it.classes.iter().map(|class| Json((&**class, None)))),
+});
+
+fn age_unit(unit: AgeUnit) -> &'static str {
+    match unit {
+        AgeUnit::Collections => "collections",
+        AgeUnit::Tests => "tests",
+        AgeUnit::Ticks => "ticks",
+    }
+}
+
+fn freed_by(who: FreedBy) -> &'static str {
+    match who {
+        FreedBy::Freer => "freer",
+        FreedBy::Allocator => "allocator",
+    }
+}

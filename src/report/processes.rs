@@ -1,0 +1,20 @@
+//! The list of `heaptop ps`.
+
+use std::io::{self, Write};
+
+use crate::analysis::units;
+use crate::model::printable;
+use crate::source::Candidate;
+
+pub(crate) fn write_json(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
+    serde_json::to_writer(&mut out, candidates)?;
+    writeln!(out)
+}
+
+pub(crate) fn write_text(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
+    writeln!(out, "{:>7} {:>6} {:>10}  {:<22} NAME", "PID", "UID", "RESIDENT", "RUNTIME")?;
+    candidates.iter().try_for_each(|Candidate { pid, name, runtime, uid, resident_bytes }| {
+        let (resident, name) = (units::bytes(*resident_bytes), printable(name));
+        writeln!(out, "{pid:>7} {uid:>6} {resident:>10}  {runtime:<22} {name}")
+    })
+}

@@ -1,0 +1,61 @@
+//! The source for a target that streams over IPC. It polls the kernel for what the target can't know.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Attachment, Process, Remote, Source};
+use crate::error::{Explain, Result};
+use crate::ipc::{Connection, Messages, Requests};
+use crate::model::{Message, ProcessMemory, Request};
+
+/// A dying process closes its channels a moment before it counts as exited.
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+
+struct Live {
+    messages: Messages,
+    /// The target takes its closing as our goodbye, so it lives as long as the stream.
+    _requests: Arc<Requests>,
+    process: Process,
+    memory_limit: Option<u64>,
+}
+
+pub(super) fn connect(process: &Process) -> io::Result<Connection> {
+    let socket = process.socket().ok_or(io::ErrorKind::NotFound)?;
+    Connection::open(&process.root(), process.pid, process.uid, &socket)
+}
+
+pub(super) fn attachment(process: Process, connection: Connection) -> Attachment {
+    let (messages, remote) = (connection.messages, Arc::new(connection.requests));
+    let memory_limit = process.memory_limit();
+    let source = Live { messages, _requests: remote.clone(), process, memory_limit };
+    Attachment { source: Box::new(source), remote }
+}
+
+impl Source for Live {
+    fn next(&mut self) -> Message {
+        match self.messages.next() {
+            Ok(Some(Message::Description(mut description))) => {
+                Arc::make_mut(&mut description).pid = Some(self.process.pid);
+                Message::Description(description)
+            }
+            Ok(Some(Message::Record(mut record))) => {
+                let memory = |resident| ProcessMemory { resident, limit: self.memory_limit };
+                Arc::make_mut(&mut record).process = self.process.resident_bytes().map(memory);
+                Message::Record(record)
+            }
+            Ok(Some(end)) => end,
+            Ok(None) if self.process.exits_within(EXIT_GRACE) => {
+                Message::End("the process has exited".into())
+            }
+            Ok(None) => Message::End("the target closed the stream".into()),
+            Err(error) => Message::End(format!("the target sent what cannot be read: {error}")),
+        }
+    }
+}
+
+impl Remote for Requests {
+    fn request(&self, request: &Request) -> Result<()> {
+        self.send(request).explain("the target did not take the request", "Attach again.")
+    }
+}

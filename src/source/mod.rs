@@ -1,0 +1,149 @@
+//! Finding targets and attaching to them. Whatever the runtime, what comes out is a [`Source`].
+
+mod files;
+mod jvm;
+mod launch;
+mod live;
+mod probe;
+mod process;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use files::Files;
+pub(crate) use launch::Launched;
+use process::Process;
+
+use crate::error::{Error, Result};
+use crate::model::{Message, Request};
+
+/// In the order that they are tried: a JVM that is being watched has a probe's socket too.
+const RUNTIMES: [&dyn Runtime; 2] = [&jvm::HotSpot, &probe::Instrumented];
+
+/// A stream of messages. It is pulled, on a thread of its own, so a source can block on a channel
+/// or wait on its own clock and poll, or both.
+pub(crate) trait Source: Send {
+    /// The first message is a description, and the last an end.
+    fn next(&mut self) -> Message;
+}
+
+/// Takes requests to a target, from any thread.
+pub(crate) trait Remote: Send + Sync {
+    fn request(&self, request: &Request) -> Result<()>;
+}
+
+pub(crate) struct Attachment {
+    pub source: Box<dyn Source>,
+    pub remote: Arc<dyn Remote>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Options {
+    pub max_pause: Duration,
+    /// Take the census whatever its pause.
+    pub census: bool,
+}
+
+trait Runtime {
+    /// What `process` is, if it is of this runtime. This only reads: no signal, no connection.
+    fn recognise(&self, process: &Process) -> Option<Identity>;
+
+    fn attach(&self, process: Process, options: &Options) -> Result<Attachment>;
+}
+
+struct Identity {
+    name: String,
+    runtime: String,
+}
+
+/// A process that could be attached to.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub(crate) struct Candidate {
+    pub pid: u32,
+    pub name: String,
+    pub runtime: String,
+    pub uid: u32,
+    pub resident_bytes: u64,
+}
+
+fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
+    RUNTIMES.into_iter().find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
+}
+
+/// The largest first.
+pub(crate) fn candidates() -> Vec<Candidate> {
+    let mut found: Vec<Candidate> = Process::all()
+        .filter_map(|process| {
+            let (_, Identity { name, runtime }) = recognise(&process)?;
+            let resident_bytes = process.resident_bytes()?;
+            Some(Candidate { pid: process.pid, name, runtime, uid: process.uid, resident_bytes })
+        })
+        .collect();
+    found.sort_by_key(|candidate| std::cmp::Reverse(candidate.resident_bytes));
+    found
+}
+
+/// The pid that `target` means: itself, or that of the one candidate with that name.
+pub(crate) fn resolve(target: &str) -> Result<u32> {
+    if let Ok(pid) = target.parse() {
+        return Ok(pid);
+    }
+    let is_named = |candidate: &Candidate| {
+        let command = Process::open(candidate.pid).map(|process| process.command);
+        let simple_name = candidate.name.rsplit('.').next().filter(|&last| last != "jar");
+        [Some(&*candidate.name), simple_name, command.as_deref().ok()].contains(&Some(target))
+    };
+    let pids: Vec<u32> = candidates().into_iter().filter(is_named).map(|found| found.pid).collect();
+    match pids[..] {
+        [pid] => Ok(pid),
+        [] => Err(Error::new(
+            format!("no attachable process is named {target}"),
+            "`heaptop ps` lists them, and `heaptop --help` lists the commands.",
+        )),
+        _ => Err(Error::new(
+            format!("{} processes are named {target}: {pids:?}", pids.len()),
+            "Give the pid of one.",
+        )),
+    }
+}
+
+/// A process of a supported runtime, which has only been read about so far.
+pub(crate) struct Found {
+    process: Process,
+    runtime: &'static dyn Runtime,
+}
+
+impl Found {
+    pub(crate) fn attach(self, options: &Options) -> Result<Attachment> {
+        self.process.check_running()?;
+        self.runtime.attach(self.process, options)
+    }
+}
+
+pub(crate) fn find(pid: u32) -> Result<Found> {
+    let process = Process::open(pid)?;
+    process.check_access()?;
+    let Some((runtime, _)) = recognise(&process) else {
+        return Err(Error::new(
+            format!("process {pid} ({}) is not a supported runtime", process.command),
+            "heaptop watches HotSpot JVMs and programs built with its probe; `heaptop ps` lists them.",
+        ));
+    };
+    Ok(Found { process, runtime })
+}
+
+/// Pulls `source` on a new thread until it ends, or `deliver` returns false.
+pub(crate) fn pump(
+    mut source: Box<dyn Source>,
+    mut deliver: impl FnMut(Message) -> bool + Send + 'static,
+) {
+    std::thread::spawn(move || {
+        loop {
+            let message = source.next();
+            let last = matches!(message, Message::End(_));
+            if !deliver(message) || last {
+                break;
+            }
+        }
+    });
+}

@@ -1,0 +1,141 @@
+//! Charts made of block characters. A value above zero is always visible.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+
+use crate::analysis::units;
+use crate::tui::theme::{FAINT, PLAIN};
+
+const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+/// One line that shows a shape. A wobble under a quarter of the values, or within `error`, stays small.
+pub(super) fn sparkline(values: &[f64], error: f64) -> String {
+    let (low, high) =
+        values.iter().fold((f64::MAX, 0.0f64), |(low, high), &it| (low.min(it), high.max(it)));
+    let range = (high - low).max(high / 4.0).max(error * 6.0);
+    // The top block is left out, so that rows don't run together.
+    let level = |value: f64| {
+        if high > 0.0 { 4.0 + (value - (low + high) / 2.0) / range * 6.0 } else { 1.0 }
+    };
+    values.iter().map(|&value| EIGHTHS[level(value).round().clamp(1.0, 7.0) as usize]).collect()
+}
+
+/// A column `share` of the height of `area`, as wide as it is. Returns the lines that it takes.
+pub(super) fn column(picture: &mut Buffer, area: Rect, share: f64, style: Style) -> u16 {
+    let eighths = if share > 0.0 {
+        (share.min(1.0) * f64::from(area.height) * 8.0).round().max(1.0) as u16
+    } else {
+        0
+    };
+    for (line, up) in area.rows().rev().zip(0..eighths.div_ceil(8)) {
+        let block = EIGHTHS[usize::from((eighths - up * 8).min(8))];
+        for at in line.positions() {
+            picture[at].set_char(block).set_style(style);
+        }
+    }
+    eighths.div_ceil(8).min(area.height)
+}
+
+/// One value a column, from zero to `top`.
+pub(super) fn area(
+    picture: &mut Buffer,
+    area: Rect,
+    values: &[Option<f64>],
+    top: f64,
+    style: Style,
+) {
+    for (strip, value) in area.columns().zip(values) {
+        column(picture, strip, value.unwrap_or(0.0) / top, style);
+    }
+}
+
+/// The same in a light shade, as the backdrop of another.
+pub(super) fn shade(picture: &mut Buffer, area: Rect, values: &[Option<f64>], top: f64) {
+    for (strip, value) in area.columns().zip(values) {
+        let lines = (value.unwrap_or(0.0) / top * f64::from(area.height)).round() as usize;
+        for at in strip.rows().rev().take(lines) {
+            picture[at.as_position()].set_char('░').set_style(FAINT);
+        }
+    }
+}
+
+pub(super) fn highest(values: &[Option<f64>]) -> f64 {
+    values.iter().flatten().fold(0.0, |high, &value| value.max(high))
+}
+
+/// Writes the top of the scale and zero at the left. Returns the rest of `area`.
+pub(super) fn scale(picture: &mut Buffer, area: Rect, top: &str) -> Rect {
+    let width = SCALE_WIDTH.min(area.width);
+    let labels = Rect { width: width.saturating_sub(1), ..area };
+    for (line, text) in [(labels.rows().next_back(), "0"), (labels.rows().next(), top)] {
+        Line::styled(format!("{text:>0$}", labels.width.into()), FAINT)
+            .render(line.unwrap_or_default(), picture);
+    }
+    Rect { x: area.x + width, width: area.width - width, ..area }
+}
+
+const SCALE_WIDTH: u16 = 10;
+
+/// How many values fit beside the scale.
+pub(super) fn plot_width(area: Rect) -> usize {
+    area.width.saturating_sub(SCALE_WIDTH).into()
+}
+
+pub(super) struct Bar {
+    pub label: String,
+    pub count: u64,
+    pub style: Style,
+}
+
+/// A histogram, with labels below and shares above wherever they fit.
+pub(super) fn bars(picture: &mut Buffer, area: Rect, bars: &[Bar]) {
+    let slot = area.width / bars.len().max(1) as u16;
+    if slot == 0 || area.height < 2 {
+        return;
+    }
+    let (most, total) = bars
+        .iter()
+        .fold((1, 0.0), |(most, total), bar| (bar.count.max(most), total + bar.count as f64));
+    let headroom = u16::from(area.height >= 4 && slot >= 4);
+    let (base, width) = (area.bottom() - 1, (slot - 1).clamp(1, 8));
+    let left = area.x + (area.width - slot * bars.len() as u16).div_ceil(2);
+    let (mut labels, mut shares) = (Captions::new(area), Captions::new(area));
+    for (bar, index) in bars.iter().zip(0..) {
+        let x = left + index * slot + (slot - width) / 2;
+        let strip = Rect::new(x, area.y + headroom, width, area.height - 1 - headroom);
+        let lines = column(picture, strip, bar.count as f64 / most as f64, bar.style);
+        labels.write(picture, strip, base, &bar.label, FAINT);
+        if bar.count == 0 {
+            picture[(x + (width - 1) / 2, base - 1)].set_char('·').set_style(FAINT);
+        } else if headroom > 0 {
+            let share = units::percent(bar.count as f64 / total).replace(' ', "");
+            shares.free_from = strip.x.saturating_sub(1).max(area.x);
+            shares.write(picture, strip, base - 1 - lines, &share, PLAIN);
+        }
+    }
+}
+
+/// Short texts from left to right, leaving out any that would touch the one before.
+struct Captions {
+    free_from: u16,
+    end: u16,
+}
+
+impl Captions {
+    fn new(area: Rect) -> Self {
+        Self { free_from: area.x, end: area.right() }
+    }
+
+    fn write(&mut self, picture: &mut Buffer, over: Rect, y: u16, text: &str, style: Style) {
+        let width = text.chars().count() as u16;
+        let centred = (over.x * 2 + over.width + 1).saturating_sub(width) / 2;
+        let x = centred.max(self.free_from).min(self.end.saturating_sub(width));
+        if x >= self.free_from && x <= centred {
+            picture.set_string(x, y, text, style);
+            self.free_from = x + width + 1;
+        }
+    }
+}

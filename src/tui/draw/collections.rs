@@ -1,0 +1,94 @@
+//! Each collection, over the pauses of all of them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
+use ratatui::widgets::{Paragraph, Widget};
+
+use super::chart::{self, Bar};
+use super::grid::{Grid, Heading};
+use super::{Canvas, explain, panel};
+use crate::analysis::{Collection, HeapHistory, Pauses, units};
+use crate::model::{Kind, printable};
+use crate::report::kind_name;
+use crate::tui::state::App;
+use crate::tui::theme::{COOL, FAINT, NOTE, PLAIN, STRONG};
+
+type Cell = fn(&Collection) -> Option<String>;
+
+/// Title, width, rank and content.
+const COLUMNS: [(&str, u16, u8, Cell); 8] = [
+    ("GC #", 7, 0, |it| Some(it.number.to_string())),
+    ("TIME UTC", 12, 3, |it| units::timestamp(it.time_ns).get(11..23).map(str::to_owned)),
+    ("KIND ", 7, 0, |it| Some(format!("{} ", kind_name(it.kind)))),
+    ("CAUSE", 0, 0, |it| {
+        Some(format!(
+            "{}{}",
+            if it.forced { "forced: " } else { "" },
+            printable(it.cause.as_deref().unwrap_or(""))
+        ))
+    }),
+    ("PAUSE", 7, 0, |it| it.pause_ns.map(units::duration)),
+    ("BEFORE", 9, 4, |it| it.before.map(units::bytes)),
+    ("AFTER", 9, 2, |it| it.after.map(units::bytes)),
+    ("FREED", 9, 1, |it| Some(units::bytes(it.before?.saturating_sub(it.after?)))),
+];
+
+pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
+    let all = &heap.pauses.latest;
+    if all.is_empty() {
+        return explain(canvas.picture, area, "No collection has been seen yet.");
+    }
+    let panel_height = if area.height < 12 { 0 } else { (area.height / 4).clamp(7, 11) };
+    let [list, panels] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(panel_height)]).areas(area);
+    let headings =
+        COLUMNS.iter().map(|&(title, width, rank, _)| Heading::new(title, width, rank)).collect();
+    Grid { headings, rows: all.len(), selected: app.place().0, total: false }.draw(
+        canvas,
+        list,
+        |row, column, _| {
+            let style = if all[row].kind == Kind::Major { NOTE } else { PLAIN };
+            Line::styled(COLUMNS[column].3(&all[row]).unwrap_or_default(), style)
+        },
+    );
+
+    let [left, right] =
+        Layout::horizontal([Constraint::Fill(1), Constraint::Length(46)]).areas(panels);
+    let inside = panel(canvas.picture, left, "Pauses", "", "by longest, in ms");
+    let bar = |(edge, count): (u64, u64)| Bar {
+        label: (edge as f64 / 1e6).to_string(),
+        count,
+        style: COOL,
+    };
+    chart::bars(
+        canvas.picture,
+        inside,
+        &heap.pauses.of(None).buckets().into_iter().map(bar).collect::<Vec<_>>(),
+    );
+    draw_percentiles(canvas.picture, right, heap);
+}
+
+fn draw_percentiles(picture: &mut Buffer, area: Rect, heap: &HeapHistory) {
+    let (pauses, span): (&Pauses, _) =
+        (&heap.pauses, heap.latest().time_ns.saturating_sub(heap.first_time_ns));
+    let share = (span > pauses.total_ns).then(|| {
+        format!("paused {:.1} % of the time", pauses.total_ns as f64 * 100.0 / span as f64)
+    });
+    let inside = panel(picture, area, "Percentiles", "", &share.unwrap_or_default());
+    let title = format!("{:>11}{:>8}{:>8}{:>8}{:>8}", "COUNT", "P50", "P90", "P99", "MAX");
+    let mut lines = vec![Line::styled(title, FAINT.patch(STRONG))];
+    for (kind, style) in [(Some(Kind::Minor), PLAIN), (Some(Kind::Major), NOTE), (None, STRONG)] {
+        let times = pauses.of(kind);
+        let cell = |percent| {
+            format!("{:>8}", times.percentile(percent).map(units::duration).unwrap_or_default())
+        };
+        let (name, cells) =
+            (kind.map_or("all", kind_name), [50.0, 90.0, 99.0, 100.0].map(cell).concat());
+        lines.push(Line::styled(
+            format!(" {name:<5}{:>5}{cells}", units::count(times.count)),
+            style,
+        ));
+    }
+    Paragraph::new(lines).render(inside, picture);
+}

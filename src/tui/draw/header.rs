@@ -1,0 +1,244 @@
+//! The top of the screen: the target, the heap, the verdict, what to bear in mind, and the tabs.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Canvas, chart, fitting, line_of};
+use crate::analysis::{HeapHistory, Suspect, Verdict, names, units};
+use crate::model::{Action, Measure, printable};
+use crate::report::kind_name;
+use crate::tui::state::{App, Motion, Target, View};
+use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
+
+const MAX_CAVEATS: usize = 2;
+
+/// Returns the part of `area` that is left.
+pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
+    let width = area.width;
+    let mut lines = vec![title(app, width)];
+    if let Some(heap) = app.heap() {
+        lines.extend([vitals(heap, width), verdict(app, heap, width)]);
+    }
+    lines.extend(caveats(app, width).into_iter().take(MAX_CAVEATS));
+    // On a very low terminal the view matters more.
+    lines.truncate((usize::from(area.height) / 3).max(1));
+    lines.iter().zip(area.rows()).for_each(|(line, place)| line.render(place, canvas.picture));
+    draw_tabs(canvas, line_of(area, lines.len()), app);
+    let height = area.height.min(lines.len() as u16 + 1);
+    Rect { y: area.y + height, height: area.height - height, ..area }
+}
+
+fn title(app: &App, width: u16) -> Line<'static> {
+    let present = app.playback.present();
+    let target = &present.description;
+    let mut status = Vec::new();
+    let dropped = app.heap().map_or(0, |heap| heap.latest().dropped);
+    if dropped > 0 {
+        status.push(Span::styled(format!("{dropped} dropped  "), NOTE));
+    }
+    if let Some(recording) = &app.recording {
+        status.push(Span::styled(format!("● REC {}  ", units::bytes(recording.bytes)), BAD));
+    }
+    let (state, style) = state(app);
+    status.push(Span::styled(format!(" {state} "), badge(style)));
+
+    let room = width.saturating_sub(status.iter().map(Span::width).sum::<usize>() as u16 + 1);
+    let detail =
+        |text: String| vec![Span::styled(" · ", FAINT), Span::raw(printable(&text).into_owned())];
+    let program = names::shorten(&target.program, usize::from(room / 2).max(12));
+    let mut parts = vec![
+        (2, vec![Span::styled(" heaptop ", HEADING)]),
+        (0, vec![Span::styled(format!(" {program}"), STRONG)]),
+    ];
+    parts.extend(target.pid.map(|pid| (1, detail(format!("pid {pid}")))));
+    parts.extend(
+        Some(&target.runtime).filter(|it| !it.is_empty()).map(|it| (3, detail(it.clone()))),
+    );
+    parts.extend(
+        app.heap_info()
+            .filter(|_| target.heaps.len() > 1)
+            .map(|it| (0, detail(format!("heap {}", it.name)))),
+    );
+    let mut line = fitting(parts, room);
+    line.push_span(" ".repeat(usize::from(room + 1).saturating_sub(line.width())));
+    line.extend(status);
+    line
+}
+
+fn state(app: &App) -> (String, Style) {
+    let (playback, ended) = (&app.playback, app.playback.present().end.is_some());
+    let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| heap.latest().collections);
+    let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
+    let place = format!("{}/{latest}", number(app.heap()));
+    match (playback.motion(), playback.is_live(), app.silence()) {
+        (Motion::Playing, ..) => (format!("REPLAY ▶ {}× {place}", playback.speed()), COOL),
+        (Motion::Paused, ..) => (format!("PAUSED {place}"), NOTE),
+        (_, false, _) => ("REPLAY".into(), COOL),
+        _ if ended => ("ENDED".into(), BAD),
+        (.., Some(silence)) => (format!("SILENT {} s", silence.as_secs()), NOTE),
+        _ => ("LIVE".into(), GOOD),
+    }
+}
+
+fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
+    let (record, moments) = (heap.latest(), heap.timeline.moments());
+    let figure = |label: &str, value: String| {
+        vec![Span::styled(format!(" {label}"), FAINT), Span::raw(value + " ")]
+    };
+    let of = |limit: Option<u64>| {
+        Vec::from_iter(limit.map(|it| Span::styled(format!("/ {} ", units::bytes(it)), FAINT)))
+    };
+    let mut parts = Vec::new();
+    if let Some(used) = record.usage.used.or(record.usage.live) {
+        parts.extend([(0, figure("heap ", units::bytes(used))), (2, of(record.usage.limit))]);
+        let after: Vec<f64> = moments.iter().filter_map(|it| Some(it.after? as f64)).collect();
+        let spread: Vec<f64> = (1..=8)
+            .filter_map(|at| after.get((after.len() * at / 8).saturating_sub(1)).copied())
+            .collect();
+        parts.push((7, vec![Span::styled(chart::sparkline(&spread, 0.0) + " ", ACCENT)]));
+    }
+    if let Some(process) = record.process {
+        parts.extend([(3, figure("rss ", units::bytes(process.resident))), (8, of(process.limit))]);
+    }
+    parts.push((0, vec![Span::styled(format!(" GC #{} ", record.collections), STRONG)]));
+    if let Some(last) = heap.pauses.latest.front() {
+        let pause = last.pause_ns.map(|pause| format!(" {}", units::duration(pause)));
+        parts.push((
+            1,
+            vec![Span::raw(format!("{}{} ", kind_name(last.kind), pause.unwrap_or_default()))],
+        ));
+    }
+    let pauses = heap.pauses.of(None);
+    for (rank, label, percent) in [(9, "p50 ", 50.0), (4, "p99 ", 99.0)] {
+        parts.extend(
+            pauses.percentile(percent).map(|it| (rank, figure(label, units::duration(it)))),
+        );
+    }
+    if let Some((rate, accuracy)) =
+        heap.timeline.allocation_rate().zip(record.accuracy.of(Measure::Allocated))
+    {
+        parts.push((
+            5,
+            figure(
+                "alloc ",
+                format!("{}{}/s", units::mark(Some(accuracy)), units::bytes(rate as u64)),
+            ),
+        ));
+    }
+    fitting(parts, width)
+}
+
+/// The mark and the style of a suspect, wherever it is shown.
+pub(super) fn suspect_look(suspect: &Suspect) -> (&'static str, Style) {
+    match suspect.verdict {
+        Verdict::Leaking => ("▲", BAD),
+        Verdict::Growing => ("△", NOTE),
+    }
+}
+
+fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
+    let Some(findings) = &app.findings else { return Line::default() };
+    if let Some(suspect) = findings.suspects.first() {
+        let ((mark, style), word) = (suspect_look(suspect), suspect.verdict.word());
+        let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
+        let mut evidence = suspect.evidence.clone();
+        if beside(&evidence) < suspect.name.width() {
+            evidence = evidence.replace("collections", "GCs").replace("heap full", "full");
+        }
+        let name = names::shorten(&suspect.name, beside(&evidence).max(16));
+        let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
+        let mut parts = vec![(0, vec![claim, Span::styled(evidence, style)])];
+        if findings.suspects.len() > 1 {
+            parts.push((
+                9,
+                vec![Span::styled(
+                    format!("  and {} more (s)", findings.suspects.len() - 1),
+                    FAINT,
+                )],
+            ));
+        }
+        return fitting(parts, width);
+    }
+    if heap.pauses.count() == 0 && !findings.judged && app.playback.shown().end.is_none() {
+        return Line::styled(
+            " Waiting for a first collection; the table has what is known so far.",
+            FAINT,
+        );
+    }
+    Line::styled(format!(" {}", findings.all_clear()), if findings.judged { GOOD } else { FAINT })
+}
+
+/// The most pressing first.
+fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
+    let mut caveats = Vec::new();
+    let mut add =
+        |style, text: String| caveats.push(Line::styled(format!(" {}", printable(&text)), style));
+    if let Some(reason) = &app.playback.shown().end {
+        match app.playback.is_live() {
+            true => add(BAD, format!("Ended: {reason}. This is its last record.")),
+            false => add(FAINT, format!("Ended: {reason}. Space plays it from the start.")),
+        }
+    }
+    let Some(heap) = app.heap() else { return caveats };
+    app.findings
+        .iter()
+        .flat_map(|it| &it.outside_heap)
+        .for_each(|text| add(BAD, format!("▲ {text}")));
+    let record = heap.latest();
+    if !record.misuse.is_empty() {
+        let each: Vec<String> =
+            record.misuse.iter().map(|it| format!("{} ×{}", it.what, it.count)).collect();
+        add(NOTE, format!("Probe misuse: {}", each.join(", ")));
+    }
+    if record.partial {
+        let share = heap.explained().map(|share| format!("~{} of", units::percent(share.min(1.0))));
+        let pause = app.offer(Action::Census).and_then(|offer| offer.pause_ns);
+        let census = pause
+            .map(|it| format!(" C: census, ~{} pause", units::duration(it)))
+            .unwrap_or_default();
+        let (share, wide) = (share.unwrap_or_else(|| "only new objects in".into()), width >= 100);
+        let why = if wide { ", as it follows objects born since the attach" } else { "" };
+        add(PLAIN, format!("The table explains {share} the heap{why}.{census}"));
+    }
+    record.notes.iter().for_each(|note| add(NOTE, note.clone()));
+    caveats
+}
+
+fn draw_tabs(canvas: &mut Canvas, area: Rect, app: &App) {
+    Line::styled("─".repeat(area.width.into()), FAINT).render(area, canvas.picture);
+    let mut x = area.x + 1;
+    for tab in app.tabs() {
+        let label = Span::styled(
+            format!(" {tab:?} "),
+            if tab == app.tab() { badge(ACCENT) } else { ratatui::style::Color::Reset.into() },
+        );
+        let place = Rect { x, width: label.width() as u16, ..area }.intersection(area);
+        x += label.width() as u16;
+        label.render(place, canvas.picture);
+        canvas.geometry.targets.push((place, Target::Tab(tab)));
+    }
+    if app.tab() == View::Classes {
+        let rest = Rect { x, width: area.right().saturating_sub(x + 1), ..area }.intersection(area);
+        fitting(table_notes(app), rest.width).right_aligned().render(rest, canvas.picture);
+    }
+}
+
+fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
+    let (Some(heap), Some(total)) = (app.heap(), app.rows().first()) else { return Vec::new() };
+    let (filter, all) = (&app.query.filter, heap.state.classes().len());
+    let note = |rank, style, text: String| (rank, vec![Span::styled(format!(" {text} "), style)]);
+    let mut notes = Vec::new();
+    notes.extend(
+        app.query.baseline.as_ref().map(|it| note(1, ACCENT, format!("base #{}", it.collection))),
+    );
+    if filter.is_empty() {
+        notes.push(note(2, FAINT, format!("{all} classes")));
+    } else {
+        notes.push(note(0, ACCENT, format!("/{}", printable(filter.text()))));
+        notes.push(note(2, FAINT, format!("{} of {all}", total.positions().len())));
+    }
+    notes
+}

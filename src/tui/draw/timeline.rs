@@ -1,0 +1,176 @@
+//! The heap, allocation, pauses and the largest classes, over time.
+
+use std::cmp::Reverse;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use unicode_width::UnicodeWidthStr;
+
+use super::classes::suspect_in;
+use super::header::suspect_look;
+use super::{chart, explain, panel};
+use crate::analysis::{Column, HeapHistory, Moment, Row, names, units};
+use crate::model::{Measure, Usage};
+use crate::tui::state::App;
+use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
+
+pub(super) fn draw(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory) {
+    let [top, middle, bottom] = Layout::vertical([7, 5, 6].map(Constraint::Fill)).areas(area);
+    let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(middle);
+    let axis = TimeAxis::of(heap.timeline.moments());
+    draw_heap(picture, top, heap, &axis);
+    draw_allocation(picture, left, heap, &axis);
+    draw_pauses(picture, right, &axis);
+    draw_largest(picture, bottom, app, heap);
+}
+
+struct TimeAxis<'a> {
+    moments: &'a [Moment],
+    start: u64,
+    span: u64,
+}
+
+impl<'a> TimeAxis<'a> {
+    fn of(moments: &'a [Moment]) -> Self {
+        let time = |moment: Option<&Moment>| moment.map_or(0, |it| it.time_ns);
+        let start = time(moments.first());
+        Self { moments, start, span: time(moments.last()).saturating_sub(start) }
+    }
+
+    /// The highest value in each of `width` columns.
+    fn columns(&self, width: usize, points: impl Iterator<Item = (u64, f64)>) -> Vec<Option<f64>> {
+        let mut columns = vec![None; width];
+        for (time, value) in points {
+            let share = time.saturating_sub(self.start) as f64 / self.span.max(1) as f64;
+            if let Some(column) =
+                columns.get_mut(((share * width as f64) as usize).min(width.saturating_sub(1)))
+            {
+                *column = Some(value.max(column.unwrap_or(0.0)));
+            }
+        }
+        columns
+    }
+
+    fn of_moments(&self, width: usize, value: impl Fn(&Moment) -> Option<u64>) -> Vec<Option<f64>> {
+        self.columns(
+            width,
+            self.moments.iter().filter_map(|it| Some((it.time_ns, value(it)? as f64))),
+        )
+    }
+}
+
+/// Lets each value stand for the empty columns that come after it in `columns`.
+fn fill<'a>(columns: impl Iterator<Item = &'a mut Option<f64>>) {
+    columns.fold(None, |last, column| {
+        *column = column.or(last);
+        *column
+    });
+}
+
+fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
+    let about =
+        format!("░ before and █ after each collection, last {}", units::duration(axis.span));
+    let inside = panel(picture, area, "Heap", &about, &usage(&heap.latest().usage, area.width));
+    let width = chart::plot_width(inside);
+    let (mut before, mut after) =
+        (axis.of_moments(width, |it| it.peak), axis.of_moments(width, |it| it.after));
+    fill(before.iter_mut().rev());
+    fill(after.iter_mut());
+    let top = chart::highest(&before);
+    if top == 0.0 {
+        return explain(picture, inside, "The size of the heap is not known.");
+    }
+    let plot = chart::scale(picture, inside, &units::bytes(top as u64));
+    chart::shade(picture, plot, &before, top);
+    chart::area(picture, plot, &after, top, ACCENT);
+    picture.set_style(Rect::new(area.x + 22, area.y, 1, 1).intersection(area), ACCENT);
+}
+
+fn usage(usage: &Usage, width: u16) -> String {
+    let sizes = [("live", usage.live), ("dead", usage.dead), ("free", usage.free)];
+    let mut parts: Vec<String> = sizes
+        .iter()
+        .filter_map(|(name, it)| Some(format!("{name} {}", units::bytes((*it)?))))
+        .collect();
+    parts.extend(usage.pages.map(|pages| format!("{pages} pages")));
+    for (name, space) in [("old", usage.old), ("new", usage.new)] {
+        parts.extend(space.map(|it| {
+            format!("{name} {} of {}", units::bytes(it.used), units::bytes(it.capacity))
+        }));
+    }
+    while parts.len() > 1 && parts.join(" · ").width() + 4 > width.into() {
+        parts.pop();
+    }
+    parts.join(" · ")
+}
+
+fn draw_allocation(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
+    let inside = panel(picture, area, "Allocation", "a second", "");
+    let Some(accuracy) = heap.latest().accuracy.of(Measure::Allocated) else {
+        return explain(picture, inside, "Absent: this source does not report it.");
+    };
+    let mut rates =
+        axis.columns(chart::plot_width(inside), heap.timeline.allocation_rates().into_iter());
+    fill(rates.iter_mut().rev());
+    let top = chart::highest(&rates);
+    let plot = chart::scale(
+        picture,
+        inside,
+        &format!("{}{}", units::mark(Some(accuracy)), units::bytes(top as u64)),
+    );
+    chart::area(picture, plot, &rates, top, GOOD);
+}
+
+fn draw_pauses(picture: &mut Buffer, area: Rect, axis: &TimeAxis) {
+    let inside = panel(picture, area, "Pauses", "minor and major", "");
+    let width = chart::plot_width(inside);
+    let all = axis.of_moments(width, |it| it.pause_ns);
+    let major = axis.of_moments(width, |it| it.pause_ns.filter(|_| it.major));
+    let top = chart::highest(&all);
+    if top == 0.0 {
+        return explain(picture, inside, "No pause has been seen.");
+    }
+    let plot = chart::scale(picture, inside, &units::duration(top as u64));
+    for ((strip, pause), major) in plot.columns().zip(all).zip(major) {
+        chart::column(
+            picture,
+            strip,
+            pause.unwrap_or(0.0) / top,
+            if major.is_some() { NOTE } else { COOL },
+        );
+    }
+    // The title doubles as the key to the colours.
+    for (offset, length, style) in [(11, 5, COOL), (21, 5, NOTE)] {
+        picture.set_style(Rect::new(area.x + offset, area.y, length, 1).intersection(area), style);
+    }
+}
+
+fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory) {
+    let inside = panel(picture, area, "Largest classes", "live bytes, each on its own scale", "");
+    let mut rows: Vec<&Row> = app
+        .rows()
+        .iter()
+        .skip(1)
+        .filter(|row| row.depth == 0 && row.figures.live.is_some())
+        .collect();
+    if rows.is_empty() {
+        return explain(picture, inside, "Not known until a collection.");
+    }
+    rows.sort_by_key(|row| Reverse(Column::Live.value(&row.figures)));
+    let name_width = usize::from(inside.width / 4).max(16);
+    for (row, line) in rows.into_iter().zip(inside.rows()) {
+        let name = names::shorten(&row.name, name_width);
+        let label = format!(
+            " {name}{}{:>10}  ",
+            " ".repeat(name_width.saturating_sub(name.width())),
+            Column::Live.text(&row.figures)
+        );
+        let values = heap
+            .live_over_time(row.positions(), usize::from(line.width).saturating_sub(label.width()));
+        let style = suspect_in(app, row).map_or(ACCENT, |suspect| suspect_look(suspect).1);
+        let shape = chart::sparkline(&values, row.figures.live.unwrap_or_default().error_bytes());
+        Line::from(vec![Span::raw(label), Span::styled(shape, style)]).render(line, picture);
+    }
+}

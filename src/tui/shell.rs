@@ -1,0 +1,179 @@
+//! Runs the screen: feeds it events, draws it, and carries out what it asks for.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use super::draw::draw;
+use super::state::{App, Effect, Event, Recording, Settings};
+use super::terminal::{Input, Terminal};
+use crate::analysis::units;
+use crate::error::Result;
+use crate::format::{Destination, Recorder};
+use crate::model::{Message, now_ns};
+use crate::source::{self, Launched, Remote, Source};
+
+/// Records that come faster than this share a picture. A key press is drawn at once.
+const FRAME: Duration = Duration::from_millis(30);
+const OUTPUT_POLL: Duration = Duration::from_millis(200);
+const MAX_LINE_BYTES: u64 = 4096;
+
+pub(crate) struct Session<'a> {
+    pub source: Box<dyn Source>,
+    /// `None` in a replay.
+    pub remote: Option<Arc<dyn Remote>>,
+    pub recorder: Option<Recorder>,
+    /// A program that we started, and the file that it writes to.
+    pub program: Option<(&'a mut Launched, File)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ending {
+    /// What to say once the terminal is back.
+    pub notes: Vec<String>,
+    pub stop_program: bool,
+}
+
+struct Shell<'a> {
+    app: App,
+    remote: Option<Arc<dyn Remote>>,
+    recorder: Option<Recorder>,
+    program: Option<&'a mut Launched>,
+    ending: Ending,
+}
+
+pub(crate) fn watch(
+    mut terminal: Terminal,
+    session: Session,
+    settings: Settings,
+) -> Result<Ending> {
+    let Session { source, remote, recorder, program } = session;
+    let (program, output) = program.unzip();
+    let app = App::new(settings, remote.is_some(), output.is_some());
+    let inputs = terminal.sender();
+    source::pump(source, move |message| inputs.send(Input::Message(message)).is_ok());
+    if let Some(output) = output {
+        let inputs = terminal.sender();
+        std::thread::spawn(move || follow(output, &inputs));
+    }
+    let mut shell = Shell { app, remote, recorder, program, ending: Ending::default() };
+    shell.run(&mut terminal)?;
+    shell.stop_recording();
+    Ok(shell.ending)
+}
+
+impl Shell<'_> {
+    fn run(&mut self, terminal: &mut Terminal) -> Result<()> {
+        let mut draw_at = Some(Instant::now());
+        loop {
+            if draw_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.draw(terminal)?;
+            }
+            let next = draw_at.into_iter().chain(self.app.wake_at()).min();
+            let input = terminal.wait(next.map(|at| at.saturating_duration_since(Instant::now())));
+            let now = Instant::now();
+            let mut due = self.app.drawn_at.map_or(now, |drawn| drawn + FRAME);
+            let event = match input {
+                Some(Input::Terminal(event)) => {
+                    if !event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_moved()) {
+                        due = now;
+                    }
+                    self.app.program_runs =
+                        self.program.as_mut().is_some_and(|it| it.exit_status().is_none());
+                    Event::Terminal(event)
+                }
+                Some(Input::Message(message)) => {
+                    self.record(&message);
+                    Event::Message(message)
+                }
+                Some(Input::Output(lines)) => Event::Output(lines),
+                Some(Input::Suspend) => Event::Suspend,
+                Some(Input::Hangup) => return Ok(()),
+                None => Event::Time,
+            };
+            draw_at = Some(draw_at.map_or(due, |at| at.min(due)));
+            match self.app.update(event, now) {
+                Some(Effect::Quit { stop_program }) => {
+                    self.ending.stop_program = stop_program;
+                    return Ok(());
+                }
+                Some(Effect::Suspend) => terminal.suspend()?,
+                Some(Effect::ToggleRecording) if self.recorder.is_some() => self.stop_recording(),
+                Some(Effect::ToggleRecording) => self.start_recording(),
+                Some(Effect::Request(request)) => {
+                    if let Some(Err(error)) = self.remote.as_ref().map(|it| it.request(&request)) {
+                        self.app.tell(error.cause());
+                    }
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {
+        self.app.recording = self.recorder.as_ref().map(|it| Recording { bytes: it.bytes() });
+        self.app.refresh();
+        self.app.geometry = terminal.draw(|frame| draw(frame, &self.app))?;
+        self.app.drawn_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// A recording that fails stops, and the screen goes on.
+    fn record(&mut self, message: &Message) {
+        if let Some(Err(error)) = self.recorder.as_mut().map(|recorder| recorder.write(message)) {
+            self.recorder = None;
+            self.app.tell(error.cause());
+            self.ending.notes.push(error.to_string());
+        }
+    }
+
+    fn start_recording(&mut self) {
+        let history = self.app.playback.present();
+        let time = units::timestamp(now_ns()).replace([':', '-', '.'], "");
+        let path = format!("heaptop-{}-{time}.heaptop", history.description.pid.unwrap_or(0));
+        let messages: Vec<Message> = history.whole_state().collect();
+        match Recorder::create(&Destination { path: path.clone().into(), overwrite: false }) {
+            Ok(recorder) => {
+                self.recorder = Some(recorder);
+                self.app.tell(format!("Recording to {path}"));
+                messages.iter().for_each(|message| self.record(message));
+            }
+            Err(error) => self.app.tell(error.cause()),
+        }
+    }
+
+    fn stop_recording(&mut self) {
+        if let Some(recorder) = self.recorder.take() {
+            let (size, path) = (units::bytes(recorder.bytes()), recorder.path().display());
+            let note = format!("Recorded {size} to {path}");
+            self.app.tell(&note);
+            self.ending.notes.push(note);
+        }
+    }
+}
+
+/// Like `tail -f`. The program writes to a file so that it never waits for us.
+fn follow(output: File, inputs: &SyncSender<Input>) {
+    let (mut reader, mut line, mut lines) = (BufReader::new(output), Vec::new(), Vec::new());
+    loop {
+        let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
+        if line.ends_with(b"\n")
+            || line.len() as u64 >= MAX_LINE_BYTES
+            || (read == 0 && lines.is_empty() && !line.is_empty())
+        {
+            lines.push(String::from_utf8_lossy(line.trim_ascii_end()).into_owned());
+            line.clear();
+        }
+        if read == 0 || lines.len() >= 1000 {
+            if !lines.is_empty() && inputs.send(Input::Output(std::mem::take(&mut lines))).is_err()
+            {
+                return;
+            }
+            if read == 0 {
+                std::thread::sleep(OUTPUT_POLL);
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What each command does, and when it applies.
+
+use std::time::Instant;
+
+use super::navigation::around;
+use super::{App, Effect, Overlay, View};
+use crate::analysis::{Baseline, Filter, RowKey};
+use crate::model::{Action, Offer};
+use crate::tui::keys::Command;
+
+impl App {
+    /// Whether the footer should offer `command` now.
+    pub(in crate::tui) fn offers(&self, command: Command) -> bool {
+        let (classes, present) = (self.view == View::Classes, self.playback.present());
+        match command {
+            Command::Back => !classes || !self.query.filter.is_empty(),
+            Command::Filter | Command::Detail | Command::Packages | Command::Columns => classes,
+            Command::SortBy(_) => classes || self.view == View::Threads,
+            Command::Baseline => self.tab() == View::Classes,
+            Command::Zero => self.view == View::Threads,
+            Command::Speed(_) => !self.playback.is_live(),
+            Command::Record => {
+                self.playback.is_live() && (present.end.is_none() || self.recording.is_some())
+            }
+            Command::NextSuspect => {
+                self.findings.as_ref().is_some_and(|it| !it.suspects.is_empty())
+            }
+            Command::NextHeap => present.description.heaps.len() > 1,
+            Command::Census => self.offer(Action::Census).is_some(),
+            Command::Collect => self.offer(Action::Collect).is_some(),
+            _ => true,
+        }
+    }
+
+    /// What a live target says now of `action`, if it takes it.
+    pub(in crate::tui) fn offer(&self, action: Action) -> Option<&Offer> {
+        let present = Some(self.playback.present())
+            .filter(|it| it.end.is_none() && self.playback.is_live())?;
+        let offers = &present.heap(self.heap_id().ok()?)?.latest().offers;
+        offers.iter().find(|offer| offer.action == Some(action))
+    }
+
+    pub(super) fn obey(&mut self, command: Command, now: Instant) -> Option<Effect> {
+        let heap = self.heap_id().unwrap_or(0);
+        match command {
+            Command::Move(stride, direction) => self.move_by(stride, direction),
+            Command::Open(open) if self.view == View::Classes => self.set_open(open),
+            Command::Detail if self.view == View::Classes => self.show(View::Detail),
+            Command::Detail if self.view == View::Detail => self.show(View::Classes),
+            Command::Open(_) | Command::Detail => {}
+            Command::Back if self.view == View::Classes => self.set_filter(Filter::default()),
+            Command::Back => self.show(View::Classes),
+            Command::NextView(direction) => {
+                let tabs = self.tabs();
+                let at = tabs.iter().position(|&tab| tab == self.tab()).unwrap_or(0);
+                self.show(tabs[around(at, direction, tabs.len())]);
+            }
+            Command::NextHeap => self.next_heap(heap),
+            Command::NextSuspect => self.select_next_suspect(),
+
+            Command::Filter => {
+                self.show(View::Classes);
+                let before = self.query.filter.clone();
+                self.overlay =
+                    Some(Overlay::Filter { text: before.text().into(), hint: None, before });
+            }
+            Command::SortBy(direction) => self.sort_by_neighbour(direction),
+            Command::Invert if self.view == View::Threads => self.threads.inverted ^= true,
+            Command::Invert => self.sort_by(self.query.sort.column, !self.query.sort.inverted),
+            Command::Packages => {
+                (self.query.by_package, self.table) = (!self.query.by_package, None)
+            }
+            Command::Columns => self.overlay = Some(Overlay::Columns { selected: 0 }),
+            Command::Baseline => self.toggle_baseline(),
+            Command::Zero => {
+                let record =
+                    self.playback.shown().heap(heap).filter(|_| self.view == View::Threads);
+                if !record.is_some_and(|it| self.threads.zero(it.latest())) {
+                    self.tell("In Threads, select a row and sort by the count that is to start from zero.");
+                }
+            }
+
+            Command::Pause => {
+                self.playback.toggle(heap, now);
+                self.history_changed();
+            }
+            Command::Step(stride, direction) => {
+                if !self.playback.step(heap, stride, direction) {
+                    self.tell(if direction < 0 {
+                        "Nothing earlier is kept."
+                    } else {
+                        "This is the latest."
+                    });
+                }
+                self.history_changed();
+            }
+            Command::Speed(by) if self.offers(command) => {
+                self.playback.change_speed(by);
+                self.tell(format!("Speed {}×", self.playback.speed()));
+            }
+            Command::Speed(_) => self.tell("Only a replay has a speed."),
+
+            Command::Record if self.offers(command) => return Some(Effect::ToggleRecording),
+            Command::Record => self.tell("Only a running target can be recorded."),
+            Command::Census => {
+                self.confirm(Action::Census, "No census is needed, or none can be taken.")
+            }
+            Command::Collect => {
+                self.confirm(Action::Collect, "This target does not collect on request.")
+            }
+            Command::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
+            Command::Suspend => return Some(Effect::Suspend),
+            Command::Quit if self.program_runs => self.overlay = Some(Overlay::Leaving),
+            Command::Quit => return Some(Effect::Quit { stop_program: false }),
+        }
+        None
+    }
+
+    fn confirm(&mut self, action: Action, otherwise: &str) {
+        match self.offer(action).map(|offer| offer.pause_ns) {
+            Some(pause_ns) => self.overlay = Some(Overlay::Confirm { action, pause_ns }),
+            None => self.tell(otherwise),
+        }
+    }
+
+    fn toggle_baseline(&mut self) {
+        self.table = None;
+        if self.query.baseline.take().is_none() {
+            self.query.baseline = self.heap().and_then(Baseline::of);
+            self.tell(match self.query.baseline {
+                Some(_) => "Δ BASE is the growth from now on; b clears it.",
+                None => "There is nothing to measure from until live bytes are known.",
+            });
+        }
+    }
+
+    fn next_heap(&mut self, current: u32) {
+        let heaps = &self.playback.present().description.heaps;
+        let at = heaps.iter().position(|heap| heap.id == current).unwrap_or(0);
+        self.heap_name = heaps.get(around(at, 1, heaps.len())).map(|heap| heap.name.clone());
+        if self.heap_id().is_ok_and(|heap| heap != current) {
+            // Class ids mean something else there.
+            (self.selected, self.query.baseline) = (RowKey::Total, None);
+            self.query.opened.clear();
+        }
+        self.history_changed();
+    }
+}

@@ -1,0 +1,254 @@
+//! What the screen shows, and how events change it. Nothing here does I/O.
+
+mod archive;
+mod commands;
+mod input;
+mod navigation;
+mod playback;
+mod threads;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+pub(super) use input::choosable;
+pub(super) use playback::{Motion, Playback};
+pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
+
+use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
+use crate::model::{Action, HeapInfo, Message, Request, TICK, printable};
+
+const OUTPUT_LINES: usize = 5000;
+/// A live target that is silent for this long is stopped, or stuck in a collection.
+const SILENCE: Duration = Duration::from_secs(3);
+
+/// What the command line chose.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub filter: Filter,
+    pub sort: Sort,
+    pub heap: Option<String>,
+}
+
+pub(super) enum Event {
+    Terminal(crossterm::event::Event),
+    Message(Message),
+    Output(Vec<String>),
+    Suspend,
+    /// The time that [`App::wake_at`] asked for has come.
+    Time,
+}
+
+/// What the screen wants done outside itself.
+#[derive(Debug, PartialEq)]
+pub(super) enum Effect {
+    Quit { stop_program: bool },
+    Suspend,
+    ToggleRecording,
+    Request(Request),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum View {
+    Classes,
+    /// Of the selected row; it belongs to the Classes tab.
+    Detail,
+    Timeline,
+    Threads,
+    Collections,
+    Output,
+}
+
+/// What takes the keys in place of the view.
+pub(super) enum Overlay {
+    Filter { text: String, hint: Option<String>, before: Filter },
+    Help { scroll: usize },
+    Columns { selected: usize },
+    Confirm { action: Action, pause_ns: Option<u64> },
+    Leaving,
+}
+
+pub(super) struct Recording {
+    pub bytes: u64,
+}
+
+/// Where the last picture put things, for the mouse and for paging.
+#[derive(Clone, Default)]
+pub(super) struct Geometry {
+    /// The lines that the rows of the list are on, and the first row that is shown.
+    pub lines: Range<u16>,
+    pub first_row: usize,
+    /// How far the detail or the help can scroll.
+    pub max_scroll: usize,
+    pub targets: Vec<(ratatui::layout::Rect, Target)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    Tab(View),
+    Column(Column),
+    ThreadColumn(usize),
+}
+
+pub(super) struct App {
+    pub playback: Playback,
+    /// The name of the heap that is shown; by default the main one.
+    heap_name: Option<String>,
+    pub view: View,
+    pub overlay: Option<Overlay>,
+    /// A line for the footer, until the next key.
+    pub notice: Option<String>,
+
+    pub query: Query,
+    pub hidden_columns: BTreeSet<Column>,
+    selected: RowKey,
+    pub detail_scroll: usize,
+    pub threads: ThreadList,
+    /// The number of the selected collection; by default the latest.
+    pub collection: Option<u64>,
+    /// What a program that we started has written, and how many lines up from its end we are.
+    pub output: Option<(VecDeque<String>, usize)>,
+
+    /// Derived from the history and the query by [`refresh`](Self::refresh).
+    pub table: Option<Table>,
+    pub findings: Option<Findings>,
+
+    pub recording: Option<Recording>,
+    pub program_runs: bool,
+    pub geometry: Geometry,
+    pub drawn_at: Option<Instant>,
+    /// When the last message came, and the last event.
+    heard_at: Option<Instant>,
+    now: Option<Instant>,
+}
+
+impl App {
+    pub(super) fn new(settings: Settings, live: bool, has_output: bool) -> Self {
+        Self {
+            playback: Playback::new(live),
+            heap_name: settings.heap,
+            view: View::Classes,
+            overlay: None,
+            notice: None,
+            query: Query { filter: settings.filter, sort: settings.sort, ..Query::default() },
+            hidden_columns: BTreeSet::new(),
+            selected: RowKey::Total,
+            detail_scroll: 0,
+            threads: ThreadList::default(),
+            collection: None,
+            output: has_output.then(Default::default),
+            table: None,
+            findings: None,
+            recording: None,
+            program_runs: false,
+            geometry: Geometry::default(),
+            drawn_at: None,
+            heard_at: None,
+            now: None,
+        }
+    }
+
+    pub(super) fn update(&mut self, event: Event, now: Instant) -> Option<Effect> {
+        self.now = Some(now);
+        if self.playback.advance(now) {
+            self.history_changed();
+        }
+        match event {
+            Event::Terminal(event) => return self.on_input(event, now),
+            Event::Suspend => return Some(Effect::Suspend),
+            Event::Message(message) => {
+                self.heard_at = Some(now);
+                self.playback.push(&message);
+                if self.playback.motion() == Motion::Following {
+                    self.history_changed();
+                }
+            }
+            Event::Output(more) => {
+                let (lines, scroll) = self.output.as_mut()?;
+                // Someone who has scrolled up is reading, so their lines stay put.
+                *scroll += if *scroll > 0 { more.len() } else { 0 };
+                lines.extend(more);
+                lines.drain(..lines.len().saturating_sub(OUTPUT_LINES));
+                *scroll = (*scroll).min(lines.len());
+            }
+            Event::Time => {}
+        }
+        None
+    }
+
+    /// When the screen next changes with no input.
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        let expecting = self.playback.is_live() && self.playback.present().end.is_none();
+        let overdue =
+            self.heard_at.zip(self.now).map(|(heard, now)| (heard + SILENCE).max(now + TICK));
+        self.playback.due().or(overdue.filter(|_| expecting))
+    }
+
+    /// For how long a live target has sent nothing, if that is too long.
+    pub(super) fn silence(&self) -> Option<Duration> {
+        Some(self.now?.duration_since(self.heard_at?))
+            .filter(|&it| it >= SILENCE && self.playback.is_live())
+    }
+
+    pub(super) fn tell(&mut self, notice: impl AsRef<str>) {
+        self.notice = Some(printable(notice.as_ref()).into_owned());
+    }
+
+    fn history_changed(&mut self) {
+        (self.table, self.findings) = (None, None);
+    }
+
+    /// Works out what has gone stale. It is put off until a picture or a key needs it.
+    pub(super) fn refresh(&mut self) {
+        if self.table.is_none() {
+            self.table = self.heap().map(|heap| Table::of(heap, &self.query));
+        }
+        if self.findings.is_none() {
+            self.findings = self.heap().map(Findings::of);
+        }
+    }
+
+    /// The heap that is shown, or why there is none.
+    pub(super) fn heap_id(&self) -> crate::error::Result<u32> {
+        self.playback.present().description.choose_heap(self.heap_name.as_deref())
+    }
+
+    pub(super) fn heap_info(&self) -> Option<&HeapInfo> {
+        self.playback.present().description.heap(self.heap_id().ok()?)
+    }
+
+    pub(super) fn heap(&self) -> Option<&HeapHistory> {
+        self.playback.shown().heap(self.heap_id().ok()?)
+    }
+
+    pub(super) fn rows(&self) -> &[Row] {
+        self.table.as_ref().map_or(&[], |table| &table.rows)
+    }
+
+    /// The total stands in while the selected row is filtered out or does not exist yet.
+    pub(super) fn selected_index(&self) -> usize {
+        self.rows().iter().position(|row| row.key == self.selected).unwrap_or(0)
+    }
+
+    pub(super) fn selected_row(&self) -> Option<&Row> {
+        self.rows().get(self.selected_index())
+    }
+
+    /// The columns that are present and not hidden.
+    pub(super) fn columns(&self) -> Vec<Column> {
+        let Some(table) = &self.table else { return Vec::new() };
+        let shown =
+            |column: &Column| !self.hidden_columns.contains(column) || *column == table.sort.column;
+        table.columns.iter().copied().filter(shown).collect()
+    }
+
+    pub(super) fn tabs(&self) -> Vec<View> {
+        let tabs = [View::Classes, View::Timeline, View::Threads, View::Collections];
+        tabs.into_iter().chain(self.output.as_ref().map(|_| View::Output)).collect()
+    }
+
+    /// The tab that the view belongs to.
+    pub(super) fn tab(&self) -> View {
+        if self.view == View::Detail { View::Classes } else { self.view }
+    }
+}

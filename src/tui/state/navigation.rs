@@ -1,0 +1,138 @@
+//! Moving about in the views.
+
+use super::{App, COUNTS, ThreadRow, View};
+use crate::analysis::{Column, Filter, RowKey, Sort};
+use crate::tui::keys::Stride;
+
+impl App {
+    pub(in crate::tui) fn thread_rows(&self) -> Vec<ThreadRow> {
+        self.heap().map(|heap| self.threads.rows(heap.latest())).unwrap_or_default()
+    }
+
+    /// The selected row of the view's list, and how many rows there are.
+    pub(in crate::tui) fn place(&self) -> (usize, usize) {
+        match self.view {
+            View::Classes => (self.selected_index(), self.rows().len()),
+            View::Detail => {
+                (self.detail_scroll.min(self.geometry.max_scroll), self.geometry.max_scroll + 1)
+            }
+            View::Timeline => (0, 0),
+            View::Threads => {
+                let rows = self.thread_rows();
+                (
+                    rows.iter().position(|row| row.id == self.threads.selected).unwrap_or(0),
+                    rows.len(),
+                )
+            }
+            View::Collections => self.heap().map_or((0, 0), |heap| {
+                let all = &heap.pauses.latest;
+                (
+                    all.iter().position(|it| Some(it.number) == self.collection).unwrap_or(0),
+                    all.len(),
+                )
+            }),
+            // Its place is the first line that is shown.
+            View::Output => self.output.as_ref().map_or((0, 0), |(lines, scroll)| {
+                let last = lines.len().saturating_sub(self.geometry.lines.len());
+                (last.saturating_sub(*scroll), last + 1)
+            }),
+        }
+    }
+
+    pub(super) fn move_by(&mut self, stride: Stride, direction: isize) {
+        let (at, length) = self.place();
+        self.go_to(stride.apply(at, direction, self.geometry.lines.len(), length));
+    }
+
+    pub(super) fn go_to(&mut self, index: usize) {
+        let (_, length) = self.place();
+        if index >= length {
+            return;
+        }
+        match self.view {
+            View::Classes => self.selected = self.rows()[index].key.clone(),
+            View::Detail => self.detail_scroll = index,
+            View::Timeline => {}
+            View::Threads => self.threads.selected = self.thread_rows()[index].id,
+            View::Collections => {
+                // The top row follows the latest.
+                self.collection =
+                    self.heap().filter(|_| index > 0).map(|it| it.pauses.latest[index].number);
+            }
+            View::Output => {
+                self.output.iter_mut().for_each(|(_, scroll)| *scroll = length - 1 - index)
+            }
+        }
+    }
+
+    pub(super) fn show(&mut self, view: View) {
+        (self.view, self.detail_scroll, self.geometry.first_row) = (view, 0, 0);
+    }
+
+    pub(super) fn set_filter(&mut self, filter: Filter) {
+        if filter.text() != self.query.filter.text() {
+            (self.query.filter, self.table) = (filter, None);
+        }
+    }
+
+    pub(super) fn sort_by(&mut self, column: Column, inverted: bool) {
+        (self.query.sort, self.table) = (Sort { column, inverted }, None);
+    }
+
+    pub(super) fn sort_by_neighbour(&mut self, direction: isize) {
+        if self.view == View::Threads {
+            self.threads.column =
+                Some(around(self.threads.sort_column(), direction, COUNTS.len() + 1));
+            self.threads.inverted = false;
+        } else if let Some(table) = &self.table {
+            let columns = self.columns();
+            let at = columns.iter().position(|&column| column == table.sort.column).unwrap_or(0);
+            self.sort_by(columns[around(at, direction, columns.len())], false);
+        }
+    }
+
+    /// Opens or closes the selected row. Closing what is not open closes the row that it is in.
+    pub(super) fn set_open(&mut self, open: bool) {
+        let (rows, at) = (self.rows(), self.selected_index());
+        let Some(row) = rows.get(at) else { return };
+        let parent = rows[..at].iter().rfind(|above| above.depth < row.depth);
+        let key = match (open, row.open, parent) {
+            (true, Some(_), _) | (false, Some(true), _) => row.key.clone(),
+            (false, _, Some(parent)) => parent.key.clone(),
+            _ => return,
+        };
+        match open {
+            true => self.query.opened.insert(key.clone()),
+            false => self.query.opened.remove(&key),
+        };
+        (self.selected, self.table) = (key, None);
+    }
+
+    pub(super) fn select_next_suspect(&mut self) {
+        let suspects = self.findings.iter().flat_map(|findings| &findings.suspects);
+        let row_of =
+            |position| self.rows().iter().skip(1).find(|row| row.positions().contains(&position));
+        let mut keys: Vec<RowKey> = Vec::new();
+        for row in suspects.filter_map(|suspect| row_of(suspect.position)) {
+            if !keys.contains(&row.key) {
+                keys.push(row.key.clone());
+            }
+        }
+        let next = keys
+            .iter()
+            .position(|key| *key == self.selected)
+            .map_or(0, |at| around(at, 1, keys.len()));
+        match keys.into_iter().nth(next) {
+            Some(key) => {
+                (self.selected, self.view) =
+                    (key, if self.view == View::Detail { self.view } else { View::Classes })
+            }
+            None => self.tell("No class in the table is a suspect."),
+        }
+    }
+}
+
+/// The next of `length` places, going round.
+pub(super) fn around(at: usize, direction: isize, length: usize) -> usize {
+    (at as isize + direction).rem_euclid(length.max(1) as isize) as usize
+}

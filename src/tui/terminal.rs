@@ -1,0 +1,146 @@
+//! Owns the terminal, and gives it back on quit, error, panic and signal.
+
+use std::io::{self, IsTerminal, Stdout};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
+
+use crossterm::event::{DisableMouseCapture, EnableMouseCapture};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use ratatui::Frame;
+use ratatui::backend::CrosstermBackend;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
+use signal_hook::iterator::Signals;
+
+use super::Theme;
+use crate::error::{Error, Explain, Result};
+use crate::model::Message;
+
+/// When this many inputs are waiting the source waits too, and a live target drops records.
+const BACKLOG: usize = 32;
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Everything that the screen waits for, on one channel.
+pub(super) enum Input {
+    Terminal(crossterm::event::Event),
+    Message(Message),
+    /// Lines that a program which we started has written.
+    Output(Vec<String>),
+    Suspend,
+    /// A signal to end, or the loss of the terminal.
+    Hangup,
+}
+
+pub(crate) struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<Stdout>>,
+    theme: Theme,
+    mouse: bool,
+    sender: SyncSender<Input>,
+    inputs: Receiver<Input>,
+}
+
+impl Terminal {
+    /// Fails if there is no terminal to draw on. Call it before touching a target.
+    pub(crate) fn check() -> Result<()> {
+        if io::stdout().is_terminal() {
+            return Ok(());
+        }
+        Err(Error::new(
+            "the screen needs a terminal, and standard output is not one",
+            "Use `heaptop record`, `report` or `export` in a script, and `ssh -t` from afar.",
+        ))
+    }
+
+    pub(crate) fn open(theme: Theme, mouse: bool) -> Result<Self> {
+        Self::check()?;
+        explained(Self::try_open(theme, mouse))
+    }
+
+    fn try_open(theme: Theme, mouse: bool) -> io::Result<Self> {
+        let (sender, inputs) = sync_channel(BACKLOG);
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP])?;
+        let report_panic = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            give_back();
+            report_panic(panic);
+            // A screen whose source has died would only sit there.
+            std::process::exit(101);
+        }));
+        let screen = ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?;
+        let terminal = Self { screen, theme, mouse, sender, inputs };
+        terminal.take()?;
+
+        let (to_screen, from_signals) = (terminal.sender(), terminal.sender());
+        std::thread::spawn(move || {
+            for signal in signals.forever() {
+                let _ = from_signals.send(if signal == SIGTSTP {
+                    Input::Suspend
+                } else {
+                    Input::Hangup
+                });
+            }
+        });
+        std::thread::spawn(move || {
+            while let Ok(event) = crossterm::event::read() {
+                let _ = to_screen.send(Input::Terminal(event));
+            }
+            let _ = to_screen.send(Input::Hangup);
+        });
+        Ok(terminal)
+    }
+
+    fn take(&self) -> io::Result<()> {
+        crossterm::terminal::enable_raw_mode()?;
+        TAKEN.store(true, Ordering::SeqCst);
+        execute!(io::stdout(), EnterAlternateScreen, cursor::Hide)?;
+        if self.mouse { execute!(io::stdout(), EnableMouseCapture) } else { Ok(()) }
+    }
+
+    pub(super) fn sender(&self) -> SyncSender<Input> {
+        self.sender.clone()
+    }
+
+    pub(super) fn wait(&self, patience: Option<Duration>) -> Option<Input> {
+        match patience {
+            Some(patience) => self.inputs.recv_timeout(patience).ok(),
+            None => self.inputs.recv().ok(),
+        }
+    }
+
+    pub(super) fn draw<T: Default>(&mut self, paint: impl FnOnce(&mut Frame) -> T) -> Result<T> {
+        let mut painted = T::default();
+        explained(self.screen.draw(|frame| {
+            painted = paint(frame);
+            self.theme.apply(frame.buffer_mut());
+        }))?;
+        Ok(painted)
+    }
+
+    /// Stops this process until the shell continues it.
+    pub(super) fn suspend(&mut self) -> Result<()> {
+        give_back();
+        explained(signal_hook::low_level::raise(SIGSTOP).and_then(|()| self.take()))?;
+        // Forgets what was on the screen. Unlike `clear`, it does not ask the terminal anything.
+        let size = explained(self.screen.size())?;
+        explained(self.screen.resize(size.into()))
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn give_back() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+        let _ = crossterm::terminal::disable_raw_mode();
+    }
+}
+
+fn explained<T>(result: io::Result<T>) -> Result<T> {
+    result.explain("cannot use the terminal", "Run heaptop in an interactive terminal.")
+}
