@@ -216,8 +216,15 @@ impl HeapHistory {
         let span = u128::from(end.saturating_sub(start));
         let total = |step: usize| {
             let time = start + (span * (step as u128 + 1) / count as u128) as u64;
-            let at = &all[all.partition_point(|it| it.time_ns <= time).saturating_sub(1)];
-            positions.iter().map(|&position| f64::from(at.point(position).bytes)).sum()
+            let after = all.partition_point(|it| it.time_ns < time).min(all.len() - 1);
+            let (from, to) = (&all[after.saturating_sub(1)], &all[after]);
+            let share = time.saturating_sub(from.time_ns) as f64
+                / to.time_ns.saturating_sub(from.time_ns).max(1) as f64;
+            let sum = |at: &Snapshot| {
+                positions.iter().map(|&it| f64::from(at.point(it).bytes)).sum::<f64>()
+            };
+            let earlier = sum(from);
+            earlier + (sum(to) - earlier) * share.min(1.0)
         };
         (0..count).map(total).collect()
     }

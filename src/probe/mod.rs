@@ -29,6 +29,8 @@
 //! screen. Building with `HEAPTOP_PROBE=off` in the environment turns every call into nothing.
 
 mod books;
+#[cfg(feature = "capi")]
+mod c;
 mod collection;
 mod config;
 mod counters;

@@ -104,7 +104,7 @@ impl Shell<'_> {
                 Some(Effect::ToggleRecording) => self.start_recording(),
                 Some(Effect::Request(request)) => {
                     if let Some(Err(error)) = self.remote.as_ref().map(|it| it.request(&request)) {
-                        self.app.tell(error.cause());
+                        self.app.warn(&error);
                     }
                 }
                 None => {}
@@ -124,7 +124,7 @@ impl Shell<'_> {
     fn record(&mut self, message: &Message) {
         if let Some(Err(error)) = self.recorder.as_mut().map(|recorder| recorder.write(message)) {
             self.recorder = None;
-            self.app.tell(error.cause());
+            self.app.warn(&error);
             self.ending.notes.push(error.to_string());
         }
     }
@@ -140,7 +140,7 @@ impl Shell<'_> {
                 self.app.tell(format!("Recording to {path}"));
                 messages.iter().for_each(|message| self.record(message));
             }
-            Err(error) => self.app.tell(error.cause()),
+            Err(error) => self.app.warn(&error),
         }
     }
 

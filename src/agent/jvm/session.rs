@@ -23,6 +23,8 @@ use crate::probe::sampled::{Reach, Sample, SampledLedger};
 
 /// A monitor that loaded us and was killed before it connected must not leave us running.
 const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
+/// The first samples are sent early, so that the screen is not empty for a whole tick.
+const FIRST_LOOK: Duration = Duration::from_millis(200);
 /// Young collections of G1 can be mixed ones, so old samples are looked at now and then.
 const TENURED_CHECK: Duration = Duration::from_secs(1);
 const OF_THE_LIVING: [Measure; 2] = [Measure::Live, Measure::Sizes];
@@ -62,7 +64,7 @@ struct Session<'a> {
     heap_limit: u64,
     unfollowed_bytes: u64,
     tenured_checked: Instant,
-    last_record: Instant,
+    next_tick: Instant,
 }
 
 fn measures() -> Accuracies {
@@ -123,7 +125,7 @@ pub(super) fn run(
             heap_limit,
             unfollowed_bytes: 0,
             tenured_checked: Instant::now(),
-            last_record: Instant::now(),
+            next_tick: Instant::now(),
         };
         session.serve(events);
         Ok(())
@@ -151,8 +153,9 @@ impl Session<'_> {
     fn serve(&mut self, events: Receiver<Event>) {
         let mut give_up = Instant::now() + WAIT_FOR_MONITOR;
         self.tick();
+        self.next_tick = Instant::now() + FIRST_LOOK;
         while !has_panicked() && (self.publisher.monitors() > 0 || Instant::now() < give_up) {
-            match events.recv_timeout(TICK.saturating_sub(self.last_record.elapsed())) {
+            match events.recv_timeout(self.next_tick.saturating_duration_since(Instant::now())) {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
                 Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
                 Ok(Event::Link(Link::Request(request))) if request.action == Action::Census => {
@@ -264,7 +267,7 @@ impl Session<'_> {
         }
         record.classes = self.ledger.changed_classes();
         self.publisher.publish(record);
-        self.last_record = Instant::now();
+        self.next_tick = Instant::now() + TICK;
         self.ledger.stay_small(&mut self.jni);
     }
 

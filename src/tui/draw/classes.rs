@@ -21,13 +21,13 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     let heading = |&column: &Column| {
         let spec = column.spec();
         let (title, width) = match (column, spec.unit) {
-            (Column::Change, _) if app.query.baseline.is_some() => ("Δ BASE", 10),
+            (Column::Change, _) if app.query.baseline.is_some() => ("Δ BASE", 11),
             (Column::Trend, _) => (" TREND", if area.width >= 150 { 17 } else { 9 }),
             (Column::Generations, _) => (spec.title, 5),
             (_, Unit::Name) => (spec.title, 0),
             (_, Unit::Count) => (spec.title, 7),
             (_, Unit::Bytes) => (spec.title, 9),
-            (_, Unit::Change) => (spec.title, 10),
+            (_, Unit::Change) => (spec.title, 11),
         };
         let rising = table.sort.inverted != (column == Column::Class);
         Heading {

@@ -14,7 +14,7 @@ use crate::model::{Accuracy, Measure, SpaceTallies, Tally};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
-const FACTS_WIDTH: u16 = 48;
+const FACTS_WIDTH: u16 = 50;
 const MIN_PANEL_HEIGHT: u16 = 7;
 
 type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
@@ -96,8 +96,10 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
     };
     let tally = |label, measure, tally: Option<Tally>| {
         let (tally, mark) = (tally?, mark(measure));
-        let error =
-            tally.error.filter(|_| tally.bytes > 0).map(|it| format!(" ±{:.1} %", it * 100.0));
+        let error = tally
+            .error
+            .filter(|_| tally.bytes > 0)
+            .map(|it| format!(" ±{:.*} %", usize::from(it < 0.1), it * 100.0));
         let objects = format!(
             "{:>8} objects{}",
             format!("{mark}{}", units::count(tally.objects)),

@@ -26,7 +26,7 @@ pub(super) fn draw(picture: &mut Buffer, area: Rect, app: &App) -> Option<Positi
         return area.contains(cursor).then_some(cursor);
     }
     match &app.notice {
-        Some(notice) => Line::styled(format!(" {notice}"), NOTE).render(area, picture),
+        Some((notice, _)) => Line::styled(format!(" {notice}"), NOTE).render(area, picture),
         None => keys(app, area.width).render(area, picture),
     }
     None

@@ -194,14 +194,14 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
         add(NOTE, format!("Probe misuse: {}", each.join(", ")));
     }
     if record.partial {
-        let share = heap.explained().map(|share| format!("~{} of", units::percent(share.min(1.0))));
+        let why = if width >= 100 { ", as it follows objects born since the attach" } else { "" };
+        let coverage = match heap.explained().map(|share| units::percent(share.min(1.0))) {
+            Some(share) => format!("The table explains ~{share} of the heap{why}."),
+            None => "Only objects born since the attach are counted.".into(),
+        };
         let pause = app.offer(Action::Census).and_then(|offer| offer.pause_ns);
-        let census = pause
-            .map(|it| format!(" C: census, ~{} pause", units::duration(it)))
-            .unwrap_or_default();
-        let (share, wide) = (share.unwrap_or_else(|| "only new objects in".into()), width >= 100);
-        let why = if wide { ", as it follows objects born since the attach" } else { "" };
-        add(PLAIN, format!("The table explains {share} the heap{why}.{census}"));
+        let census = pause.map(|it| format!(" C: census, ~{} pause", units::duration(it)));
+        add(PLAIN, coverage + &census.unwrap_or_default());
     }
     record.notes.iter().for_each(|note| add(NOTE, note.clone()));
     caveats

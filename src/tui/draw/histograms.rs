@@ -116,7 +116,7 @@ impl<'a> Subject<'a> {
                 "Absent: this source does not report it.".into()
             }
             (RowKey::Subtype(..), _) => "Not kept for a sub-type.".into(),
-            _ if self.row.positions().is_empty() => "No class.".into(),
+            _ if self.row.positions().is_empty() => "Nothing to show.".into(),
             _ => "Not known until a collection.".into(),
         }
     }

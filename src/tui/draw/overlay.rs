@@ -29,9 +29,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         Some(Overlay::Columns { selected }) => {
             ("Columns", "space shows or hides, Esc closes", columns(app, *selected), Ok(*selected))
         }
-        Some(Overlay::Confirm { action, pause_ns }) => {
-            ("Are you sure?", "", question(*action, *pause_ns), Ok(0))
-        }
+        Some(Overlay::Confirm(action)) => ("Are you sure?", "", question(app, *action), Ok(0)),
         Some(Overlay::Leaving) => {
             let choices =
                 [hint("s", "stop it"), hint("l", "leave it running"), hint("Esc", "stay")].concat();
@@ -95,12 +93,13 @@ fn columns(app: &App, selected: usize) -> Vec<Line<'static>> {
     choosable().enumerate().map(line).collect()
 }
 
-fn question(action: Action, pause_ns: Option<u64>) -> Vec<Line<'static>> {
+/// The price follows the heap for as long as the question is open.
+fn question(app: &App, action: Action) -> Vec<Line<'static>> {
     let what = match action {
         Action::Census => " A census counts every object in the heap.",
         Action::Collect => " This forces a major collection.",
     };
-    let cost = match pause_ns {
+    let cost = match app.offer(action).and_then(|offer| offer.pause_ns) {
         Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),
         None => " It stops the program, for a time that is not known.".into(),
     };

@@ -117,8 +117,8 @@ impl App {
     }
 
     fn confirm(&mut self, action: Action, otherwise: &str) {
-        match self.offer(action).map(|offer| offer.pause_ns) {
-            Some(pause_ns) => self.overlay = Some(Overlay::Confirm { action, pause_ns }),
+        match self.offer(action) {
+            Some(_) => self.overlay = Some(Overlay::Confirm(action)),
             None => self.tell(otherwise),
         }
     }

@@ -82,7 +82,7 @@ impl App {
                 self.overlay = Some(Overlay::Columns { selected });
             }
 
-            (Overlay::Confirm { action, .. }, KeyCode::Char('y' | 'Y'), _) => {
+            (Overlay::Confirm(action), KeyCode::Char('y' | 'Y'), _) => {
                 self.tell("Asked. The answer comes with a later record.");
                 let heap = self.heap_id().ok()?;
                 return Some(Effect::Request(Request { heap, action, max_pause_ns: None }));

@@ -16,8 +16,10 @@ pub(super) use playback::{Motion, Playback};
 pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
+use crate::error::{Error, Result};
 use crate::model::{Action, HeapInfo, Message, Request, TICK, printable};
 
+const NOTICE: Duration = Duration::from_secs(5);
 const OUTPUT_LINES: usize = 5000;
 /// A live target that is silent for this long is stopped, or stuck in a collection.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -64,7 +66,7 @@ pub(super) enum Overlay {
     Filter { text: String, hint: Option<String>, before: Filter },
     Help { scroll: usize },
     Columns { selected: usize },
-    Confirm { action: Action, pause_ns: Option<u64> },
+    Confirm(Action),
     Leaving,
 }
 
@@ -96,8 +98,8 @@ pub(super) struct App {
     heap_name: Option<String>,
     pub view: View,
     pub overlay: Option<Overlay>,
-    /// A line for the footer, until the next key.
-    pub notice: Option<String>,
+    /// A line for the footer, until the next key or the time given.
+    pub notice: Option<(String, Option<Instant>)>,
 
     pub query: Query,
     pub hidden_columns: BTreeSet<Column>,
@@ -150,6 +152,7 @@ impl App {
 
     pub(super) fn update(&mut self, event: Event, now: Instant) -> Option<Effect> {
         self.now = Some(now);
+        self.notice.take_if(|(_, until)| until.is_some_and(|until| until <= now));
         if self.playback.advance(now) {
             self.history_changed();
         }
@@ -181,7 +184,11 @@ impl App {
         let expecting = self.playback.is_live() && self.playback.present().end.is_none();
         let overdue =
             self.heard_at.zip(self.now).map(|(heard, now)| (heard + SILENCE).max(now + TICK));
-        self.playback.due().or(overdue.filter(|_| expecting))
+        let notice_ends = self.notice.as_ref().and_then(|notice| notice.1);
+        [self.playback.due(), overdue.filter(|_| expecting), notice_ends]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// For how long a live target has sent nothing, if that is too long.
@@ -191,7 +198,12 @@ impl App {
     }
 
     pub(super) fn tell(&mut self, notice: impl AsRef<str>) {
-        self.notice = Some(printable(notice.as_ref()).into_owned());
+        self.notice = Some((printable(notice.as_ref()).into(), self.now.map(|now| now + NOTICE)));
+    }
+
+    /// A failure stays until a key shows that someone has been there to see it.
+    pub(super) fn warn(&mut self, error: &Error) {
+        self.notice = Some((error.cause().into(), None));
     }
 
     fn history_changed(&mut self) {
@@ -209,7 +221,7 @@ impl App {
     }
 
     /// The heap that is shown, or why there is none.
-    pub(super) fn heap_id(&self) -> crate::error::Result<u32> {
+    pub(super) fn heap_id(&self) -> Result<u32> {
         self.playback.present().description.choose_heap(self.heap_name.as_deref())
     }
 
