@@ -49,7 +49,7 @@ fn calls(probe: &Probe) {
         (0..OBJECTS).map(item).collect()
     };
     let (young, one_class) = (items(&classes, 1997..2001), items(&classes[..1], 1997..2001));
-    let old = items(&classes, 0..1900);
+    let (old, ancient) = (items(&classes, 0..1900), items(&classes, 0..2));
 
     let bare = time(&young, |_| {});
     println!("{:<44}{bare:6.2} ns", "the loop alone");
@@ -79,7 +79,11 @@ fn calls(probe: &Probe) {
     let object = |it: Item| Object::new(it.class, it.size.into()).born(it.born);
     show("free", time(&young, |it| thread.free(object(it))));
     let collection = thread.begin(Kind::Major, Trigger::Program, "");
-    for (name, items) in [("live, young", &young), ("live, old, born in 1,900 collections", &old)] {
+    for (name, items) in [
+        ("live, young", &young),
+        ("live, old, born at start-up", &ancient),
+        ("live, old, born in 1,900 collections", &old),
+    ] {
         let mut marker = collection.marker();
         show(name, time(items, |it| marker.live(object(it))));
     }

@@ -11,7 +11,8 @@ const MAX_ROWS: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    queue: VecDeque<Message>,
+    /// Each with how many records had been dropped before it.
+    queue: VecDeque<(Message, u64)>,
     rows: usize,
     /// Heaps whose records are being left out, each with the last `seq` that was not.
     behind: BTreeMap<u32, u64>,
@@ -33,29 +34,29 @@ impl Outbox {
             }
             self.rows += rows(record);
         }
-        self.queue.push_back(message);
+        self.queue.push_back((message, self.dropped));
     }
 
     /// Queues the state that a new monitor starts from, however large.
     pub(super) fn push_whole(&mut self, record: Record) {
         self.rows += rows(&record);
-        self.queue.push_back(Message::Record(Arc::new(record)));
+        self.queue.push_back((Message::Record(Arc::new(record)), self.dropped));
     }
 
     /// The next message. Once the queue is empty, that is a record that makes up for those left out.
     pub(super) fn pop(&mut self, heaps: &BTreeMap<u32, HeapState>) -> Option<Message> {
-        let record = match self.queue.pop_front() {
-            Some(Message::Record(record)) => {
+        let (record, dropped) = match self.queue.pop_front() {
+            Some((Message::Record(record), dropped)) => {
                 self.rows -= rows(&record);
-                record
+                (record, dropped)
             }
-            Some(other) => return Some(other),
+            Some((other, _)) => return Some(other),
             None => {
                 let (heap, seq) = self.behind.pop_first()?;
-                Arc::new(heaps.get(&heap)?.changes_since(seq))
+                (Arc::new(heaps.get(&heap)?.changes_since(seq)), self.dropped)
             }
         };
-        Some(Message::Record(match self.dropped {
+        Some(Message::Record(match dropped {
             0 => record,
             dropped => Arc::new(Record { dropped, ..Arc::unwrap_or_clone(record) }),
         }))

@@ -16,6 +16,7 @@ fn a_reader_that_falls_behind_loses_records_and_no_total() {
             let Message::Record(record) = message else { panic!("only records were sent") };
             reader.apply(&record);
             received += 1;
+            assert_eq!(record.seq, received + record.dropped);
         }
     };
     for seq in 1..=5000 {
@@ -29,7 +30,7 @@ fn a_reader_that_falls_behind_loses_records_and_no_total() {
     read(&mut outbox, &heaps, usize::MAX);
 
     assert!(reader.latest().dropped > 1000);
-    assert_eq!(reader.latest().dropped + received, 5000);
+    assert_eq!(reader.latest().seq, 5000);
     let by_id =
         |state: &HeapState| BTreeMap::from_iter(state.classes().iter().map(|c| (c.id, c.clone())));
     assert_eq!(by_id(&reader), by_id(&heaps[&0]));

@@ -96,7 +96,7 @@ impl HeapConfig {
         self
     }
 
-    /// Raises or lowers the limit of 65,536 classes, up to a million. Each thread reserves 592 bytes
+    /// Raises or lowers the limit of 65,536 classes, up to a million. Each thread reserves 560 bytes
     /// of address space a class, and uses memory only for the classes that it allocates.
     pub fn max_classes(mut self, classes: u32) -> Self {
         self.max_classes = classes.min(MAX_CLASSES as u32 - 1);

@@ -1,15 +1,12 @@
 //! One thread's allocation counters. That thread alone writes them, and they only ever rise,
 //! so counting needs no lock and reading them never loses a count.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::Space;
 use crate::model::{SIZE_BUCKETS, size_bucket};
 use crate::support::Pages;
-
-/// A row is a count for each size bucket, then the bytes.
-const ROW: usize = SIZE_BUCKETS + 1;
 
 /// How much one counter rose between two harvests.
 #[derive(Clone, Copy)]
@@ -27,66 +24,86 @@ pub(super) enum Cell {
     Bytes(Space),
 }
 
-/// Laid out as a fixed-size count for each class; then a change count for each class and space,
-/// which spares the harvest from reading rows that stood still; then the rows.
+/// Laid out so that a harvest reads little: for each space a row of size buckets for each class,
+/// then for each space the bytes of each class, then the fixed-size counts. A row is read only if
+/// its bytes have moved.
 pub(super) struct Counters {
     cells: Pages,
     /// The same layout, as of the last harvest.
     seen: Pages,
     classes: usize,
+    /// Whether any row of the space has been written, and whether with an object of no bytes.
+    used: [AtomicBool; 2],
+    weightless: AtomicBool,
 }
+
+const BYTES_AT: usize = 2 * SIZE_BUCKETS;
+const FIXED_AT: usize = BYTES_AT + 2;
 
 impl Counters {
     /// With no memory to be had, it has room for no class at all.
     pub(super) fn new(classes: usize) -> Self {
-        let [cells, seen] = [(); 2].map(|()| Pages::zeroed(classes * (3 + 2 * ROW)));
+        let [cells, seen] = [(); 2].map(|()| Pages::zeroed(classes * (FIXED_AT + 1)));
         let classes = if cells.is_empty() || seen.is_empty() { 0 } else { classes };
-        Self { cells, seen, classes }
+        Self { cells, seen, classes, used: Default::default(), weightless: AtomicBool::new(false) }
     }
 
     pub(super) fn classes(&self) -> usize {
         self.classes
     }
 
+    #[inline]
     pub(super) fn fixed(&self) -> &[AtomicU64] {
-        &self.cells[..self.classes]
+        &self.cells[FIXED_AT * self.classes..]
     }
 
     #[inline]
     pub(super) fn count_fixed(&self, class: u32) {
-        add(&self.cells[class as usize], 1);
+        add(&self.cells[FIXED_AT * self.classes + class as usize], 1);
     }
 
     #[inline]
     pub(super) fn count_sized(&self, class: u32, space: Space, size: u64) {
-        let line = class as usize * 2 + space as usize;
-        let row = &self.cells[self.row_at(line)..][..ROW];
-        add(&row[size_bucket(size)], 1);
-        add(&row[SIZE_BUCKETS], size);
-        add(&self.cells[self.classes + line], 1);
+        let (cells, classes): (&[AtomicU64], _) = (&self.cells, self.classes);
+        if size == 0 || !self.used[space as usize].load(Relaxed) {
+            self.note_unusual(space, size);
+        }
+        let line = space as usize * classes + class as usize;
+        add(&cells[line * SIZE_BUCKETS + size_bucket(size)], 1);
+        add(&cells[BYTES_AT * classes + line], size);
     }
 
-    #[inline]
-    fn row_at(&self, line: usize) -> usize {
-        3 * self.classes + line * ROW
+    #[cold]
+    fn note_unusual(&self, space: Space, size: u64) {
+        self.used[space as usize].store(true, Relaxed);
+        self.weightless.fetch_or(size == 0, Relaxed);
     }
 
     /// Adds what the first `classes` classes have counted since the last harvest to `rises`.
     pub(super) fn harvest(&self, classes: usize, rises: &mut Vec<Rise>) {
         let classes = classes.min(self.classes);
-        self.each_rise(0, classes, |class, by| {
+        self.each_rise(FIXED_AT * self.classes, classes, |class, by| {
             rises.push(Rise { class: class as u32, cell: Cell::Fixed, by });
         });
-        self.each_rise(self.classes, classes * 2, |line, _| {
-            let (class, space) = ((line / 2) as u32, Space::BOTH[line % 2]);
-            self.each_rise(self.row_at(line), ROW, |column, by| {
-                let cell = match column {
-                    SIZE_BUCKETS => Cell::Bytes(space),
-                    bucket => Cell::Bucket(space, bucket as u8),
-                };
-                rises.push(Rise { class, cell, by });
+        for space in Space::BOTH.into_iter().filter(|&it| self.used[it as usize].load(Relaxed)) {
+            let first_line = space as usize * self.classes;
+            let read_row = |class: usize, rises: &mut Vec<Rise>| {
+                self.each_rise((first_line + class) * SIZE_BUCKETS, SIZE_BUCKETS, |bucket, by| {
+                    rises.push(Rise {
+                        class: class as u32,
+                        cell: Cell::Bucket(space, bucket as u8),
+                        by,
+                    });
+                });
+            };
+            self.each_rise(BYTES_AT * self.classes + first_line, classes, |class, by| {
+                rises.push(Rise { class: class as u32, cell: Cell::Bytes(space), by });
+                read_row(class, rises);
             });
-        });
+            if self.weightless.load(Relaxed) {
+                (0..classes).for_each(|class| read_row(class, rises));
+            }
+        }
     }
 
     #[inline]
@@ -102,7 +119,7 @@ impl Counters {
     }
 }
 
-/// Not an atomic addition, which would cost ten times as much: there is one writer.
+/// Not an atomic addition, which costs several times as much: there is one writer.
 #[inline]
 fn add(cell: &AtomicU64, amount: u64) {
     cell.store(cell.load(Relaxed).wrapping_add(amount), Release);

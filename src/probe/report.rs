@@ -148,7 +148,10 @@ impl Clock {
             && self.ageing == Some(Ageing::BirthStamps)
             && row.elders.len() < stamp_limit
         {
-            *row.elders.entry(object.age).or_default() += 1;
+            match row.elders.get_mut(&object.age) {
+                Some(count) => *count += 1,
+                None => drop(row.elders.insert(object.age, 1)),
+            }
         }
     }
 }

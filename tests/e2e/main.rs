@@ -1,1 +1,104 @@
-fn main() {}
+//! The real executable against real runtimes, with planted truth.
+//!
+//! A test whose runtime is missing is ignored, or fails if `HEAPTOP_REQUIRE_RUNTIMES` is set.
+//! `HEAPTOP_TEST_JDKS` lists the JDKs to test, apart by colons; by default, the one on the path.
+#![allow(clippy::unwrap_used)]
+
+mod c_api;
+mod errors;
+mod jvm_counts;
+mod jvm_harm;
+mod screen;
+mod stream;
+mod support;
+mod verdicts;
+
+use libtest_mimic::{Arguments, Trial};
+use support::java::Jdk;
+
+/// Lists functions with their names.
+macro_rules! named {
+    ($module:ident: $($test:ident),* $(,)?) => {
+        &[$((concat!(stringify!($module), "::", stringify!($test)), $module::$test)),*]
+    };
+}
+
+type Named<F> = &'static [(&'static str, F)];
+
+const PLAIN: [Named<fn()>; 4] = [
+    named!(errors:
+        a_target_that_cannot_be_watched_is_named,
+        a_process_of_another_user_is_refused,
+        a_file_that_is_no_recording_is_named,
+        a_screen_needs_a_terminal,
+        no_file_is_lost,
+    ),
+    named!(stream:
+        a_late_attach_sees_true_totals,
+        a_stopped_monitor_loses_records_and_no_total,
+        killed_and_silent_monitors_keep_nobody_out,
+        a_started_program_gives_its_status,
+    ),
+    named!(screen:
+        sort_filter_record_and_replay,
+        the_last_screen_stays_when_the_target_exits,
+        signals_and_suspension_give_the_terminal_back,
+        the_demo_ends_with_its_monitor,
+        the_picker_lists_a_target,
+        a_started_program_has_its_output_shown_and_is_asked_about,
+        a_pipe_is_a_live_screen,
+    ),
+    named!(verdicts: the_demo_leak_is_named_and_its_twin_is_cleared),
+];
+
+const WITH_JDK: [Named<fn(&Jdk)>; 4] = [
+    named!(jvm_counts:
+        g1_has_a_record_for_each_collection,
+        parallel_and_serial_have_a_record_for_each_collection,
+        estimates_are_within_their_errors,
+        objects_held_three_collections_land_in_survival_3,
+        a_census_waits_to_be_asked_if_it_would_pause_too_long,
+    ),
+    named!(jvm_harm:
+        a_killed_monitor_leaves_nothing_running,
+        no_signal_goes_to_a_jvm_that_it_would_harm,
+        an_attach_raced_against_start_up_kills_nothing,
+        huge_arrays_cause_no_full_collection,
+    ),
+    named!(screen: a_jvm_is_attached_sorted_filtered_recorded_and_replayed),
+    named!(verdicts: a_jvm_leak_is_named),
+];
+
+const WITH_CC: Named<fn()> =
+    named!(c_api: two_heaps_are_told_apart_and_misuse_is_shown, the_off_switch_needs_no_library);
+const WITH_LUA: Named<fn()> = named!(c_api: lua_counts_the_same_bytes);
+
+/// A test that can run only if `needs` is there.
+fn trial<T: Send + 'static>(
+    name: &str,
+    needs: Option<T>,
+    test: impl FnOnce(T) + Send + 'static,
+) -> Trial {
+    let ignored = needs.is_none() && std::env::var_os("HEAPTOP_REQUIRE_RUNTIMES").is_none();
+    let run = move || needs.map(test).ok_or_else(|| "its runtime is not installed".into());
+    Trial::test(name, run).with_ignored_flag(ignored)
+}
+
+fn main() {
+    let mut trials = Vec::new();
+    let (cc, lua) = (support::c::has_compiler(), support::c::lua_flags().is_some());
+    for (tests, present) in
+        PLAIN.map(|tests| (tests, true)).into_iter().chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
+    {
+        trials.extend(
+            tests.iter().map(|&(name, test)| trial(name, present.then_some(()), move |()| test())),
+        );
+    }
+    for jdk in Jdk::all() {
+        for &(name, test) in WITH_JDK.into_iter().flatten() {
+            let name = format!("{name}::jdk{}", jdk.as_ref().map_or(0, |jdk| jdk.release));
+            trials.push(trial(&name, jdk.clone(), move |jdk| test(&jdk)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -66,7 +66,7 @@ impl World {
 
     fn any_size(&mut self) -> u64 {
         let bits = self.random.u32(3..22);
-        self.random.u64(1..1 << bits)
+        self.random.u64(..1 << bits)
     }
 
     fn allocate(&mut self) -> Item {

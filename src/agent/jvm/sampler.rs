@@ -33,6 +33,8 @@ pub(super) struct Sampler {
     classes: Mutex<u32>,
     pauses: AtomicU64,
     humongous: Option<Humongous>,
+    /// The JDK's feature release.
+    release: u32,
 }
 
 /// G1 frees a dead humongous array of primitives at the next young collection, unless a weak
@@ -54,7 +56,7 @@ struct Inbox {
 }
 
 impl Sampler {
-    pub(super) fn new(jvmti: Jvmti, humongous: Option<Humongous>) -> Self {
+    pub(super) fn new(jvmti: Jvmti, humongous: Option<Humongous>, release: u32) -> Self {
         let rate = Rate::new(Instant::now());
         jvmti.set_sampling_interval(rate.interval());
         let names = vec!["(other classes)".into()];
@@ -65,6 +67,7 @@ impl Sampler {
             classes: Mutex::new(1),
             pauses: AtomicU64::new(0),
             humongous,
+            release,
         }
     }
 
@@ -91,11 +94,22 @@ impl Sampler {
             return weak.into_iter().for_each(|weak| jni.release(weak));
         }
         let interval = DRAWN_AT.replace(inbox.rate.interval());
-        let sample = Sample::allocated(weak, tag as u32, size, interval);
+        let mut sample = Sample::allocated(weak, tag as u32, size, interval);
+        sample.doubt = self.doubt(&sample, interval);
         inbox.rate.count(sample.bytes);
         inbox.samples.push_back((self.pauses(), sample));
         drop(inbox);
         self.adapt(jvmti);
+    }
+
+    /// The known faults of the JVM's sampler, as a standard error.
+    fn doubt(&self, sample: &Sample<Weak>, interval: u32) -> f32 {
+        // JDK 11 shortens the gap after a large sample, and so over-counts what comes next.
+        let general = if self.release < 17 { 0.02 } else { 0.0 };
+        // Until JDK 25, up to 40 % of the objects that are allocated outside a thread's buffer, and
+        // that are not sure to be picked, go uncounted (JDK-8356372).
+        let large = self.release < 25 && sample.size >= u64::from(interval / 16).max(4096);
+        general + if large { 0.3 * (1.0 - 1.0 / sample.objects as f32) } else { 0.0 }
     }
 
     /// Fits the interval to the allocation rate, if it is time to.

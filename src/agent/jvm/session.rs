@@ -102,7 +102,7 @@ pub(super) fn run(
     })?;
     let allowance = heap_limit / 16;
     let humongous = gauges.humongous_bytes().map(|from_bytes| Humongous { from_bytes, allowance });
-    let sampler = Sampler::new(jvmti, humongous);
+    let sampler = Sampler::new(jvmti, humongous, counters.release().unwrap_or(0));
     let hooks = Arc::new(Hooks { sampler, gauges, events: sender, pause_began: Mutex::default() });
     let mut ledger = SampledLedger::new(fastrand::Rng::new());
 

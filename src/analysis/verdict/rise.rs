@@ -50,6 +50,7 @@ fn floors(levels: &[Level]) -> Option<Vec<Level>> {
     }
     let cuts = [0.0, 0.225, 0.45, 0.675, 0.9].map(|share| start + (end - start) * share);
     let mut edges = cuts.map(|cut| levels.partition_point(|level| level.seconds < cut)).to_vec();
+    edges[0] = 0;
     edges.push(levels.len());
     // Where collections come unevenly, each part still gets one.
     for part in 1..=PARTS {

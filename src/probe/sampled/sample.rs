@@ -10,6 +10,8 @@ pub(crate) struct Sample<H> {
     /// What it stands for.
     pub objects: f64,
     pub bytes: f64,
+    /// A relative error of the sampler itself, which more samples do not shrink.
+    pub doubt: f32,
     /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
     /// everything that was in the heap, and older ones go on only to show ages.
     pub(super) counted: bool,
@@ -20,7 +22,17 @@ pub(crate) struct Sample<H> {
 
 impl<H> Sample<H> {
     pub(crate) fn new(handle: Option<H>, class: u32, size: u64, objects: f64, bytes: f64) -> Self {
-        Self { handle, class, size, objects, bytes, counted: true, born: None, survived: 0 }
+        Self {
+            handle,
+            class,
+            size,
+            objects,
+            bytes,
+            doubt: 0.0,
+            counted: true,
+            born: None,
+            survived: 0,
+        }
     }
 
     /// Whether chance picked it. What a census counted and cannot follow has no error.
@@ -43,12 +55,14 @@ pub(super) struct Estimate {
     pub bytes: f64,
     /// Of `bytes`.
     variance: f64,
+    doubt: f64,
 }
 
 impl Estimate {
     pub(super) fn add<H>(&mut self, sample: &Sample<H>) {
         self.objects += sample.objects;
         self.bytes += sample.bytes;
+        self.doubt += sample.bytes * f64::from(sample.doubt);
         if sample.is_drawn() {
             self.variance += sample.bytes * (sample.bytes - sample.size as f64).max(0.0);
         }
@@ -59,12 +73,17 @@ impl Estimate {
             objects: self.objects + other.objects,
             bytes: self.bytes + other.bytes,
             variance: self.variance + other.variance,
+            doubt: self.doubt + other.doubt,
         }
     }
 
     pub(super) fn tally(&self) -> Tally {
         // With no sample at all, the honest relative error is "all of it".
-        let error = if self.bytes > 0.0 { self.variance.sqrt() / self.bytes } else { 1.0 };
+        let error = if self.bytes > 0.0 {
+            (self.variance + self.doubt.powi(2)).sqrt() / self.bytes
+        } else {
+            1.0
+        };
         let (objects, bytes) = (self.objects.round() as u64, self.bytes.round() as u64);
         Tally { objects, bytes, error: Some(error as f32) }
     }

@@ -9,7 +9,7 @@ use super::{Canvas, panel};
 use crate::analysis::units;
 use crate::model::Action;
 use crate::tui::keys::{BINDINGS, Binding};
-use crate::tui::state::{App, Overlay, choosable};
+use crate::tui::state::{App, Geometry, Overlay, Target, View, choosable};
 use crate::tui::theme::{FAINT, HEADING, PLAIN, SELECTED, STRONG};
 
 const MEANINGS: [(&str, &str); 5] = [
@@ -26,9 +26,12 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         Some(Overlay::Help { scroll }) => {
             ("Help", "any key closes", help(area.width), Err(*scroll))
         }
-        Some(Overlay::Columns { selected }) => {
-            ("Columns", "space shows or hides, Esc closes", columns(app, *selected), Ok(*selected))
-        }
+        Some(Overlay::Columns { selected }) => (
+            "Columns",
+            "space shows or hides, Esc closes",
+            columns(app, *selected, &canvas.geometry),
+            Ok(*selected),
+        ),
         Some(Overlay::Confirm(action)) => ("Are you sure?", "", question(app, *action), Ok(0)),
         Some(Overlay::Leaving) => {
             let choices =
@@ -73,12 +76,24 @@ fn help(width: u16) -> Vec<Line<'static>> {
     (0..per_column).map(line).chain([Line::default()]).chain(meanings).collect()
 }
 
-fn columns(app: &App, selected: usize) -> Vec<Line<'static>> {
+fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
     let line = |(index, column)| {
         let present = app.table.as_ref().is_some_and(|table| table.columns.contains(&column));
         let tick = if app.hidden_columns.contains(&column) { ' ' } else { 'x' };
-        let (spec, absent) = (column.spec(), if present { "" } else { "absent" });
-        let text = format!(" [{tick}] {:<10} {:<43}{absent:>6}", spec.title, spec.meaning);
+        let is_it =
+            |(_, target): &(Rect, Target)| matches!(target, Target::Column(it) if *it == column);
+        let crowded = tick == 'x' && app.view == View::Classes && !drawn.targets.iter().any(is_it);
+        let (spec, absent) = (
+            column.spec(),
+            if !present {
+                "absent"
+            } else if crowded {
+                "no room"
+            } else {
+                ""
+            },
+        );
+        let text = format!(" [{tick}] {:<10} {:<43}{absent:>7}", spec.title, spec.meaning);
         Line::styled(
             text,
             if index == selected {

@@ -1,0 +1,102 @@
+//! The JVM goes on as if nothing had happened.
+
+use std::time::Duration;
+
+use heaptop::model::Kind;
+use rustix::process::Signal;
+
+use crate::jvm_counts::{logged_run, tell};
+use crate::support::java::Jdk;
+use crate::support::program::{Program, state};
+use crate::support::{Recorder, class, error_of, heaptop, until};
+
+/// `HEAPTOP_SOAK` multiplies the repeats.
+fn repeats(usual: u64) -> u64 {
+    usual * std::env::var("HEAPTOP_SOAK").map_or(1, |times| times.parse().unwrap())
+}
+
+fn record_briefly(jvm: &Program) -> std::process::Command {
+    heaptop(&["record", "-o", "/dev/null", "--duration", "10ms", &jvm.pid()])
+}
+
+pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
+    // These checks print on standard output, where `tell` and `finish` would see them.
+    let mut jvm = jdk.start("-XX:+UseG1GC -Xmx400m -Xmn8m -Xcheck:jni Planted");
+    tell(&mut jvm, &["serve"]);
+    let mut descriptors = None;
+    for _ in 0..repeats(5) {
+        let mut recorder = Recorder::start(&jvm, &["--census"]);
+        recorder.until("a collection", |it| {
+            it.kind == Kind::Minor && !it.partial && class(it, "Planted$Brief").is_some()
+        });
+        assert!(!jvm.threads_of_ours().is_empty());
+        recorder.program.signal(Signal::KILL);
+        until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+        // The JVM itself opens files for a moment now and then.
+        let first = *descriptors.get_or_insert(jvm.descriptors());
+        until("its descriptors to be closed", || (jvm.descriptors() <= first).then_some(()));
+    }
+    let mut recorder = Recorder::start(&jvm, &[]);
+    assert_eq!(jvm.finish(), [""; 0], "it exits normally while attached, and has printed nothing");
+    recorder.finish();
+}
+
+pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
+    let disabled = "-XX:+DisableAttachMechanism";
+    for (options, refusal) in [
+        ("-Xrs", None),
+        ("-XX:+PerfDisableSharedMem", None),
+        (disabled, Some("has attaching disabled")),
+        (&format!("-Xrs {disabled}"), Some("has attaching disabled")),
+        (&format!("-Xrs {disabled} -XX:+PerfDisableSharedMem"), Some("has attaching disabled")),
+        ("-XX:-UsePerfData", Some("keeps no performance counters")),
+        ("-XX:-EnableDynamicAgentLoading", Some("does not allow agents")),
+        ("-XX:+UnlockExperimentalVMOptions -XX:+UseZGC -Xmx64m", Some("cannot follow")),
+    ] {
+        let mut jvm = jdk.start(&format!("{options} Planted"));
+        match refusal {
+            None => assert!(record_briefly(&jvm).status().unwrap().success(), "{options}"),
+            Some(cause) => {
+                assert!(error_of(&mut record_briefly(&jvm)).contains(cause), "{options}")
+            }
+        }
+        tell(&mut jvm, &["ping"]);
+        assert_eq!(jvm.finish(), [""; 0], "{options}: no thread dump");
+    }
+
+    // With -Xrs and its socket cleaned away, only the signal is left, and that would kill it.
+    let mut jvm = jdk.start("-Xrs Planted");
+    until("its socket", || std::fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid())).ok());
+    assert!(error_of(&mut record_briefly(&jvm)).contains("not ready for the signal"));
+    jvm.signal(Signal::STOP);
+    until("it to stop", || state(&jvm.pid()).filter(|&state| state == 'T'));
+    assert!(error_of(&mut record_briefly(&jvm)).contains("is stopped"));
+    jvm.signal(Signal::CONT);
+    tell(&mut jvm, &["ping"]);
+}
+
+pub fn an_attach_raced_against_start_up_kills_nothing(jdk: &Jdk) {
+    let mut attached = 0;
+    for round in 0..repeats(25) {
+        let mut jvm = Program::start(&mut jdk.java("Planted"));
+        // The sleep is the thing under test: it picks the moment of the start-up.
+        std::thread::sleep(Duration::from_millis(round % 25 * 3));
+        attached += u32::from(record_briefly(&jvm).output().unwrap().status.success());
+        assert_eq!(jvm.finish(), ["ready"]);
+    }
+    assert!(attached > 0);
+}
+
+pub fn huge_arrays_cause_no_full_collection(jdk: &Jdk) {
+    let options = "-XX:+UseG1GC -Xms512m -Xmx512m -Xmn12m -XX:G1HeapRegionSize=1m";
+    let (pauses, records) = logged_run(jdk, options, &["huge"]);
+    let majors = |line: &&String| line.contains("Pause Full") || line.contains("Remark");
+    assert_eq!(
+        pauses.iter().find(majors),
+        None,
+        "G1 frees them at young collections, as it does unwatched"
+    );
+    let last = records.last().unwrap();
+    assert!(class(last, "byte[]").unwrap().allocated.unwrap().bytes > 600 * (4 << 20));
+    assert!(last.notes[0].contains("huge arrays"));
+}

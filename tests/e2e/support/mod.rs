@@ -1,0 +1,120 @@
+//! Starting programs, waiting on conditions, and reading recordings.
+
+pub mod c;
+pub mod java;
+pub mod program;
+pub mod pty;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use heaptop::Recording;
+use heaptop::model::{Class, Record};
+use program::Program;
+use rustix::process::Signal;
+use serde_json::Value;
+
+pub const HEAPTOP: &str = env!("CARGO_BIN_EXE_heaptop");
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting for {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+pub fn heaptop(args: &[&str]) -> Command {
+    let mut command = Command::new(HEAPTOP);
+    command.args(args);
+    command
+}
+
+/// The built-in runtime, ready to be attached.
+pub fn demo(workload: &str) -> Program {
+    let mut demo = Program::start(&mut heaptop(&["demo", "--headless", "--workload", workload]));
+    demo.line();
+    demo
+}
+
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{command:?}: {status}\n{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+/// Checks that `command` fails as errors should, with a cause and a remedy. Returns both lines.
+#[track_caller]
+pub fn error_of(command: &mut Command) -> String {
+    let Output { status, stderr, .. } = command.output().unwrap();
+    let message = String::from_utf8(stderr).unwrap();
+    assert_eq!((status.code(), message.lines().count()), (Some(2), 2), "{message}");
+    message
+}
+
+pub fn class<'a>(record: &'a Record, name: &str) -> Option<&'a Class> {
+    record.classes.iter().map(|class| &**class).find(|class| class.name == name)
+}
+
+pub fn records(path: &Path) -> Vec<Record> {
+    Recording::open(path).into_iter().flatten().collect()
+}
+
+/// A running `heaptop record`, which has had its first record.
+pub struct Recorder {
+    pub program: Program,
+    pub path: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Recorder {
+    pub fn start(target: &Program, options: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("test.heaptop");
+        let program =
+            Program::start(heaptop(&["record", &target.pid(), "-o"]).arg(&path).args(options));
+        let mut recorder = Self { program, path, _folder: folder };
+        recorder.until("a first record", |_| true);
+        recorder
+    }
+
+    /// The first record that is `wanted`.
+    #[track_caller]
+    pub fn until(&mut self, what: &str, wanted: impl Fn(&Record) -> bool) -> Record {
+        until(what, || {
+            let running = self.program.is_running();
+            let found = Recording::open(&self.path).into_iter().flatten().find(&wanted);
+            assert!(running || found.is_some(), "the recorder ended before {what}");
+            found
+        })
+    }
+
+    pub fn stop(&mut self) -> Vec<Record> {
+        self.program.signal(Signal::INT);
+        self.finish()
+    }
+
+    /// Waits for the recorder to end, as it does when its target has.
+    pub fn finish(&mut self) -> Vec<Record> {
+        assert!(self.program.wait().success());
+        records(&self.path)
+    }
+
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&stdout_of(heaptop(&["report", "--json"]).arg(&self.path))).unwrap()
+    }
+
+    pub fn export(&self, options: &[&str]) -> Vec<Value> {
+        let lines =
+            stdout_of(heaptop(&["export", "--format", "jsonl"]).args(options).arg(&self.path));
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}

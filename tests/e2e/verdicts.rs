@@ -1,0 +1,34 @@
+//! The verdict on real programs. `cargo bench --bench corpus` runs many more.
+
+use heaptop::model::Kind;
+use serde_json::Value;
+
+use crate::support::java::Jdk;
+use crate::support::{Recorder, demo, records, until};
+
+fn leaking(report: &Value) -> Vec<&str> {
+    let suspects = report["suspects"].as_array().unwrap().iter().take(3);
+    suspects
+        .filter(|it| it["verdict"] == "leaking")
+        .map(|it| it["name"].as_str().unwrap())
+        .collect()
+}
+
+pub fn the_demo_leak_is_named_and_its_twin_is_cleared() {
+    let targets = [demo("leak"), demo("steady")];
+    let [leak, steady] = targets.each_ref().map(|target| Recorder::start(target, &[]));
+    until("the leak to be named", || {
+        assert_eq!(leaking(&steady.report()), [""; 0]);
+        let majors =
+            records(&steady.path).iter().filter(|record| record.kind == Kind::Major).count();
+        (leaking(&leak.report()).first() == Some(&"shop.Receipt") && majors >= 7).then_some(())
+    });
+}
+
+pub fn a_jvm_leak_is_named(jdk: &Jdk) {
+    let jvm = jdk.start("-XX:+UseSerialGC -Xms100m -Xmx100m -Xmn16m Corpus fast-leak 200");
+    let recorder = Recorder::start(&jvm, &["--census"]);
+    until("the leak to be named", || {
+        leaking(&recorder.report()).contains(&"Corpus$Receipt").then_some(())
+    });
+}
