@@ -9,7 +9,7 @@ use heaptop::probe::{Ageing, ClassId, Heap, HeapConfig, Object, Probe, Space, Tr
 const CLASSES: usize = 200;
 /// A loop's objects fit the first-level cache, as one that a collector has in hand does.
 const OBJECTS: usize = 1024;
-const PASSES: usize = 5000;
+const CALLS: usize = 5_000_000;
 const ROUNDS: usize = 15;
 
 #[derive(Clone, Copy)]
@@ -25,10 +25,11 @@ fn heap(probe: &Probe) -> Heap {
 
 /// Nanoseconds for each item, in the fastest round.
 fn time(items: &[Item], mut each: impl FnMut(Item)) -> f64 {
+    let passes = CALLS / items.len();
     let mut round = || {
         let began = Instant::now();
-        (0..PASSES).for_each(|_| black_box(items).iter().for_each(|&item| each(black_box(item))));
-        began.elapsed().as_nanos() as f64 / (PASSES * items.len()) as f64
+        (0..passes).for_each(|_| black_box(items).iter().for_each(|&item| each(black_box(item))));
+        began.elapsed().as_nanos() as f64 / (passes * items.len()) as f64
     };
     (0..ROUNDS).map(|_| round()).fold(f64::MAX, f64::min)
 }
@@ -49,7 +50,8 @@ fn calls(probe: &Probe) {
         (0..OBJECTS).map(item).collect()
     };
     let (young, one_class) = (items(&classes, 1997..2001), items(&classes[..1], 1997..2001));
-    let (old, ancient) = (items(&classes, 0..1900), items(&classes, 0..2));
+    let old: Vec<Item> = (0..100).flat_map(|_| items(&classes, 0..500)).collect();
+    let ancient = items(&classes, 0..2);
 
     let bare = time(&young, |_| {});
     println!("{:<44}{bare:6.2} ns", "the loop alone");
@@ -82,7 +84,7 @@ fn calls(probe: &Probe) {
     for (name, items) in [
         ("live, young", &young),
         ("live, old, born at start-up", &ancient),
-        ("live, old, born in 1,900 collections", &old),
+        ("live, old, born in 500 collections", &old),
     ] {
         let mut marker = collection.marker();
         show(name, time(items, |it| marker.live(object(it))));

@@ -29,8 +29,21 @@ pub(crate) const SIZE_LIMITS: [u64; SIZE_BUCKETS - 1] = {
 
 #[inline]
 pub(crate) fn size_bucket(bytes: u64) -> usize {
-    let bits = (bytes.saturating_sub(1) | 31).ilog2() as usize;
-    (bits - 4).min(SIZE_BUCKETS - 1)
+    // On the allocation path a table beats the bit scan, which some processors take slowly.
+    static SMALL: [u8; 256] = {
+        let (mut buckets, mut steps) = ([0; 256], 1usize);
+        while steps < buckets.len() {
+            buckets[steps] = steps.ilog2() as u8 + 1;
+            steps += 1;
+        }
+        buckets
+    };
+    let steps = bytes.wrapping_sub(1) / 32;
+    match SMALL.get(steps as usize) {
+        Some(&bucket) => usize::from(bucket) % SIZE_BUCKETS,
+        None if bytes == 0 => 0,
+        None => (steps.ilog2() as usize + 1).min(SIZE_BUCKETS - 1),
+    }
 }
 
 /// A number of objects and their size.

@@ -11,7 +11,7 @@ use super::mutator::Seat;
 use super::population::NEWBORN;
 use super::report::{Clock, Event, Report};
 use super::switch::Switch;
-use super::{GENERATIONS_CAP, Object, Reporting, Space, SubtypeId, ThreadId};
+use super::{Object, Reporting, Space, SubtypeId, ThreadId};
 use crate::model::{Kind, Usage, now_ns};
 use crate::support::lock;
 
@@ -86,7 +86,7 @@ impl Collection {
     /// A reporter for one marking, copying or sweeping thread. Drop it before the finish.
     pub fn marker(&self) -> Marker {
         Marker(self.0.map(|Open { ticket, .. }| Marking {
-            report: Some(lock(&ticket.heap.journal).blank_report()),
+            report: lock(&ticket.heap.journal).blank_report(),
             reporting: ticket.heap.config.reporting,
             known: 0,
             ticket: ticket.clone(),
@@ -138,8 +138,7 @@ pub struct Marker(pub(super) Switch<Marking>);
 
 pub(super) struct Marking {
     ticket: Ticket,
-    /// Taken on drop.
-    report: Option<Box<Report>>,
+    report: Box<Report>,
     reporting: [Reporting; 2],
     /// Class ids below this are known to be good.
     known: u32,
@@ -150,8 +149,7 @@ impl Marker {
     #[inline]
     pub fn live(&mut self, object: Object) {
         if let Some(marking) = self.reporting(object.space, Reporting::Survivors) {
-            // These rows replace the books, so stamps past the cap would never be looked at.
-            marking.enter(Event::Survived, object, GENERATIONS_CAP as usize);
+            marking.enter(Event::Survived, object);
         }
     }
 
@@ -159,7 +157,7 @@ impl Marker {
     #[inline]
     pub fn promoted(&mut self, object: Object) {
         if let Some(marking) = self.0.on_mut() {
-            marking.enter(Event::Promoted, object.in_space(Space::New), usize::MAX);
+            marking.enter(Event::Promoted, object.in_space(Space::New));
         }
     }
 
@@ -167,7 +165,7 @@ impl Marker {
     #[inline]
     pub fn dead(&mut self, object: Object) {
         if let Some(marking) = self.reporting(object.space, Reporting::Deaths) {
-            marking.enter(Event::Died, object, usize::MAX);
+            marking.enter(Event::Died, object);
         }
     }
 
@@ -176,15 +174,13 @@ impl Marker {
     pub fn spare(&mut self, object: Object, bytes: u64) {
         let Some(marking) = self.0.on_mut().filter(|_| bytes > 0) else { return };
         let class = marking.class(object);
-        if let Some(report) = &mut marking.report {
-            report.row(Event::Spare, object.space, class).add_object(bytes, 0);
-        }
+        marking.report.row(Event::Spare, object.space, class).add_object(bytes, 0);
     }
 
     /// Counts a survivor under `subtype` too. Give the space that it ends up in.
     #[inline]
     pub fn subtype(&mut self, object: Object, subtype: SubtypeId) {
-        let Some(Marking { ticket, report: Some(report), .. }) = self.0.on_mut() else { return };
+        let Some(Marking { ticket, report, .. }) = self.0.on_mut() else { return };
         let id = ticket.heap.checked(subtype.0, &ticket.heap.subtypes);
         report.row(Event::Subtype, object.space, id).add_object(object.size, 0);
     }
@@ -209,22 +205,20 @@ impl Marking {
     }
 
     #[inline(always)]
-    fn enter(&mut self, event: Event, object: Object, stamp_limit: usize) {
+    fn enter(&mut self, event: Event, object: Object) {
         let class = self.class(object);
         let Ticket { heap, clock, .. } = &self.ticket;
         let age = clock.age(object, &heap.faults);
         // A newborn is live where it was allocated, whether or not a marker meets it.
-        if let Some(report) = &mut self.report
-            && (age != NEWBORN || event == Event::Died)
-        {
-            clock.enter(report.row(event, object.space, class), object, age, stamp_limit);
+        if age != NEWBORN || event == Event::Died {
+            self.report.enter(event, class, object, age, clock);
         }
     }
 }
 
 impl Drop for Marking {
     fn drop(&mut self) {
-        let Some(report) = self.report.take() else { return };
+        let report = std::mem::take(&mut self.report);
         let Ticket { heap, thread, .. } = &self.ticket;
         heap.write(|journal| match self.ticket.is_open(journal) {
             true => journal.entries.push(Entry::Worked { thread: *thread, report }),

@@ -83,7 +83,7 @@ impl Mutator {
         let class = heap.checked(object.class.0, &heap.classes);
         let (clock, report) = &mut *lock(&desk.pending);
         let age = clock.age(object, &heap.faults);
-        clock.enter(report.row(Event::Died, object.space, class), object, age, usize::MAX);
+        report.enter(Event::Died, class, object, age, clock);
     }
 
     /// Changes the size of `object` in place. Growth counts as allocated bytes, shrinkage as freed.

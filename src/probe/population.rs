@@ -30,9 +30,9 @@ impl Population {
 
     #[inline]
     pub(super) fn add_object(&mut self, size: u64, age: usize) {
+        self.ages[age] += 1;
         self.bytes = self.bytes.wrapping_add(size);
         self.sizes[size_bucket(size)] += 1;
-        self.ages[age] += 1;
     }
 
     pub(super) fn add(&mut self, other: &Self) {

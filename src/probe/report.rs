@@ -3,7 +3,7 @@
 use super::counters::Rise;
 use super::misuse::{Fault, Faults};
 use super::population::{ELDER, NEWBORN, Population};
-use super::{Ageing, Object, Space};
+use super::{Ageing, GENERATIONS_CAP, Object, Space};
 use crate::model::ClassInit;
 
 /// What happened to the objects in a row.
@@ -43,7 +43,15 @@ pub(super) struct Report {
     /// Allocations, as they were harvested.
     pub rises: Vec<Rise>,
     pub class_init: ClassInit,
+    /// Counts of elders by row and stamp, on their way to the rows. A heap's elders were mostly born
+    /// in few collections, so this spares most of them a hash table. Empty until the first one.
+    stamps: Vec<(StampKey, u64)>,
 }
+
+/// The table in the top byte, then the class, then the stamp.
+type StampKey = u64;
+
+const STAMP_SLOTS: usize = 4096;
 
 #[derive(Default)]
 struct Table {
@@ -63,6 +71,55 @@ impl Report {
             _ => table.open_row(id),
         };
         &mut table.rows[position]
+    }
+
+    /// Adds `object`, whose age bucket is `age`, to the row of `class`.
+    #[inline(always)]
+    pub(super) fn enter(
+        &mut self,
+        event: Event,
+        class: u32,
+        object: Object,
+        age: usize,
+        clock: &Clock,
+    ) {
+        self.row(event, object.space, class).add_object(object.size, age);
+        if age == ELDER && clock.ageing == Some(Ageing::BirthStamps) {
+            let table = event as u64 * 2 + object.space as u64;
+            let key = table << 56 | u64::from(class) << 32 | u64::from(object.age);
+            let slot =
+                (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - STAMP_SLOTS.ilog2())) as usize;
+            match self.stamps.get_mut(slot) {
+                Some((held, count)) if *held == key => *count += 1,
+                _ => self.replace_stamp(slot, key),
+            }
+        }
+    }
+
+    fn replace_stamp(&mut self, slot: usize, key: StampKey) {
+        self.stamps.resize(STAMP_SLOTS, (0, 0));
+        let (held, count) = std::mem::replace(&mut self.stamps[slot], (key, 1));
+        self.file_stamp(held, count);
+    }
+
+    fn file_stamp(&mut self, key: StampKey, count: u64) {
+        if count == 0 {
+            return;
+        }
+        let (table, class) = ((key >> 56) as usize, (key >> 32) as u32 & 0xff_ffff);
+        let event = Event::ALL[table / 2];
+        let elders = &mut self.row(event, Space::BOTH[table % 2], class).elders;
+        // Survivors replace the books, so their stamps past the cap would never be looked at.
+        if event != Event::Survived || elders.len() < GENERATIONS_CAP as usize {
+            *elders.entry(key as u32).or_default() += count;
+        }
+    }
+
+    /// Completes the rows. It comes before they are read.
+    pub(super) fn close(&mut self) {
+        while let Some((key, count)) = self.stamps.pop() {
+            self.file_stamp(key, count);
+        }
     }
 
     pub(super) fn get(&self, event: Event, space: Space, id: u32) -> Option<&Population> {
@@ -132,26 +189,5 @@ impl Clock {
             },
         };
         (survived as usize).min(ELDER)
-    }
-
-    /// Adds `object` to `row`, with its stamp unless the row has `stamp_limit` others.
-    #[inline]
-    pub(super) fn enter(
-        &self,
-        row: &mut Population,
-        object: Object,
-        age: usize,
-        stamp_limit: usize,
-    ) {
-        row.add_object(object.size, age);
-        if age == ELDER
-            && self.ageing == Some(Ageing::BirthStamps)
-            && row.elders.len() < stamp_limit
-        {
-            match row.elders.get_mut(&object.age) {
-                Some(count) => *count += 1,
-                None => drop(row.elders.insert(object.age, 1)),
-            }
-        }
     }
 }

@@ -86,6 +86,7 @@ impl Ledger {
             Entry::Joined { thread, name } => self.threads.join(thread, name),
             Entry::Exited(thread) => self.threads.exit(thread),
             Entry::Worked { thread, mut report } => {
+                report.close();
                 self.absorb(thread, &report, faults);
                 report.clear();
                 return (None, Some(report));

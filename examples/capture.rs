@@ -1,0 +1,111 @@
+//! Runs the release build's demo in a terminal emulator until it names its leak, and prints the
+//! screen as SVG: `cargo build --release && cargo run --example capture > assets/screen.svg`.
+
+use std::error::Error;
+use std::fmt::Write as _;
+use std::io::{Read, Write};
+
+use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+use vt100::{Cell, Color, Screen};
+
+const SIZE: PtySize = PtySize { cols: 100, rows: 27, pixel_width: 0, pixel_height: 0 };
+const CELL: (u16, u16) = (9, 18);
+const INK: &str = "#d4d4d4";
+const PAPER: &str = "#161616";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let pty = native_pty_system().openpty(SIZE)?;
+    let mut command =
+        CommandBuilder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/target/release/heaptop"));
+    command.arg("demo");
+    command.env_remove("NO_COLOR");
+    let mut child = pty.slave.spawn_command(command)?;
+    drop(pty.slave);
+    let (mut output, mut keyboard) = (pty.master.try_clone_reader()?, pty.master.take_writer()?);
+    let mut emulator = vt100::Parser::new(SIZE.rows.try_into()?, SIZE.cols.try_into()?, 0);
+    let mut bytes = [0; 1 << 16];
+    // The help is opened and closed so that the last picture is known to be whole.
+    for (wanted, keys) in
+        [("GC #150 ", "?"), ("any key closes", "q"), ("by collections survived", "q")]
+    {
+        while !emulator.screen().contents().contains(wanted) {
+            let count = Some(output.read(&mut bytes)?)
+                .filter(|&count| count > 0)
+                .ok_or("heaptop has ended")?;
+            emulator.process(&bytes[..count]);
+        }
+        keyboard.write_all(keys.as_bytes())?;
+    }
+    print!("{}", svg(emulator.screen())?);
+    child.wait()?;
+    Ok(())
+}
+
+fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
+    let (width, height) = (SIZE.cols * CELL.0, SIZE.rows * CELL.1);
+    let mut svg = format!(
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='-8 -8 {} {}' font-size='15' \
+         font-family='DejaVu Sans Mono, Menlo, Consolas, monospace'>\n\
+         <rect x='-8' y='-8' width='100%' height='100%' rx='6' fill='{PAPER}'/>\n",
+        width + 16,
+        height + 16,
+    );
+    for row in 0..SIZE.rows {
+        let cells: Vec<(u16, &Cell)> =
+            (0..SIZE.cols).filter_map(|at| Some((at, screen.cell(row, at)?))).collect();
+        let look = |cell: &Cell| (cell.fgcolor(), cell.bold(), cell.inverse(), eighths(cell));
+        for run in cells.chunk_by(|a, b| look(a.1) == look(b.1)) {
+            let ((colour, bold, inverse, block), bottom) = (look(run[0].1), (row + 1) * CELL.1);
+            let ink = css(colour);
+            if let Some(eighths) = block.or(inverse.then_some(8)) {
+                let (x, width, height) =
+                    (run[0].0 * CELL.0, run.len() as u16 * CELL.0, eighths * CELL.1 / 8);
+                let y = bottom - height;
+                writeln!(
+                    svg,
+                    "<rect x='{x}' y='{y}' width='{width}' height='{height}' fill='{ink}' shape-rendering='crispEdges'/>"
+                )?;
+            }
+            // Each glyph is placed by itself, so that any font lines up.
+            let glyphs = || {
+                run.iter().filter(|(_, cell)| block.is_none() && !cell.contents().trim().is_empty())
+            };
+            let places: Vec<String> = glyphs().map(|(at, _)| (at * CELL.0).to_string()).collect();
+            let text: String = glyphs().map(|(_, cell)| cell.contents()).collect();
+            if !text.is_empty() {
+                let (fill, weight) = (
+                    if inverse { PAPER } else { &ink },
+                    if bold { " font-weight='bold'" } else { "" },
+                );
+                let text = text.replace('&', "&amp;").replace('<', "&lt;");
+                writeln!(
+                    svg,
+                    "<text x='{}' y='{}' fill='{fill}'{weight}>{text}</text>",
+                    places.join(" "),
+                    bottom - 4
+                )?;
+            }
+        }
+    }
+    Ok(svg + "</svg>\n")
+}
+
+/// The height of a block character.
+fn eighths(cell: &Cell) -> Option<u16> {
+    cell.contents()
+        .chars()
+        .next()
+        .filter(|it| ('▁'..='█').contains(it))
+        .map(|it| it as u16 - 0x2580)
+}
+
+/// In xterm's palette of 256.
+fn css(colour: Color) -> String {
+    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    let [red, green, blue] = match colour {
+        Color::Idx(grey @ 232..) => [8 + 10 * (grey - 232); 3],
+        Color::Idx(cube @ 16..) => [36, 6, 1].map(|place| level((cube - 16) / place % 6)),
+        _ => return INK.into(),
+    };
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}
