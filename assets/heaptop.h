@@ -1,5 +1,5 @@
 /* The heaptop probe: exact heap statistics for a runtime written in C or C++.
- * Generated from src/probe/c.rs. docs/instrumenting.md is the guide.
+ * Generated from src/probe/c. docs/instrumenting.md is the guide.
  *
  * No call waits for a monitor or unwinds. A NULL handle is ignored, and a broken rule is counted
  * and shown. Strings are UTF-8, and are copied. With HEAPTOP_OFF defined, every call is nothing

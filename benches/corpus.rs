@@ -30,7 +30,7 @@ enum Start {
 
 /// The name, how it starts, and the class that leaks.
 #[rustfmt::skip]
-const CORPUS: [(&str, Start, Option<&str>); 16] = {
+const CORPUS: [(&str, Start, Option<&str>); 17] = {
     use Start::*;
     [
         ("fast leak, G1", Jvm("-XX:+UseG1GC -Xmx200m -Xmn24m Corpus fast-leak 200"), Some("Corpus$Receipt")),
@@ -42,6 +42,7 @@ const CORPUS: [(&str, Start, Option<&str>); 16] = {
         ("leak, built-in runtime", Demo("leak"), Some("shop.Receipt")),
         ("listener leak, Lua", Lua("examples/lua/leak.lua"), Some("function")),
         ("cache that fills, G1", Jvm("-XX:+UseG1GC -Xmx128m -Xmn24m Corpus cache 200"), None),
+        ("cache that fills evenly for 20 s", Jvm("-XX:+UseG1GC -Xmx200m -Xmn24m Corpus even-fill 200"), None),
         ("table at start-up, Serial", Jvm("-XX:+UseSerialGC -Xmx110m -Xmn24m Corpus table 200"), None),
         ("saw-tooth, Parallel", Jvm("-XX:+UseParallelGC -Xms128m -Xmx128m -Xmn24m Corpus saw-tooth 200"), None),
         ("saw-tooth, G1", Jvm("-XX:+UseG1GC -Xms160m -Xmx160m -Xmn24m Corpus saw-tooth 200"), None),
@@ -109,10 +110,15 @@ fn main() {
                 first(3, &|it| it["name"] == *class),
                 first(usize::MAX, &|it| it["name"] == *class && it["verdict"] == "leaking"),
             ),
-            None => format!(
-                "healthy; called leaking {}",
-                first(usize::MAX, &|it| it["verdict"] == "leaking")
-            ),
+            None => {
+                let late = &reports[reports.len() / 2..];
+                let growing = late.iter().filter(|it| it["suspects"][0].is_object()).count();
+                format!(
+                    "called leaking {}, growing in {} % of its second half",
+                    first(usize::MAX, &|it| it["verdict"] == "leaking"),
+                    growing * 100 / late.len()
+                )
+            }
         };
         let majors = records.iter().filter(|record| record.kind == Kind::Major).count();
         println!(

@@ -25,8 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut emulator = vt100::Parser::new(SIZE.rows.try_into()?, SIZE.cols.try_into()?, 0);
     let mut bytes = [0; 1 << 16];
     // The help is opened and closed so that the last picture is known to be whole.
-    for (wanted, keys) in
-        [("GC #150 ", "?"), ("any key closes", "q"), ("by collections survived", "q")]
+    for (wanted, keys) in [("GC #150 ", "?"), ("key closes", "q"), ("by collections survived", "q")]
     {
         while !emulator.screen().contents().contains(wanted) {
             let count = Some(output.read(&mut bytes)?)

@@ -2,7 +2,7 @@
 
 const OPENING: &str = "\
 /* The heaptop probe: exact heap statistics for a runtime written in C or C++.
- * Generated from src/probe/c.rs. docs/instrumenting.md is the guide.
+ * Generated from src/probe/c. docs/instrumenting.md is the guide.
  *
  * No call waits for a monitor or unwinds. A NULL handle is ignored, and a broken rule is counted
  * and shown. Strings are UTF-8, and are copied. With HEAPTOP_OFF defined, every call is nothing
@@ -20,7 +20,12 @@ fn generate() -> Result<String, cbindgen::Error> {
         ..Default::default()
     };
     let mut declarations = Vec::new();
-    let builder = cbindgen::Builder::new().with_config(config).with_src("src/probe/c.rs");
+    // In the order that a reader needs them.
+    let files = ["constants", "handles", "heap", "thread", "collection"];
+    let builder =
+        files.iter().fold(cbindgen::Builder::new().with_config(config), |builder, file| {
+            builder.with_src(format!("src/probe/c/{file}.rs"))
+        });
     builder.generate()?.write(&mut declarations);
     let declarations = String::from_utf8_lossy(&declarations)
         .replace("struct heaptop_", "heaptop_")

@@ -103,11 +103,15 @@ fn take_comparison(rest: &mut &str) -> Option<Result<Test, String>> {
     ];
 
     let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic())?);
-    let column =
-        Column::named(name).ok().filter(|&column| column != Column::Class && name.len() > 2)?;
     let after = after.trim_start();
     let (after, wanted) =
         SIGNS.iter().find_map(|&(sign, wanted)| Some((after.strip_prefix(sign)?, wanted)))?;
+    let is_amount = after.trim_start().starts_with(|c: char| c.is_ascii_digit());
+    let column = match Column::named(name) {
+        Ok(column) if column != Column::Class && (name.len() > 2 || is_amount) => column,
+        Err(columns) if is_amount => return Some(Err(columns)),
+        _ => return None,
+    };
     *rest = after.trim_start();
     let mut amount = take_word(rest).to_owned();
     // The unit may stand apart, as it does on the screen.
@@ -207,6 +211,7 @@ mod tests {
     fn a_half_typed_filter_gives_a_hint() {
         let hint = |text: &str| text.parse::<Filter>().unwrap_err();
         assert_eq!(hint("/^shop"), "close the regex with /");
+        assert!(hint("foo>3").starts_with("the columns are class, live"));
         assert_eq!(hint("/(/"), "regex: unclosed group");
         assert_eq!(hint("live>"), "give an amount, as in live>1MiB");
         assert_eq!(hint("live>1Mx"), "give an amount, as in live>1MiB");

@@ -18,7 +18,9 @@ pub(crate) struct History {
 impl History {
     pub(crate) fn apply(&mut self, message: &Message) {
         match message {
-            Message::Description(description) => self.description = description.clone(),
+            Message::Description(description) => {
+                self.description = Arc::new(self.description.updated(description))
+            }
             Message::Record(record) => {
                 // A record of a heap that was never described has no place to be shown.
                 if let Some(info) = self.description.heap(record.heap) {

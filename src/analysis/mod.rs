@@ -24,4 +24,4 @@ pub(crate) use history::History;
 pub(crate) use pauses::{Collection, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;
-pub(crate) use verdict::{Findings, Suspect, Verdict};
+pub(crate) use verdict::{Findings, Suspect, TOGETHER, Verdict};

@@ -39,6 +39,11 @@ impl Names {
     }
 }
 
+/// Whether programs use this class mostly as a part of their own.
+pub(super) fn is_building_block(name: &str) -> bool {
+    name.ends_with("[]") || name.starts_with("java.") || name.eq_ignore_ascii_case("string")
+}
+
 /// Splits after the last `.` or `::` that is not within type arguments.
 pub(crate) fn split_package(name: &str) -> (&str, &str) {
     let plain = name.split(['<', '(', ' ']).next().unwrap_or(name);

@@ -11,7 +11,9 @@ const LISTED: usize = 1000;
 /// Pauses are kept in microseconds, to within 1 %, up to this.
 const LONGEST_MICROS: u64 = 3_600_000_000;
 
+/// Or a census, which stops the program too.
 pub(crate) struct Collection {
+    pub seq: u64,
     pub number: u64,
     pub time_ns: u64,
     pub kind: Kind,
@@ -43,19 +45,23 @@ impl Default for Pauses {
 
 impl Pauses {
     pub(super) fn apply(&mut self, record: &Record) {
-        if !record.kind.is_collection() {
+        if record.kind.is_collection() {
+            let kind = usize::from(record.kind == Kind::Major);
+            self.counts[kind] += 1;
+            self.forced += u64::from(record.forced);
+            record
+                .pause_ns
+                .iter()
+                .for_each(|pause| self.histograms[kind].saturating_record(pause / 1000));
+        } else if record.pause_ns.is_none() {
             return;
         }
-        let (kind, usage) = (usize::from(record.kind == Kind::Major), &record.usage);
-        self.counts[kind] += 1;
-        self.forced += u64::from(record.forced);
-        if let Some(pause) = record.pause_ns {
-            self.histograms[kind].saturating_record(pause / 1000);
-            self.total_ns = self.total_ns.saturating_add(pause);
-        }
+        self.total_ns = self.total_ns.saturating_add(record.pause_ns.unwrap_or(0));
+        let usage = &record.usage;
         let after = usage.used.or(usage.live);
         self.latest.truncate(LISTED - 1);
         self.latest.push_front(Arc::new(Collection {
+            seq: record.seq,
             number: record.collections,
             time_ns: record.time_ns,
             kind: record.kind,

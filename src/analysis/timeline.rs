@@ -16,6 +16,7 @@ pub(crate) struct Moment {
     pub allocated: u64,
     /// The longest.
     pub pause_ns: Option<u64>,
+    /// Whether the whole heap was gone through.
     pub major: bool,
 }
 
@@ -61,8 +62,8 @@ impl Timeline {
             capacity: usage.capacity,
             resident: record.process.map(|process| process.resident),
             allocated: last.map_or(0, |last| last.allocated.saturating_add(allocated)),
-            pause_ns: record.pause_ns.filter(|_| collected),
-            major: record.kind == Kind::Major,
+            pause_ns: record.pause_ns,
+            major: matches!(record.kind, Kind::Major | Kind::Census),
         });
     }
 

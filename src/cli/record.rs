@@ -32,7 +32,7 @@ pub(super) struct Args {
     #[arg(long)]
     force: bool,
     /// Stop after this long; otherwise at a signal, or when the target exits
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
     /// A pid, or the name of one attachable process
     #[arg(required_unless_present = "command", conflicts_with = "command")]
@@ -45,6 +45,13 @@ pub(super) struct Args {
     heap: Option<String>,
     #[command(flatten)]
     watch: Watch,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("nothing can be recorded in no time".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
@@ -138,7 +145,10 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
             }
             Message::End(reason) => end = Some(printable(reason).into_owned()),
         }
-        recorder.write(&message)?;
+        match recorder.write(&message) {
+            Err(_) if recorder.is_unread() => return Ok(false),
+            written => written?,
+        }
         if end.is_some() {
             break;
         }

@@ -31,7 +31,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     files.warnings().iter().for_each(|warning| say(format_args!("heaptop: warning: {warning}")));
     let heap = history.heap(history.description.choose_heap(args.heap.as_deref())?);
     let heap = heap.ok_or_else(|| {
-        Error::new("the recording has no record of that heap", "Record for longer.")
+        Error::new("the recording ends before the heap's first record", "Record for longer.")
     })?;
     let summary = Summary::of(&history.description, heap);
     deliver(

@@ -8,7 +8,7 @@ mod evacuate;
 mod mark;
 mod memory;
 mod old_space;
-#[cfg(all(test, not(heaptop_off)))]
+#[cfg(test)]
 mod oracle;
 mod shop;
 mod thread;

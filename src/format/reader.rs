@@ -110,7 +110,7 @@ impl Iterator for Reader {
                 Ok(None) => {}
                 Ok(Some(message)) => {
                     if let Message::Description(description) = &message {
-                        self.description = description.clone();
+                        self.description = Arc::new(self.description.updated(description));
                     }
                     return Some(message);
                 }

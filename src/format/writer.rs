@@ -73,12 +73,13 @@ pub(crate) struct Recorder {
     path: PathBuf,
     packer: Packer,
     bytes: u64,
+    unread: bool,
 }
 
 impl Recorder {
     pub(crate) fn create(destination: &Destination) -> Result<Self> {
         let (file, path) = (destination.create()?, destination.path.clone());
-        let mut recorder = Self { file, path, packer: Packer::new(), bytes: 0 };
+        let mut recorder = Self { file, path, packer: Packer::new(), bytes: 0, unread: false };
         recorder.append(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         Ok(recorder)
     }
@@ -90,12 +91,20 @@ impl Recorder {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).explain(
+        let written = self.file.write_all(bytes);
+        self.unread =
+            written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        written.explain(
             format_args!("the recording to {} stopped", self.path.display()),
             "What was written until then can be replayed.",
         )?;
         self.bytes += bytes.len() as u64;
         Ok(())
+    }
+
+    /// Whether the last write failed because a pipe's reader has gone.
+    pub(crate) fn is_unread(&self) -> bool {
+        self.unread
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::model::{HeapState, Message, Record};
+use crate::model::{Description, HeapState, Message, Record};
 
 const MAX_RECORDS: usize = 256;
 /// Bounds the memory that a stopped monitor holds in the target to a few megabytes.
@@ -11,8 +11,10 @@ const MAX_ROWS: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Outbox {
+    /// Only the newest matters, and it goes before any record.
+    pub description: Option<Arc<Description>>,
     /// Each with how many records had been dropped before it.
-    queue: VecDeque<(Message, u64)>,
+    queue: VecDeque<(Arc<Record>, u64)>,
     rows: usize,
     /// Heaps whose records are being left out, each with the last `seq` that was not.
     behind: BTreeMap<u32, u64>,
@@ -20,42 +22,39 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn push(&mut self, message: Message) {
-        if let Message::Record(record) = &message {
-            let full = self.queue.len() >= MAX_RECORDS || self.rows >= MAX_ROWS;
-            if self.behind.contains_key(&record.heap) {
-                // The newest record will be sent to catch up, in place of the one before it.
-                self.dropped += 1;
-                return;
-            }
-            if full {
-                self.behind.insert(record.heap, record.seq - 1);
-                return;
-            }
-            self.rows += rows(record);
+    pub(super) fn push(&mut self, record: &Arc<Record>) {
+        if self.behind.contains_key(&record.heap) {
+            // The newest record will be sent to catch up, in place of the one before it.
+            self.dropped += 1;
+        } else if self.queue.len() >= MAX_RECORDS || self.rows >= MAX_ROWS {
+            self.behind.insert(record.heap, record.seq - 1);
+        } else {
+            self.enqueue(record.clone());
         }
-        self.queue.push_back((message, self.dropped));
     }
 
-    /// Queues the state that a new monitor starts from, however large.
-    pub(super) fn push_whole(&mut self, record: Record) {
+    /// Queues `record` whether or not there is room, as the state that a new monitor starts from.
+    pub(super) fn enqueue(&mut self, record: Arc<Record>) {
         self.rows += rows(&record);
-        self.queue.push_back((Message::Record(Arc::new(record)), self.dropped));
+        self.queue.push_back((record, self.dropped));
+    }
+
+    /// There will be no state of `heap` to catch up from.
+    pub(super) fn forget(&mut self, heap: u32) {
+        self.dropped += u64::from(self.behind.remove(&heap).is_some());
     }
 
     /// The next message. Once the queue is empty, that is a record that makes up for those left out.
     pub(super) fn pop(&mut self, heaps: &BTreeMap<u32, HeapState>) -> Option<Message> {
-        let (record, dropped) = match self.queue.pop_front() {
-            Some((Message::Record(record), dropped)) => {
-                self.rows -= rows(&record);
-                (record, dropped)
-            }
-            Some((other, _)) => return Some(other),
-            None => {
-                let (heap, seq) = self.behind.pop_first()?;
-                (Arc::new(heaps.get(&heap)?.changes_since(seq)), self.dropped)
-            }
-        };
+        if let Some(description) = self.description.take() {
+            return Some(Message::Description(description));
+        }
+        if self.queue.is_empty() {
+            let (heap, seq) = self.behind.pop_first()?;
+            self.enqueue(Arc::new(heaps.get(&heap)?.changes_since(seq)));
+        }
+        let (record, dropped) = self.queue.pop_front()?;
+        self.rows -= rows(&record);
         Some(Message::Record(match dropped {
             0 => record,
             dropped => Arc::new(Record { dropped, ..Arc::unwrap_or_clone(record) }),

@@ -1,6 +1,6 @@
 //! The target's side of the stream. Only threads of ours ever wait for a monitor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -15,6 +15,8 @@ use crate::model::{Description, HeapInfo, HeapState, Message, Record, Request};
 use crate::support::{lock, spawn};
 
 const MAX_MONITORS: usize = 16;
+/// How many heaps that have ended can still be looked at, besides the main one.
+const ENDED_HEAPS: usize = 16;
 /// How long an ending target lets its monitors read what is left.
 const FAREWELL: Duration = Duration::from_millis(100);
 
@@ -40,6 +42,8 @@ struct Shared {
 struct Stream {
     description: Arc<Description>,
     heaps: BTreeMap<u32, HeapState>,
+    next_heap: u32,
+    ended_heaps: VecDeque<u32>,
     monitors: BTreeMap<u64, Outbox>,
     next_monitor: u64,
     end: Option<String>,
@@ -66,16 +70,30 @@ impl Publisher {
     /// Adds a heap, giving it an id and, if its name is taken, a number after the name.
     pub(crate) fn add_heap(&self, mut heap: HeapInfo) -> u32 {
         let mut stream = lock(&self.shared.stream);
+        let id = stream.next_heap;
+        stream.next_heap += 1;
         let description = Arc::make_mut(&mut stream.description);
-        let id = description.heaps.len() as u32;
         heap.id = id;
         if description.heaps.iter().any(|other| other.name == heap.name) {
             heap.name = format!("{}#{id}", heap.name);
         }
         description.heaps.push(heap);
-        let message = Message::Description(stream.description.clone());
-        self.shared.broadcast(&mut stream, &message);
+        let description = stream.description.clone();
+        self.shared.broadcast(&mut stream, |outbox| outbox.description = Some(description.clone()));
         id
+    }
+
+    /// Notes that `heap` has had its last record, and forgets one that ended long before.
+    pub(crate) fn end_heap(&self, heap: u32) {
+        let mut stream = lock(&self.shared.stream);
+        stream.ended_heaps.extend(Some(heap).filter(|&heap| heap > 0));
+        if stream.ended_heaps.len() > ENDED_HEAPS
+            && let Some(oldest) = stream.ended_heaps.pop_front()
+        {
+            stream.heaps.remove(&oldest);
+            stream.monitors.values_mut().for_each(|outbox| outbox.forget(oldest));
+            Arc::make_mut(&mut stream.description).heaps.retain(|heap| heap.id != oldest);
+        }
     }
 
     /// Numbers `record` and queues it for every monitor. Its classes are those that changed.
@@ -85,7 +103,7 @@ impl Publisher {
         record.seq = state.latest().seq + 1;
         let record = Arc::new(record);
         state.apply(&record);
-        self.shared.broadcast(&mut stream, &Message::Record(record));
+        self.shared.broadcast(&mut stream, |outbox| outbox.push(&record));
     }
 
     /// The latest record of `heap`, with every class.
@@ -111,9 +129,9 @@ impl Publisher {
 }
 
 impl Shared {
-    fn broadcast(&self, stream: &mut Stream, message: &Message) {
+    fn broadcast(&self, stream: &mut Stream, post: impl FnMut(&mut Outbox)) {
         if stream.end.is_none() && !stream.monitors.is_empty() {
-            stream.monitors.values_mut().for_each(|outbox| outbox.push(message.clone()));
+            stream.monitors.values_mut().for_each(post);
             self.changed.notify_all();
         }
     }
@@ -121,9 +139,9 @@ impl Shared {
     fn join(&self) -> u64 {
         let mut stream = lock(&self.stream);
         let mut outbox = Outbox::default();
-        outbox.push(Message::Description(stream.description.clone()));
+        outbox.description = Some(stream.description.clone());
         for state in stream.heaps.values() {
-            outbox.push_whole(state.changes_since(0));
+            outbox.enqueue(Arc::new(state.changes_since(0)));
         }
         stream.next_monitor += 1;
         let monitor = stream.next_monitor;

@@ -24,7 +24,7 @@ fn a_reader_that_falls_behind_loses_records_and_no_total() {
         let class = Class { id, allocated: Some(Tally::new(seq, seq)), ..Class::default() };
         let record = Arc::new(Record { seq, classes: vec![Arc::new(class)], ..Record::default() });
         heaps.get_mut(&0).unwrap().apply(&record);
-        outbox.push(Message::Record(record));
+        outbox.push(&record);
         read(&mut outbox, &heaps, if seq % 1000 < 600 { 0 } else { 2 });
     }
     read(&mut outbox, &heaps, usize::MAX);

@@ -41,6 +41,16 @@ impl Description {
         }
     }
 
+    /// `newer`, with the heaps that the target has since let go of: a reader has their records still.
+    #[cfg(feature = "monitor")]
+    pub(crate) fn updated(&self, newer: &Self) -> Self {
+        let kept = |heap: &&HeapInfo| newer.heap(heap.id).is_none();
+        let mut heaps: Vec<_> =
+            self.heaps.iter().filter(kept).chain(&newer.heaps).cloned().collect();
+        heaps.sort_by_key(|heap| heap.id);
+        Self { heaps, ..newer.clone() }
+    }
+
     /// The heap that records with this [`Record::heap`](super::Record::heap) belong to.
     pub fn heap(&self, id: u32) -> Option<&HeapInfo> {
         self.heaps.iter().find(|heap| heap.id == id)

@@ -180,9 +180,19 @@ impl HeapCore {
 
     /// Brings the books up to the journal, publishing a record for each collection in it.
     pub(super) fn settle(&self) -> MutexGuard<'_, Ledger> {
+        self.settle_after(|_| {})
+    }
+
+    /// The same, with all that the threads have done until now.
+    fn settle_to_now(&self) -> MutexGuard<'_, Ledger> {
+        self.settle_after(|journal| journal.harvest_all(self.classes.load(Relaxed)))
+    }
+
+    fn settle_after(&self, prepare: impl FnOnce(&mut Journal)) -> MutexGuard<'_, Ledger> {
         let mut ledger = lock(&self.ledger);
         let entries = {
             let mut journal = lock(&self.journal);
+            prepare(&mut journal);
             journal.backlog = 0;
             std::mem::take(&mut journal.entries)
         };
@@ -192,13 +202,6 @@ impl HeapCore {
             blank.into_iter().for_each(|blank| lock(&self.journal).recycle(blank));
         }
         ledger
-    }
-
-    fn settle_to_now(&self) -> MutexGuard<'_, Ledger> {
-        let mut journal = lock(&self.journal);
-        journal.harvest_all(self.classes.load(Relaxed));
-        drop(journal);
-        self.settle()
     }
 
     /// One round of the bookkeeper. Returns how long until the next tick is due.
@@ -220,5 +223,6 @@ impl HeapCore {
 impl Drop for HeapCore {
     fn drop(&mut self) {
         drop(self.settle());
+        self.process.publisher.end_heap(self.id);
     }
 }

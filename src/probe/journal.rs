@@ -79,20 +79,32 @@ impl Journal {
         }
     }
 
-    pub(super) fn harvest(&mut self, desk: &Desk, classes: u32) {
-        let mut pending = lock(&desk.pending);
-        let (clock, report) = &mut *pending;
-        *clock = self.clock;
-        desk.counters.harvest(classes as usize, &mut report.rises);
+    /// Takes the frees of all `desks` before any of their allocations. One thread may be freeing
+    /// what another allocates, and no free must be seen without its allocation.
+    pub(super) fn harvest(&mut self, desks: &[Arc<Desk>], classes: u32) {
+        for desk in desks {
+            let (clock, report) = &mut *lock(&desk.pending);
+            *clock = self.clock;
+            self.hand_in(desk.id, report);
+        }
+        let mut report = self.blank_report();
+        for desk in desks {
+            desk.counters.harvest(classes as usize, &mut report.rises);
+            self.hand_in(desk.id, &mut report);
+        }
+        self.recycle(report);
+    }
+
+    fn hand_in(&mut self, thread: ThreadId, report: &mut Box<Report>) {
         if !report.is_empty() {
             let report = std::mem::replace(report, self.blank_report());
-            self.entries.push(Entry::Worked { thread: desk.id, report });
+            self.entries.push(Entry::Worked { thread, report });
         }
     }
 
     pub(super) fn harvest_all(&mut self, classes: u32) {
         let desks = std::mem::take(&mut self.desks);
-        desks.iter().for_each(|desk| self.harvest(desk, classes));
+        self.harvest(&desks, classes);
         self.desks = desks;
     }
 

@@ -77,7 +77,7 @@ impl Mutator {
         self.0.on().map_or(&[], |seat| seat.desk.counters.fixed())
     }
 
-    /// Counts a death that this thread brought about: a count reaching zero, a lazy sweep.
+    /// Counts a death that this thread brought about: a count reaching zero, an explicit free.
     pub fn free(&mut self, object: Object) {
         let Some(Seat { heap, desk, .. }) = self.0.on() else { return };
         let class = heap.checked(object.class.0, &heap.classes);
@@ -112,6 +112,8 @@ impl Mutator {
     ///
     /// Call it, and [`Collection::finish`], while no thread is halfway through an allocation.
     /// Threads may run in between; what they allocate then is not tested, and is live at age 0.
+    /// Frees and resizes in between take effect after what the markers report, so a survivor is
+    /// reported with the size that it had at the beginning. A lazy sweep belongs before the finish.
     pub fn begin(&mut self, kind: Kind, trigger: Trigger, cause: &str) -> Collection {
         Collection::begin(&self.0, kind, trigger, cause)
     }
@@ -137,7 +139,7 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.heap.write(|journal| {
-            journal.harvest(&self.desk, self.heap.classes.load(Relaxed));
+            journal.harvest(std::slice::from_ref(&self.desk), self.heap.classes.load(Relaxed));
             journal.desks.retain(|desk| desk.id != self.desk.id);
             journal.entries.push(Entry::Exited(self.desk.id));
         });

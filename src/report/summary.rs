@@ -50,6 +50,10 @@ impl<'a> Summary<'a> {
                 write!(out, "{name} {}", units::duration(pause))?;
             }
         }
+        let census = heap.pauses.latest.iter().find(|it| it.kind == Kind::Census);
+        if let Some(pause) = census.and_then(|census| census.pause_ns) {
+            write!(out, "; a census of {}", units::duration(pause))?;
+        }
         writeln!(out)?;
         if latest.partial {
             writeln!(out, "No census was taken, so objects older than the attach are left out.")?;

@@ -10,6 +10,7 @@ use super::{Attachment, Options, Process, recognise};
 use crate::error::{Error, Explain, Result};
 
 const FIRST_LOOKS: Duration = Duration::from_millis(2);
+const EXITING: Duration = Duration::from_millis(500);
 const LATER_LOOKS: Duration = Duration::from_millis(100);
 
 pub(crate) struct Launched {
@@ -46,7 +47,12 @@ impl Launched {
             }
             let mut family = self.family().into_iter();
             if let Some((runtime, process)) = family.find_map(|it| Some((recognise(&it)?.0, it))) {
-                return runtime.attach(process, options).map(Some);
+                let watched = Process::open(process.pid);
+                match runtime.attach(process, options) {
+                    // It was only a moment's helper, or has failed by itself.
+                    Err(_) if watched.map_or(true, |it| it.exits_within(EXITING)) => {}
+                    attached => return attached.map(Some),
+                }
             }
             std::thread::sleep((began.elapsed() / 10).clamp(FIRST_LOOKS, LATER_LOOKS));
         }

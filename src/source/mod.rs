@@ -96,6 +96,10 @@ pub(crate) fn resolve(target: &str) -> Result<u32> {
     let pids: Vec<u32> = candidates().into_iter().filter(is_named).map(|found| found.pid).collect();
     match pids[..] {
         [pid] => Ok(pid),
+        [] if std::path::Path::new(target).is_file() => Err(Error::new(
+            format!("{target} is a file, not a process"),
+            "Open a recording with `heaptop replay FILE`.",
+        )),
         [] => Err(Error::new(
             format!("no attachable process is named {target}"),
             "`heaptop ps` lists them, and `heaptop --help` lists the commands.",

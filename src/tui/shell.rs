@@ -17,6 +17,8 @@ use crate::source::{self, Launched, Remote, Source};
 
 /// Records that come faster than this share a picture. A key press is drawn at once.
 const FRAME: Duration = Duration::from_millis(30);
+/// A program says goodbye a moment before it exits.
+const EXITING: Duration = Duration::from_millis(300);
 const OUTPUT_POLL: Duration = Duration::from_millis(200);
 const MAX_LINE_BYTES: u64 = 4096;
 
@@ -86,6 +88,9 @@ impl Shell<'_> {
                 }
                 Some(Input::Message(message)) => {
                     self.record(&message);
+                    if let (Message::End(_), Some(program)) = (&message, &mut self.program) {
+                        self.app.program_status = program.exit_code_by(now + EXITING);
+                    }
                     Event::Message(message)
                 }
                 Some(Input::Output(lines)) => Event::Output(lines),

@@ -135,10 +135,7 @@ pub fn estimates_are_within_their_errors(jdk: &Jdk) {
     let (kept, early) = (of("Planted$Kept"), of("Planted$Early"));
     assert_eq!(kept.sizes.unwrap()[1], kept.live.unwrap().objects, "all are of 33 to 64 bytes");
     assert!(kept.generations.unwrap() > 8);
-    assert_eq!(
-        (early.live_ages, early.survival, early.generations),
-        (Some([0; 8]), Some([0; 8]), Some(0))
-    );
+    assert_eq!((early.live_ages, early.survival, early.generations), (None, None, None));
 }
 
 pub fn objects_held_three_collections_land_in_survival_3(jdk: &Jdk) {

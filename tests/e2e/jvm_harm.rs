@@ -78,10 +78,18 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
 pub fn an_attach_raced_against_start_up_kills_nothing(jdk: &Jdk) {
     let mut attached = 0;
     for round in 0..repeats(25) {
-        let mut jvm = Program::start(&mut jdk.java("Planted"));
+        let mut jvm =
+            Program::start(&mut jdk.java(["Planted", "-Xshare:off Planted"][round as usize % 2]));
         // The sleep is the thing under test: it picks the moment of the start-up.
         std::thread::sleep(Duration::from_millis(round % 25 * 3));
-        attached += u32::from(record_briefly(&jvm).output().unwrap().status.success());
+        let output = record_briefly(&jvm).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        // Until the launcher has loaded HotSpot, it is no JVM.
+        assert!(
+            output.status.success() || message.contains("not a supported runtime"),
+            "{message}"
+        );
+        attached += u32::from(output.status.success());
         assert_eq!(jvm.finish(), ["ready"]);
     }
     assert!(attached > 0);

@@ -90,6 +90,13 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     pty.until("the census", |it| {
         (text(it).contains("Planted$Early") && !text(it).contains("explains")).then_some(())
     });
+    pty.keys("M");
+    pty.shows(&["This forces a major collection"]);
+    pty.keys("y");
+    let forced = until("the collection", || {
+        records(&folder.path().join("shop.heaptop")).into_iter().find(|it| it.forced)
+    });
+    assert_eq!(forced.kind, heaptop::model::Kind::Major);
     sort_and_filter(
         &mut pty,
         "ted$brief|ted$kept|ted$early",
@@ -159,7 +166,8 @@ pub fn the_picker_lists_a_target() {
 
 pub fn a_started_program_has_its_output_shown_and_is_asked_about() {
     let folder = tempfile::tempdir().unwrap();
-    let script = format!(r"printf 'hello \033[2J\n'; cat; exec '{HEAPTOP}' demo --headless");
+    let script =
+        format!(r"printf '\033[32mhello\033[0m \033[2J\n'; cat; exec '{HEAPTOP}' demo --headless");
     for (answer, survives) in [("s", false), ("l", true)] {
         let mut pty = Pty::heaptop(folder.path(), &["run", "--", "sh", "-c", &script]);
         let program = number_after(&pty.shows(&["shop.Product"]), "pid ").unwrap();

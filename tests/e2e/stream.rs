@@ -53,7 +53,9 @@ pub fn a_late_attach_sees_true_totals() {
     early.until("a major collection", |record| record.kind == Kind::Major);
     let mut late = Recorder::start(&target, &[]);
     let listed: Value = serde_json::from_str(&stdout_of(&mut heaptop(&["ps", "--json"]))).unwrap();
-    assert!(listed.as_array().unwrap().iter().any(|it| it["pid"].to_string() == target.pid()));
+    assert!(
+        listed.as_array().unwrap().iter().any(|it| it["pid"].as_u64() == target.pid().parse().ok())
+    );
     target.signal(Signal::TERM);
     let average = target.finish();
 
@@ -68,6 +70,8 @@ pub fn a_late_attach_sees_true_totals() {
     // The recording has every major collection, so its averages are the probe's own.
     let report = early.report();
     assert_eq!(report["collections"], from_start.iter().filter(|it| it.kind != Kind::Tick).count());
+    let overlapping = stdout_of(heaptop(&["report", "--json"]).args([&early.path, &late.path]));
+    assert_eq!(serde_json::from_str::<Value>(&overlapping).unwrap(), report);
     let receipts = report["classes"]
         .as_array()
         .unwrap()

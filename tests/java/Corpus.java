@@ -33,6 +33,7 @@ public class Corpus {
             table = new Row[14_000_000];
             for (int at = 0; at < table.length; at++) table[at] = new Row();
         }
+        if (name.equals("big-turnover")) sessions(1_000_000, 1_000_000);
         System.out.println("ready");
         for (long beat = 1; ; beat++) {
             long began = System.nanoTime();
@@ -70,6 +71,7 @@ public class Corpus {
                 sessions(150, 20_000);
                 break;
             case "saw-tooth": sessions(400, 60_000); break;
+            case "even-fill": sessions(100, 200_000); if (beat % 300 == 0) System.gc(); break;
             case "big-turnover": sessions(600, 1_000_000); break;
             case "batch":
                 if (beat % 700 == 0) kept.clear();

@@ -254,3 +254,26 @@ fn no_sequence_of_calls_panics() {
         assert_eq!(heap.latest().unwrap().collections, u64::from(before) + 1);
     }
 }
+
+#[test]
+fn one_thread_can_free_what_another_allocates_while_the_books_are_closed() {
+    let probe = Probe::new("", "");
+    let heap = probe.heap(HeapConfig::new("main").reporting(Space::New, Reporting::Deaths));
+    // Each harvest of a thread takes a while, during which the others run.
+    let class = Vec::from_iter((0..20_000).map(|_| heap.fixed_class("A", 8)))[19_999];
+    let (mut producer, mut consumer, mut collector) =
+        (heap.mutator(""), heap.mutator(""), heap.mutator(""));
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                producer.alloc(class);
+                consumer.free(Object::new(class, 8));
+            }
+        });
+        (0..500).for_each(|_| collect(&mut collector, Kind::Minor, []));
+        done.store(true, Ordering::Relaxed);
+    });
+    collect(&mut collector, Kind::Minor, []);
+    assert_eq!((misuse(&heap), heap.latest().unwrap().usage.live), (vec![], Some(0)));
+}

@@ -29,8 +29,8 @@ pub(super) fn predicted_pause(heap_used: u64) -> Duration {
 pub(super) struct Census {
     pub counts: Vec<(u32, Tally)>,
     pub samples: Vec<Sample<Weak>>,
-    /// The allocation samples that were waiting when the heap was counted.
-    pub counted_too: Vec<Sample<Weak>>,
+    /// The walk takes a number among the pauses, which tells what came before it.
+    pub number: u64,
     pub pause: Duration,
 }
 
@@ -100,14 +100,13 @@ impl Taker<'_> {
         let began = Instant::now();
         // After we give up, the JVM still steps over the remaining objects.
         let deadline = budget.map(|budget| began + budget * 3 / 4);
-        if !walk(tags, &mut counts, (heap_used / SAMPLES).max(1), deadline)? {
+        let interval = (heap_used / SAMPLES).max(1);
+        if !walk(tags, &mut counts, interval, deadline, || self.sampler.count_walk())? {
             return Some(Err(Miss::TooSlow));
         }
-        let pause = began.elapsed();
-        let sample_tags: Vec<i64> = (-SAMPLE_TAGS..0).collect();
-        let (counted_too, picked) =
-            (self.sampler.drain(u64::MAX), tags.tagged(frame, &sample_tags));
-        let mut census = Census { counts: Vec::new(), samples: Vec::new(), counted_too, pause };
+        let (number, pause) = (self.sampler.last_walk(), began.elapsed());
+        let mut census = Census { counts: Vec::new(), samples: Vec::new(), number, pause };
+        let picked = tags.tagged(frame, &Vec::from_iter(-SAMPLE_TAGS..0))?;
 
         let mut ids = vec![0; classes.len()];
         for (at, count) in counts.iter().enumerate().filter(|(_, count)| count.all.objects > 0) {
@@ -119,7 +118,7 @@ impl Taker<'_> {
                 census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
             }
         }
-        for (object, tag) in picked.unwrap_or_default() {
+        for (object, tag) in picked {
             let class_tag = frame.with_class_of(object, |class| tags.tag(class));
             let Some(at) = class_tag.and_then(position) else { continue };
             let (count, code) = (&counts[at], -tag - 1);
@@ -144,14 +143,18 @@ fn position(class_tag: i64) -> Option<usize> {
 }
 
 /// Counts every object and tags the picked ones. Returns whether it was done by `deadline`.
+/// `on_stop` is called once the program stands still.
 fn walk(
     tags: Jvmti,
     counts: &mut [Count],
     interval: u64,
     deadline: Option<Instant>,
+    on_stop: impl FnOnce(),
 ) -> Option<bool> {
     let (mut random, mut visited, mut in_time) = (fastrand::Rng::new(), 0u32, true);
+    let mut on_stop = Some(on_stop);
     let walked = tags.walk_heap(&mut |class_tag, size, tag| {
+        on_stop.take().into_iter().for_each(|call| call());
         visited = visited.wrapping_add(1);
         if visited.is_multiple_of(1024) {
             in_time = deadline.is_none_or(|deadline| Instant::now() < deadline);

@@ -90,6 +90,9 @@ fn with_hooks(work: impl FnOnce(&Hooks)) {
 /// Starts a session unless there is one. Returns 0 or a [`Failure`].
 #[unsafe(no_mangle)]
 extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_void) -> jint {
+    if let Err(failure) = Jvmti::check(vm) {
+        return failure as jint;
+    }
     if RUNNING.swap(true, Ordering::AcqRel) {
         return 0;
     }

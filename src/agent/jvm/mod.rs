@@ -1,5 +1,5 @@
 //! The HotSpot agent. It samples allocations, follows each sample with a weak reference, and
-//! after each collection looks which of them have died. It never asks for a collection.
+//! after each collection looks which of them have died. It starts none unasked.
 
 // The monitor shares these two.
 pub(crate) mod failure;
@@ -7,6 +7,8 @@ pub(crate) mod perf_data;
 
 #[cfg(feature = "agent")]
 mod census;
+#[cfg(feature = "agent")]
+mod census_plan;
 #[cfg(feature = "agent")]
 mod collections;
 #[cfg(feature = "agent")]

@@ -32,6 +32,8 @@ pub(super) struct Sampler {
     /// How many classes have an id. Held while one is given its tag.
     classes: Mutex<u32>,
     pauses: AtomicU64,
+    /// The number that the latest heap walk took among them.
+    last_walk: AtomicU64,
     humongous: Option<Humongous>,
     /// The JDK's feature release.
     release: u32,
@@ -66,6 +68,7 @@ impl Sampler {
             inbox: Mutex::new(inbox),
             classes: Mutex::new(1),
             pauses: AtomicU64::new(0),
+            last_walk: AtomicU64::new(0),
             humongous,
             release,
         }
@@ -79,7 +82,15 @@ impl Sampler {
         self.pauses.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn pauses(&self) -> u64 {
+    pub(super) fn count_walk(&self) {
+        self.last_walk.store(self.count_pause(), Ordering::Relaxed);
+    }
+
+    pub(super) fn last_walk(&self) -> u64 {
+        self.last_walk.load(Ordering::Relaxed)
+    }
+
+    fn pauses(&self) -> u64 {
         self.pauses.load(Ordering::Relaxed)
     }
 

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use jni_simple::JavaVM;
 
-use super::census::{Miss, Taker, predicted_pause};
+use super::census::{Taker, predicted_pause};
+use super::census_plan::Plan;
 use super::collections::{Classifier, Collection, Pause, usage};
 use super::failure::Failure;
 use super::gauges::Gauges;
@@ -16,10 +17,10 @@ use super::vm::{Jni, Jvmti, Weak};
 use crate::ipc::{Link, Publisher};
 use crate::model::{
     Absence, Accuracies, Accuracy, Action, AgeUnit, Description, HeapInfo, Kind, Measure, Offer,
-    Record, TICK, now_ns,
+    Record, Request, TICK, now_ns,
 };
 use crate::probe::GENERATIONS_CAP;
-use crate::probe::sampled::{Reach, Sample, SampledLedger};
+use crate::probe::sampled::{Reach, SampledLedger};
 
 /// A monitor that loaded us and was killed before it connected must not leave us running.
 const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
@@ -27,6 +28,11 @@ const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
 const FIRST_LOOK: Duration = Duration::from_millis(200);
 /// Young collections of G1 can be mixed ones, so old samples are looked at now and then.
 const TENURED_CHECK: Duration = Duration::from_secs(1);
+/// No collector keeps an object in its young space for more collections than this.
+const MAX_YOUNG_AGE: u8 = 16;
+const FORCED_CAUSE: &str = "JvmtiEnv ForceGarbageCollection";
+/// For small objects on two cores; more cores are quicker.
+const FULL_COLLECTION_NANOS_PER_BYTE: u64 = 3;
 const OF_THE_LIVING: [Measure; 2] = [Measure::Live, Measure::Sizes];
 const OF_COLLECTIONS: [Measure; 4] =
     [Measure::Freed, Measure::Survival, Measure::LiveAges, Measure::Generations];
@@ -36,17 +42,6 @@ pub(super) enum Event {
     Link(Link),
     /// The JVM is exiting, and waits a moment for this to be dropped.
     Exiting(SyncSender<()>),
-}
-
-/// When to take the census.
-#[derive(Clone, Copy, PartialEq)]
-enum CensusPlan {
-    Unasked,
-    Within(Duration),
-    Now,
-    /// An automatic one overran, so only an explicit request starts another.
-    Overran,
-    Taken,
 }
 
 struct Session<'a> {
@@ -59,10 +54,11 @@ struct Session<'a> {
     classifier: Classifier,
     /// The number of the last pause that was dealt with.
     pause: u64,
-    has_collected: bool,
-    census: CensusPlan,
+    /// The bytes in use after the last collection, once there has been one.
+    left_by_collection: Option<u64>,
+    collections_asked: u32,
+    census: Plan,
     heap_limit: u64,
-    unfollowed_bytes: u64,
     tenured_checked: Instant,
     next_tick: Instant,
 }
@@ -120,10 +116,10 @@ pub(super) fn run(
             ledger: &mut ledger,
             classifier,
             pause: 0,
-            has_collected: false,
-            census: CensusPlan::Unasked,
+            left_by_collection: None,
+            collections_asked: 0,
+            census: Plan::Unasked,
             heap_limit,
-            unfollowed_bytes: 0,
             tenured_checked: Instant::now(),
             next_tick: Instant::now(),
         };
@@ -140,8 +136,7 @@ pub(super) fn run(
     hooks.sampler.close(jni);
     ledger.release_all(&mut jni);
     // The environment must outlast the callbacks that are under way.
-    let deadline = Instant::now() + Duration::from_secs(1);
-    while Arc::strong_count(&hooks) > 1 && Instant::now() < deadline {
+    while Arc::strong_count(&hooks) > 1 {
         std::thread::sleep(Duration::from_millis(1));
     }
     jvmti.set_sampling_interval(DEFAULT_INTERVAL);
@@ -158,84 +153,95 @@ impl Session<'_> {
             match events.recv_timeout(self.next_tick.saturating_duration_since(Instant::now())) {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
                 Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
-                Ok(Event::Link(Link::Request(request))) if request.action == Action::Census => {
-                    self.plan_census(request.max_pause_ns.map(Duration::from_nanos));
-                }
-                Ok(Event::Link(Link::Request(_))) => {}
+                Ok(Event::Link(Link::Request(request))) => self.obey(&request),
                 Ok(Event::Exiting(_waiting)) => return self.publisher.close("the JVM has exited"),
                 Err(_) => self.tick(),
             }
             self.take_census_if_due();
+            self.enter_census(self.pause);
+            // No event comes for a walk, whether or not it was finished.
+            self.pause += u64::from(self.hooks.sampler.last_walk() == self.pause + 1);
+        }
+        // Its references are released with the rest.
+        self.enter_census(u64::MAX);
+    }
+
+    fn obey(&mut self, request: &Request) {
+        match request.action {
+            Action::Census => self.census.ask(request.max_pause_ns.map(Duration::from_nanos)),
+            // Its pause cannot be cut short, so it is only for a user who has accepted it.
+            Action::Collect if request.max_pause_ns.is_some() => {}
+            Action::Collect => {
+                self.collections_asked += 1;
+                self.jvmti.force_collection();
+            }
         }
     }
 
     fn after_pause(&mut self, pause: &Pause) {
-        self.take_in(self.hooks.sampler.drain(pause.number - 1));
+        self.enter_census(pause.number - 1);
+        self.take_in(pause.number - 1);
         self.pause = pause.number;
-        for Collection { record, concurrent } in self.classifier.classify(pause) {
-            let major = record.kind == Kind::Major;
-            let tenured = major || self.tenured_checked.elapsed() >= TENURED_CHECK;
-            if tenured {
+        let collections = self.classifier.classify(pause);
+        let with_major = collections.iter().any(|it| it.record.kind == Kind::Major);
+        for Collection { mut record, concurrent } in collections {
+            let up_to_age = match record.kind {
+                // The full collection that followed in this pause has run already, and the deaths
+                // among older objects are its own.
+                Kind::Minor if with_major => 0,
+                Kind::Minor if self.tenured_checked.elapsed() < TENURED_CHECK => MAX_YOUNG_AGE,
+                _ => u8::MAX,
+            };
+            if up_to_age == u8::MAX {
                 self.tenured_checked = Instant::now();
             }
-            if major {
-                self.hooks.sampler.renew_allowance();
-            }
-            self.ledger.collect(Reach { newborn: !concurrent, tenured }, &mut self.jni);
-            self.has_collected = true;
+            self.ledger.collect(Reach { newborn: !concurrent, up_to_age }, &mut self.jni);
+            self.left_by_collection = record.usage.used;
+            record.forced =
+                self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
+            self.collections_asked -= u32::from(record.forced && record.kind == Kind::Major);
             self.publish(record);
+        }
+        if with_major {
+            self.hooks.sampler.renew_allowance();
         }
     }
 
     fn tick(&mut self) {
         self.hooks.sampler.adapt(self.jvmti);
-        self.take_in(self.hooks.sampler.drain(self.pause));
+        self.take_in(self.pause);
         self.publish(self.between_collections(Kind::Tick));
     }
 
-    fn take_in(&mut self, samples: Vec<Sample<Weak>>) {
+    /// Enters the samples that were taken with at most `pause` pauses before them.
+    fn take_in(&mut self, pause: u64) {
+        let samples = self.hooks.sampler.drain(pause);
         self.hooks.sampler.new_classes().into_iter().for_each(|name| self.ledger.add_class(name));
-        for sample in samples {
-            self.unfollowed_bytes += if sample.handle.is_none() { sample.size } else { 0 };
-            self.ledger.add(sample);
-        }
-    }
-
-    fn plan_census(&mut self, budget: Option<Duration>) {
-        self.census = match (self.census, budget) {
-            (CensusPlan::Taken, _) => CensusPlan::Taken,
-            (_, None) => CensusPlan::Now,
-            (CensusPlan::Unasked | CensusPlan::Within(_), Some(most)) => CensusPlan::Within(most),
-            (plan, Some(_)) => plan,
-        };
+        samples.into_iter().for_each(|sample| self.ledger.add(sample));
     }
 
     /// A heap that is too full at the attach may fit the budget right after a collection.
     fn take_census_if_due(&mut self) {
-        let budget = match self.census {
-            CensusPlan::Now => None,
-            CensusPlan::Within(budget) => Some(budget),
-            _ => return,
-        };
+        let Some(budget) = self.census.budget() else { return };
         let Some((used, _)) = self.jni.heap_used_and_limit() else { return };
-        // With a pause still to be dealt with, the books are behind the heap.
-        let behind = self.hooks.sampler.pauses() > self.pause;
-        if behind || budget.is_some_and(|budget| predicted_pause(used) > budget) {
-            return;
+        if budget.is_none_or(|budget| predicted_pause(used) <= budget) {
+            let taker = Taker {
+                vm: self.vm,
+                jni: self.jni,
+                jvmti: self.jvmti,
+                sampler: &self.hooks.sampler,
+            };
+            self.census = taker.take(used, budget).map_or_else(Plan::Missed, Plan::Counted);
         }
-        let sampler = &self.hooks.sampler;
-        match (Taker { vm: self.vm, jni: self.jni, jvmti: self.jvmti, sampler }).take(used, budget)
-        {
-            Ok(census) => {
-                self.census = CensusPlan::Taken;
-                self.take_in(census.counted_too);
-                self.ledger.census(&census.counts, census.samples);
-                let pause_ns = Some(census.pause.as_nanos() as u64);
-                self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });
-            }
-            Err(Miss::TooSlow) => self.census = CensusPlan::Overran,
-            Err(Miss::Refused) => self.census = CensusPlan::Unasked,
-        }
+    }
+
+    /// Enters a census that is waiting, once the books have come as far as the pause before it.
+    fn enter_census(&mut self, pauses_done: u64) {
+        let Some(census) = self.census.take_counted(pauses_done) else { return };
+        self.take_in(census.number - 1);
+        self.ledger.census(&census.counts, census.samples);
+        let pause_ns = Some(census.pause.as_nanos() as u64);
+        self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });
     }
 
     fn between_collections(&self, kind: Kind) -> Record {
@@ -250,22 +256,23 @@ impl Session<'_> {
     fn publish(&mut self, mut record: Record) {
         record.accuracy = self.accuracy(record.kind);
         record.usage.limit = Some(self.heap_limit);
-        record.partial = self.census != CensusPlan::Taken;
+        record.partial = !matches!(self.census, Plan::Entered);
         if record.partial {
             let pause = record.usage.used.map(predicted_pause);
             let pause_ns = pause.map(|pause| pause.as_nanos() as u64);
             record.offers.push(Offer { action: Some(Action::Census), pause_ns });
         }
-        if self.census == CensusPlan::Overran {
-            record.notes.push("The census was given up, to stay within --max-pause".into());
-        }
-        if self.unfollowed_bytes > 0 {
+        let to_trace = self.left_by_collection.or(record.usage.used);
+        let pause_ns = to_trace.map(|bytes| bytes * FULL_COLLECTION_NANOS_PER_BYTE);
+        record.offers.push(Offer { action: Some(Action::Collect), pause_ns });
+        record.notes.extend(self.census.note().map(str::to_owned));
+        if let unfollowed @ 1.. = self.ledger.unfollowed_bytes() {
             record.notes.push(format!(
                 "{} MiB of huge arrays are in allocated only: following them would delay their release",
-                self.unfollowed_bytes.div_ceil(1 << 20)
+                unfollowed.div_ceil(1 << 20)
             ));
         }
-        record.classes = self.ledger.changed_classes();
+        record.classes = self.ledger.changed_classes(record.usage.used.unwrap_or(0));
         self.publisher.publish(record);
         self.next_tick = Instant::now() + TICK;
         self.ledger.stay_small(&mut self.jni);
@@ -276,7 +283,7 @@ impl Session<'_> {
         if !kind.is_collection() {
             accuracy = accuracy.between_collections();
         }
-        if !self.has_collected {
+        if self.left_by_collection.is_none() {
             accuracy = accuracy.with(&OF_COLLECTIONS, None).with(&OF_THE_LIVING, None);
         }
         if self.ledger.with_garbage() {

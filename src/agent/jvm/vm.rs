@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use jni_simple::{
-    JNI_VERSION_1_8, JNIEnv, JVMTI_VERSION_11, JVMTI_VISIT_ABORT, JVMTIEnv, JavaVM, jint, jlong,
-    jobject, jvmtiCapabilities, jvmtiEvent, jvmtiEventCallbacks, jvmtiEventMode,
+    JNI_EDETACHED, JNI_VERSION_1_8, JNIEnv, JVMTI_VERSION_11, JVMTI_VISIT_ABORT, JVMTIEnv, JavaVM,
+    jint, jlong, jobject, jvmtiCapabilities, jvmtiEvent, jvmtiEventCallbacks, jvmtiEventMode,
     jvmtiHeapCallbacks,
 };
 
@@ -49,7 +49,7 @@ impl Jni {
         unsafe {
             let env = vm.AttachCurrentThreadAsDaemon_str(JNI_VERSION_1_8, "heaptop", null_mut());
             let result = work(Self::new(env.ok()?));
-            vm.DetachCurrentThread();
+            let _ = vm.DetachCurrentThread();
             Some(result)
         }
     }
@@ -145,6 +145,18 @@ impl Jvmti {
         Self(env)
     }
 
+    /// Whether the JVM can serve us. It may be asked on the JVM's own thread before anything else.
+    pub(super) fn check(vm: JavaVM) -> Result<(), Failure> {
+        Self::new(vm).map(Self::dispose)
+    }
+
+    fn new(vm: JavaVM) -> Result<Self, Failure> {
+        // SAFETY: see above. A thread that is not attached gets an error.
+        let env = unsafe { vm.GetEnv(JVMTI_VERSION_11) };
+        env.map(Self)
+            .map_err(|code| if code == JNI_EDETACHED { Failure::Starting } else { Failure::TooOld })
+    }
+
     pub(super) fn open(
         vm: JavaVM,
         _attached: Jni,
@@ -153,8 +165,7 @@ impl Jvmti {
         let mut capabilities = jvmtiCapabilities::default();
         capabilities.set_can_tag_objects(true);
         ask(&mut capabilities);
-        // SAFETY: see above; the thread is attached.
-        let jvmti = Self(unsafe { vm.GetEnv(JVMTI_VERSION_11) }.map_err(|_| Failure::TooOld)?);
+        let jvmti = Self::new(vm)?;
         // SAFETY: see above.
         if unsafe { jvmti.0.AddCapabilities(&capabilities) }.is_err() {
             jvmti.dispose();
@@ -182,6 +193,11 @@ impl Jvmti {
     pub(super) fn set_sampling_interval(self, bytes: u32) {
         // SAFETY: see above.
         let _ = unsafe { self.0.SetHeapSamplingInterval(bytes as jint) };
+    }
+
+    pub(super) fn force_collection(self) {
+        // SAFETY: see above.
+        let _ = unsafe { self.0.ForceGarbageCollection() };
     }
 
     pub(super) fn tag(self, object: Local) -> Option<i64> {

@@ -125,3 +125,17 @@ fn growth_that_the_heap_does_not_explain_is_outside_it() {
     let expected = "The growth is outside the heap: resident memory +240 MiB/min over 30 s";
     assert_eq!(Findings::of(script.heap()).outside_heap.as_deref(), Some(expected));
 }
+
+#[test]
+fn the_programs_own_class_comes_before_the_arrays_that_it_holds() {
+    let mut script = Script::exact();
+    for at in 0..=30 {
+        script.collect(
+            Kind::Major,
+            &[("Trifle", at * 1000), ("byte[]", at * 9 * MIB), ("Receipt", at * MIB)],
+        );
+    }
+    let names: Vec<_> =
+        Findings::of(script.heap()).suspects.into_iter().map(|it| it.name).collect();
+    assert_eq!(names, ["Receipt", "byte[]", "Trifle"]);
+}

@@ -7,11 +7,10 @@ use rustc_hash::FxHashMap;
 use super::sample::{Estimate, Sample};
 use super::thinning::thin;
 use crate::model::{AGE_BUCKETS, Class, SIZE_BUCKETS, Tally, size_bucket};
+use crate::probe::GENERATIONS_CAP;
 
 const MAX_FOLLOWED: usize = 80_000;
 const ELDER: usize = AGE_BUCKETS - 1;
-/// No collector keeps an object in its young space for more collections than this.
-const TENURED: u8 = 17;
 
 /// How the runtime tells whether a followed object has died.
 pub(crate) trait Watcher<H> {
@@ -25,7 +24,8 @@ pub(crate) struct Reach {
     /// Those born since the last collection that could. A concurrent cycle cannot: until one does,
     /// they stay out of `live`, which they would swamp with garbage.
     pub newborn: bool,
-    pub tenured: bool,
+    /// Of the rest, those that have survived at most this many collections.
+    pub up_to_age: u8,
 }
 
 pub(crate) struct SampledLedger<H> {
@@ -48,6 +48,10 @@ struct Book {
     survival: [f64; AGE_BUCKETS],
     dead: Estimate,
     dead_sizes: [f64; SIZE_BUCKETS],
+    /// Bytes in objects that have no handle, any of which may still be alive.
+    unfollowed: f64,
+    /// Whether any of its objects was seen being born. Otherwise nothing is known of ages.
+    has_ages: bool,
     changed: bool,
 }
 
@@ -79,14 +83,17 @@ impl<H> SampledLedger<H> {
         self.classes.push(Book { name, ..Book::default() });
     }
 
-    /// Counts an allocation. One with no handle counts in `allocated` only.
+    /// Counts an allocation. One with no handle counts in `allocated`, and in the error of `live`.
     pub(crate) fn add(&mut self, sample: Sample<H>) {
         let sample = Sample { born: Some(self.collections), ..sample };
         let book = &mut self.classes[sample.class as usize];
         book.allocated.add(&sample);
+        book.has_ages = true;
         book.changed = true;
         if sample.handle.is_some() {
             self.newborn.push(sample);
+        } else {
+            book.unfollowed += sample.bytes;
         }
     }
 
@@ -102,7 +109,7 @@ impl<H> SampledLedger<H> {
             self.tested.append(&mut self.newborn);
         }
         self.tested.retain_mut(|sample| {
-            let in_reach = reach.tenured || sample.survived < TENURED;
+            let in_reach = sample.survived <= reach.up_to_age;
             let book = &mut self.classes[sample.class as usize];
             if in_reach && sample.handle.as_ref().is_some_and(|handle| watcher.is_dead(handle)) {
                 book.bury(sample);
@@ -139,10 +146,15 @@ impl<H> SampledLedger<H> {
             book.allocated.bytes += bytes.max(0.0);
             book.freed.objects -= objects.min(0.0);
             book.freed.bytes -= bytes.min(0.0);
+            book.unfollowed = 0.0;
             book.changed |= book.allocated.bytes > 0.0;
         }
         self.tested.extend(samples);
         self.with_garbage = true;
+    }
+
+    pub(crate) fn unfollowed_bytes(&self) -> u64 {
+        self.classes.iter().map(|book| book.unfollowed).sum::<f64>() as u64
     }
 
     pub(crate) fn with_garbage(&self) -> bool {
@@ -169,8 +181,8 @@ impl<H> SampledLedger<H> {
         samples.filter_map(|sample| sample.handle).for_each(|handle| watcher.release(handle));
     }
 
-    /// The classes that have changed since the last call.
-    pub(crate) fn changed_classes(&mut self) -> Vec<Arc<Class>> {
+    /// The classes that have changed since the last call. The heap holds `used` bytes.
+    pub(crate) fn changed_classes(&mut self, used: u64) -> Vec<Arc<Class>> {
         let mut living: FxHashMap<u32, Living> = FxHashMap::default();
         for sample in self.tested.iter().filter(|at| self.classes[at.class as usize].changed) {
             living.entry(sample.class).or_default().add(sample);
@@ -179,7 +191,10 @@ impl<H> SampledLedger<H> {
         books
             .map(|(id, book)| {
                 book.changed = false;
-                let mut class = book.to_class(id, &living.remove(&id).unwrap_or_default());
+                let mut living = living.remove(&id).unwrap_or_default();
+                living.total.doubt +=
+                    book.unfollowed.min(used as f64 - living.total.bytes).max(0.0) / 2.0;
+                let mut class = book.to_class(id, &living);
                 if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
                     live.error = None;
                 }
@@ -204,6 +219,7 @@ impl Book {
 
     fn to_class(&self, id: u32, living: &Living) -> Class {
         let whole = |count: f64| count.round() as u64;
+        let ages_known = living.generations > 0 || living.total.bytes == 0.0;
         Class {
             id,
             name: self.name.clone(),
@@ -213,9 +229,9 @@ impl Book {
             freed: Some(self.freed.tally()),
             sizes: Some(living.sizes.map(whole)),
             dead_sizes: Some(self.dead_sizes.map(whole)),
-            survival: Some(self.survival.map(whole)),
-            live_ages: Some(living.ages.map(whole)),
-            generations: Some(living.generations.min(crate::probe::GENERATIONS_CAP)),
+            survival: self.has_ages.then(|| self.survival.map(whole)),
+            live_ages: ages_known.then(|| living.ages.map(whole)),
+            generations: ages_known.then(|| living.generations.min(GENERATIONS_CAP)),
             ..Class::default()
         }
     }

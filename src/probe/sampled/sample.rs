@@ -55,7 +55,8 @@ pub(super) struct Estimate {
     pub bytes: f64,
     /// Of `bytes`.
     variance: f64,
-    doubt: f64,
+    /// An error of `bytes` that is not from chance.
+    pub doubt: f64,
 }
 
 impl Estimate {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::model::{Class, Tally};
 
-const EVERYTHING: Reach = Reach { newborn: true, tenured: true };
+const EVERYTHING: Reach = Reach { newborn: true, up_to_age: u8::MAX };
 
 /// Handles are numbers; the test says which of them are dead.
 struct Fates<F> {
@@ -33,7 +33,7 @@ fn ledger() -> SampledLedger<u64> {
 }
 
 fn only_class(ledger: &mut SampledLedger<u64>) -> Class {
-    Class::clone(&ledger.changed_classes()[0])
+    Class::clone(&ledger.changed_classes(5000)[0])
 }
 
 fn standing_for(objects: f64, handle: u64) -> Sample<u64> {
@@ -88,14 +88,14 @@ fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
     let class = only_class(&mut ledger);
     assert_eq!((class.live.unwrap().bytes, class.freed.unwrap().bytes), (3000, 2000));
     assert_eq!(class.survival, Some([0, 10, 0, 0, 0, 0, 0, 0]));
-    assert_eq!(class.generations, Some(0));
+    assert_eq!(class.generations, None, "what is left is of unknown age");
 }
 
 #[test]
 fn a_concurrent_cycle_leaves_the_newborn_untested() {
     let mut ledger = ledger();
     ledger.add(standing_for(10.0, 1));
-    ledger.collect(Reach { newborn: false, tenured: true }, &mut fates(|_| false));
+    ledger.collect(Reach { newborn: false, up_to_age: u8::MAX }, &mut fates(|_| false));
     assert_eq!(only_class(&mut ledger).live.unwrap().bytes, 0);
     ledger.collect(EVERYTHING, &mut fates(|_| true));
     assert_eq!(only_class(&mut ledger).survival, Some([10, 0, 0, 0, 0, 0, 0, 0]));
@@ -119,4 +119,14 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
     });
     assert_eq!(samples_until_change, Some(3000));
     assert!((500_000..524_288).contains(&rate.interval()), "{}", rate.interval());
+}
+
+#[test]
+fn what_is_not_followed_widens_the_error_as_far_as_the_heap_has_room() {
+    let mut ledger = ledger();
+    ledger.add(standing_for(1.0, 1));
+    ledger.add(Sample::new(None, 0, 9000, 1.0, 9000.0));
+    ledger.collect(EVERYTHING, &mut fates(|_| false));
+    let (live, unfollowed) = (only_class(&mut ledger).live.unwrap(), ledger.unfollowed_bytes());
+    assert_eq!((live.bytes, live.error_bytes(), unfollowed), (100, 2450.0, 9000));
 }

@@ -14,7 +14,7 @@ use crate::ipc::Connection;
 use crate::ipc::rendezvous::user_folder;
 use crate::model::{Action, Request};
 
-/// An agent that is just leaving has to finish before another can start.
+/// For a JVM that is still starting, or an agent that is just leaving.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct HotSpot;
@@ -49,17 +49,22 @@ fn connect(process: &Process) -> Result<Connection> {
     inspect::wait_until_attachable(process)?;
     let deadline = Instant::now() + PATIENCE;
     loop {
-        load_agent(process)?;
-        let connection = live::connect(process);
-        if connection.is_ok() || Instant::now() > deadline {
-            let doing = format_args!("cannot connect to the agent in process {}", process.pid);
-            return connection.explain(doing, "It leaves by itself; try again.");
+        let connection = load_agent(process)?.then(|| live::connect(process));
+        match connection {
+            Some(Ok(connection)) => return Ok(connection),
+            _ if Instant::now() < deadline => {}
+            Some(failed) => {
+                let doing = format_args!("cannot connect to the agent in process {}", process.pid);
+                return failed.explain(doing, "It leaves by itself; try again.");
+            }
+            None => return Err(refusal(process, Failure::Starting)),
         }
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
-fn load_agent(process: &Process) -> Result<()> {
+/// Returns false if the JVM is not yet ready for it.
+fn load_agent(process: &Process) -> Result<bool> {
     let door = socket::open(process)?;
     let library = Library::place(process).explain(
         format_args!("cannot put the agent in the /tmp of process {}", process.pid),
@@ -72,7 +77,9 @@ fn load_agent(process: &Process) -> Result<()> {
     // From JDK 21 on, a load that failed has status 0 too.
     let code = reply.lines().find_map(|line| line.strip_prefix("return code: ")?.parse().ok());
     match (code, code.and_then(Failure::from_code)) {
-        (Some(0), _) => Ok(()),
+        (Some(0), _) => Ok(true),
+        (_, Some(Failure::Starting)) => Ok(false),
+        _ if reply.contains("live phase") => Ok(false),
         (_, Some(failure)) => Err(refusal(process, failure)),
         _ if reply.contains("EnableDynamicAgentLoading") => Err(Error::new(
             format!("process {} does not allow agents to be loaded while it runs", process.pid),
@@ -105,6 +112,7 @@ fn refusal(process: &Process, failure: Failure) -> Error {
             "could not open a socket in its /tmp",
             "Check its free descriptors, and the room there.",
         ),
+        Failure::Starting => ("has not finished starting", "Try again in a moment."),
         Failure::Internal => {
             ("could not start the agent", "It may be out of memory or threads; try again.")
         }

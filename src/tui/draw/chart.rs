@@ -99,43 +99,46 @@ pub(super) fn bars(picture: &mut Buffer, area: Rect, bars: &[Bar]) {
     let (most, total) = bars
         .iter()
         .fold((1, 0.0), |(most, total), bar| (bar.count.max(most), total + bar.count as f64));
-    let headroom = u16::from(area.height >= 4 && slot >= 4);
+    let headroom = u16::from(area.height >= 4);
     let (base, width) = (area.bottom() - 1, (slot - 1).clamp(1, 8));
     let left = area.x + (area.width - slot * bars.len() as u16).div_ceil(2);
     let (mut labels, mut shares) = (Captions::new(area), Captions::new(area));
-    for (bar, index) in bars.iter().zip(0..) {
+    // Where not every caption fits, the tallest bars get theirs.
+    let mut by_height: Vec<(&Bar, u16)> = bars.iter().zip(0..).collect();
+    by_height.sort_by_key(|(bar, _)| std::cmp::Reverse(bar.count));
+    for (bar, index) in by_height {
         let x = left + index * slot + (slot - width) / 2;
         let strip = Rect::new(x, area.y + headroom, width, area.height - 1 - headroom);
         let lines = column(picture, strip, bar.count as f64 / most as f64, bar.style);
         labels.write(picture, strip, base, &bar.label, FAINT);
         if bar.count == 0 {
             picture[(x + (width - 1) / 2, base - 1)].set_char('·').set_style(FAINT);
-        } else if headroom > 0 {
+        } else if headroom > 0 && (slot >= 4 || bar.count == most) {
             let share = units::percent(bar.count as f64 / total).replace(' ', "");
-            shares.free_from = strip.x.saturating_sub(1).max(area.x);
             shares.write(picture, strip, base - 1 - lines, &share, PLAIN);
         }
     }
 }
 
-/// Short texts from left to right, leaving out any that would touch the one before.
+/// Short texts, leaving out any that would touch one that is there.
 struct Captions {
-    free_from: u16,
-    end: u16,
+    area: Rect,
+    taken: Vec<Rect>,
 }
 
 impl Captions {
     fn new(area: Rect) -> Self {
-        Self { free_from: area.x, end: area.right() }
+        Self { area, taken: Vec::new() }
     }
 
     fn write(&mut self, picture: &mut Buffer, over: Rect, y: u16, text: &str, style: Style) {
         let width = text.chars().count() as u16;
         let centred = (over.x * 2 + over.width + 1).saturating_sub(width) / 2;
-        let x = centred.max(self.free_from).min(self.end.saturating_sub(width));
-        if x >= self.free_from && x <= centred {
+        let x = centred.min(self.area.right().saturating_sub(width)).max(self.area.x);
+        let with_gap = Rect::new(x, y, width + 1, 1);
+        if width <= self.area.width && !self.taken.iter().any(|taken| taken.intersects(with_gap)) {
             picture.set_string(x, y, text, style);
-            self.free_from = x + width + 1;
+            self.taken.push(with_gap);
         }
     }
 }

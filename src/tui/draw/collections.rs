@@ -48,14 +48,14 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         canvas,
         list,
         |row, column, _| {
-            let style = if all[row].kind == Kind::Major { NOTE } else { PLAIN };
+            let style = if all[row].kind == Kind::Minor { PLAIN } else { NOTE };
             Line::styled(COLUMNS[column].3(&all[row]).unwrap_or_default(), style)
         },
     );
 
     let [left, right] =
         Layout::horizontal([Constraint::Fill(1), Constraint::Length(46)]).areas(panels);
-    let inside = panel(canvas.picture, left, "Pauses", "", "by longest, in ms");
+    let inside = panel(canvas.picture, left, "Pauses", "", "up to this many ms");
     let bar = |(edge, count): (u64, u64)| Bar {
         label: (edge as f64 / 1e6).to_string(),
         count,

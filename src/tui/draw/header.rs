@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, fitting, line_of};
-use crate::analysis::{HeapHistory, Suspect, Verdict, names, units};
+use crate::analysis::{HeapHistory, Suspect, TOGETHER, Verdict, names, units};
 use crate::model::{Action, Measure, printable};
 use crate::report::kind_name;
 use crate::tui::state::{App, Motion, Target, View};
@@ -76,7 +76,7 @@ fn state(app: &App) -> (String, Style) {
     match (playback.motion(), playback.is_live(), app.silence()) {
         (Motion::Playing, ..) => (format!("REPLAY ▶ {}× {place}", playback.speed()), COOL),
         (Motion::Paused, ..) => (format!("PAUSED {place}"), NOTE),
-        (_, false, _) => ("REPLAY".into(), COOL),
+        (_, false, _) => (if ended { "REPLAY" } else { "FOLLOWING" }.into(), COOL),
         _ if ended => ("ENDED".into(), BAD),
         (.., Some(silence)) => (format!("SILENT {} s", silence.as_secs()), NOTE),
         _ => ("LIVE".into(), GOOD),
@@ -144,23 +144,19 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     if let Some(suspect) = findings.suspects.first() {
         let ((mark, style), word) = (suspect_look(suspect), suspect.verdict.word());
         let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
-        let mut evidence = suspect.evidence.clone();
-        if beside(&evidence) < suspect.name.width() {
-            evidence = evidence.replace("collections", "GCs").replace("heap full", "full");
-        }
-        let name = names::shorten(&suspect.name, beside(&evidence).max(16));
+        let brief = suspect
+            .evidence
+            .replace(TOGETHER, "")
+            .replace("collections", "GCs")
+            .replace("heap full", "full");
+        let cut_at = |word| brief.split(word).next().unwrap_or_default();
+        let wordings = [&*suspect.evidence, &brief, cut_at(","), cut_at(" over")];
+        let needed = [suspect.name.width(), 16, 16, 0].map(|width| width.min(suspect.name.width()));
+        let fits = |&(evidence, needed): &(&str, usize)| beside(evidence) >= needed;
+        let (evidence, _) = wordings.into_iter().zip(needed).find(fits).unwrap_or_default();
+        let name = names::shorten(&suspect.name, beside(evidence).max(8));
         let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
-        let mut parts = vec![(0, vec![claim, Span::styled(evidence, style)])];
-        if findings.suspects.len() > 1 {
-            parts.push((
-                9,
-                vec![Span::styled(
-                    format!("  and {} more (s)", findings.suspects.len() - 1),
-                    FAINT,
-                )],
-            ));
-        }
-        return fitting(parts, width);
+        return Line::from(vec![claim, Span::styled(evidence.to_owned(), style)]);
     }
     if heap.pauses.count() == 0 && !findings.judged && app.playback.shown().end.is_none() {
         return Line::styled(
@@ -177,9 +173,13 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     let mut add =
         |style, text: String| caveats.push(Line::styled(format!(" {}", printable(&text)), style));
     if let Some(reason) = &app.playback.shown().end {
-        match app.playback.is_live() {
-            true => add(BAD, format!("Ended: {reason}. This is its last record.")),
-            false => add(FAINT, format!("Ended: {reason}. Space plays it from the start.")),
+        match (app.playback.is_live(), app.program_status) {
+            (_, Some(status)) => add(
+                BAD,
+                format!("Ended: {reason}, with status {status}. Its last words are under Output."),
+            ),
+            (true, _) => add(BAD, format!("Ended: {reason}. This is its last record.")),
+            (false, _) => add(FAINT, format!("Ended: {reason}. Space plays it from the start.")),
         }
     }
     let Some(heap) = app.heap() else { return caveats };
@@ -234,6 +234,13 @@ fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     notes.extend(
         app.query.baseline.as_ref().map(|it| note(1, ACCENT, format!("base #{}", it.collection))),
     );
+    if let Some(suspects @ [_, _, ..]) = app.findings.as_ref().map(|it| &it.suspects[..]) {
+        notes.push(note(
+            1,
+            suspect_look(&suspects[0]).1,
+            format!("s: {} suspects", suspects.len()),
+        ));
+    }
     if filter.is_empty() {
         notes.push(note(2, FAINT, format!("{all} classes")));
     } else {

@@ -42,7 +42,7 @@ impl<'a> Subject<'a> {
 
     pub(super) fn draw_sizes(&self, picture: &mut Buffer, area: Rect) {
         let bars = self.size_bars(self.class.sizes, ACCENT);
-        self.draw(picture, area, ("Sizes", Measure::Sizes), "live, by bytes each", bars);
+        self.draw(picture, area, ("Sizes", Measure::Sizes), "live objects, by size", bars);
     }
 
     pub(super) fn draw_dead_sizes(&self, picture: &mut Buffer, area: Rect) {
@@ -62,7 +62,7 @@ impl<'a> Subject<'a> {
             picture,
             area,
             ("Over-allocation", Measure::OverAllocated),
-            "by spare bytes",
+            "objects, by unused bytes",
             bars,
         );
     }
@@ -75,7 +75,7 @@ impl<'a> Subject<'a> {
 
     pub(super) fn draw_live_ages(&self, picture: &mut Buffer, area: Rect) {
         let (bars, what) =
-            (age_bars(self.class.live_ages, GOOD), format!("live, in {}", self.age_unit()));
+            (age_bars(self.class.live_ages, GOOD), format!("live, by age in {}", self.age_unit()));
         self.draw(picture, area, ("Live ages", Measure::LiveAges), &what, bars);
     }
 
@@ -117,6 +117,7 @@ impl<'a> Subject<'a> {
             }
             (RowKey::Subtype(..), _) => "Not kept for a sub-type.".into(),
             _ if self.row.positions().is_empty() => "Nothing to show.".into(),
+            _ if self.accuracy.has(measure) => "Unknown for objects older than the attach.".into(),
             _ => "Not known until a collection.".into(),
         }
     }

@@ -24,7 +24,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let (title, caption, lines, keep_in_view) = match &app.overlay {
         None | Some(Overlay::Filter { .. }) => return,
         Some(Overlay::Help { scroll }) => {
-            ("Help", "any key closes", help(area.width), Err(*scroll))
+            ("Help", "↑ ↓ scroll, any other key closes", help(area.width), Err(*scroll))
         }
         Some(Overlay::Columns { selected }) => (
             "Columns",
@@ -45,6 +45,8 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         }
     };
     let width = lines.iter().map(Line::width).max().unwrap_or(0) as u16 + 3;
+    // A sliver of the view beside the box would only look like a second border.
+    let width = if width + 6 > area.width { area.width } else { width };
     let place =
         area.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16 + 2));
     Clear.render(place, canvas.picture);

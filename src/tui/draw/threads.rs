@@ -11,8 +11,10 @@ use crate::model::{FreedBy, Measure};
 use crate::tui::state::{App, COUNTS, Target};
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 
-/// For each of [`COUNTS`]: its width, its rank, and how it is written.
-const LOOKS: [(u16, u8, fn(u64) -> String); COUNTS.len()] = [
+/// The width of a count, its rank, and how it is written.
+type Look = (u16, u8, fn(u64) -> String);
+
+const LOOKS: [Look; COUNTS.len()] = [
     (9, 1, units::bytes),
     (7, 5, units::count),
     (9, 2, units::bytes),

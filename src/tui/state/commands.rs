@@ -19,9 +19,7 @@ impl App {
             Command::Baseline => self.tab() == View::Classes,
             Command::Zero => self.view == View::Threads,
             Command::Speed(_) => !self.playback.is_live(),
-            Command::Record => {
-                self.playback.is_live() && (present.end.is_none() || self.recording.is_some())
-            }
+            Command::Record => self.target_runs() || self.recording.is_some(),
             Command::NextSuspect => {
                 self.findings.as_ref().is_some_and(|it| !it.suspects.is_empty())
             }
@@ -32,10 +30,13 @@ impl App {
         }
     }
 
+    pub(super) fn target_runs(&self) -> bool {
+        self.playback.is_live() && self.playback.present().end.is_none()
+    }
+
     /// What a live target says now of `action`, if it takes it.
     pub(in crate::tui) fn offer(&self, action: Action) -> Option<&Offer> {
-        let present = Some(self.playback.present())
-            .filter(|it| it.end.is_none() && self.playback.is_live())?;
+        let present = Some(self.playback.present()).filter(|_| self.target_runs())?;
         let offers = &present.heap(self.heap_id().ok()?)?.latest().offers;
         offers.iter().find(|offer| offer.action == Some(action))
     }
@@ -103,7 +104,7 @@ impl App {
             Command::Record if self.offers(command) => return Some(Effect::ToggleRecording),
             Command::Record => self.tell("Only a running target can be recorded."),
             Command::Census => {
-                self.confirm(Action::Census, "No census is needed, or none can be taken.")
+                self.confirm(Action::Census, "No census is needed: the table has the whole heap.")
             }
             Command::Collect => {
                 self.confirm(Action::Collect, "This target does not collect on request.")
@@ -119,6 +120,7 @@ impl App {
     fn confirm(&mut self, action: Action, otherwise: &str) {
         match self.offer(action) {
             Some(_) => self.overlay = Some(Overlay::Confirm(action)),
+            None if !self.target_runs() => self.tell("Only a running target can be asked."),
             None => self.tell(otherwise),
         }
     }

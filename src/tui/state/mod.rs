@@ -106,7 +106,7 @@ pub(super) struct App {
     selected: RowKey,
     pub detail_scroll: usize,
     pub threads: ThreadList,
-    /// The number of the selected collection; by default the latest.
+    /// The `seq` of the selected collection; by default the latest.
     pub collection: Option<u64>,
     /// What a program that we started has written, and how many lines up from its end we are.
     pub output: Option<(VecDeque<String>, usize)>,
@@ -117,6 +117,7 @@ pub(super) struct App {
 
     pub recording: Option<Recording>,
     pub program_runs: bool,
+    pub program_status: Option<u8>,
     pub geometry: Geometry,
     pub drawn_at: Option<Instant>,
     /// When the last message came, and the last event.
@@ -143,6 +144,7 @@ impl App {
             findings: None,
             recording: None,
             program_runs: false,
+            program_status: None,
             geometry: Geometry::default(),
             drawn_at: None,
             heard_at: None,
@@ -181,11 +183,10 @@ impl App {
 
     /// When the screen next changes with no input.
     pub(super) fn wake_at(&self) -> Option<Instant> {
-        let expecting = self.playback.is_live() && self.playback.present().end.is_none();
         let overdue =
             self.heard_at.zip(self.now).map(|(heard, now)| (heard + SILENCE).max(now + TICK));
         let notice_ends = self.notice.as_ref().and_then(|notice| notice.1);
-        [self.playback.due(), overdue.filter(|_| expecting), notice_ends]
+        [self.playback.due(), overdue.filter(|_| self.target_runs()), notice_ends]
             .into_iter()
             .flatten()
             .min()

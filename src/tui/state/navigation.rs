@@ -26,10 +26,7 @@ impl App {
             }
             View::Collections => self.heap().map_or((0, 0), |heap| {
                 let all = &heap.pauses.latest;
-                (
-                    all.iter().position(|it| Some(it.number) == self.collection).unwrap_or(0),
-                    all.len(),
-                )
+                (all.iter().position(|it| Some(it.seq) == self.collection).unwrap_or(0), all.len())
             }),
             // Its place is the first line that is shown.
             View::Output => self.output.as_ref().map_or((0, 0), |(lines, scroll)| {
@@ -57,7 +54,7 @@ impl App {
             View::Collections => {
                 // The top row follows the latest.
                 self.collection =
-                    self.heap().filter(|_| index > 0).map(|it| it.pauses.latest[index].number);
+                    self.heap().filter(|_| index > 0).map(|it| it.pauses.latest[index].seq);
             }
             View::Output => {
                 self.output.iter_mut().for_each(|(_, scroll)| *scroll = length - 1 - index)
