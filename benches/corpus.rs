@@ -30,7 +30,7 @@ enum Start {
 
 /// The name, how it starts, and the class that leaks.
 #[rustfmt::skip]
-const CORPUS: [(&str, Start, Option<&str>); 17] = {
+const CORPUS: [(&str, Start, Option<&str>); 18] = {
     use Start::*;
     [
         ("fast leak, G1", Jvm("-XX:+UseG1GC -Xmx200m -Xmn24m Corpus fast-leak 200"), Some("Corpus$Receipt")),
@@ -41,6 +41,7 @@ const CORPUS: [(&str, Start, Option<&str>); 17] = {
         ("leak in 3 GB, no census, G1", Jvm("-XX:+UseG1GC -Xms3g -Xmx3g -Xmn128m Corpus big-leak 1000"), Some("Corpus$Receipt")),
         ("leak, built-in runtime", Demo("leak"), Some("shop.Receipt")),
         ("listener leak, Lua", Lua("examples/lua/leak.lua"), Some("function")),
+        ("native leak, G1", Jvm("-XX:+UseG1GC -Xmx64m -Xmn24m -XX:MaxDirectMemorySize=2g Corpus native-leak 200"), None),
         ("cache that fills, G1", Jvm("-XX:+UseG1GC -Xmx128m -Xmn24m Corpus cache 200"), None),
         ("cache that fills evenly for 20 s", Jvm("-XX:+UseG1GC -Xmx200m -Xmn24m Corpus even-fill 200"), None),
         ("table at start-up, Serial", Jvm("-XX:+UseSerialGC -Xmx110m -Xmn24m Corpus table 200"), None),
@@ -120,6 +121,9 @@ fn main() {
                 )
             }
         };
+        let outside = reports.iter().find(|report| report["outside_heap"].is_string());
+        let outside = outside.map(|it| format!("; outside the heap after {}", it["collections"]));
+        let outcome = outcome + &outside.unwrap_or_default();
         let majors = records.iter().filter(|record| record.kind == Kind::Major).count();
         println!(
             "{name:<32} {:>4} collections, {majors:>3} major: {outcome}",

@@ -55,6 +55,8 @@ pub(super) struct Snapshot {
     pub measurement: u64,
     /// The runtime's own total of what lasts: the old space, or else the heap.
     pub lasting_bytes: Option<u64>,
+    /// Of all classes.
+    pub live_bytes: f64,
     points: Arc<[Point]>,
 }
 
@@ -176,6 +178,7 @@ impl HeapHistory {
             time_ns: record.time_ns,
             measurement: self.measurements,
             lasting_bytes: record.usage.old.map(|old| old.used).or(record.usage.used),
+            live_bytes: self.live_bytes(),
             points: self.points.as_slice().into(),
         };
         if record.kind == Kind::Major {
@@ -232,7 +235,11 @@ impl HeapHistory {
     /// The share of the runtime's own total that the classes account for.
     pub(crate) fn explained(&self) -> Option<f64> {
         let used = self.timeline.used_when_measured().filter(|&used| used > 0)?;
-        let live: f64 = self.points.iter().map(|point| f64::from(point.bytes)).sum();
-        self.latest().accuracy.has(Measure::Live).then_some(live / used as f64)
+
+        self.latest().accuracy.has(Measure::Live).then(|| self.live_bytes() / used as f64)
+    }
+
+    fn live_bytes(&self) -> f64 {
+        self.points.iter().map(|point| f64::from(point.bytes)).sum()
     }
 }

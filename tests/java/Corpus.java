@@ -71,6 +71,7 @@ public class Corpus {
                 sessions(150, 20_000);
                 break;
             case "saw-tooth": sessions(400, 60_000); break;
+            case "native-leak": if (beat % 4 == 0) kept.add(java.nio.ByteBuffer.allocateDirect(256 << 10)); break;
             case "even-fill": sessions(100, 200_000); if (beat % 300 == 0) System.gc(); break;
             case "big-turnover": sessions(600, 1_000_000); break;
             case "batch":

@@ -49,12 +49,19 @@ impl<'a> Window<'a> {
         let (first, last) = (self.all.first()?, self.all.last()?);
         let over = last.measurement - first.measurement;
 
+        // With garbage gone twice over, a set that is being replaced shows as one.
+        if let [first, .., last] = self.majors
+            && !births_rose(heap, position, first, last)
+            && last.measurement - first.measurement >= over / 2
+        {
+            return None;
+        }
         let (verdict, rise) = match (overall, tested) {
             // Garbage of the same class can hide the rise in all but the major collections.
             (_, Some(rise))
                 if (overall.is_some() || majors.len() >= 7) && self.is_recent(&majors, &all) =>
             {
-                let proven = self.convicts(heap, position, &majors, rise);
+                let proven = self.convicts(heap, position, &majors);
                 (if proven { Verdict::Leaking } else { Verdict::Growing }, rise)
             }
             (Some(rise), _) if !was_undone(heap, position, &all, &majors, rise) => {
@@ -87,22 +94,15 @@ impl<'a> Window<'a> {
             && (lately || now.bytes > major.bytes * (1.0 + MIN_SHARE_OF_CLASS))
     }
 
-    fn convicts(&self, heap: &HeapHistory, position: usize, majors: &[Level], rise: Rise) -> bool {
+    fn convicts(&self, heap: &HeapHistory, position: usize, majors: &[Level]) -> bool {
         let (Some(first), Some(last)) = (self.majors.first(), self.majors.last()) else {
             return false;
         };
         let long_enough =
             majors.len() >= 3 && seconds(last.time_ns) - seconds(first.time_ns) >= MIN_LEAK_SECONDS;
 
-        // A leak's objects come from ever more collections. A set that is being replaced keeps level.
-        let (then, now) = (first.point(position).generations, last.point(position).generations);
-        let wanted = ((last.measurement - first.measurement) / 20).clamp(3, 20) as u32;
-        let ages_agree = !heap.latest().accuracy.has(Measure::Generations)
-            || now >= then.saturating_add(wanted)
-            || heap.generations_cap.is_some_and(|cap| now >= cap);
-
         // Without a census, objects that replace uncounted ones look like growth. The runtime's own
-        // total tells the two apart.
+        // total tells the two apart: it must rise about as the table's does.
         let total = |at: &Snapshot| {
             Some(Level {
                 seconds: seconds(at.time_ns),
@@ -112,10 +112,20 @@ impl<'a> Window<'a> {
         };
         let heap_agrees = !heap.latest().partial || {
             let totals: Vec<Level> = self.majors.iter().filter_map(total).collect();
-            sustained(&totals).is_some_and(|total| total.bytes >= rise.bytes / 2.0)
+            sustained(&totals)
+                .is_some_and(|total| total.bytes >= (last.live_bytes - first.live_bytes) / 2.0)
         };
-        long_enough && ages_agree && heap_agrees
+        long_enough && births_rose(heap, position, first, last) && heap_agrees
     }
+}
+
+/// A leak's objects come from ever more collections. True as well where that cannot be told.
+fn births_rose(heap: &HeapHistory, position: usize, from: &Snapshot, to: &Snapshot) -> bool {
+    let (then, now) = (from.point(position).generations, to.point(position).generations);
+    let wanted = ((to.measurement - from.measurement) / 20).clamp(2, 20) as u32;
+    !heap.latest().accuracy.has(Measure::Generations)
+        || now >= then.saturating_add(wanted)
+        || heap.generations_cap.is_some_and(|cap| now >= cap)
 }
 
 /// Whether major collections have shown that rises of this class are garbage.
