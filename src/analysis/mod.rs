@@ -4,6 +4,7 @@
 mod column;
 mod figures;
 mod filter;
+pub(crate) mod gate;
 mod heap;
 mod history;
 pub(crate) mod names;

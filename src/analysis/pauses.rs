@@ -33,13 +33,22 @@ pub(crate) struct Pauses {
     counts: [u64; 2],
     pub forced: u64,
     pub total_ns: u64,
+    /// Of a collection, to the nanosecond, which the histograms are not.
+    pub longest_ns: Option<u64>,
 }
 
 impl Default for Pauses {
     fn default() -> Self {
         let empty = Histogram::new_with_bounds(1, LONGEST_MICROS, 2).expect("the bounds are valid");
         let histograms = [empty.clone(), empty];
-        Self { latest: VecDeque::new(), histograms, counts: [0; 2], forced: 0, total_ns: 0 }
+        Self {
+            latest: VecDeque::new(),
+            histograms,
+            counts: [0; 2],
+            forced: 0,
+            total_ns: 0,
+            longest_ns: None,
+        }
     }
 }
 
@@ -48,6 +57,7 @@ impl Pauses {
         if record.kind.is_collection() {
             let kind = usize::from(record.kind == Kind::Major);
             self.counts[kind] += 1;
+            self.longest_ns = self.longest_ns.max(record.pause_ns);
             self.forced += u64::from(record.forced);
             record
                 .pause_ns

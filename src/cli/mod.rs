@@ -1,6 +1,7 @@
 //! The command line. One file a command.
 
 mod attach;
+mod check;
 mod demo;
 mod export;
 mod options;
@@ -56,6 +57,8 @@ enum Command {
     Report(report::Args),
     /// Write a recording in another format
     Export(export::Args),
+    /// Fail if a recording breaks a rule, as a gate for CI
+    Check(check::Args),
 }
 
 /// Runs the `heaptop` command with this process's arguments.
@@ -72,6 +75,7 @@ pub fn run() -> ExitCode {
         (Some(Command::Replay(args)), _) => replay::run(args),
         (Some(Command::Report(args)), _) => report::run(&args),
         (Some(Command::Export(args)), _) => export::run(&args),
+        (Some(Command::Check(args)), _) => check::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         say(format_args!("heaptop: {error}"));

@@ -87,7 +87,7 @@ impl Shop {
             }
         });
         let random = fastrand::Rng::with_seed(worker as u64 + 1);
-        Self {
+        let mut shop = Self {
             workload,
             random,
             served: 0,
@@ -96,7 +96,16 @@ impl Shop {
             recent_orders,
             reports,
             audit_log,
+        };
+        // The tables start full, so that only a leak grows.
+        for slot in 0..SESSIONS {
+            thread.step(|step| {
+                let cart = shop.fill_cart(step);
+                shop.start_session(step, cart, slot);
+            });
         }
+        (0..REPORTS).for_each(|slot| thread.step(|step| shop.write_report(step, slot)));
+        shop
     }
 
     pub(super) fn serve(&mut self, thread: &mut Thread) {
@@ -105,13 +114,14 @@ impl Shop {
             let request = self.parse_request(step);
             let cart = self.fill_cart(step);
             if self.served.is_multiple_of(5) {
-                self.start_session(step, cart);
+                let slot = self.random.u32(..SESSIONS);
+                self.start_session(step, cart, slot);
             }
             if self.served.is_multiple_of(6) {
                 self.check_out(step, cart);
             }
             if self.served.is_multiple_of(1500) {
-                self.write_report(step);
+                self.write_report(step, (self.served / 1500) as u32 % REPORTS);
             }
             // The buffer is made for the largest answer, and cut down to the real one.
             let body = step.array(Class::Bytes, 128);
@@ -151,10 +161,10 @@ impl Shop {
     }
 
     /// Sessions last a few seconds, so many of them die in the old space.
-    fn start_session(&mut self, step: &mut Step, cart: Ref) {
+    fn start_session(&self, step: &mut Step, cart: Ref, slot: u32) {
         let token = text(step, 4);
         let session = step.object(Class::Session, &[token, cart]);
-        step.set(step.root(self.sessions), self.random.u32(..SESSIONS), session);
+        step.set(step.root(self.sessions), slot, session);
     }
 
     fn check_out(&mut self, step: &mut Step, cart: Ref) {
@@ -172,13 +182,13 @@ impl Shop {
         }
     }
 
-    fn write_report(&mut self, step: &mut Step) {
-        let length = 1 << self.random.u32(10..16);
+    fn write_report(&mut self, step: &mut Step, slot: u32) {
+        let length = 1024 << slot;
         let report = step.array(Class::Longs, length);
         if report != NULL {
             step.set_length(report, self.random.u32(length / 2..length));
         }
-        step.set(step.root(self.reports), self.random.u32(..REPORTS), report);
+        step.set(step.root(self.reports), slot, report);
     }
 }
 

@@ -4,7 +4,7 @@ use heaptop::model::Kind;
 use serde_json::Value;
 
 use crate::support::java::Jdk;
-use crate::support::{Recorder, demo, records, until};
+use crate::support::{Recorder, demo, heaptop, records, until};
 
 fn leaking(report: &Value) -> Vec<&str> {
     let suspects = report["suspects"].as_array().unwrap().iter().take(3);
@@ -23,6 +23,14 @@ pub fn the_demo_leak_is_named_and_its_twin_is_cleared() {
             records(&steady.path).iter().filter(|record| record.kind == Kind::Major).count();
         (leaking(&leak.report()).first() == Some(&"shop.Receipt") && majors >= 7).then_some(())
     });
+    let check = |recorder: &Recorder, rule| {
+        heaptop(&["check", rule]).arg(&recorder.path).output().unwrap().status.code()
+    };
+    assert_eq!([check(&leak, "--no-leaks"), check(&steady, "--no-leaks")], [Some(1), Some(0)]);
+    assert_eq!(
+        [check(&leak, "--max-live=receipt=1MiB"), check(&leak, "--max-live=no.Such=1")],
+        [Some(1), Some(2)]
+    );
 }
 
 pub fn a_jvm_leak_is_named(jdk: &Jdk) {

@@ -64,6 +64,8 @@ pub(crate) struct Findings {
     pub outside_heap: Option<String>,
     /// Whether there was enough history to find anything in.
     pub judged: bool,
+    /// Whether there were major collections enough for a leak to be called one.
+    pub tested: bool,
 }
 
 impl Findings {
@@ -106,6 +108,7 @@ impl Findings {
             suspects,
             outside_heap: outside_heap(heap.timeline.moments()),
             judged: !windows.is_empty(),
+            tested: windows.iter().any(Window::can_convict),
         }
     }
 

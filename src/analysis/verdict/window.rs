@@ -61,7 +61,7 @@ impl<'a> Window<'a> {
             (_, Some(rise))
                 if (overall.is_some() || majors.len() >= 7) && self.is_recent(&majors, &all) =>
             {
-                let proven = self.convicts(heap, position, &majors);
+                let proven = self.convicts(heap, position);
                 (if proven { Verdict::Leaking } else { Verdict::Growing }, rise)
             }
             (Some(rise), _) if !was_undone(heap, position, &all, &majors, rise) => {
@@ -94,12 +94,14 @@ impl<'a> Window<'a> {
             && (lately || now.bytes > major.bytes * (1.0 + MIN_SHARE_OF_CLASS))
     }
 
-    fn convicts(&self, heap: &HeapHistory, position: usize, majors: &[Level]) -> bool {
+    pub(super) fn can_convict(&self) -> bool {
+        matches!(self.majors, [first, _, .., last] if seconds(last.time_ns) - seconds(first.time_ns) >= MIN_LEAK_SECONDS)
+    }
+
+    fn convicts(&self, heap: &HeapHistory, position: usize) -> bool {
         let (Some(first), Some(last)) = (self.majors.first(), self.majors.last()) else {
             return false;
         };
-        let long_enough =
-            majors.len() >= 3 && seconds(last.time_ns) - seconds(first.time_ns) >= MIN_LEAK_SECONDS;
 
         // Without a census, objects that replace uncounted ones look like growth. The runtime's own
         // total tells the two apart: it must rise about as the table's does.
@@ -115,7 +117,7 @@ impl<'a> Window<'a> {
             sustained(&totals)
                 .is_some_and(|total| total.bytes >= (last.live_bytes - first.live_bytes) / 2.0)
         };
-        long_enough && births_rose(heap, position, first, last) && heap_agrees
+        self.can_convict() && births_rose(heap, position, first, last) && heap_agrees
     }
 }
 

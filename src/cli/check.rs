@@ -1,0 +1,48 @@
+//! `heaptop check`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::deliver;
+use super::report::{heap_of, read};
+use crate::analysis::gate::{self, LiveLimit, Outcome};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
+pub(super) struct Args {
+    /// A recording, or its parts in order; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Fail if a class is leaking at the end
+    #[arg(long, group = "rule")]
+    no_leaks: bool,
+    /// Fail if the classes that pass this filter together have more live bytes at the end
+    #[arg(long, group = "rule", value_name = "PATTERN=SIZE")]
+    max_live: Vec<LiveLimit>,
+    /// Fail if a collection paused for longer
+    #[arg(long, group = "rule", value_name = "TIME", value_parser = humantime::parse_duration)]
+    max_pause: Option<Duration>,
+    /// Check this heap, of several
+    #[arg(long, value_name = "NAME")]
+    heap: Option<String>,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let history = read(&args.files)?;
+    let heap = heap_of(&history, args.heap.as_deref())?;
+    let mut outcomes = Vec::from_iter(args.no_leaks.then(|| gate::no_leaks(heap)));
+    outcomes.extend(args.max_live.iter().map(|limit| limit.judge(heap)));
+    outcomes.extend(args.max_pause.map(|limit| gate::max_pause(heap, limit)));
+
+    deliver(io::stdout(), |out| {
+        outcomes.iter().flatten().try_for_each(|Outcome { passed, reason }| {
+            writeln!(out, "{} {reason}", if *passed { "ok:" } else { "FAILED:" })
+        })
+    })?;
+    // A rule that could not be judged outranks one that failed: the gate itself needs mending.
+    let outcomes: Vec<Outcome> = outcomes.into_iter().collect::<Result<_>>()?;
+    Ok(u8::from(outcomes.iter().any(|outcome| !outcome.passed)).into())
+}
