@@ -9,8 +9,9 @@ use heaptop::probe::{Ageing, ClassId, Heap, HeapConfig, Object, Probe, Space, Tr
 const CLASSES: usize = 200;
 /// A loop's objects fit the first-level cache, as one that a collector has in hand does.
 const OBJECTS: usize = 1024;
-const CALLS: usize = 5_000_000;
-const ROUNDS: usize = 15;
+const CALLS: usize = 500_000;
+/// Many short rounds, so that some escape the noise of a shared machine.
+const ROUNDS: usize = 400;
 
 #[derive(Clone, Copy)]
 struct Item {

@@ -86,7 +86,7 @@ impl Collection {
     /// A reporter for one marking, copying or sweeping thread. Drop it before the finish.
     pub fn marker(&self) -> Marker {
         Marker(self.0.map(|Open { ticket, .. }| Marking {
-            report: lock(&ticket.heap.journal).blank_report(),
+            report: *lock(&ticket.heap.journal).blank_report(),
             reporting: ticket.heap.config.reporting,
             known: 0,
             ticket: ticket.clone(),
@@ -138,7 +138,8 @@ pub struct Marker(pub(super) Switch<Marking>);
 
 pub(super) struct Marking {
     ticket: Ticket,
-    report: Box<Report>,
+    /// Not boxed while it is written, which saves a load for each object.
+    report: Report,
     reporting: [Reporting; 2],
     /// Class ids below this are known to be good.
     known: u32,
@@ -218,7 +219,7 @@ impl Marking {
 
 impl Drop for Marking {
     fn drop(&mut self) {
-        let report = std::mem::take(&mut self.report);
+        let report = Box::new(std::mem::take(&mut self.report));
         let Ticket { heap, thread, .. } = &self.ticket;
         heap.write(|journal| match self.ticket.is_open(journal) {
             true => journal.entries.push(Entry::Worked { thread: *thread, report }),

@@ -48,33 +48,28 @@ impl Counters {
         Self { cells, seen, classes, used: Default::default(), weightless: AtomicBool::new(false) }
     }
 
-    pub(super) fn classes(&self) -> usize {
-        self.classes
-    }
-
-    #[inline]
     pub(super) fn fixed(&self) -> &[AtomicU64] {
-        &self.cells[FIXED_AT * self.classes..]
+        &self.cells[FIXED_AT * self.classes..][..self.classes]
     }
 
-    #[inline]
-    pub(super) fn count_fixed(&self, class: u32) {
-        add(&self.cells[FIXED_AT * self.classes + class as usize], 1);
+    /// A pen for the first `classes` classes, in the spaces that have been [opened](Self::open).
+    pub(super) fn pen(&self, classes: usize) -> Pen {
+        let classes = classes.min(self.classes);
+        let part = |start: usize, len: usize| self.cells.part(start..start + len);
+        let sized = Space::BOTH.map(|space| {
+            let (first, open) =
+                (space as usize * self.classes, self.used[space as usize].load(Relaxed));
+            let classes = if open { classes } else { 0 };
+            (
+                part(first * SIZE_BUCKETS, classes * SIZE_BUCKETS),
+                part(BYTES_AT * self.classes + first, classes),
+            )
+        });
+        Pen { fixed: part(FIXED_AT * self.classes, classes), sized }
     }
 
-    #[inline]
-    pub(super) fn count_sized(&self, class: u32, space: Space, size: u64) {
-        let (cells, classes): (&[AtomicU64], _) = (&self.cells, self.classes);
-        if size == 0 || !self.used[space as usize].load(Relaxed) {
-            self.note_unusual(space, size);
-        }
-        let line = space as usize * classes + class as usize;
-        add(&cells[line * SIZE_BUCKETS + size_bucket(size)], 1);
-        add(&cells[BYTES_AT * classes + line], size);
-    }
-
-    #[cold]
-    fn note_unusual(&self, space: Space, size: u64) {
+    /// Tells harvests to look for an object of `size` in `space`.
+    pub(super) fn open(&self, space: Space, size: u64) {
         self.used[space as usize].store(true, Relaxed);
         self.weightless.fetch_or(size == 0, Relaxed);
     }
@@ -116,6 +111,32 @@ impl Counters {
                 rose(offset, now.wrapping_sub(then));
             }
         }
+    }
+}
+
+/// What the counting thread writes with. It holds the addresses themselves, and a bounds check is
+/// also the check that a class is registered, so the fast path touches nothing else.
+pub(super) struct Pen {
+    fixed: Pages,
+    /// By space: the rows of size buckets, and the bytes.
+    sized: [(Pages, Pages); 2],
+}
+
+impl Pen {
+    /// These return whether the pen covers `class`.
+    #[inline]
+    pub(super) fn count_fixed(&self, class: u32) -> bool {
+        self.fixed.get(class as usize).map(|cell| add(cell, 1)).is_some()
+    }
+
+    #[inline]
+    pub(super) fn count_sized(&self, class: u32, space: Space, size: u64) -> bool {
+        let (rows, bytes) = &self.sized[space as usize];
+        let bucket = rows.get(class as usize * SIZE_BUCKETS + size_bucket(size));
+        let Some((bucket, bytes)) = bucket.zip(bytes.get(class as usize)) else { return false };
+        add(bucket, 1);
+        add(bytes, size);
+        true
     }
 }
 

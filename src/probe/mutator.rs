@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::counters::Counters;
+use super::counters::{Counters, Pen};
 use super::heap::HeapCore;
 use super::journal::{Desk, Entry};
 use super::misuse::Fault;
@@ -25,8 +25,7 @@ pub struct Mutator(pub(super) Switch<Seat>);
 pub(super) struct Seat {
     pub heap: Arc<HeapCore>,
     pub desk: Arc<Desk>,
-    /// Class ids below this are known to be good, which keeps shared memory off the fast path.
-    known: u32,
+    pen: Pen,
 }
 
 impl Mutator {
@@ -43,7 +42,7 @@ impl Mutator {
                 journal.entries.push(Entry::Joined { thread: id, name });
                 desk
             });
-            Seat { heap: heap.clone(), desk, known: 0 }
+            Seat { heap: heap.clone(), pen: desk.counters.pen(0), desk }
         }))
     }
 
@@ -56,8 +55,8 @@ impl Mutator {
     #[inline]
     pub fn alloc(&mut self, class: ClassId) {
         let Some(seat) = self.0.on_mut() else { return };
-        if let Some(class) = seat.countable(class) {
-            seat.desk.counters.count_fixed(class);
+        if !seat.pen.count_fixed(class.0) {
+            seat.count_slowly(class, None);
         }
     }
 
@@ -65,8 +64,8 @@ impl Mutator {
     #[inline]
     pub fn alloc_sized(&mut self, class: ClassId, size: u64, space: Space) {
         let Some(seat) = self.0.on_mut() else { return };
-        if let Some(class) = seat.countable(class) {
-            seat.desk.counters.count_sized(class, space, size);
+        if size == 0 || !seat.pen.count_sized(class.0, space, size) {
+            seat.count_slowly(class, Some((space, size)));
         }
     }
 
@@ -120,19 +119,22 @@ impl Mutator {
 }
 
 impl Seat {
-    #[inline]
-    fn countable(&mut self, class: ClassId) -> Option<u32> {
-        if class.0 < self.known { Some(class.0) } else { self.look_again(class) }
-    }
-
+    /// For a class or a space that the pen does not cover yet.
     #[cold]
-    fn look_again(&mut self, class: ClassId) -> Option<u32> {
-        if self.desk.counters.classes() == 0 {
-            self.heap.faults.count(Fault::NoMemory);
-            return None;
+    fn count_slowly(&mut self, class: ClassId, sized: Option<(Space, u64)>) {
+        let (heap, counters) = (&self.heap, &self.desk.counters);
+        let class = heap.checked(class.0, &heap.classes);
+        sized.into_iter().for_each(|(space, size)| counters.open(space, size));
+        let count = |pen: &Pen| match sized {
+            Some((space, size)) => pen.count_sized(class, space, size),
+            None => pen.count_fixed(class),
+        };
+        if !count(&self.pen) {
+            self.pen = counters.pen(heap.classes.load(Acquire) as usize);
+            if !count(&self.pen) {
+                heap.faults.count(Fault::NoMemory);
+            }
         }
-        self.known = self.heap.classes.load(Acquire);
-        Some(self.heap.checked(class.0, &self.heap.classes))
     }
 }
 

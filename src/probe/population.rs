@@ -10,7 +10,8 @@ pub(super) const ELDER: usize = AGE_BUCKETS - 1;
 pub(super) const NEWBORN: usize = AGE_BUCKETS;
 
 #[derive(Clone, Default)]
-#[repr(C)] // Keeps the bytes next to the small size buckets, which are written together.
+// Keeps the bytes next to the small size buckets, and makes finding a row a shift.
+#[repr(C, align(64))]
 pub(super) struct Population {
     pub ages: [u64; AGE_BUCKETS + 1],
     pub bytes: u64,

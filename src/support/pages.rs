@@ -1,19 +1,27 @@
 //! A large array of words that costs memory only where it is written.
 #![allow(unsafe_code)]
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
-/// Mapped directly, since `calloc` may answer with recycled memory and write zeros all over it.
+/// Some or all of a mapping, which it keeps alive. It is one load away from its words.
 pub(crate) struct Pages {
-    start: NonNull<AtomicU64>,
-    len: usize,
+    words: NonNull<[AtomicU64]>,
+    mapping: Arc<Mapping>,
 }
 
-// SAFETY: it owns its mapping and only hands out atomics.
+/// Mapped directly, since `calloc` may answer with recycled memory and write zeros all over it.
+struct Mapping(NonNull<[AtomicU64]>);
+
+// SAFETY: these own or share a mapping, and only hand out atomics.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+// SAFETY: as above.
 unsafe impl Send for Pages {}
 // SAFETY: as above.
 unsafe impl Sync for Pages {}
@@ -26,12 +34,20 @@ impl Pages {
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
         let mapped = unsafe { mmap_anonymous(ptr::null_mut(), bytes, access, flags) };
-        let Some(start) = mapped.ok().and_then(NonNull::new) else {
-            return Self { start: NonNull::dangling(), len: 0 };
+        let words = match mapped.ok().and_then(NonNull::new) {
+            Some(start) => {
+                // SAFETY: advice on our own mapping. Without it one word could cost a 2 MiB page.
+                let _ = unsafe { madvise(start.as_ptr(), bytes, Advice::LinuxNoHugepage) };
+                NonNull::slice_from_raw_parts(start.cast(), len)
+            }
+            None => NonNull::slice_from_raw_parts(NonNull::dangling(), 0),
         };
-        // SAFETY: advice on our own mapping. Without it one counter could cost a 2 MiB page.
-        let _ = unsafe { madvise(start.as_ptr(), bytes, Advice::LinuxNoHugepage) };
-        Self { start: start.cast(), len }
+        Self { words, mapping: Arc::new(Mapping(words)) }
+    }
+
+    /// Another handle on some of the same words.
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        Self { words: NonNull::from(&self[range]), mapping: self.mapping.clone() }
     }
 }
 
@@ -40,16 +56,17 @@ impl Deref for Pages {
 
     #[inline]
     fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is aligned, `len` long and lives as long as `self`; zeros are valid.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+        // SAFETY: the words are aligned and within a mapping that `self` keeps; zeros are valid.
+        unsafe { self.words.as_ref() }
     }
 }
 
-impl Drop for Pages {
+impl Drop for Mapping {
     fn drop(&mut self) {
-        if self.len > 0 {
-            // SAFETY: this is the whole mapping, and no borrow of it outlives `self`.
-            let _ = unsafe { munmap(self.start.as_ptr().cast(), size_of_val(&**self)) };
+        if !self.0.is_empty() {
+            // SAFETY: this is the whole mapping, and the last `Pages` on it has gone.
+            let _ =
+                unsafe { munmap(self.0.as_ptr().cast(), self.0.len() * size_of::<AtomicU64>()) };
         }
     }
 }
