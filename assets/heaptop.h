@@ -147,7 +147,7 @@ uint32_t heaptop_class(const heaptop_heap *heap, const char *name, uint64_t fixe
 // Registers `name` as one value on an `axis` that divides a class, and returns its id.
 uint32_t heaptop_subtype(const heaptop_heap *heap, uint32_t class_id, const char *axis, const char *name);
 
-// What to store in an object allocated now. It changes when a collection begins.
+// What to store in an object allocated now. It is the number of collections begun.
 uint32_t heaptop_birth_stamp(const heaptop_heap *heap);
 
 // Whether a monitor has asked for a major collection since the last call.
@@ -182,7 +182,7 @@ void heaptop_alloc_sized(heaptop_thread *thread, uint32_t class_id, uint64_t siz
 // until `heaptop_thread_exit`. It is NULL if the probe is off or out of memory.
 uint64_t *heaptop_inline_counters(const heaptop_thread *thread);
 
-// Counts a death that this thread brought about: a count reaching zero, a lazy sweep.
+// Counts a death that this thread brought about: a count reaching zero, an explicit free.
 void heaptop_free(heaptop_thread *thread, uint32_t class_id, uint64_t size, uint32_t space, uint32_t age);
 
 // Changes an object's size in place. Growth counts as allocated bytes, shrinkage as freed.

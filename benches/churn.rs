@@ -14,8 +14,8 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const HEAPTOP: &str = env!("CARGO_BIN_EXE_heaptop");
-const REQUESTS: &str = "700000";
-const ROUNDS: usize = 6;
+const REQUESTS: &str = "1000000";
+const ROUNDS: usize = 4;
 
 fn pinned(core: &str, program: &Path) -> Command {
     let mut command = Command::new("taskset");

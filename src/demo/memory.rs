@@ -1,12 +1,13 @@
 //! The heap's words, and the objects in them.
 //!
-//! An object is two words of header and its fields. The first word has its size, class and flags;
-//! the second its birth stamp and how many bytes of an array are in use.
+//! An object is two words of header and its fields. The first word has its size, its class by
+//! the probe's number and by ours, and flags; the second its birth stamp and how many bytes of an array are in use.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::class::{Class, Layout, SHAPES};
+use crate::probe::ClassId;
 use crate::support::Pages;
 
 /// The index of an object's first word.
@@ -24,14 +25,21 @@ pub(super) enum Flag {
     Forwarded = 1 << 2,
     /// A gap in the old space, which may be one word long.
     Gap = 1 << 3,
+    /// Its class has sub-types.
+    Divided = 1 << 4,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Header(u64);
 
 impl Header {
-    fn new(class: Class, words: u32) -> Self {
-        Self(u64::from(words) << 32 | (class as u64) << 16)
+    pub(super) fn new(class: Class, id: ClassId, words: u32) -> Self {
+        let divided = if class.shape().axes.is_empty() { 0 } else { Flag::Divided as u64 };
+        Self(u64::from(words) << 32 | u64::from(id.to_raw()) << 16 | (class as u64) << 8 | divided)
+    }
+
+    pub(super) fn class_id(self) -> ClassId {
+        ClassId::from_raw(((self.0 >> 16) as u16).into())
     }
 
     pub(super) fn words(self) -> u32 {
@@ -43,7 +51,7 @@ impl Header {
     }
 
     pub(super) fn class(self) -> Class {
-        SHAPES[usize::from((self.0 >> 16) as u16)].class
+        SHAPES[usize::from((self.0 >> 8) as u8)].class
     }
 
     pub(super) fn has(self, flag: Flag) -> bool {
@@ -79,9 +87,10 @@ impl Memory {
         Header(self.load(object))
     }
 
-    pub(super) fn create(&self, object: Ref, class: Class, words: u32, stamp: u32) {
+    pub(super) fn create(&self, object: Ref, header: Header, stamp: u32) {
+        let words = header.words();
         let used = (words - HEADER_WORDS) * WORD;
-        self.store(object, Header::new(class, words).0);
+        self.store(object, header.0);
         self.store(object + 1, u64::from(stamp) << 32 | u64::from(used));
         let fields = &self.0[object as usize..][..words as usize][HEADER_WORDS as usize..];
         fields.iter().for_each(|field| field.store(0, Relaxed));
@@ -131,10 +140,10 @@ impl Memory {
         self.slots(object).end + field
     }
 
-    /// Copies `object` to `to`, without its flags, and leaves a forwarding address.
+    /// Copies `object` to `to`, unmarked, and leaves a forwarding address.
     pub(super) fn relocate(&self, object: Ref, to: Ref) {
         let header = self.header(object);
-        self.store(to, Header::new(header.class(), header.words()).0);
+        self.store(to, header.0 & !(Flag::Marked as u64));
         (1..header.words()).for_each(|word| self.store(to + word, self.load(object + word)));
         self.store(object, header.0 | Flag::Forwarded as u64);
         self.store(object + 1, to.into());

@@ -22,7 +22,7 @@ pub(crate) enum Workload {
     Leak,
     /// The same shop without the leak
     Steady,
-    /// Five times the requests
+    /// Five times the requests, whose objects die young
     Churn,
 }
 
@@ -35,8 +35,12 @@ impl Workload {
         }
     }
 
-    pub(super) fn requests_per_beat(self) -> u32 {
-        if self == Self::Churn { 125 } else { 25 }
+    fn crowd(self) -> u64 {
+        if self == Self::Churn { 5 } else { 1 }
+    }
+
+    pub(super) fn requests_per_beat(self) -> u64 {
+        25 * self.crowd()
     }
 
     pub(super) fn minors_per_major(self) -> u32 {
@@ -113,15 +117,17 @@ impl Shop {
         thread.step(|step| {
             let request = self.parse_request(step);
             let cart = self.fill_cart(step);
-            if self.served.is_multiple_of(5) {
+            // The extra requests of churn only browse.
+            let crowd = self.workload.crowd();
+            if self.served.is_multiple_of(5 * crowd) {
                 let slot = self.random.u32(..SESSIONS);
                 self.start_session(step, cart, slot);
             }
-            if self.served.is_multiple_of(6) {
+            if self.served.is_multiple_of(6 * crowd) {
                 self.check_out(step, cart);
             }
-            if self.served.is_multiple_of(1500) {
-                self.write_report(step, (self.served / 1500) as u32 % REPORTS);
+            if self.served.is_multiple_of(1500 * crowd) {
+                self.write_report(step, (self.served / (1500 * crowd)) as u32 % REPORTS);
             }
             // The buffer is made for the largest answer, and cut down to the real one.
             let body = step.array(Class::Bytes, 128);

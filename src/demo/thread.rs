@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLockWriteGuard};
 
 use super::class::{Class, Layout};
-use super::memory::{Flag, HEADER_WORDS, NULL, Ref, WORD};
+use super::memory::{Flag, HEADER_WORDS, Header, NULL, Ref, WORD};
 use super::vm::{Nursery, ROOTS, Vm};
 use crate::model::Kind;
 use crate::probe::{Mutator, Space, Trigger};
@@ -21,7 +21,8 @@ pub(super) struct Thread<'vm> {
     vm: &'vm Vm,
     pub stats: Mutator,
     buffer: Range<u32>,
-    /// The nursery's count of collections when the buffer was taken.
+    /// The nursery's count of collections when the buffer was taken, which is the birth stamp.
+    /// Tenuring goes by it, so it must not come from a probe that may be switched off.
     buffer_of: u32,
 }
 
@@ -88,7 +89,7 @@ impl Step<'_, '_> {
             unreachable!("{class:?} is an array")
         };
         let id = self.0.vm.class_id(class, &mut self.0.stats);
-        let object = self.in_nursery(class, HEADER_WORDS + slots + data);
+        let object = self.in_nursery(Header::new(class, id, HEADER_WORDS + slots + data));
         self.0.stats.alloc(id);
         (0..).zip(refs).for_each(|(field, &value)| self.set(object, field, value));
         object
@@ -98,22 +99,23 @@ impl Step<'_, '_> {
     pub(super) fn array(&mut self, class: Class, length: u32) -> Ref {
         let (vm, words) = (self.0.vm, HEADER_WORDS + length);
         let id = vm.class_id(class, &mut self.0.stats);
+        let header = Header::new(class, id, words);
         let array = if words <= LARGE_WORDS {
-            self.in_nursery(class, words)
+            self.in_nursery(header)
         } else {
             let Some(array) = lock(&vm.old).allocate(&vm.memory, words) else { return NULL };
-            vm.memory.create(array, class, words, vm.stats.birth_stamp());
+            vm.memory.create(array, header, self.0.buffer_of);
             array
         };
         self.0.stats.alloc_sized(id, (words * WORD).into(), vm.space_of(array));
         array
     }
 
-    fn in_nursery(&mut self, class: Class, words: u32) -> Ref {
+    fn in_nursery(&mut self, header: Header) -> Ref {
         let (vm, object) = (self.0.vm, self.0.buffer.start);
-        self.0.buffer.start += words;
+        self.0.buffer.start += header.words();
         assert!(self.0.buffer.start <= self.0.buffer.end, "a step took more than its share");
-        vm.memory.create(object, class, words, vm.stats.birth_stamp());
+        vm.memory.create(object, header, self.0.buffer_of);
         object
     }
 

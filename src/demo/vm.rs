@@ -10,7 +10,7 @@ use std::time::Instant;
 use super::class::{Class, Layout, SHAPES};
 use super::evacuate::evacuate;
 use super::mark::mark_and_sweep;
-use super::memory::{HEADER_WORDS, Memory, Ref, WORD};
+use super::memory::{Flag, HEADER_WORDS, Memory, Ref, WORD};
 use super::old_space::{OldSpace, pages_of};
 use crate::model::{Kind, SpaceUsage, Usage};
 use crate::probe::{
@@ -89,8 +89,14 @@ impl Vm {
         })
     }
 
-    /// Classes are initialised by the first thread that needs them.
+    #[inline]
     pub(super) fn class_id(&self, class: Class, by: &mut Mutator) -> ClassId {
+        self.classes[class as usize].get().map_or_else(|| self.initialise(class, by), |it| it.id)
+    }
+
+    /// Classes are initialised by the first thread that needs them.
+    #[cold]
+    fn initialise(&self, class: Class, by: &mut Mutator) -> ClassId {
         let initialise = || {
             let (began, shape) = (Instant::now(), class.shape());
             let id = match shape.layout {
@@ -117,8 +123,7 @@ impl Vm {
     #[inline]
     pub(super) fn describe(&self, object: Ref) -> Object {
         let header = self.memory.header(object);
-        let class = self.classes[header.class() as usize].get().map(|class| class.id);
-        Object::new(class.unwrap_or_default(), header.bytes())
+        Object::new(header.class_id(), header.bytes())
             .in_space(self.space_of(object))
             .born(self.memory.birth_stamp(object))
     }
@@ -126,12 +131,17 @@ impl Vm {
     /// Reports what only a look inside a survivor shows: spare capacity and sub-types.
     #[inline]
     pub(super) fn inspect(&self, object: Ref, marker: &mut Marker) {
-        let described = self.describe(object);
-        marker.spare(described, self.memory.spare(object));
+        marker.spare(self.describe(object), self.memory.spare(object));
+        if self.memory.header(object).has(Flag::Divided) {
+            self.count_subtypes(object, marker);
+        }
+    }
+
+    fn count_subtypes(&self, object: Ref, marker: &mut Marker) {
         let class = self.classes[self.memory.header(object).class() as usize].get();
         for (axis, values) in (0..).zip(class.map_or(&[][..], |class| &class.subtypes)) {
             let value = self.memory.load(self.memory.data_at(object, axis));
-            marker.subtype(described, values[value as usize % values.len()]);
+            marker.subtype(self.describe(object), values[value as usize]);
         }
     }
 

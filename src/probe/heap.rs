@@ -64,7 +64,7 @@ impl Heap {
     }
 
     /// What to store in an object allocated now, under [`Ageing::BirthStamps`](super::Ageing).
-    /// It changes when a collection begins.
+    /// It is the number of collections begun, so a runtime that counts them can use its own count.
     #[inline]
     pub fn birth_stamp(&self) -> u32 {
         self.0.on().map_or(0, |heap| heap.birth_stamp.load(Relaxed))

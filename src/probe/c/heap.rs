@@ -107,7 +107,7 @@ pub unsafe extern "C" fn heaptop_subtype(
     })
 }
 
-/// What to store in an object allocated now. It changes when a collection begins.
+/// What to store in an object allocated now. It is the number of collections begun.
 #[unsafe(no_mangle)]
 pub extern "C" fn heaptop_birth_stamp(heap: Option<&heaptop_heap>) -> u32 {
     with(heap, |heap| heap.0.birth_stamp())
