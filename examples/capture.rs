@@ -1,5 +1,5 @@
 //! Runs the release build's demo in a terminal emulator until it names its leak, and prints the
-//! screen as SVG: `cargo build --release && cargo run --example capture > assets/screen.svg`.
+//! screen as SVG: `cargo build --release && cargo run -r --example capture > assets/screen.svg`.
 
 use std::error::Error;
 use std::fmt::Write as _;

@@ -211,23 +211,29 @@ impl HeapHistory {
         Some((self.trend.items().first()?.time_ns, self.trend.items().last()?.time_ns))
     }
 
-    /// The live bytes of these classes together, at `count` even steps through the trend's span.
+    /// The live bytes of these classes together, in `count` even steps through the trend's span.
     pub(crate) fn live_over_time(&self, positions: &[usize], count: usize) -> Vec<f64> {
         let (Some((start, end)), all) = (self.trend_span(), self.trend.items()) else {
             return Vec::new();
         };
         let span = u128::from(end.saturating_sub(start));
+        let time_at = |step: usize| start + (span * step as u128 / count as u128) as u64;
+        let sum = |at: &Snapshot| match positions.len() == self.points.len() {
+            true => at.live_bytes,
+            false => positions.iter().map(|&it| f64::from(at.point(it).bytes)).sum(),
+        };
         let total = |step: usize| {
-            let time = start + (span * (step as u128 + 1) / count as u128) as u64;
-            let after = all.partition_point(|it| it.time_ns < time).min(all.len() - 1);
-            let (from, to) = (&all[after.saturating_sub(1)], &all[after]);
+            let time = time_at(step + 1);
+            let [first, after] =
+                [time_at(step), time].map(|edge| all.partition_point(|it| it.time_ns <= edge));
+            // A mean, since one value from each step would turn a saw-tooth into noise.
+            if let Some(within @ [_, _, ..]) = all.get(first..after) {
+                return within.iter().map(sum).sum::<f64>() / within.len() as f64;
+            }
+            let (from, to) = (&all[after.saturating_sub(1)], &all[after.min(all.len() - 1)]);
             let share = time.saturating_sub(from.time_ns) as f64
                 / to.time_ns.saturating_sub(from.time_ns).max(1) as f64;
-            let sum = |at: &Snapshot| {
-                positions.iter().map(|&it| f64::from(at.point(it).bytes)).sum::<f64>()
-            };
-            let earlier = sum(from);
-            earlier + (sum(to) - earlier) * share.min(1.0)
+            sum(from) + (sum(to) - sum(from)) * share.min(1.0)
         };
         (0..count).map(total).collect()
     }

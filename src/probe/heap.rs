@@ -215,6 +215,14 @@ impl HeapCore {
         Some(ledger.until_tick())
     }
 
+    /// Sends what is left, with a last tick if threads have counted since the last record.
+    pub(super) fn flush(&self) {
+        let mut ledger = self.settle_to_now();
+        if ledger.has_news {
+            self.publish(ledger.tick(&self.faults));
+        }
+    }
+
     fn publish(&self, record: Record) {
         self.process.publisher.publish(Record { heap: self.id, ..record });
     }
@@ -222,7 +230,7 @@ impl HeapCore {
 
 impl Drop for HeapCore {
     fn drop(&mut self) {
-        drop(self.settle());
+        self.flush();
         self.process.publisher.end_heap(self.id);
     }
 }

@@ -72,7 +72,7 @@ impl Probe {
 impl Drop for Probe {
     fn drop(&mut self) {
         let Some(core) = self.0.on() else { return };
-        core.heaps().iter().for_each(|heap| drop(heap.settle()));
+        core.heaps().iter().for_each(|heap| heap.flush());
         core.publisher.close("the program has ended");
         core.stopped.store(true, Ordering::Release);
         core.wake();

@@ -47,6 +47,9 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
         r"\u{1b}[2J",
         "Absent: the runtime keeps no ages",
     ]);
+    recorder.until("the thread's exit", |record| {
+        record.heap == 0 && record.threads.iter().any(|it| it.exited)
+    });
     program.finish();
     recorder.finish();
 

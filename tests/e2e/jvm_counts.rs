@@ -54,13 +54,14 @@ fn check_against_log(jdk: &Jdk, options: &str) -> Vec<String> {
         for (record, (_, line)) in
             collections.iter().zip(&logged).filter(|it| !it.1.1.contains("Cleanup"))
         {
+            // It is absent for a young collection that a full one followed in the same pause.
+            let Some(used) = record.usage.used.map(|bytes| bytes >> 20) else {
+                assert!(record.kind == Kind::Minor && !options.contains("G1"));
+                continue;
+            };
             let megabytes_after: u64 =
                 line.split("->").nth(1).unwrap().split('M').next().unwrap().parse().unwrap();
-            assert!(
-                (record.usage.used.unwrap() >> 20).abs_diff(megabytes_after) <= 1,
-                "{line}: {:?}",
-                record.usage
-            );
+            assert!(used.abs_diff(megabytes_after) <= 1, "{line}: {:?}", record.usage);
         }
     }
     assert_eq!(

@@ -84,6 +84,11 @@ impl Classifier {
                 self.cycle = Some((earlier + pause.length, used));
             }
         }
+        // Nobody saw the heap between a young collection and the full one that followed it.
+        if let [minor, major] = &mut found[..] {
+            let used_before = major.record.usage.used_before.take();
+            minor.record.usage = Usage { used_before, ..Usage::default() };
+        }
         found
     }
 }

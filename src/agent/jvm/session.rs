@@ -196,7 +196,7 @@ impl Session<'_> {
                 self.tenured_checked = Instant::now();
             }
             self.ledger.collect(Reach { newborn: !concurrent, up_to_age }, &mut self.jni);
-            self.left_by_collection = record.usage.used;
+            self.left_by_collection = Some(pause.after.used());
             record.forced =
                 self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
             self.collections_asked -= u32::from(record.forced && record.kind == Kind::Major);
@@ -272,7 +272,7 @@ impl Session<'_> {
                 unfollowed.div_ceil(1 << 20)
             ));
         }
-        record.classes = self.ledger.changed_classes(record.usage.used.unwrap_or(0));
+        record.classes = self.ledger.changed_classes(to_trace.max(record.usage.used).unwrap_or(0));
         self.publisher.publish(record);
         self.next_tick = Instant::now() + TICK;
         self.ledger.stay_small(&mut self.jni);

@@ -42,6 +42,8 @@ pub(in crate::probe) struct Ledger {
     last_usage: Usage,
     last_major_pause: Option<Duration>,
     last_record: Option<Instant>,
+    /// Whether threads have counted anything since then.
+    pub has_news: bool,
 }
 
 impl Ledger {
@@ -62,6 +64,7 @@ impl Ledger {
             last_usage: Usage::default(),
             last_major_pause: None,
             last_record: None,
+            has_news: false,
         }
     }
 
@@ -116,6 +119,7 @@ impl Ledger {
             }
         }
         self.threads.credit(thread, done, report.class_init);
+        self.has_news = true;
     }
 
     fn absorb_rise(&mut self, Rise { class, cell, by }: Rise, faults: &Faults) -> Tally {
@@ -251,7 +255,7 @@ impl Ledger {
 
     /// The parts that every record has.
     fn record(&mut self, faults: &Faults) -> Record {
-        self.last_record = Some(Instant::now());
+        (self.last_record, self.has_news) = (Some(Instant::now()), false);
         let pause_ns = self.last_major_pause.map(|pause| pause.as_nanos() as u64);
         let collect = Offer { action: Some(Action::Collect), pause_ns };
         let mut record = Record {

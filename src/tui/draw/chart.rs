@@ -55,7 +55,7 @@ pub(super) fn area(
 /// The same in a light shade, as the backdrop of another.
 pub(super) fn shade(picture: &mut Buffer, area: Rect, values: &[Option<f64>], top: f64) {
     for (strip, value) in area.columns().zip(values) {
-        let lines = (value.unwrap_or(0.0) / top * f64::from(area.height)).round() as usize;
+        let lines = (value.unwrap_or(0.0) / top * f64::from(area.height)).ceil() as usize;
         for at in strip.rows().rev().take(lines) {
             picture[at.as_position()].set_char('░').set_style(FAINT);
         }

@@ -57,7 +57,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     window.positions().zip(visible).for_each(|(at, cell)| canvas.picture[at] = cell);
     heading(app, row, area.width).render(title, canvas.picture);
     if scroll < max_scroll {
-        Line::styled(" ↓ more ", ACCENT).right_aligned().render(title, canvas.picture);
+        Line::from(Span::styled(" ↓ more ", ACCENT)).right_aligned().render(title, canvas.picture);
     }
 }
 
@@ -113,7 +113,9 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
     let generations = |count| {
         fact("generations", format!("{}{count}", mark(Measure::Generations)), String::new())
     };
-    let mean_size = class.live.and_then(|live| live.bytes.checked_div(live.objects));
+    let mean_size = class
+        .live
+        .and_then(|live| live.bytes.saturating_add(live.objects / 2).checked_div(live.objects));
     let facts = [
         tally("live", Measure::Live, class.live),
         tally("before GC", Measure::Before, class.before),
