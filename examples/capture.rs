@@ -24,17 +24,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut output, mut keyboard) = (pty.master.try_clone_reader()?, pty.master.take_writer()?);
     let mut emulator = vt100::Parser::new(SIZE.rows.try_into()?, SIZE.cols.try_into()?, 0);
     let mut bytes = [0; 1 << 16];
-    // The help is opened and closed so that the last picture is known to be whole.
-    for (wanted, keys) in [("GC #150 ", "?"), ("key closes", "q"), ("by collections survived", "q")]
-    {
-        while !emulator.screen().contents().contains(wanted) {
-            let count = Some(output.read(&mut bytes)?)
-                .filter(|&count| count > 0)
-                .ok_or("heaptop has ended")?;
-            emulator.process(&bytes[..count]);
+    while !emulator.screen().contents().contains("GC #100 ") {
+        match output.read(&mut bytes)? {
+            0 => return Err("heaptop has ended".into()),
+            count => emulator.process(&bytes[..count]),
         }
-        keyboard.write_all(keys.as_bytes())?;
     }
+    // The last picture is whole just before the terminal is given back.
+    let mut rest = Vec::new();
+    keyboard.write_all(b"q")?;
+    output.read_to_end(&mut rest)?;
+    let leaving = rest.windows(8).position(|it| it == b"\x1b[?1049l");
+    emulator.process(&rest[..leaving.ok_or("heaptop kept the terminal")?]);
     print!("{}", svg(emulator.screen())?);
     child.wait()?;
     Ok(())
@@ -65,23 +66,18 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
                     "<rect x='{x}' y='{y}' width='{width}' height='{height}' fill='{ink}' shape-rendering='crispEdges'/>"
                 )?;
             }
-            // Each glyph is placed by itself, so that any font lines up.
-            let glyphs = || {
-                run.iter().filter(|(_, cell)| block.is_none() && !cell.contents().trim().is_empty())
-            };
-            let places: Vec<String> = glyphs().map(|(at, _)| (at * CELL.0).to_string()).collect();
-            let text: String = glyphs().map(|(_, cell)| cell.contents()).collect();
-            if !text.is_empty() {
-                let (fill, weight) = (
-                    if inverse { PAPER } else { &ink },
-                    if bold { " font-weight='bold'" } else { "" },
-                );
+            // Each word is given its place and width, so that any font lines up.
+            let blank =
+                |(_, cell): &(u16, &Cell)| block.is_some() || cell.contents().trim().is_empty();
+            let (fill, weight) =
+                (if inverse { PAPER } else { &ink }, if bold { " font-weight='bold'" } else { "" });
+            for word in run.split(blank).filter(|word| !word.is_empty()) {
+                let text: String = word.iter().map(|(_, cell)| cell.contents()).collect();
                 let text = text.replace('&', "&amp;").replace('<', "&lt;");
+                let (x, y, width) = (word[0].0 * CELL.0, bottom - 4, word.len() as u16 * CELL.0);
                 writeln!(
                     svg,
-                    "<text x='{}' y='{}' fill='{fill}'{weight}>{text}</text>",
-                    places.join(" "),
-                    bottom - 4
+                    "<text x='{x}' y='{y}' textLength='{width}' fill='{fill}'{weight}>{text}</text>"
                 )?;
             }
         }
