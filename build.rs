@@ -28,7 +28,7 @@ fn main() {
     let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("agent"));
     let mut cargo = Command::new(variable("CARGO"));
     cargo
-        .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=agent", "--offline"])
+        .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=agent"])
         .args(["--no-default-features", "--features=agent", "--target", &target, "--target-dir"])
         .arg(&folder)
         // A JVM unloads an agent that failed to start, while our thread may still be leaving.
