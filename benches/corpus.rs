@@ -78,7 +78,7 @@ fn record(start: &Start, path: &Path) {
 fn reports(path: &Path) -> Vec<Value> {
     let (bytes, part) = (std::fs::read(path).unwrap(), path.with_extension("part"));
     let frame_end = |&start: &usize| {
-        Some(start + 8 + u32::from_le_bytes(*bytes.get(start..)?.first_chunk()?) as usize)
+        Some(start + 12 + u32::from_le_bytes(*bytes.get(start + 2..)?.first_chunk()?) as usize)
     };
     let ends: Vec<usize> = std::iter::successors(Some(12), frame_end).skip(2).collect();
     let (early, late) = ends.split_at(ends.len().min(100));

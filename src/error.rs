@@ -1,6 +1,7 @@
 //! Errors that a person can act on.
 
 use std::fmt::{self, Display};
+use std::io;
 
 use crate::model::printable;
 
@@ -9,6 +10,7 @@ use crate::model::printable;
 pub struct Error {
     cause: String,
     remedy: String,
+    unread: bool,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,7 +19,18 @@ impl Error {
     /// Both parts may quote a target or a file, so they are made safe for a terminal here.
     pub(crate) fn new(cause: impl Display, remedy: impl Display) -> Self {
         let tame = |text: String| printable(&text).into_owned();
-        Self { cause: tame(cause.to_string()), remedy: tame(remedy.to_string()) }
+        Self { cause: tame(cause.to_string()), remedy: tame(remedy.to_string()), unread: false }
+    }
+
+    /// A write that failed.
+    pub(crate) fn writing(error: &io::Error, doing: impl Display, remedy: impl Display) -> Self {
+        let unread = error.kind() == io::ErrorKind::BrokenPipe;
+        Self { unread, ..Self::new(format_args!("{doing}: {error}"), remedy) }
+    }
+
+    /// Whether all that happened is that the reader of a pipe has had enough.
+    pub(crate) fn is_unread(&self) -> bool {
+        self.unread
     }
 
     pub(crate) fn cause(&self) -> &str {

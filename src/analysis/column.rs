@@ -115,7 +115,10 @@ impl Column {
     /// The value with the mark of its accuracy; empty where it is absent.
     pub(crate) fn text(self, figures: &Figures) -> String {
         let Some(value) = self.value(figures) else { return String::new() };
-        let mark = units::mark(figures.accuracy.of(self.spec().measure));
+        let mark = match self {
+            Self::Average if figures.rough_average => "~",
+            _ => units::mark(figures.accuracy.of(self.spec().measure)),
+        };
         match self.spec().unit {
             Unit::Change if value == 0 => units::change(0),
             // The difference of two upper bounds is not one.

@@ -1,11 +1,14 @@
 //! The numbers in one row of the class table, which can be of one class or of many.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::HeapHistory;
-use crate::model::{Accuracies, Accuracy, Class, Measure, OverAllocation, SpaceTallies, Tally};
+use super::{Filter, HeapHistory};
+use crate::model::{
+    Accuracies, Accuracy, Class, Measure, OverAllocation, Record, SpaceTallies, Tally,
+};
 
 /// The live bytes of each class at a moment that the user chose.
 #[derive(Clone, Debug)]
@@ -38,6 +41,8 @@ pub(crate) struct Figures {
     pub new: Option<u64>,
     pub old: Option<u64>,
     pub average: Option<u64>,
+    /// Whether that is over only some of the major collections.
+    pub rough_average: bool,
     pub over_allocated: Option<u64>,
     /// Of several classes: the most that one of them has.
     pub generations: Option<u32>,
@@ -73,6 +78,7 @@ impl Figures {
             new: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.new.live)),
             old: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.old.live)),
             average: bytes(Measure::Live, heap.average(position)),
+            rough_average: !heap.has_every_major(),
             over_allocated: over_allocated.map(|over| over.bytes),
             generations: class.generations.filter(|_| accuracy.has(Measure::Generations)),
         }
@@ -84,6 +90,7 @@ impl AddAssign for Figures {
         if self.accuracy != other.accuracy {
             self.accuracy = weakest(&self.accuracy, &other.accuracy);
         }
+        self.rough_average |= other.rough_average;
         merge(&mut self.live, other.live, |a, b| a + b);
         merge(&mut self.change, other.change, i64::saturating_add);
         merge(&mut self.growth, other.growth, i64::saturating_add);
@@ -119,6 +126,16 @@ fn weakest(a: &Accuracies, b: &Accuracies) -> Accuracies {
 }
 
 impl HeapHistory {
+    /// The latest record as readers see it, with every class that passes `filter`.
+    pub(crate) fn passing(&self, filter: Option<&Filter>) -> Record {
+        let passes = |&(at, class): &(usize, &Arc<Class>)| {
+            filter.is_none_or(|filter| filter.matches(&class.name, &Figures::of(self, at, None)))
+        };
+        let classes = self.state.classes().iter().enumerate().filter(passes);
+        let classes = classes.map(|(_, class)| class.clone()).collect();
+        Record { classes, ..self.latest().clone() }.for_reading()
+    }
+
     /// These classes as one, holding only what the latest record has, and with its own accuracy.
     pub(crate) fn combined(&self, positions: &[usize]) -> Class {
         let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());

@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use regex::{Regex, RegexBuilder};
 
 use super::{Column, Figures, Unit};
+use crate::error::Error;
 
 const MAX_LENGTH: usize = 1000;
 
@@ -38,6 +39,10 @@ impl Filter {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.terms.is_empty()
+    }
+
+    pub(crate) fn matches_nothing(&self) -> Error {
+        Error::new(format!("no class matches {}", self.text), "`heaptop report --json` lists them.")
     }
 
     pub(crate) fn matches(&self, name: &str, figures: &Figures) -> bool {

@@ -71,10 +71,7 @@ impl LiveLimit {
         let table = Table::of(heap, &Query { filter: self.filter.clone(), ..Query::default() });
         let total = &table.rows[0];
         if total.positions().is_empty() {
-            return Err(Error::new(
-                format!("no class matches {pattern}"),
-                "`heaptop report --json` lists them.",
-            ));
+            return Err(self.filter.matches_nothing());
         }
         let live = total.figures.live.ok_or_else(|| {
             Error::new("the recording has no live bytes", "Record until the program has collected.")
@@ -87,16 +84,16 @@ impl LiveLimit {
             units::mark(accuracy),
             units::bytes(live.bytes)
         );
-        match passed {
-            false if accuracy == Some(Accuracy::UpperBound) => Err(Error::new(
-                format!("{reason}, but that includes garbage"),
-                "Record until the next collection.",
+        match (passed, heap.latest().left_out()) {
+            (false, _) if accuracy == Some(Accuracy::UpperBound) => Err(Error::new(
+                format!("{reason}, but that may include garbage"),
+                "Check a recording that ends with a collection.",
             )),
-            true if heap.latest().partial => Err(Error::new(
-                format!("{reason}, but objects older than the attach are left out"),
-                "Record with --census.",
+            (true, Some(what)) => Err(Error::new(
+                format!("{reason}, but {what}"),
+                "Record with --census, or give a whole histogram.",
             )),
-            passed => Ok(Outcome { passed, reason }),
+            _ => Ok(Outcome { passed, reason }),
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Pauses;
 use super::names::Names;
 use super::series::{Series, Timed};
 use super::timeline::Timeline;
-use crate::model::{AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Record, Tally};
+use super::{Pauses, units};
+use crate::model::{
+    AgeUnit, Average, Class, Clock, HeapInfo, HeapState, Kind, Measure, Record, Tally,
+};
 
 /// Allocation rates forget with this time constant.
 const RATE_SECONDS: f64 = 4.0;
@@ -27,6 +29,8 @@ pub(crate) struct HeapHistory {
     pub(super) measurements: u64,
     /// How many major collections the averages are over.
     pub majors: u64,
+    skimmed_majors: bool,
+    pub censuses: u64,
     pub(super) generations_cap: Option<u32>,
     rate_clock: RateClock,
 }
@@ -86,8 +90,10 @@ fn fade(seconds: f64) -> f64 {
 }
 
 impl HeapHistory {
-    pub(super) fn apply(&mut self, record: &Arc<Record>, info: &HeapInfo) {
-        let first = self.state.latest().time_ns == 0;
+    /// Counts the record. Returns whether it measures the live objects anew, and whether it breaks
+    /// with what came before.
+    fn count(&mut self, record: &Record, info: &HeapInfo) -> (bool, bool) {
+        let first = self.timeline.moments().is_empty();
         if first {
             (self.first_time_ns, self.rate_clock.time_ns) = (record.time_ns, record.time_ns);
         }
@@ -95,11 +101,13 @@ impl HeapHistory {
         let measures = record.accuracy.has(Measure::Live)
             && (record.kind.is_collection()
                 || info.age_unit == Some(AgeUnit::Ticks)
-                || (!collected && !record.classes.is_empty()));
+                || (!collected && (record.kind == Kind::Census || !record.classes.is_empty())));
         // What a census adds, or the first collection takes away, is no trend.
         let leap = first
             || match record.kind {
-                Kind::Census => collected || self.latest().partial,
+                Kind::Census => {
+                    collected || (self.latest().partial && self.latest().kind != Kind::Census)
+                }
                 Kind::Tick => false,
                 _ => !collected && info.age_unit != Some(AgeUnit::Ticks),
             };
@@ -108,7 +116,21 @@ impl HeapHistory {
             (self.trend, self.floors) = Default::default();
         }
         self.measurements += u64::from(measures || leap);
-        let counts_allocation = !first && record.kind != Kind::Census;
+        self.censuses += u64::from(record.kind == Kind::Census);
+        (measures, leap)
+    }
+
+    pub(super) fn skim(&mut self, record: &Arc<Record>, info: &HeapInfo) {
+        let (measures, _) = self.count(record, info);
+        self.skimmed_majors |= measures && record.kind == Kind::Major;
+        self.state.apply(record);
+        self.timeline.apply(record, 0);
+        self.pauses.apply(record);
+    }
+
+    pub(super) fn apply(&mut self, record: &Arc<Record>, info: &HeapInfo) {
+        let counts_allocation = !self.timeline.moments().is_empty() && record.kind != Kind::Census;
+        let (measures, leap) = self.count(record, info);
         self.advance_rate_clock(record, counts_allocation);
 
         let earlier: Vec<_> = record.classes.iter().map(|class| self.tallies(class.id)).collect();
@@ -146,7 +168,7 @@ impl HeapHistory {
     }
 
     fn tallies(&self, id: u32) -> (Tally, Tally) {
-        let class = self.state.position(id).map(|position| &self.state.classes()[position]);
+        let class = self.state.class(id);
         let tally =
             |of: fn(&Class) -> Option<Tally>| class.and_then(|it| of(it)).unwrap_or_default();
         (tally(|class| class.live), tally(|class| class.allocated))
@@ -195,6 +217,26 @@ impl HeapHistory {
         self.state.latest()
     }
 
+    /// Whether all that is known of it is tables that were taken one by one.
+    pub(crate) fn is_snapshots(&self) -> bool {
+        self.censuses > 0
+            && self.censuses == self.measurements
+            && self.latest().kind == Kind::Census
+    }
+
+    /// What a person knows the moment by: the count of collections, or of snapshots.
+    pub(crate) fn number(&self) -> u64 {
+        if self.is_snapshots() { self.censuses } else { self.latest().collections }
+    }
+
+    /// A length of its history in words. Tables with no times have only their number.
+    pub(crate) fn span_in_words(&self, nanos: u64) -> String {
+        match self.latest().clock {
+            Some(Clock::Order) => units::counted(self.censuses, "snapshot"),
+            _ => units::duration(nanos),
+        }
+    }
+
     /// Bytes a second, of late. `None` until two records have been seen.
     pub(super) fn allocation_rate(&self, position: usize) -> Option<f64> {
         let ((bytes, at), clock) = (self.tracks[position].recent, self.rate_clock);
@@ -204,6 +246,11 @@ impl HeapHistory {
     /// The mean live tally over the major collections seen.
     pub(crate) fn average(&self, position: usize) -> Option<Tally> {
         (self.majors > 0).then(|| self.tracks[position].average.over(self.majors))
+    }
+
+    /// Otherwise the averages are over a sample of them.
+    pub(crate) fn has_every_major(&self) -> bool {
+        !self.skimmed_majors
     }
 
     /// The times of the first and the last measurement that trends are drawn from.

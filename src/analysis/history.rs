@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::HeapHistory;
 use crate::error::{Error, Result};
-use crate::model::{Description, Message};
+use crate::model::{Description, Message, Record};
 
 #[derive(Clone, Default)]
 pub(crate) struct History {
@@ -31,6 +31,17 @@ impl History {
         }
     }
 
+    /// Takes in a record that lacks its classes. The next one that is applied must have them all.
+    pub(crate) fn skim(&mut self, record: Record) {
+        if let Some(info) = self.description.heap(record.heap) {
+            self.heaps.entry(record.heap).or_default().skim(&Arc::new(record), info);
+        }
+    }
+
+    pub(crate) fn class_count(&self) -> usize {
+        self.heaps.values().map(|heap| heap.state.classes().len()).sum()
+    }
+
     /// `None` until the heap's first record.
     pub(crate) fn heap(&self, id: u32) -> Option<&HeapHistory> {
         self.heaps.get(&id)
@@ -47,6 +58,7 @@ impl Description {
     /// The id of the heap that `--heap` names, or of the main one.
     pub(crate) fn choose_heap(&self, name: Option<&str>) -> Result<u32> {
         let found = self.heaps.iter().find(|heap| name.is_none_or(|name| heap.name == name));
+        let found = found.or(self.heaps.first().filter(|_| name == Some("main")));
         found.map(|heap| heap.id).ok_or_else(|| {
             let names: Vec<&str> = self.heaps.iter().map(|heap| heap.name.as_str()).collect();
             match name.filter(|_| !names.is_empty()) {

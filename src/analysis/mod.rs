@@ -2,6 +2,7 @@
 //! Nothing here does I/O, and nothing knows which runtime the records came from.
 
 mod column;
+mod difference;
 mod figures;
 mod filter;
 pub(crate) mod gate;
@@ -18,6 +19,7 @@ pub(crate) mod units;
 mod verdict;
 
 pub(crate) use column::{Column, Unit};
+pub(crate) use difference::{Change, Difference, Side};
 pub(crate) use figures::{Baseline, Figures};
 pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;

@@ -15,7 +15,8 @@ const LONGEST_MICROS: u64 = 3_600_000_000;
 pub(crate) struct Collection {
     pub seq: u64,
     pub number: u64,
-    pub time_ns: u64,
+    /// Wall-clock time, if it is known.
+    pub time_ns: Option<u64>,
     pub kind: Kind,
     pub cause: Option<String>,
     pub forced: bool,
@@ -63,7 +64,7 @@ impl Pauses {
                 .pause_ns
                 .iter()
                 .for_each(|pause| self.histograms[kind].saturating_record(pause / 1000));
-        } else if record.pause_ns.is_none() {
+        } else if record.kind == Kind::Tick && record.pause_ns.is_none() {
             return;
         }
         self.total_ns = self.total_ns.saturating_add(record.pause_ns.unwrap_or(0));
@@ -73,7 +74,7 @@ impl Pauses {
         self.latest.push_front(Arc::new(Collection {
             seq: record.seq,
             number: record.collections,
-            time_ns: record.time_ns,
+            time_ns: record.clock.is_none().then_some(record.time_ns),
             kind: record.kind,
             cause: record.cause.clone(),
             forced: record.forced,

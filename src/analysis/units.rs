@@ -29,6 +29,11 @@ pub(crate) fn count(count: u64) -> String {
     unit.map_or(count.to_string(), |(size, unit)| scaled(count as f64 / size, unit))
 }
 
+/// Such as `1 record` or `2 records`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Such as `84 µs`, `2.1 ms` or `3.5 min`.
 pub(crate) fn duration(nanos: u64) -> String {
     let units = [(864e11, "d"), (36e11, "h"), (6e10, "min"), (1e9, "s"), (1e6, "ms")];

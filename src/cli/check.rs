@@ -1,21 +1,19 @@
 //! `heaptop check`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use super::deliver;
-use super::report::{heap_of, read};
+use super::input::{self, HeapChoice, Input};
 use crate::analysis::gate::{self, LiveLimit, Outcome};
 use crate::error::Result;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
 pub(super) struct Args {
-    /// A recording, or its parts in order; - is standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
     /// Fail if a class is leaking at the end
     #[arg(long, group = "rule")]
     no_leaks: bool,
@@ -25,14 +23,13 @@ pub(super) struct Args {
     /// Fail if a collection paused for longer
     #[arg(long, group = "rule", value_name = "TIME", value_parser = humantime::parse_duration)]
     max_pause: Option<Duration>,
-    /// Check this heap, of several
-    #[arg(long, value_name = "NAME")]
-    heap: Option<String>,
+    #[command(flatten)]
+    heap: HeapChoice,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let history = read(&args.files)?;
-    let heap = heap_of(&history, args.heap.as_deref())?;
+    let history = input::history(&args.input.find()?)?;
+    let heap = args.heap.of(&history)?;
     let mut outcomes = Vec::from_iter(args.no_leaks.then(|| gate::no_leaks(heap)));
     outcomes.extend(args.max_live.iter().map(|limit| limit.judge(heap)));
     outcomes.extend(args.max_pause.map(|limit| gate::max_pause(heap, limit)));

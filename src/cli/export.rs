@@ -1,25 +1,35 @@
 //! `heaptop export`
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{deliver, say};
+use super::input::{self, HeapChoice, Input, warn};
+use super::written;
+use crate::analysis::{Filter, History};
 use crate::error::{Error, Result};
-use crate::format::{Destination, Recording};
-use crate::report::jsonl;
+use crate::format::foreign::{dart, v8};
+use crate::format::{Destination, Event};
+use crate::model::{Message, Record};
+use crate::report::{csv, jsonl};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// One whole record on each line, as JSON
     Jsonl,
+    /// One row for each class of each record
+    Csv,
+    /// The lines of V8's --trace-gc-object-stats, for its heap-stats viewer
+    V8,
+    /// The last record, as an AllocationProfile of the Dart VM service
+    Dart,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Recordings, in order; - is standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
     /// The format to write
     #[arg(long, value_enum)]
     format: Format,
@@ -29,45 +39,108 @@ pub(super) struct Args {
     /// Overwrite the file if it exists
     #[arg(long)]
     force: bool,
-    /// Export only this heap, of several
-    #[arg(long, value_name = "NAME")]
-    heap: Option<String>,
+    /// Export only these classes: text, a|b, !name, /regex/ or a comparison such as live>1MiB
+    #[arg(long)]
+    filter: Option<Filter>,
+    #[command(flatten)]
+    heap: HeapChoice,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let mut recordings: Vec<Recording> =
-        args.files.iter().map(Recording::open).collect::<Result<_>>()?;
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    if identity(&args.output)
-        .is_some_and(|output| args.files.iter().any(|it| identity(it) == Some(output)))
-    {
+    let files = args.input.find()?;
+    if files.include(&args.output) {
         return Err(Error::new(
-            "the output would overwrite a recording that is being read",
+            "the output would overwrite a file that is being read",
             "Choose another name.",
         ));
     }
-    let out = Destination { path: args.output.clone(), overwrite: args.force }.create()?;
-    let status = deliver(out, |out| {
-        for recording in &mut recordings {
-            while let Some(record) = recording.next() {
-                let target = recording.description();
-                if args.heap.is_none()
-                    || target.choose_heap(args.heap.as_deref()) == Ok(record.heap)
+    let destination = Destination { path: args.output.clone(), overwrite: args.force };
+    destination.check()?;
+    let with_bar = !(destination.is_stdout() && io::stdout().is_terminal());
+    let (history, v8, follows) = (History::default(), v8::Writer::default(), files.size.is_none());
+    let mut export =
+        Export { args, destination, follows, out: None, history, v8, records: 0, classes: 0 };
+    input::read(&files, with_bar, |event| export.take(event))?;
+    export.finish().map(|()| ExitCode::SUCCESS)
+}
+
+struct Export<'a> {
+    args: &'a Args,
+    destination: Destination,
+    /// Whether the input may be live, so that a reader is waiting for each record.
+    follows: bool,
+    /// Made with the first record, so that input which cannot be read costs no file.
+    out: Option<BufWriter<File>>,
+    history: History,
+    v8: v8::Writer,
+    /// How many have been written.
+    records: u64,
+    classes: usize,
+}
+
+impl Export<'_> {
+    fn take(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Message(message) => {
+                self.history.apply(&message);
+                let name = self.args.heap.name.as_deref();
+                if let Message::Record(record) = message
+                    && self.args.format != Format::Dart
+                    && (name.is_none()
+                        || self.history.description.choose_heap(name) == Ok(record.heap))
                 {
-                    match args.format {
-                        Format::Jsonl => jsonl::write(&mut *out, target, &record)?,
-                    }
+                    return self.write(record.heap);
                 }
             }
+            Event::Another(_) if matches!(self.args.format, Format::Jsonl | Format::Csv) => {
+                self.history = History::default();
+            }
+            Event::Another(error) => return Err(error),
+            Event::Warning(_) => {}
         }
         Ok(())
-    })?;
-    for recording in &recordings {
-        recording.warnings().for_each(|warning| say(format_args!("heaptop: warning: {warning}")));
-        args.heap
-            .as_deref()
-            .map(|name| recording.description().choose_heap(Some(name)))
-            .transpose()?;
     }
-    Ok(status)
+
+    /// Writes the latest record of `heap`.
+    fn write(&mut self, heap: u32) -> Result<()> {
+        let Some(heap) = self.history.heap(heap) else { return Ok(()) };
+        let record: Record = heap.passing(self.args.filter.as_ref());
+        let (target, first) = (&self.history.description, self.out.is_none());
+        let out = match &mut self.out {
+            Some(out) => out,
+            none => none.insert(BufWriter::with_capacity(1 << 16, self.destination.create()?)),
+        };
+        if first && self.args.format == Format::Csv {
+            written(csv::write_header(&mut *out))?;
+        }
+        self.records += u64::from(written(match self.args.format {
+            Format::Jsonl => jsonl::write(&mut *out, target, &record).map(|()| true),
+            Format::Csv => csv::write(&mut *out, target, &record).map(|()| true),
+            Format::V8 => self.v8.write(&mut *out, target, &record),
+            Format::Dart => dart::write(&mut *out, &record),
+        })?);
+        self.classes += record.classes.len();
+        if self.follows { written(out.flush()) } else { Ok(()) }
+    }
+
+    fn finish(mut self) -> Result<()> {
+        if self.args.format == Format::Dart || self.records == 0 {
+            let heap = self.args.heap.of(&self.history)?.latest().heap;
+            if self.args.format == Format::Dart {
+                self.write(heap)?;
+            }
+        }
+        self.out.iter_mut().try_for_each(|out| written(out.flush()))?;
+        match &self.args.filter {
+            _ if self.records == 0 => Err(Error::new(
+                "no record has the live objects that this format is made of",
+                "Record until the program has collected, or use --format jsonl.",
+            )),
+            Some(filter) if self.classes == 0 => {
+                warn(filter.matches_nothing().cause());
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
 }

@@ -3,7 +3,9 @@
 mod attach;
 mod check;
 mod demo;
+mod diff;
 mod export;
+mod input;
 mod options;
 mod pick;
 mod ps;
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Explain, Result};
+use crate::error::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,6 +59,8 @@ enum Command {
     Report(report::Args),
     /// Write a recording in another format
     Export(export::Args),
+    /// Show what grew between two recordings
+    Diff(diff::Args),
     /// Fail if a recording breaks a rule, as a gate for CI
     Check(check::Args),
 }
@@ -75,9 +79,13 @@ pub fn run() -> ExitCode {
         (Some(Command::Replay(args)), _) => replay::run(args),
         (Some(Command::Report(args)), _) => report::run(&args),
         (Some(Command::Export(args)), _) => export::run(&args),
+        (Some(Command::Diff(args)), _) => diff::run(args),
         (Some(Command::Check(args)), _) => check::run(&args),
     };
     outcome.unwrap_or_else(|error| {
+        if error.is_unread() {
+            return ExitCode::SUCCESS;
+        }
         say(format_args!("heaptop: {error}"));
         ExitCode::from(2)
     })
@@ -114,9 +122,14 @@ fn deliver<W: Write>(
     write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>,
 ) -> Result<ExitCode> {
     let mut out = BufWriter::new(out);
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.explain("cannot write the output", "Make room, or send it elsewhere."),
+    match written(write(&mut out).and_then(|()| out.flush())) {
+        Err(error) if !error.is_unread() => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
     }
-    .map(|()| ExitCode::SUCCESS)
+}
+
+fn written<T>(result: io::Result<T>) -> Result<T> {
+    result.map_err(|it| {
+        Error::writing(&it, "cannot write the output", "Make room, or send it elsewhere.")
+    })
 }

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+
 use super::say;
 use crate::analysis::{Column, Filter, Sort};
 use crate::error::{Error, Result};
 use crate::format::{Destination, Recorder};
 use crate::source::{self, Attachment, Launched};
-use crate::tui::{self, Ending, Session, Settings, Terminal, Theme};
+use crate::tui::{self, Archive, Ending, Session, Settings, Terminal, Theme};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Watching")]
@@ -70,15 +72,31 @@ impl Screen {
     }
 }
 
+#[derive(clap::Args)]
+pub(super) struct Keeping {
+    /// Overwrite the recording if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Keep the recording under this size by dropping its oldest part
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_size: Option<u64>,
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    match text.parse::<ByteSize>() {
+        Ok(ByteSize(bytes @ 4000..)) => Ok(bytes),
+        _ => Err("give a size of at least 4kB, such as 100MiB".into()),
+    }
+}
+
 /// For the commands that show a running target.
 #[derive(clap::Args)]
 pub(super) struct Live {
     /// Record to this file while watching
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// Overwrite the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    keeping: Keeping,
     #[command(flatten)]
     pub watch: Watch,
     #[command(flatten)]
@@ -87,7 +105,7 @@ pub(super) struct Live {
 
 impl Live {
     fn destination(&self) -> Option<Destination> {
-        self.record.clone().map(|path| Destination { path, overwrite: self.force })
+        self.record.clone().map(|path| Destination { path, overwrite: self.keeping.force })
     }
 
     /// Fails for whatever can be told before a target is touched.
@@ -98,7 +116,11 @@ impl Live {
                 "--record cannot share standard output with the screen",
                 "Name a file, or use `heaptop record -o -`.",
             )),
-            destination => destination.as_ref().map_or(Ok(()), Destination::check),
+            Some(destination) => Recorder::check(&destination, self.keeping.max_size),
+            None if self.keeping.max_size.is_some() => {
+                Err(Error::new("--max-size has no recording to bound", "Add --record FILE."))
+            }
+            None => Ok(()),
         }
     }
 
@@ -108,7 +130,11 @@ impl Live {
         Attachment { source, remote }: Attachment,
         program: Option<(&mut Launched, File)>,
     ) -> Result<Ending> {
-        let recorder = self.destination().as_ref().map(Recorder::create).transpose()?;
-        self.screen.show(terminal, Session { source, remote: Some(remote), recorder, program })
+        let recorder = self
+            .destination()
+            .map(|it| Recorder::create(&it, self.keeping.max_size))
+            .transpose()?;
+        let (archive, source, remote) = (Archive::live(), Some(source), Some(remote));
+        self.screen.show(terminal, Session { archive, source, remote, recorder, program })
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::options::Watch;
+use super::options::{Keeping, Watch};
 use super::say;
 use crate::analysis::units;
 use crate::error::{Error, Explain, Result};
@@ -28,9 +28,8 @@ pub(super) struct Args {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Overwrite the file if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    keeping: Keeping,
     /// Stop after this long; otherwise at a signal, or when the target exits
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
@@ -55,14 +54,14 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let destination = Destination { path: args.output.clone(), overwrite: args.force };
+    let destination = Destination { path: args.output.clone(), overwrite: args.keeping.force };
     if destination.is_stdout() && io::stdout().is_terminal() {
         return Err(Error::new(
             "a recording is not for a terminal",
             "Pipe it, or name a file with -o.",
         ));
     }
-    destination.check()?;
+    Recorder::check(&destination, args.keeping.max_size)?;
     let options = args.watch.options();
     if let Some(target) = &args.target {
         let attachment = source::find(source::resolve(target)?)?.attach(&options)?;
@@ -125,7 +124,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
         }
         None => messages.recv().ok()?,
     };
-    let mut recorder = Recorder::create(destination)?;
+    let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
     let (mut collections, mut dropped, mut end, mut only_heap) = (0, 0, None, None);
     while let Some(mut message) = next() {
         match &mut message {
@@ -146,7 +145,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
             Message::End(reason) => end = Some(printable(reason).into_owned()),
         }
         match recorder.write(&message) {
-            Err(_) if recorder.is_unread() => return Ok(false),
+            Err(error) if error.is_unread() => return Ok(false),
             written => written?,
         }
         if end.is_some() {

@@ -1,25 +1,53 @@
 //! `heaptop replay`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::input::{self, Input, warn};
 use super::options::Screen;
 use crate::error::Result;
-use crate::source::Files;
-use crate::tui::Session;
+use crate::format::{Event, Files};
+use crate::source;
+use crate::tui::{Archive, Session};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A recording, or its parts in order; - is standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
     #[command(flatten)]
     screen: Screen,
 }
 
-pub(super) fn run(Args { files, screen }: Args) -> Result<ExitCode> {
-    let source = Box::new(Files::open(&files)?);
+pub(super) fn run(Args { input, screen }: Args) -> Result<ExitCode> {
+    let files = input.find()?;
+    let (archive, source) = match files.size {
+        Some(_) => (load(&files)?, None),
+        None => (Archive::for_a_pipe(), Some(source::piped(files)?)),
+    };
     let terminal = screen.open()?;
-    screen.show(terminal, Session { source, remote: None, recorder: None, program: None })?;
+    screen
+        .show(terminal, Session { archive, source, remote: None, recorder: None, program: None })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn load(files: &Files) -> Result<Archive> {
+    let (mut archive, warnings) = match files.index()? {
+        Some((store, warnings)) => {
+            warnings.iter().for_each(|warning| warn(warning));
+            (Archive::of(store), warnings)
+        }
+        None => {
+            let (mut archive, mut warnings) = (Archive::unbounded(), Vec::new());
+            input::read(files, true, |event| {
+                match event {
+                    Event::Message(message) => archive.push(&message),
+                    Event::Warning(warning) => warnings.push(warning),
+                    Event::Another(error) => return Err(error),
+                }
+                Ok(())
+            })?;
+            (archive, warnings)
+        }
+    };
+    archive.push(&source::last_word(warnings.into_iter().next_back(), archive.present.end.clone()));
+    Ok(archive)
 }

@@ -1,16 +1,12 @@
-//! The recording file. `docs/recordings.md` describes its layout.
+//! Files: our own recordings, and what other tools write and read.
 
-pub(crate) mod frame;
-mod reader;
+mod destination;
+mod files;
+pub(crate) mod foreign;
+mod input;
 mod recording;
-#[cfg(test)]
-mod tests;
-mod writer;
 
-pub(crate) use reader::Reader;
+pub(crate) use destination::Destination;
+pub(crate) use files::{Event, Files};
 pub use recording::Recording;
-pub(crate) use writer::{Destination, Recorder};
-
-/// The first byte is not ASCII and the last two are a line ending, so a transfer as text shows.
-const MAGIC: &[u8; 10] = b"\x89HEAPTOP\r\n";
-const VERSION: u16 = 1;
+pub(crate) use recording::{Recorder, Store};

@@ -51,6 +51,12 @@ impl Description {
         Self { heaps, ..newer.clone() }
     }
 
+    /// Whether class ids and record numbers mean the same under both.
+    #[cfg(feature = "monitor")]
+    pub(crate) fn is_same_watch(&self, other: &Self) -> bool {
+        (self.pid, self.started_ns) == (other.pid, other.started_ns)
+    }
+
     /// The heap that records with this [`Record::heap`](super::Record::heap) belong to.
     pub fn heap(&self, id: u32) -> Option<&HeapInfo> {
         self.heaps.iter().find(|heap| heap.id == id)

@@ -8,6 +8,7 @@ mod accuracy;
 mod average;
 mod class;
 mod description;
+pub(crate) mod limits;
 mod message;
 mod record;
 mod state;
@@ -20,13 +21,14 @@ pub use class::{
 };
 pub use description::{AgeUnit, Description, FreedBy, HeapInfo};
 pub use record::{
-    Activity, ClassInit, Kind, Misuse, ProcessMemory, Record, SpaceUsage, Thread, Usage,
+    Activity, ClassInit, Clock, Kind, Misuse, ProcessMemory, Record, SpaceUsage, Thread, Usage,
 };
 
 pub(crate) use average::Average;
 pub(crate) use class::{SIZE_LIMITS, size_bucket};
 pub(crate) use description::Absence;
+pub(crate) use limits::MAX_CLASSES;
 pub(crate) use message::{Action, Message, Offer, Request};
-pub(crate) use record::{MAX_CLASSES, TICK, now_ns};
+pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
 pub(crate) use text::{clip_name, printable};

@@ -36,6 +36,18 @@ impl Kind {
     }
 }
 
+/// What stands in for wall-clock time in a file that has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[non_exhaustive]
+pub enum Clock {
+    /// The time since the heap was made.
+    #[n(0)]
+    Elapsed,
+    /// Even steps, which tell only the order of the records.
+    #[n(1)]
+    Order,
+}
+
 /// The state of a heap after a collection, a tick or a census. Counts are cumulative.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
@@ -47,7 +59,7 @@ pub struct Record {
     /// Counts the heap's records from 1, dropped ones included.
     #[n(1)]
     pub seq: u64,
-    /// Wall-clock time, in nanoseconds since the Unix epoch.
+    /// Nanoseconds since the Unix epoch, unless there is a [`clock`](Self::clock).
     #[n(2)]
     pub time_ns: u64,
     /// What it was made for.
@@ -65,7 +77,7 @@ pub struct Record {
     /// How long the program stood still.
     #[n(7)]
     pub pause_ns: Option<u64>,
-    /// How many records this stream has lost so far because its reader fell behind.
+    /// How many records this stream has lost so far, to a slow reader or a damaged file.
     #[n(8)]
     pub dropped: u64,
     /// The measures that are present in this record.
@@ -86,7 +98,8 @@ pub struct Record {
     /// Class initialisation on all threads.
     #[n(14)]
     pub class_init: Option<ClassInit>,
-    /// Whether objects older than the stream are left out, for want of a census.
+    /// Whether objects are left out: those older than the stream, for want of a census, or in a
+    /// census the classes that its table was cut short of.
     #[n(15)]
     pub partial: bool,
     /// What the source wants its reader to know about these numbers.
@@ -102,6 +115,20 @@ pub struct Record {
     #[n(19)]
     #[cbor(with = "shared_classes")]
     pub classes: Vec<Arc<Class>>,
+    /// Set where [`time_ns`](Self::time_ns) is not wall-clock time.
+    #[n(20)]
+    pub clock: Option<Clock>,
+}
+
+#[cfg(feature = "monitor")]
+impl Record {
+    /// What a partial record lacks, as a clause.
+    pub(crate) fn left_out(&self) -> Option<&'static str> {
+        self.partial.then_some(match self.kind {
+            Kind::Census => "the smaller classes are left out",
+            _ => "objects older than the attach are left out",
+        })
+    }
 }
 
 /// The size of a heap, in bytes. The runtime's own figures are exact.
@@ -237,12 +264,13 @@ pub(crate) fn now_ns() -> u64 {
 }
 
 /// minicbor has no impls for `Arc`.
-mod shared_classes {
+pub(crate) mod shared_classes {
     use minicbor::{Decoder, Encoder};
 
     use super::{Arc, Class};
+    use crate::model::limits;
 
-    pub(super) fn encode<C, W: minicbor::encode::Write>(
+    pub(crate) fn encode<C, W: minicbor::encode::Write>(
         classes: &[Arc<Class>],
         encoder: &mut Encoder<W>,
         _: &mut C,
@@ -251,22 +279,17 @@ mod shared_classes {
         classes.iter().try_for_each(|class| encoder.encode(&**class).map(drop))
     }
 
-    pub(super) fn decode<C>(
+    pub(crate) fn decode<C>(
         decoder: &mut Decoder<'_>,
         _: &mut C,
     ) -> Result<Vec<Arc<Class>>, minicbor::decode::Error> {
         let mut classes = Vec::new();
         for class in decoder.array_iter()? {
-            if classes.len() == super::MAX_CLASSES {
-                return Err(minicbor::decode::Error::message(
-                    "more than a million classes in one record",
-                ));
-            }
-            classes.push(Arc::new(class?));
+            let class: Class = class?;
+            limits::check_class(classes.len(), &class.name)
+                .map_err(minicbor::decode::Error::message)?;
+            classes.push(Arc::new(class));
         }
         Ok(classes)
     }
 }
-
-/// The most classes that one heap can have.
-pub(crate) const MAX_CLASSES: usize = 1_000_000;

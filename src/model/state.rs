@@ -54,6 +54,10 @@ impl HeapState {
         &self.classes
     }
 
+    pub(crate) fn class(&self, id: u32) -> Option<&Arc<Class>> {
+        self.position(id).map(|position| &self.classes[position])
+    }
+
     /// The latest record with every class, as it travels.
     pub(crate) fn whole(&self) -> Record {
         Record { classes: self.classes.clone(), ..Record::clone(&self.latest) }

@@ -3,7 +3,7 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{
-    Accuracies, Accuracy, Activity, Class, ClassInit, Measure, Misuse, ProcessMemory, SpaceTallies,
+    Accuracies, Activity, Class, ClassInit, Measure, Misuse, ProcessMemory, SpaceTallies,
     SpaceUsage, Spaces, Subtype, Tally, Thread, Usage,
 };
 
@@ -121,12 +121,7 @@ impl Serialize for Json<Accuracies> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for measure in Measure::ALL {
-            let word = match self.0.of(measure) {
-                Some(Accuracy::Exact) => "exact",
-                Some(Accuracy::Estimated) => "estimated",
-                Some(Accuracy::UpperBound) => "upper_bound",
-                None => continue,
-            };
+            let Some(word) = self.0.of(measure).map(super::accuracy_name) else { continue };
             keys(measure).iter().try_for_each(|key| map.serialize_entry(key, word))?;
         }
         map.end()

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::json::{Json, entries, list, object};
 use super::kind_name;
 use crate::analysis::units::timestamp;
-use crate::model::{AgeUnit, Description, FreedBy, Record};
+use crate::model::{AgeUnit, Clock, Description, FreedBy, Record};
 
 pub(crate) fn write(
     mut out: impl Write,
@@ -19,7 +19,8 @@ pub(crate) fn write(
 object!((&Description, &Record), |(target, it)| {
     "seq": it.seq,
     "heap"? target.heap(it.heap).map(|heap| &heap.name),
-    "time": timestamp(it.time_ns),
+    "time"? it.clock.is_none().then(|| timestamp(it.time_ns)),
+    "elapsed_ns"? (it.clock == Some(Clock::Elapsed)).then_some(it.time_ns),
     "kind": kind_name(it.kind),
     "collections": it.collections,
     "cause"? it.cause,

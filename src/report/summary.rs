@@ -1,15 +1,20 @@
-//! The report on a whole recording.
+//! The report on a whole recording. The text fits a screen of 24 lines.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::json::{Json, entries, object};
-use crate::analysis::{Column, Findings, HeapHistory, Query, Suspect, Table, units};
-use crate::model::{Class, Description, Kind, Tally, printable};
+use super::{cells, kind_name};
+use crate::analysis::{Column, Findings, HeapHistory, Pauses, Query, Sort, Suspect, Table, units};
+use crate::model::{Class, Clock, Description, Kind, Measure, Tally, printable};
 
-const TOP_CLASSES: usize = 10;
+/// One line is left for the prompt.
+const LINES: usize = 23;
+const TOP_AVERAGES: usize = 4;
 const TOP_SUSPECTS: usize = 3;
+const BAR_WIDTH: usize = 10;
+const PERCENTILES: [(&str, f64); 4] = [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("max", 100.0)];
 
 pub(crate) struct Summary<'a> {
     target: &'a Description,
@@ -35,61 +40,145 @@ impl<'a> Summary<'a> {
     }
 
     pub(crate) fn write_text(&self, mut out: impl Write) -> io::Result<()> {
-        let (heap, latest) = (self.heap, self.heap.latest());
-        let (program, runtime) = (printable(&self.target.program), printable(&self.target.runtime));
+        let (overview, averages, suspects) = (self.overview(), self.averages(), self.suspects());
+        let taken: usize = [&overview, &averages, &suspects]
+            .iter()
+            .map(|it| it.len() + usize::from(!it.is_empty()))
+            .sum();
+        let sections =
+            [overview, self.largest(LINES.saturating_sub(taken).max(5)), averages, suspects];
+        let sections =
+            sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+        writeln!(out, "{}", Vec::from_iter(sections).join("\n\n"))
+    }
+
+    fn overview(&self) -> Vec<String> {
+        let (target, heap, latest) = (self.target, self.heap, self.heap.latest());
         let span = units::duration(latest.time_ns.saturating_sub(heap.first_time_ns));
-        writeln!(
-            out,
-            "{program} · {runtime} · {span} from {}",
-            units::timestamp(heap.first_time_ns)
-        )?;
-        let (all, major) = (heap.pauses.of(None), heap.pauses.of(Some(Kind::Major)).count);
-        write!(out, "{} collections, {major} of them major", all.count)?;
-        for (name, percent) in [("; pauses p50", 50.0), (", p99", 99.0), (", max", 100.0)] {
-            if let Some(pause) = all.percentile(percent) {
-                write!(out, "{name} {}", units::duration(pause))?;
-            }
+        let mut title =
+            vec![printable(&target.program).into_owned(), printable(&target.runtime).into_owned()];
+        if let (Some(info), count @ 2..) = (target.heap(latest.heap), target.heaps.len()) {
+            title.push(format!("heap {} of {count}", printable(&info.name)));
         }
+        title.extend(match latest.clock {
+            None if latest.time_ns == heap.first_time_ns => Some(units::timestamp(latest.time_ns)),
+            None => Some(format!("{span} from {}", units::timestamp(heap.first_time_ns))),
+            Some(Clock::Elapsed) if latest.time_ns > heap.first_time_ns => Some(span),
+            Some(_) => None,
+        });
+
+        let of = |used: u64, limit: Option<u64>| {
+            units::bytes(used)
+                + &limit.map(|it| format!(" of {}", units::bytes(it))).unwrap_or_default()
+        };
+        let mut facts = vec![match heap.pauses.count() {
+            0 if heap.is_snapshots() => units::counted(heap.censuses, "snapshot"),
+            count => units::counted(count, "collection"),
+        }];
+        facts.extend((heap.pauses.forced > 0).then(|| format!("{} forced", heap.pauses.forced)));
+        facts.extend(
+            (latest.dropped > 0)
+                .then(|| format!("{} lost", units::counted(latest.dropped, "record"))),
+        );
+        facts.extend(
+            latest
+                .usage
+                .used
+                .or(latest.usage.live)
+                .map(|used| format!("heap {}", of(used, latest.usage.limit))),
+        );
+        facts.extend(latest.process.map(|it| format!("resident {}", of(it.resident, it.limit))));
         let census = heap.pauses.latest.iter().find(|it| it.kind == Kind::Census);
-        if let Some(pause) = census.and_then(|census| census.pause_ns) {
-            write!(out, "; a census of {}", units::duration(pause))?;
-        }
-        writeln!(out)?;
-        if latest.partial {
-            writeln!(out, "No census was taken, so objects older than the attach are left out.")?;
-        }
+        facts.extend(
+            census.and_then(|it| it.pause_ns).map(|it| format!("census {}", units::duration(it))),
+        );
 
-        let table = Table::of(heap, &Query::default());
-        let shown = [Column::Live, Column::Objects, Column::Average, Column::Allocated];
+        let mut lines = vec![title.join(" · "), facts.join(" · ")];
+        for kind in [Kind::Minor, Kind::Major] {
+            let times = heap.pauses.of(Some(kind));
+            let cell = |(name, percent)| {
+                Some(format!("  {name} {:<7}", units::duration(times.percentile(percent)?)))
+            };
+            let cells: Option<String> = PERCENTILES.into_iter().map(cell).collect();
+            lines.extend(cells.map(|cells| {
+                format!("{:>7} {} pauses{}", times.count, kind_name(kind), cells.trim_end())
+            }));
+        }
+        lines.extend(latest.left_out().map(|what| format!("The table is partial: {what}.")));
+        lines
+    }
+
+    fn largest(&self, lines: usize) -> Vec<String> {
+        let table = Table::of(self.heap, &Query::default());
+        let shown = [Column::Live, Column::Objects, Column::Trend, Column::Allocated];
         let columns = || shown.into_iter().filter(|column| table.columns.contains(column));
-        writeln!(out, "\n{}  CLASS", cells(columns().map(|column| column.spec().title.into())))?;
-        for row in table.rows.iter().take(1 + TOP_CLASSES) {
-            let values = cells(columns().map(|column| column.text(&row.figures)));
-            writeln!(out, "{values}  {}", printable(&row.name))?;
-        }
+        let title =
+            |column: Column| if column == Column::Trend { "GROWTH" } else { column.spec().title };
+        let rows = table.rows.iter().map(|row| {
+            format!(
+                "{}  {}",
+                cells(columns().map(|column| column.text(&row.figures))),
+                printable(&row.name)
+            )
+        });
+        [format!("{}  CLASS", cells(columns().map(|it| title(it).into())))]
+            .into_iter()
+            .chain(rows)
+            .take(lines)
+            .collect()
+    }
 
-        writeln!(out)?;
-        let suspects = self.findings.suspects.iter().take(TOP_SUSPECTS).map(Suspect::sentence);
-        let mut lines: Vec<String> = suspects.chain(self.findings.outside_heap.clone()).collect();
+    fn averages(&self) -> Vec<String> {
+        if self.heap.majors == 0 {
+            return Vec::new();
+        }
+        let sort = Sort { column: Column::Average, inverted: false };
+        let table = Table::of(self.heap, &Query { sort, ..Query::default() });
+        let total = table.rows[0].figures.average.unwrap_or(0).max(1) as f64;
+        let rows = table.rows.iter().skip(1).take(TOP_AVERAGES).map(|row| {
+            let averages = row.positions().iter().filter_map(|&at| self.heap.average(at));
+            let objects = averages.map(|it| it.objects).fold(0, u64::saturating_add);
+            let objects = units::mark(row.figures.accuracy.of(Measure::Live)).to_owned()
+                + &units::count(objects);
+            let share = row.figures.average.unwrap_or(0) as f64 / total;
+            let bar = "█".repeat((share * BAR_WIDTH as f64).ceil() as usize);
+            let numbers =
+                cells([Column::Average.text(&row.figures), objects, units::percent(share)]);
+            format!("{numbers} {bar:<BAR_WIDTH$}  {}", printable(&row.name))
+        });
+        let titles = cells(["AVERAGE", "OBJECTS", "SHARE"].map(String::from));
+        let over = units::counted(self.heap.majors, "major collection");
+        [format!("{titles} over {over}")].into_iter().chain(rows).collect()
+    }
+
+    fn suspects(&self) -> Vec<String> {
+        let all = &self.findings.suspects;
+        let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(Suspect::sentence).collect();
+        lines.extend(
+            (all.len() > TOP_SUSPECTS)
+                .then(|| format!("--json lists {} more.", all.len() - TOP_SUSPECTS)),
+        );
+        lines.extend(self.findings.outside_heap.clone());
         if lines.is_empty() {
             lines.push(self.findings.all_clear().into());
         }
-        lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+        lines
     }
-}
-
-fn cells(texts: impl Iterator<Item = String>) -> String {
-    texts.map(|text| format!("{text:>11}")).collect()
 }
 
 object!(&Summary<'_>, |it| {
     "program": it.target.program,
     "runtime": it.target.runtime,
     "heap"? it.target.heap(it.heap.latest().heap).map(|heap| &heap.name),
+    "heaps": Vec::from_iter(it.target.heaps.iter().map(|heap| &heap.name)),
     "collections": it.heap.pauses.count(),
+    "majors": it.heap.majors,
+    "censuses": it.heap.censuses,
     "forced": it.heap.pauses.forced,
     "dropped": it.heap.latest().dropped,
     "partial": it.heap.latest().partial,
+    "pauses"? it.heap.pauses.longest_ns.map(|_| Json(&it.heap.pauses)),
+    "usage": Json(&it.heap.latest().usage),
     "size_limits": it.target.size_limits,
     "accuracy": Json(it.heap.latest().accuracy),
     "classes": Vec::from_iter(it.classes.iter().map(|(class, average)| Json((&**class, *average)))),
@@ -97,9 +186,17 @@ object!(&Summary<'_>, |it| {
     "outside_heap"? it.findings.outside_heap,
 });
 
+// The histograms round up, and the longest is known exactly.
+object!(&Pauses, |it| {
+    "p50_ns"? it.of(None).percentile(50.0).min(it.longest_ns),
+    "p90_ns"? it.of(None).percentile(90.0).min(it.longest_ns),
+    "p99_ns"? it.of(None).percentile(99.0).min(it.longest_ns),
+    "max_ns"? it.longest_ns,
+});
+
 object!(&Suspect, |it| {
     "name": it.name,
     "verdict": it.verdict.word(),
-    "bytes_per_second": it.bytes_per_second.round() as u64,
+    "bytes_per_second"? it.timed.then_some(it.bytes_per_second.round() as u64),
     "evidence": it.evidence,
 });

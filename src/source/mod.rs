@@ -1,17 +1,17 @@
 //! Finding targets and attaching to them. Whatever the runtime, what comes out is a [`Source`].
 
-mod files;
 mod jvm;
 mod launch;
 mod live;
+mod pipe;
 mod probe;
 mod process;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use files::Files;
 pub(crate) use launch::Launched;
+pub(crate) use pipe::{last_word, piped};
 use process::Process;
 
 use crate::error::{Error, Result};

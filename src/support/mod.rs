@@ -1,10 +1,14 @@
 //! Small helpers over the standard library that every layer shares.
 
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod java;
 mod pages;
 mod thread;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(any(feature = "agent", feature = "monitor"))]
+pub(crate) use java::java_source_name;
 pub(crate) use pages::Pages;
 pub(crate) use thread::spawn;
 

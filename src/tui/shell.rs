@@ -7,7 +7,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use super::draw::draw;
-use super::state::{App, Effect, Event, Recording, Settings};
+use super::state::{App, Archive, Effect, Event, Recording, Settings};
 use super::terminal::{Input, Terminal};
 use crate::analysis::units;
 use crate::error::Result;
@@ -23,7 +23,9 @@ const OUTPUT_POLL: Duration = Duration::from_millis(200);
 const MAX_LINE_BYTES: u64 = 4096;
 
 pub(crate) struct Session<'a> {
-    pub source: Box<dyn Source>,
+    /// What has come already, and where more comes from.
+    pub archive: Archive,
+    pub source: Option<Box<dyn Source>>,
     /// `None` in a replay.
     pub remote: Option<Arc<dyn Remote>>,
     pub recorder: Option<Recorder>,
@@ -51,11 +53,13 @@ pub(crate) fn watch(
     session: Session,
     settings: Settings,
 ) -> Result<Ending> {
-    let Session { source, remote, recorder, program } = session;
+    let Session { archive, source, remote, recorder, program } = session;
     let (program, output) = program.unzip();
-    let app = App::new(settings, remote.is_some(), output.is_some());
-    let inputs = terminal.sender();
-    source::pump(source, move |message| inputs.send(Input::Message(message)).is_ok());
+    let app = App::new(settings, archive, remote.is_some(), output.is_some());
+    if let Some(source) = source {
+        let inputs = terminal.sender();
+        source::pump(source, move |message| inputs.send(Input::Message(message)).is_ok());
+    }
     if let Some(output) = output {
         let inputs = terminal.sender();
         std::thread::spawn(move || follow(output, &inputs));
@@ -139,7 +143,7 @@ impl Shell<'_> {
         let time = units::timestamp(now_ns()).replace([':', '-', '.'], "");
         let path = format!("heaptop-{}-{time}.heaptop", history.description.pid.unwrap_or(0));
         let messages: Vec<Message> = history.whole_state().collect();
-        match Recorder::create(&Destination { path: path.clone().into(), overwrite: false }) {
+        match Recorder::create(&Destination { path: path.clone().into(), overwrite: false }, None) {
             Ok(recorder) => {
                 self.recorder = Some(recorder);
                 self.app.tell(format!("Recording to {path}"));

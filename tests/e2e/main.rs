@@ -2,12 +2,16 @@
 //!
 //! A test whose runtime is missing is ignored, or fails if `HEAPTOP_REQUIRE_RUNTIMES` is set.
 //! `HEAPTOP_TEST_JDKS` lists the JDKs to test, apart by colons; by default, the one on the path.
+//! `HEAPTOP_TEST_NODE` and `HEAPTOP_TEST_DART` list executables in the same way.
 #![allow(clippy::unwrap_used)]
 
 mod c_api;
 mod errors;
+mod exports;
+mod imports;
 mod jvm_counts;
 mod jvm_harm;
+mod recordings;
 mod screen;
 mod stream;
 mod support;
@@ -15,6 +19,7 @@ mod verdicts;
 
 use libtest_mimic::{Arguments, Trial};
 use support::java::Jdk;
+use support::tool::Tool;
 
 /// Lists functions with their names.
 macro_rules! named {
@@ -25,7 +30,21 @@ macro_rules! named {
 
 type Named<F> = &'static [(&'static str, F)];
 
-const PLAIN: [Named<fn()>; 4] = [
+const PLAIN: &[Named<fn()>] = &[
+    named!(recordings:
+        every_released_format_opens_whole,
+        a_killed_recorder_or_target_loses_under_a_second,
+        each_signal_ends_it_cleanly,
+        a_full_disk_stops_the_recording_and_not_the_screen,
+        a_bounded_recording_keeps_the_newest,
+        a_damaged_recording_is_reported_replayed_and_not_passed,
+    ),
+    named!(exports:
+        every_format_has_the_numbers_of_the_recording,
+        a_filter_and_a_closed_pipe_are_obeyed,
+        a_diff_names_what_grew,
+        a_report_fits_a_screen,
+    ),
     named!(errors:
         a_target_that_cannot_be_watched_is_named,
         a_process_of_another_user_is_refused,
@@ -51,7 +70,7 @@ const PLAIN: [Named<fn()>; 4] = [
     named!(verdicts: the_demo_leak_is_named_and_its_twin_is_cleared),
 ];
 
-const WITH_JDK: [Named<fn(&Jdk)>; 4] = [
+const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_counts:
         g1_has_a_record_for_each_collection,
         parallel_and_serial_have_a_record_for_each_collection,
@@ -69,6 +88,11 @@ const WITH_JDK: [Named<fn(&Jdk)>; 4] = [
     named!(verdicts: a_jvm_leak_is_named),
 ];
 
+/// For JDK 8 too.
+const WITH_ANY_JDK: Named<fn(&Jdk)> = named!(imports: histograms_of_a_shell_loop_name_the_leak);
+const WITH_NODE: Named<fn(&Tool)> =
+    named!(imports: a_v8_log_has_each_isolate, a_v8_trace_has_the_planted_objects);
+const WITH_DART: Named<fn(&Tool)> = named!(imports: a_dart_profile_has_the_planted_objects);
 const WITH_CC: Named<fn()> =
     named!(c_api: two_heaps_are_told_apart_and_misuse_is_shown, the_off_switch_needs_no_library);
 const WITH_LUA: Named<fn()> = named!(c_api: lua_counts_the_same_bytes);
@@ -88,16 +112,27 @@ fn main() {
     let mut trials = Vec::new();
     let (cc, lua) = (support::c::has_compiler(), support::c::lua_flags().is_some());
     for (tests, present) in
-        PLAIN.map(|tests| (tests, true)).into_iter().chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
+        PLAIN.iter().map(|&tests| (tests, true)).chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
     {
         trials.extend(
             tests.iter().map(|&(name, test)| trial(name, present.then_some(()), move |()| test())),
         );
     }
     for jdk in Jdk::all() {
-        for &(name, test) in WITH_JDK.into_iter().flatten() {
-            let name = format!("{name}::jdk{}", jdk.as_ref().map_or(0, |jdk| jdk.release));
-            trials.push(trial(&name, jdk.clone(), move |jdk| test(&jdk)));
+        let release = jdk.as_ref().map_or(0, |jdk| jdk.release);
+        let with_agent = WITH_JDK.iter().copied().filter(|_| jdk.is_none() || release >= 11);
+        for &(name, test) in with_agent.chain([WITH_ANY_JDK]).flatten() {
+            trials
+                .push(trial(&format!("{name}::jdk{release}"), jdk.clone(), move |jdk| test(&jdk)));
+        }
+    }
+    for (tests, tools) in [(WITH_NODE, Tool::all("node")), (WITH_DART, Tool::all("dart"))] {
+        for (tool, &(name, test)) in
+            tools.iter().flat_map(|tool| tests.iter().map(move |it| (tool, it)))
+        {
+            let version = tool.as_ref().map_or("", |tool| &tool.version);
+            trials
+                .push(trial(&format!("{name}::{version}"), tool.clone(), move |tool| test(&tool)));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

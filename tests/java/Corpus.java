@@ -20,7 +20,7 @@ public class Corpus {
     static final Random random = new Random(1);
     static final List<Object> kept = new ArrayList<>();
     static final ArrayDeque<Session> sessions = new ArrayDeque<>();
-    static final Map<Integer, Value> cache = new LinkedHashMap<>(16, 0.75f, true) {
+    static final Map<Integer, Value> cache = new LinkedHashMap<Integer, Value>(16, 0.75f, true) {
         @Override protected boolean removeEldestEntry(Map.Entry<Integer, Value> eldest) { return size() > 150_000; }
     };
     static Row[] table;

@@ -2,28 +2,15 @@
 
 /// `[Lshop/Cart$Line;` is `shop.Cart$Line[]`.
 pub(super) fn class_name(signature: &str) -> String {
-    let element = signature.trim_start_matches('[');
-    let name = match element {
-        "Z" => "boolean".into(),
-        "B" => "byte".into(),
-        "C" => "char".into(),
-        "S" => "short".into(),
-        "I" => "int".into(),
-        "J" => "long".into(),
-        "F" => "float".into(),
-        "D" => "double".into(),
-        _ => {
-            let inner = element.strip_prefix('L').and_then(|inner| inner.strip_suffix(';'));
-            // A hidden class has a dot before its suffix, where its Java name has a slash.
-            let swap = |c| match c {
-                '/' => '.',
-                '.' => '/',
-                other => other,
-            };
-            inner.unwrap_or(element).chars().map(swap).collect::<String>()
-        }
+    let swap = |c| match c {
+        '/' => '.',
+        '.' => '/',
+        other => other,
     };
-    name + &"[]".repeat(signature.len() - element.len())
+    let plain = signature.strip_prefix('L').and_then(|inner| inner.strip_suffix(';'));
+    crate::support::java_source_name(
+        &plain.unwrap_or(signature).chars().map(swap).collect::<String>(),
+    )
 }
 
 pub(super) fn is_primitive_array(signature: &str) -> bool {

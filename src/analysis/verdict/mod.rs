@@ -42,11 +42,15 @@ pub(crate) struct Suspect {
     pub name: String,
     pub verdict: Verdict,
     pub bytes_per_second: f64,
+    /// The whole rise.
+    bytes: f64,
+    /// False where the records have only an order, so that the rate serves only to rank by.
+    pub timed: bool,
     /// How many collections, or ticks where none come, the rise was seen over.
     pub over: u64,
     /// The share of those that its live objects were born in, where that is known.
     spread: Option<f64>,
-    /// The rate, the span, and the time to the heap's limit, in words.
+    /// The rate, the span, and for the first suspect the time to the heap's limit, in words.
     pub evidence: String,
 }
 
@@ -98,11 +102,22 @@ impl Findings {
         if suspects.len() > 1 && !full_in.is_empty() {
             full_in += TOGETHER;
         }
-        let unit = if heap.pauses.count() > 0 { "collections" } else { "records" };
+        let unit = match heap.pauses.count() {
+            0 if heap.is_snapshots() => "snapshots",
+            0 => "records",
+            _ => "collections",
+        };
         let exact = heap.latest().accuracy.of(Measure::Live) == Some(Accuracy::Exact);
         for suspect in &mut suspects {
             let (mark, rate) = (if exact { "" } else { "~" }, per_minute(suspect.bytes_per_second));
-            suspect.evidence = format!("{mark}{rate} over {} {unit}{full_in}", suspect.over);
+            // Growth over snapshots counts the first of them too.
+            let over = suspect.over + u64::from(heap.is_snapshots());
+            suspect.evidence = match suspect.timed {
+                true => format!("{mark}{rate} over {over} {unit}{}", std::mem::take(&mut full_in)),
+                false => {
+                    format!("{mark}+{} over {over} {unit}", units::bytes(suspect.bytes as u64))
+                }
+            };
         }
         Self {
             suspects,

@@ -4,10 +4,12 @@ use super::rise::{Level, Rise, sustained};
 use super::{MIN_BYTES, MIN_LEAK_SECONDS, Suspect, Verdict, seconds};
 use crate::analysis::HeapHistory;
 use crate::analysis::heap::Snapshot;
-use crate::model::Measure;
+use crate::model::{Clock, Measure};
 
 const MIN_SHARE_OF_CLASS: f64 = 0.02;
 const MIN_MEASUREMENTS: usize = 8;
+/// People take few snapshots, and far apart.
+const MIN_SNAPSHOTS: usize = 3;
 
 /// The history from some moment until now.
 pub(super) struct Window<'a> {
@@ -27,7 +29,11 @@ impl<'a> Window<'a> {
             (share, Self { all: since(trend), majors: since(floors) })
         });
         // Many short looks at a long history would sooner or later see a rise in mere noise.
-        let enough = |share: f64| if share > 0.5 { MIN_MEASUREMENTS } else { 2 * MIN_MEASUREMENTS };
+        let enough = |share: f64| match share {
+            1.0 if heap.is_snapshots() => MIN_SNAPSHOTS,
+            0.8.. => MIN_MEASUREMENTS,
+            _ => 2 * MIN_MEASUREMENTS,
+        };
         windows
             .into_iter()
             .filter(|(share, it)| it.all.len() >= enough(*share))
@@ -77,6 +83,8 @@ impl<'a> Window<'a> {
             name: heap.state.classes()[position].name.clone(),
             verdict,
             bytes_per_second: rise.per_second,
+            bytes: rise.bytes,
+            timed: heap.latest().clock != Some(Clock::Order),
             over,
             spread: counted.then(|| (f64::from(births) / over as f64).min(1.0)),
             evidence: String::new(),

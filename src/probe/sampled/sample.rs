@@ -86,6 +86,8 @@ impl Estimate {
             1.0
         };
         let (objects, bytes) = (self.objects.round() as u64, self.bytes.round() as u64);
-        Tally { objects, bytes, error: Some(error as f32) }
+        // An error is itself known only roughly, and its low bits would fill a recording.
+        let coarse = f32::from_bits((error as f32).to_bits().next_multiple_of(1 << 16));
+        Tally { objects, bytes, error: Some(coarse) }
     }
 }

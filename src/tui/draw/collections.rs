@@ -19,7 +19,7 @@ type Cell = fn(&Collection) -> Option<String>;
 /// Title, width, rank and content.
 const COLUMNS: [(&str, u16, u8, Cell); 8] = [
     ("GC #", 7, 0, |it| Some(it.number.to_string())),
-    ("TIME UTC", 12, 3, |it| units::timestamp(it.time_ns).get(11..23).map(str::to_owned)),
+    ("TIME UTC", 12, 3, |it| units::timestamp(it.time_ns?).get(11..23).map(str::to_owned)),
     ("KIND ", 7, 0, |it| Some(format!("{} ", kind_name(it.kind)))),
     ("CAUSE", 0, 0, |it| {
         Some(format!(
@@ -72,7 +72,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
 fn draw_percentiles(picture: &mut Buffer, area: Rect, heap: &HeapHistory) {
     let (pauses, span): (&Pauses, _) =
         (&heap.pauses, heap.latest().time_ns.saturating_sub(heap.first_time_ns));
-    let share = (span > pauses.total_ns).then(|| {
+    let share = (span > pauses.total_ns && pauses.total_ns > 0).then(|| {
         format!("paused {:.1} % of the time", pauses.total_ns as f64 * 100.0 / span as f64)
     });
     let inside = panel(picture, area, "Percentiles", "", &share.unwrap_or_default());

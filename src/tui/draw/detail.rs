@@ -9,7 +9,7 @@ use super::classes::suspect_in;
 use super::header::suspect_look;
 use super::histograms::Subject;
 use super::{Canvas, chart, explain, line_of, panel};
-use crate::analysis::{HeapHistory, Row, RowKey, names, units};
+use crate::analysis::{Column, HeapHistory, Row, RowKey, names, units};
 use crate::model::{Accuracy, Measure, SpaceTallies, Tally};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
@@ -122,7 +122,9 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
         tally("allocated", Measure::Allocated, class.allocated),
         tally("freed", Measure::Freed, class.freed),
         bytes("allocating", Measure::Allocated, figures.rate, " a second"),
-        bytes("average", Measure::Live, figures.average, " after major GCs"),
+        figures
+            .average
+            .map(|_| fact("average", Column::Average.text(figures), " after major GCs".into())),
         bytes("mean size", Measure::Live, mean_size, ""),
         bytes("spare", Measure::OverAllocated, figures.over_allocated, " held and not used"),
         class.generations.map(generations),
@@ -133,7 +135,7 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
 fn draw_history(sheet: &mut Buffer, area: Rect, heap: &HeapHistory, row: &Row) {
     let span = heap.trend_span().filter(|_| !matches!(row.key, RowKey::Subtype(..)));
     let caption =
-        span.map(|(start, end)| format!("last {}", units::duration(end.saturating_sub(start))));
+        span.map(|(start, end)| format!("last {}", heap.span_in_words(end.saturating_sub(start))));
     let inside = panel(sheet, area, "History", "live bytes", &caption.unwrap_or_default());
     if span.is_none() {
         return explain(sheet, inside, "None is kept yet.");

@@ -70,7 +70,7 @@ fn title(app: &App, width: u16) -> Line<'static> {
 
 fn state(app: &App) -> (String, Style) {
     let (playback, ended) = (&app.playback, app.playback.present().end.is_some());
-    let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| heap.latest().collections);
+    let number = |heap: Option<&HeapHistory>| heap.map_or(0, HeapHistory::number);
     let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
     let place = format!("{}/{latest}", number(app.heap()));
     match (playback.motion(), playback.is_live(), app.silence()) {
@@ -103,8 +103,11 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     if let Some(process) = record.process {
         parts.extend([(3, figure("rss ", units::bytes(process.resident))), (8, of(process.limit))]);
     }
-    parts.push((0, vec![Span::styled(format!(" GC #{} ", record.collections), STRONG)]));
-    if let Some(last) = heap.pauses.latest.front() {
+    let what = if heap.is_snapshots() { "snapshot" } else { "GC" };
+    parts.push((0, vec![Span::styled(format!(" {what} #{} ", heap.number()), STRONG)]));
+    if let Some(last) =
+        heap.pauses.latest.front().filter(|it| it.pause_ns.is_some() || !heap.is_snapshots())
+    {
         let pause = last.pause_ns.map(|pause| format!(" {}", units::duration(pause)));
         parts.push((
             1,
@@ -193,7 +196,9 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
             record.misuse.iter().map(|it| format!("{} ×{}", it.what, it.count)).collect();
         add(NOTE, format!("Probe misuse: {}", each.join(", ")));
     }
-    if record.partial {
+    if let Some(what) = record.left_out().filter(|_| heap.is_snapshots()) {
+        add(NOTE, format!("The table is partial: {what}."));
+    } else if record.partial {
         let why = if width >= 100 { ", as it follows objects born since the attach" } else { "" };
         let coverage = match heap.explained().map(|share| units::percent(share.min(1.0))) {
             Some(share) => format!("The table explains ~{share} of the heap{why}."),

@@ -70,8 +70,8 @@ fn fill<'a>(columns: impl Iterator<Item = &'a mut Option<f64>>) {
 }
 
 fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
-    let about =
-        format!("░ before and █ after each collection, last {}", units::duration(axis.span));
+    let (legend, span) = ("░ before and █ after each collection, ", heap.span_in_words(axis.span));
+    let about = format!("{}last {span}", if heap.is_snapshots() { "" } else { legend });
     let inside = panel(picture, area, "Heap", &about, &usage(&heap.latest().usage, area.width));
     let width = chart::plot_width(inside);
     let (mut before, mut after) =
@@ -85,7 +85,9 @@ fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAx
     let plot = chart::scale(picture, inside, &units::bytes(top as u64));
     chart::shade(picture, plot, &before, top);
     chart::area(picture, plot, &after, top, ACCENT);
-    picture.set_style(Rect::new(area.x + 22, area.y, 1, 1).intersection(area), ACCENT);
+    if !heap.is_snapshots() {
+        picture.set_style(Rect::new(area.x + 22, area.y, 1, 1).intersection(area), ACCENT);
+    }
 }
 
 fn usage(usage: &Usage, width: u16) -> String {

@@ -1,4 +1,4 @@
-//! What the screen shows, and how events change it. Nothing here does I/O.
+//! What the screen shows, and how events change it. Only the archive does I/O: it reads its recording.
 
 mod archive;
 mod commands;
@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+pub(crate) use archive::Archive;
 pub(super) use input::choosable;
 pub(super) use playback::{Motion, Playback};
 pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
@@ -126,9 +127,9 @@ pub(super) struct App {
 }
 
 impl App {
-    pub(super) fn new(settings: Settings, live: bool, has_output: bool) -> Self {
+    pub(super) fn new(settings: Settings, archive: Archive, live: bool, has_output: bool) -> Self {
         Self {
-            playback: Playback::new(live),
+            playback: Playback::new(archive, live),
             heap_name: settings.heap,
             view: View::Classes,
             overlay: None,

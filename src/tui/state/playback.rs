@@ -7,8 +7,6 @@ use crate::analysis::History;
 use crate::model::Message;
 use crate::tui::keys::Stride;
 
-/// How much of a live stream is kept for stepping back.
-const LIVE_BYTES: usize = 12 << 20;
 /// A replay does not sit through a longer silence.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 /// The most messages that are played between two pictures.
@@ -37,8 +35,7 @@ pub(in crate::tui) enum Motion {
 }
 
 impl Playback {
-    pub(super) fn new(live: bool) -> Self {
-        let archive = Archive::new(if live { LIVE_BYTES } else { usize::MAX });
+    pub(super) fn new(archive: Archive, live: bool) -> Self {
         Self { archive, held: None, live, speed: 0 }
     }
 

@@ -29,8 +29,10 @@ struct Screen {
 
 impl Screen {
     fn new(live: bool, messages: impl IntoIterator<Item = Message>) -> Self {
-        let (app, theme) =
-            (App::new(Settings::default(), live, false), Theme { colour: true, ascii: false });
+        let (app, theme) = (
+            App::new(Settings::default(), super::Archive::live(), live, false),
+            Theme { colour: true, ascii: false },
+        );
         let mut screen =
             Self { app, size: (80, 24), theme, now: Instant::now(), effects: Vec::new() };
         screen.receive(messages);

@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 use super::program::Program;
 use super::stdout_of;
 
-const SOURCES: [(&str, &str); 2] = [
+const SOURCES: [(&str, &str); 3] = [
+    ("tests/java/Hoard.java", include_str!("../../java/Hoard.java")),
     ("tests/java/Planted.java", include_str!("../../java/Planted.java")),
     ("tests/java/Corpus.java", include_str!("../../java/Corpus.java")),
 ];
@@ -21,7 +22,7 @@ pub struct Jdk {
 }
 
 impl Jdk {
-    /// `None` stands for one that is missing or older than 11.
+    /// `None` stands for one that is missing.
     pub fn all() -> Vec<Option<Self>> {
         match std::env::var_os("HEAPTOP_TEST_JDKS") {
             Some(homes) => {
@@ -33,9 +34,10 @@ impl Jdk {
 
     fn at(bin: PathBuf) -> Option<Self> {
         let output = Command::new(bin.join("javac")).arg("-version").output().ok()?;
-        let version = String::from_utf8(output.stdout).ok()?;
-        let release = version.split([' ', '.', '-', '\n']).nth(1)?.parse().ok()?;
-        (release >= 11).then_some(Self { bin, release })
+        let version = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
+        let release =
+            version.replacen(" 1.", " ", 1).split([' ', '.', '-', '\n']).nth(1)?.parse().ok()?;
+        Some(Self { bin, release })
     }
 
     /// Compiled once for all JDKs and runs.
@@ -51,7 +53,8 @@ impl Jdk {
                 let mut javac = Command::new(self.bin.join("javac"));
                 stdout_of(
                     javac
-                        .args(["--release", "11", "-d"])
+                        .args(if self.release > 8 { ["--release", "8"] } else { ["-target", "8"] })
+                        .arg("-d")
                         .arg(fresh.path())
                         .args(SOURCES.map(|it| it.0)),
                 );
@@ -60,6 +63,10 @@ impl Jdk {
             }
             classes
         })
+    }
+
+    pub fn tool(&self, name: &str) -> PathBuf {
+        self.bin.join(name)
     }
 
     /// `line` is the options, the class and its arguments.

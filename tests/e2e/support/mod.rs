@@ -4,6 +4,7 @@ pub mod c;
 pub mod java;
 pub mod program;
 pub mod pty;
+pub mod tool;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -60,6 +61,33 @@ pub fn error_of(command: &mut Command) -> String {
     message
 }
 
+#[track_caller]
+pub fn json_of(command: &mut Command) -> Value {
+    serde_json::from_str(&stdout_of(command)).unwrap()
+}
+
+#[track_caller]
+pub fn json_lines_of(command: &mut Command) -> Vec<Value> {
+    stdout_of(command).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// In a report, a diff or an exported record; null if there is none.
+pub fn named<'a>(within: &'a Value, name: &str) -> &'a Value {
+    within["classes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == name)
+        .unwrap_or(&Value::Null)
+}
+
+/// The live objects and bytes of all the classes in a report or an exported record.
+pub fn live_total(within: &Value) -> [u64; 2] {
+    let classes = within["classes"].as_array().unwrap();
+    ["objects", "bytes"]
+        .map(|unit| classes.iter().map(|it| it["live"][unit].as_u64().unwrap()).sum())
+}
+
 pub fn class<'a>(record: &'a Record, name: &str) -> Option<&'a Class> {
     record.classes.iter().map(|class| &**class).find(|class| class.name == name)
 }
@@ -109,12 +137,10 @@ impl Recorder {
     }
 
     pub fn report(&self) -> Value {
-        serde_json::from_str(&stdout_of(heaptop(&["report", "--json"]).arg(&self.path))).unwrap()
+        json_of(heaptop(&["report", "--json"]).arg(&self.path))
     }
 
     pub fn export(&self, options: &[&str]) -> Vec<Value> {
-        let lines =
-            stdout_of(heaptop(&["export", "--format", "jsonl"]).args(options).arg(&self.path));
-        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        json_lines_of(heaptop(&["export", "--format", "jsonl"]).args(options).arg(&self.path))
     }
 }

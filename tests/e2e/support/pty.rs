@@ -64,7 +64,7 @@ impl Pty {
                 return found;
             }
             assert!(Instant::now() < deadline, "timed out waiting for {what}:\n{}", text(&screen));
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 

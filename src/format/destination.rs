@@ -1,15 +1,13 @@
-//! Appends each message to a recording as it arrives.
+//! Where output goes.
 
 use std::fs::{File, OpenOptions, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::frame::Packer;
-use super::{MAGIC, VERSION};
 use crate::error::{Error, Explain, Result};
-use crate::model::Message;
 
 /// A file to be written; `-` is standard output.
 #[derive(Clone, Debug)]
@@ -41,13 +39,15 @@ impl Destination {
     }
 
     /// A pipe or a device holds nothing that writing would lose.
-    fn is_device(&self) -> bool {
+    pub(super) fn is_device(&self) -> bool {
         self.path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
 
     /// Only its owner can read the file, since class names tell about a program.
     pub(crate) fn create(&self) -> Result<File> {
         self.check()?;
+        // With a handler, a limit on file size fails the write instead of ending the process.
+        let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
         let mut options = OpenOptions::new();
         options.write(true).mode(0o600);
         self.explained(if self.is_stdout() {
@@ -65,53 +65,5 @@ impl Destination {
     fn explained<T>(&self, result: io::Result<T>) -> Result<T> {
         let doing = format_args!("cannot create {}", self.path.display());
         result.explain(doing, "Choose a folder that exists and that you can write to.")
-    }
-}
-
-pub(crate) struct Recorder {
-    file: File,
-    path: PathBuf,
-    packer: Packer,
-    bytes: u64,
-    unread: bool,
-}
-
-impl Recorder {
-    pub(crate) fn create(destination: &Destination) -> Result<Self> {
-        let (file, path) = (destination.create()?, destination.path.clone());
-        let mut recorder = Self { file, path, packer: Packer::new(), bytes: 0, unread: false };
-        recorder.append(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        Ok(recorder)
-    }
-
-    /// Nothing is held back, so a recorder that is killed loses nothing that it had received.
-    pub(crate) fn write(&mut self, message: &Message) -> Result<()> {
-        let frame = self.packer.pack(message);
-        self.append(&frame)
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = self.file.write_all(bytes);
-        self.unread =
-            written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
-        written.explain(
-            format_args!("the recording to {} stopped", self.path.display()),
-            "What was written until then can be replayed.",
-        )?;
-        self.bytes += bytes.len() as u64;
-        Ok(())
-    }
-
-    /// Whether the last write failed because a pipe's reader has gone.
-    pub(crate) fn is_unread(&self) -> bool {
-        self.unread
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn bytes(&self) -> u64 {
-        self.bytes
     }
 }

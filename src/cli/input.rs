@@ -1,0 +1,100 @@
+//! Reading the files that a command is given.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use super::say;
+use crate::analysis::{HeapHistory, History};
+use crate::error::{Error, Result};
+use crate::format::{Event, Files};
+use crate::model::printable;
+
+/// Work that is over sooner needs no bar.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub(super) const FORMATS: &str = "\
+A file is a recording, or what one of these wrote:
+  jcmd PID GC.class_histogram, or jmap -histo PID; many can be in one file, each after a `date` line
+  node --trace-gc-object-stats app.js
+  node --trace-event-categories disabled-by-default-v8.gc_stats app.js
+  getAllocationProfile of the Dart VM service";
+
+#[derive(clap::Args)]
+#[command(after_help = FORMATS)]
+pub(super) struct Input {
+    /// A recording or its parts, or the output of other tools, in order; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+impl Input {
+    pub(super) fn find(&self) -> Result<Files> {
+        Files::find(&self.files)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct HeapChoice {
+    /// Take this heap, of several
+    #[arg(long = "heap", value_name = "NAME")]
+    pub name: Option<String>,
+}
+
+impl HeapChoice {
+    pub(super) fn of<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
+        let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
+        heap.ok_or_else(|| {
+            Error::new("the recording ends before the heap's first record", "Record for longer.")
+        })
+    }
+}
+
+/// Gives `sink` all of `files`. Long work has a bar, if `with_bar` and standard error is a terminal.
+pub(super) fn read(
+    files: &Files,
+    with_bar: bool,
+    mut sink: impl FnMut(Event) -> Result<()>,
+) -> Result<()> {
+    let template = if files.size.is_some() {
+        "{wide_bar} {bytes} of {total_bytes}, {eta} left"
+    } else {
+        "{bytes} read"
+    };
+    let bar = ProgressBar::with_draw_target(files.size, ProgressDrawTarget::hidden())
+        .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear);
+    let (mut show_at, mut warnings) = (with_bar.then(|| Instant::now() + PATIENCE), Vec::new());
+    files.read(&mut |event| {
+        if show_at.take_if(|at| *at <= Instant::now()).is_some() {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        bar.set_position(files.progress.load(Ordering::Relaxed));
+        if let Event::Warning(warning) = &event {
+            warnings.push(warning.clone());
+        }
+        sink(event)
+    })?;
+    drop(bar);
+    warnings.iter().for_each(|warning| warn(warning));
+    Ok(())
+}
+
+pub(super) fn warn(warning: &str) {
+    say(format_args!("heaptop: warning: {}", printable(warning)));
+}
+
+pub(super) fn history(files: &Files) -> Result<History> {
+    let mut history = History::default();
+    read(files, true, |event| {
+        match event {
+            Event::Message(message) => history.apply(&message),
+            Event::Warning(_) => {}
+            Event::Another(error) => return Err(error),
+        }
+        Ok(())
+    })?;
+    Ok(history)
+}

@@ -1,0 +1,149 @@
+//! The output of `jmap -histo` and `jcmd PID GC.class_histogram`.
+
+use super::dates::time_in;
+use super::import::{Importer, Table, Time};
+use super::text::{Line, Text, excerpt};
+use crate::error::Result;
+use crate::model::{Accuracies, Accuracy, Class, Kind, Measure, Record, Tally, Usage, limits};
+use crate::support::java_source_name;
+
+const REMEDY: &str = "Give the whole output of jmap or jcmd, as it was written.";
+
+/// A table whose Total has not come yet.
+struct Open {
+    header_line: u64,
+    time: Option<Time>,
+    with_modules: bool,
+    classes: Vec<(String, Class)>,
+    sum: Tally,
+    /// The first line that is no row. It is a flaw only if the table goes on after it.
+    stranger: Option<Line>,
+}
+
+enum Row<'a> {
+    Class(Tally, &'a str),
+    Total(Tally),
+}
+
+pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
+    let (mut open, mut time) = (None::<Open>, None);
+    while let Some(line) = text.line()? {
+        if line.text.contains("#instances") && line.text.contains("#bytes") {
+            open.into_iter().try_for_each(|short| short.add_short(text, importer))?;
+            open = Some(Open {
+                header_line: line.number,
+                time: time.take(),
+                with_modules: line.text.contains("(module)"),
+                classes: Vec::new(),
+                sum: Tally::default(),
+                stranger: None,
+            });
+            continue;
+        }
+        match (row(&line.text), &mut open) {
+            (Some(_), Some(Open { stranger: Some(stranger), .. })) => {
+                let cause =
+                    format!("`{}` is no row of a class histogram", excerpt(&stranger.text, 60));
+                return Err(text.error(stranger.number, cause, REMEDY));
+            }
+            (Some(Row::Total(total)), Some(table)) if total == table.sum => {
+                open.take().into_iter().try_for_each(|whole| whole.add(false, text, importer))?;
+            }
+            (Some(_), Some(_)) if !line.ended => {}
+            (Some(Row::Total(total)), Some(Open { sum, .. })) => {
+                let cause = format!(
+                    "the rows add up to {} objects and {} bytes, and Total says {} and {}",
+                    sum.objects, sum.bytes, total.objects, total.bytes
+                );
+                return Err(text.error(line.number, cause, REMEDY));
+            }
+            (Some(Row::Class(live, name)), Some(table)) => {
+                table.push(live, name).map_err(|cause| text.error(line.number, cause, REMEDY))?;
+            }
+            (Some(Row::Class(..)), None) => {
+                return Err(text.error(line.number, "a row has no header above it", REMEDY));
+            }
+            (Some(Row::Total(_)), None) => {}
+            (None, _) if line.text.bytes().all(|byte| byte == b'-') => {}
+            (None, table) => {
+                time = time_in(&line.text).or(time);
+                if let (Some(pid), Some(target)) =
+                    (line.text.strip_suffix(':'), importer.description())
+                {
+                    target.pid = pid.parse().ok().or(target.pid);
+                }
+                table
+                    .iter_mut()
+                    .zip([line])
+                    .for_each(|(it, line)| _ = it.stranger.get_or_insert(line));
+            }
+        }
+    }
+    match open {
+        // Beside whole tables a part of one would read as a fall.
+        Some(cut) if importer.latest().is_some_and(|last| !last.partial) => importer
+            .warn(text.at(cut.header_line, "the last histogram is cut off, and is left out")),
+        Some(short) => short.add_short(text, importer),
+        None => Ok(()),
+    }
+}
+
+fn row(line: &str) -> Option<Row<'_>> {
+    fn number(rest: &mut &str) -> Option<u64> {
+        let word;
+        (word, *rest) =
+            rest.trim_start().split_once(char::is_whitespace).unwrap_or((rest.trim_start(), ""));
+        word.parse().ok()
+    }
+    // `jmap -F` has a colon after Total.
+    if let Some(rest) = line.strip_prefix("Total") {
+        let mut rest = rest.trim_start().trim_start_matches(':');
+        return Some(Row::Total(Tally::new(number(&mut rest)?, number(&mut rest)?)))
+            .filter(|_| rest.is_empty());
+    }
+    let (_, mut rest) = line.split_once(':').filter(|(rank, _)| rank.parse::<u64>().is_ok())?;
+    let live = Tally::new(number(&mut rest)?, number(&mut rest)?);
+    (!rest.is_empty()).then(|| Row::Class(live, rest.trim_start()))
+}
+
+impl Open {
+    fn push(&mut self, live: Tally, name: &str) -> Result<(), &'static str> {
+        limits::check_class(self.classes.len(), name)?;
+        let with_module =
+            name.rsplit_once(" (").filter(|_| self.with_modules && name.ends_with(')'));
+        let name = java_source_name(with_module.map_or(name, |(name, _)| name.trim_end()));
+        self.classes.push((String::new(), Class { name, live: Some(live), ..Class::default() }));
+        self.sum += live;
+        Ok(())
+    }
+
+    /// As `head` leaves one.
+    fn add_short(self, text: &Text, importer: &mut Importer) -> Result<()> {
+        let rows = self.classes.len();
+        if rows == 0 || importer.latest().is_none_or(|last| !last.partial) {
+            importer.warn(
+                text.at(self.header_line, format!("the histogram is cut off after {rows} rows")),
+            )?;
+        }
+        if rows == 0 { Ok(()) } else { self.add(true, text, importer) }
+    }
+
+    /// Nothing in the output says whether a collection came first, so it may count garbage.
+    fn add(self, partial: bool, text: &Text, importer: &mut Importer) -> Result<()> {
+        let record = Record {
+            kind: Kind::Census,
+            accuracy: Accuracies::default().with(&[Measure::Live], Some(Accuracy::UpperBound)),
+            usage: Usage { used: (!partial).then_some(self.sum.bytes), ..Usage::default() },
+            partial,
+            ..Record::default()
+        };
+        let place = format!("{}, line {}", text.name, self.header_line);
+        importer.add(Table {
+            place,
+            heap: "main".into(),
+            record,
+            time: self.time,
+            classes: self.classes,
+        })
+    }
+}

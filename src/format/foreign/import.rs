@@ -1,0 +1,285 @@
+//! Makes one stream of tables that each stand alone: it gives classes their ids, and records their
+//! numbers and times.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, Result};
+use crate::format::files::{Event, Sink};
+use crate::model::{
+    Absence, Class, Clock, Description, HeapInfo, HeapState, Kind, Measure, Message, Record, Tally,
+    limits,
+};
+
+/// Between tables that have no time.
+const STEP_NS: u64 = 60_000_000_000;
+/// A flaw that comes once tends to come in every table.
+const MAX_WARNINGS: usize = 5;
+
+/// What the files so far have set up.
+#[derive(Default)]
+pub(in crate::format) struct Import {
+    description: Description,
+    heaps: Vec<Heap>,
+    /// Of the file that is being read.
+    records: u64,
+    warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Heap {
+    /// What the file calls it.
+    key: String,
+    /// By name, then by what tells namesakes apart, then by how many such came before in the table.
+    ids: FxHashMap<(String, String), Vec<u32>>,
+    count: usize,
+    state: HeapState,
+}
+
+/// One table, as its file has it.
+pub(super) struct Table {
+    /// Where it starts, for messages.
+    pub place: String,
+    pub heap: String,
+    /// With no classes, `seq` or time.
+    pub record: Record,
+    pub time: Option<Time>,
+    /// With no ids. The text tells apart classes that have one name.
+    pub classes: Vec<(String, Class)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Time {
+    Wall(u64),
+    Elapsed(u64),
+}
+
+pub(super) struct Importer<'a, 'b> {
+    import: &'a mut Import,
+    sink: &'a mut Sink<'b>,
+}
+
+impl Import {
+    pub(super) fn begin<'a, 'b>(
+        &'a mut self,
+        format: &str,
+        file: &str,
+        sink: &'a mut Sink<'b>,
+    ) -> Result<Importer<'a, 'b>> {
+        match &*self.description.runtime {
+            "" => {
+                let program = file.rsplit('/').next().unwrap_or(file);
+                self.description =
+                    Description { started_ns: 0, ..Description::new(program, format) };
+            }
+            earlier if earlier != format => {
+                let cause = format!(
+                    "{file} is of another kind ({format}) than the files before it ({earlier})"
+                );
+                return Err(Error::new(cause, "Open them one at a time."));
+            }
+            _ => {}
+        }
+        (self.records, self.warnings) = (0, Vec::new());
+        Ok(Importer { import: self, sink })
+    }
+}
+
+impl Importer<'_, '_> {
+    /// For what the file says of its target. It counts until the first table.
+    pub(super) fn description(&mut self) -> Option<&mut Description> {
+        self.import.heaps.is_empty().then_some(&mut self.import.description)
+    }
+
+    /// The latest record of any heap.
+    pub(super) fn latest(&self) -> Option<&Record> {
+        self.import.heaps.iter().map(|heap| heap.state.latest()).max_by_key(|record| record.time_ns)
+    }
+
+    pub(super) fn heap_count(&self) -> usize {
+        self.import.heaps.len()
+    }
+
+    pub(super) fn warn(&mut self, warning: String) -> Result<()> {
+        self.import.warnings.push(warning.clone());
+        // With no table yet, it may be what the whole file is refused for.
+        match self.import.warnings.len() {
+            _ if self.import.heaps.is_empty() => Ok(()),
+            ..=MAX_WARNINGS => (self.sink)(Event::Warning(warning)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn finish(self, file: &str) -> Result<()> {
+        match (self.import.records, &self.import.warnings[..]) {
+            (0, []) => {
+                let cause = format!("{file} holds no {}", self.import.description.runtime);
+                Err(Error::new(cause, "`heaptop report --help` says how to make such a file."))
+            }
+            (_, [first, ..]) if self.import.heaps.is_empty() => {
+                Err(Error::new(first, "Nothing whole is in the file; make it again."))
+            }
+            (_, all) if all.len() > MAX_WARNINGS => (self.sink)(Event::Warning(format!(
+                "{file} has {} more flaws",
+                all.len() - MAX_WARNINGS
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn add(&mut self, table: Table) -> Result<()> {
+        let refusal = |cause| {
+            Error::new(
+                format!("{}: {cause}", table.place),
+                "Check that the file is as its tool wrote it.",
+            )
+        };
+        let at = self.heap_for(&table).map_err(refusal)?;
+        if at == self.import.description.heaps.len() {
+            self.describe(at, &table.record)?;
+        }
+        let (time_ns, clock) = self.time_of(at, &table)?;
+        if let Some((_, class)) =
+            table.classes.iter().find(|(_, class)| class.name.contains('\u{fffd}'))
+            && self.import.records == 0
+        {
+            self.warn(format!(
+                "{}: the name {} is not valid UTF-8; save the file in that encoding",
+                table.place, class.name
+            ))?;
+        }
+        let heap = &mut self.import.heaps[at];
+        let classes = heap.changes(table.classes, table.record.partial).map_err(refusal)?;
+        let seq = heap.state.latest().seq + 1;
+        let record =
+            Arc::new(Record { heap: at as u32, seq, time_ns, clock, classes, ..table.record });
+        heap.state.apply(&record);
+        self.import.records += 1;
+        (self.sink)(Event::Message(Message::Record(record)))
+    }
+
+    fn heap_for(&mut self, table: &Table) -> Result<usize, &'static str> {
+        let heaps = &mut self.import.heaps;
+        // An address can come again for a new isolate, whose collections count from the start.
+        let goes_on = |at: &usize| {
+            table.record.kind == Kind::Census
+                || heaps[*at].state.latest().collections < table.record.collections
+        };
+        if let Some(at) = heaps.iter().rposition(|heap| heap.key == table.heap).filter(goes_on) {
+            return Ok(at);
+        }
+        limits::check_heap_count(heaps.len() + 1)?;
+        heaps.push(Heap { key: table.heap.clone(), ..Heap::default() });
+        Ok(heaps.len() - 1)
+    }
+
+    fn describe(&mut self, at: usize, record: &Record) -> Result<()> {
+        let Import { description, heaps, warnings, .. } = &mut *self.import;
+        let name = match heaps.iter().filter(|heap| heap.key == heaps[at].key).count() {
+            1 => heaps[at].key.clone(),
+            nth => format!("{}#{nth}", heaps[at].key),
+        };
+        let why = format!("not in the {}", description.runtime);
+        let absent = Measure::ALL.into_iter().filter(|&measure| !record.accuracy.has(measure));
+        let absent = absent.map(|measure| Absence::new(measure, &why)).collect();
+        let info = HeapInfo {
+            id: at as u32,
+            name,
+            accuracy: record.accuracy,
+            absent,
+            ..HeapInfo::default()
+        };
+        description.heaps.push(info);
+        (self.sink)(Event::Message(Message::Description(Arc::new(description.clone()))))?;
+        let held_back = warnings.iter().take(if at == 0 { MAX_WARNINGS } else { 0 });
+        held_back.cloned().try_for_each(|warning| (self.sink)(Event::Warning(warning)))
+    }
+
+    /// Once a table has had no time, later ones have only their order.
+    fn time_of(&mut self, at: usize, table: &Table) -> Result<(u64, Option<Clock>)> {
+        let last = self.import.heaps[at].state.latest();
+        let (first, last_ns, last_clock) = (last.seq == 0, last.time_ns, last.clock);
+        let given = match table.time {
+            Some(Time::Wall(time_ns)) => Some((time_ns, None)),
+            Some(Time::Elapsed(time_ns)) => Some((time_ns, Some(Clock::Elapsed))),
+            None => None,
+        };
+        match given {
+            Some(given) if first => return Ok(given),
+            Some((time_ns, clock)) if clock == last_clock && time_ns < last_ns => {
+                let cause =
+                    format!("{}: its time is before that of the table before it", table.place);
+                return Err(Error::new(cause, "Give the files in the order that they were made."));
+            }
+            Some(given) if given.1 == last_clock => return Ok(given),
+            None if !first && last_clock != Some(Clock::Order) => {
+                self.warn(format!(
+                    "{}: no time stands before this table, so rates are by table",
+                    table.place
+                ))?;
+            }
+            _ => {}
+        }
+        Ok((last_ns.saturating_add(STEP_NS), Some(Clock::Order)))
+    }
+}
+
+impl Heap {
+    /// A class that the table leaves out has no objects, unless the table is `partial`.
+    fn changes(
+        &mut self,
+        classes: Vec<(String, Class)>,
+        partial: bool,
+    ) -> Result<Vec<Arc<Class>>, &'static str> {
+        let (mut changed, mut listed) = (Vec::new(), vec![false; self.count]);
+        let mut namesakes: FxHashMap<u32, usize> = FxHashMap::default();
+        for (origin, mut class) in classes {
+            limits::check_class(0, &class.name)?;
+            let ids = self.ids.entry((class.name.clone(), origin)).or_default();
+            let nth = ids.first().map_or(0, |first| namesakes.get(first).copied().unwrap_or(0));
+            if nth == ids.len() {
+                limits::check_class_count(self.count + 1)?;
+                ids.push(self.count as u32);
+                listed.push(false);
+                self.count += 1;
+            }
+            namesakes.insert(ids[0], nth + 1);
+            class.id = ids[nth];
+            listed[class.id as usize] = true;
+            if self.state.class(class.id).is_none_or(|was| **was != class) {
+                changed.push(Arc::new(class));
+            }
+        }
+        for was in self.state.classes().iter().filter(|was| !listed[was.id as usize]) {
+            let now = if partial { unknown(was) } else { emptied(was) };
+            changed.extend((now != **was).then(|| Arc::new(now)));
+        }
+        Ok(changed)
+    }
+}
+
+fn unknown(class: &Class) -> Class {
+    Class {
+        id: class.id,
+        name: class.name.clone(),
+        accuracy: Some(Default::default()),
+        ..Class::default()
+    }
+}
+
+/// The same measures, all zero.
+fn emptied(class: &Class) -> Class {
+    let (zero, mut spaces) = (Some(Tally::default()), class.spaces.clone());
+    spaces.iter_mut().for_each(|it| (it.new.live, it.old.live) = (zero, zero));
+    Class {
+        before: class.before.and(zero),
+        live: zero,
+        spaces,
+        sizes: class.sizes.map(|_| Default::default()),
+        dead_sizes: class.dead_sizes.map(|_| Default::default()),
+        over_allocated: class.over_allocated.as_ref().map(|_| Default::default()),
+        accuracy: None,
+        ..unknown(class)
+    }
+}

@@ -1,0 +1,94 @@
+//! What other tools write, read as records; and records written as those tools would.
+
+pub(crate) mod dart;
+mod dates;
+mod histogram;
+mod import;
+mod labels;
+#[cfg(test)]
+mod tests;
+mod text;
+pub(crate) mod v8;
+
+use std::io::{BufRead, BufReader, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::bytes::Regex;
+
+pub(super) use import::Import;
+use import::Importer;
+use text::Text;
+
+use super::files::Sink;
+use super::input::{Input, unreadable};
+use crate::error::{Error, Result};
+
+/// How far into a file its format must show. A log can begin with much else.
+const PREAMBLE_BYTES: usize = 64 << 20;
+/// More than any mark.
+const OVERLAP: usize = 256;
+
+struct Format {
+    /// Stands for the runtime, on the screen and in reports.
+    name: &'static str,
+    /// A pattern that tells it from the others.
+    mark: &'static str,
+    read: fn(&mut Text, &mut Importer) -> Result<()>,
+}
+
+const V8: &str = "V8 object stats";
+static FORMATS: [Format; 4] = [
+    Format { name: "JVM class histogram", mark: r"#instances\s+#bytes", read: histogram::read },
+    Format {
+        name: V8,
+        mark: r#""type":\s*"(?:gc_descriptor|instance_type_data)""#,
+        read: v8::log::read,
+    },
+    Format { name: V8, mark: r#""V8\.GC_Objects_Stats"|"traceEvents""#, read: v8::trace::read },
+    Format {
+        name: "Dart allocation profile",
+        mark: r#""AllocationProfile"|"ClassHeapStats""#,
+        read: dart::read,
+    },
+];
+
+impl Import {
+    /// Goes on from the files that were read before.
+    pub(in crate::format) fn read(&mut self, input: Input, sink: &mut Sink) -> Result<()> {
+        let (format, mut text) = recognise(input)?;
+        let mut importer = self.begin(format.name, &text.name, sink)?;
+        (format.read)(&mut text, &mut importer)?;
+        importer.finish(&text.name)
+    }
+}
+
+fn recognise(Input { name, bytes, .. }: Input) -> Result<(&'static Format, Text)> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let mut rest =
+        BufReader::new(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes));
+    let marks = FORMATS.iter().map(|format| format!("({})", format.mark));
+    let marks = Regex::new(&Vec::from_iter(marks).join("|")).expect("the patterns are valid");
+    let mut start = Vec::new();
+    loop {
+        let from = start.len().saturating_sub(OVERLAP);
+        let more = rest.fill_buf().map_err(|error| unreadable(&name, &error))?;
+        let count = more.len();
+        start.extend_from_slice(more);
+        rest.consume(count);
+        let found = marks
+            .captures(&start[from..])
+            .and_then(|it| it.iter().skip(1).position(|it| it.is_some()));
+        if let Some(at) = found {
+            return Ok((&FORMATS[at], Text::new(name, Cursor::new(start).chain(rest))));
+        }
+        if count == 0 || start.len() > PREAMBLE_BYTES {
+            let within = if count == 0 { "" } else { " in its first 64 MiB" };
+            return Err(Error::new(
+                format!(
+                    "{name} is not a heaptop recording, and has no class histogram, V8 object stats or Dart allocation profile{within}"
+                ),
+                "Unpack it if it is compressed, or make a recording with `heaptop record -o FILE PID`.",
+            ));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A text file as lines or as JSON documents, with its line numbers kept and its sizes bounded.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{self, BufRead, Read};
+use std::rc::Rc;
+
+use serde::de::DeserializeSeed;
+
+use crate::error::{Error, Result};
+use crate::format::input::unreadable;
+
+/// What a line has beyond this is passed over, as it is no line of a table.
+const LINE_BYTES: u64 = 1 << 20;
+const DOCUMENT_BYTES: usize = 256 << 20;
+
+pub(super) struct Text {
+    pub name: String,
+    /// Valid UTF-8.
+    input: Box<dyn BufRead>,
+    /// The number of the line that is being read.
+    line: u64,
+    pub allowance: Allowance,
+}
+
+/// How much more of a document may be read.
+#[derive(Clone, Default)]
+pub(super) struct Allowance(Rc<Cell<usize>>);
+
+impl Allowance {
+    /// For a document that is a long list, and is not held whole.
+    pub(super) fn renew(&self) {
+        self.0.set(DOCUMENT_BYTES);
+    }
+}
+
+pub(super) struct Line {
+    pub number: u64,
+    /// With no space at either end.
+    pub text: String,
+    /// False for a last line that has no line break, and so may be cut short.
+    pub ended: bool,
+}
+
+pub(super) enum Document<T> {
+    Whole(T),
+    /// The file ends inside one that starts on this line.
+    Cut(u64),
+}
+
+impl Text {
+    pub(super) fn new(name: String, input: impl BufRead + 'static) -> Self {
+        Self { name, input: Box::new(input), line: 1, allowance: Allowance::default() }
+    }
+
+    pub(super) fn error(&self, line: u64, cause: impl Display, remedy: impl Display) -> Error {
+        Error::new(self.at(line, cause), remedy)
+    }
+
+    pub(super) fn at(&self, line: u64, what: impl Display) -> String {
+        format!("{}, line {line}: {what}", self.name)
+    }
+
+    /// The next line that is not blank.
+    pub(super) fn line(&mut self) -> Result<Option<Line>> {
+        self.read_line().map_err(|error| unreadable(&self.name, &error))
+    }
+
+    fn read_line(&mut self) -> io::Result<Option<Line>> {
+        if self.skip_space()?.is_none() {
+            return Ok(None);
+        }
+        let (number, mut bytes) = (self.line, Vec::new());
+        let read = self.input.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)?;
+        let ended = bytes.ends_with(b"\n")
+            || (read as u64 == LINE_BYTES && self.input.skip_until(b'\n')? > 0);
+        self.line += 1;
+        Ok(Some(Line { number, text: String::from_utf8_lossy(&bytes).trim().into(), ended }))
+    }
+
+    /// Gives the byte after it.
+    fn skip_space(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.input.fill_buf()?.first().copied() {
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    self.line += u64::from(byte == b'\n');
+                    self.input.consume(1);
+                }
+                next => return Ok(next),
+            }
+        }
+    }
+
+    /// Whether a JSON object comes next, and not other text or the end. Objects may stand in a list.
+    pub(super) fn has_json(&mut self) -> Result<bool> {
+        loop {
+            match self.skip_space().map_err(|error| unreadable(&self.name, &error))? {
+                Some(b'[' | b',' | b']') => self.input.consume(1),
+                next => return Ok(next == Some(b'{')),
+            }
+        }
+    }
+
+    /// With the line that it starts on.
+    pub(super) fn document<T, S>(&mut self, seed: S, remedy: &str) -> Result<Document<(u64, T)>>
+    where
+        S: for<'de> DeserializeSeed<'de, Value = T>,
+    {
+        let first_line = self.line;
+        self.allowance.renew();
+        match seed.deserialize(&mut serde_json::Deserializer::from_reader(&mut *self)) {
+            Ok(value) => Ok(Document::Whole((first_line, value))),
+            Err(error) if error.is_eof() => Ok(Document::Cut(first_line)),
+            // A line break that an editor has added after the cut falls inside a string or a word.
+            Err(error)
+                if error.is_syntax()
+                    && matches!(self.skip_space(), Ok(None))
+                    && error.column() == 0 =>
+            {
+                Ok(Document::Cut(first_line))
+            }
+            Err(error) => {
+                let line = first_line + error.line().saturating_sub(1) as u64;
+                Err(self.error(line, json_cause(&error), remedy))
+            }
+        }
+    }
+}
+
+/// For serde_json, which takes a byte at a time and so stops right after a document.
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.input.read(buffer)?;
+        self.line += buffer[..read].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let left = self.allowance.0.get().checked_sub(read);
+        self.allowance.0.set(
+            left.ok_or_else(|| {
+                io::Error::other("a JSON value is larger than the limit of 256 MiB")
+            })?,
+        );
+        Ok(read)
+    }
+}
+
+/// What serde_json says, less its count of lines, which starts where the parser did.
+pub(super) fn json_cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    format!("{} (column {})", excerpt(cause, 120), error.column())
+}
+
+/// The start of `text`, to quote in a message.
+pub(super) fn excerpt(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

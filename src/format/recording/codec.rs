@@ -1,0 +1,284 @@
+//! Messages to frames and back.
+//!
+//! The records of a heap form chains. A chain starts with a whole state, and each frame after that
+//! holds the differences from the one before it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use minicbor::{Decode, Encode};
+use rustc_hash::FxHashSet;
+use zstd::zstd_safe::{self, CCtx, DCtx};
+
+use super::columns::{Coder, ColumnReader, ColumnWriter};
+use super::frame::{Frame, TOO_LARGE};
+use super::predict::{numbers, without_numbers};
+use crate::model::{
+    Class, Description, HeapState, Kind, Message, Misuse, Offer, Record, Thread, limits,
+    shared_classes,
+};
+
+const LEVEL: i32 = 3;
+/// A chain ends once its differences have taken this many times the bytes of its whole state,
+const BYTES_PER_WHOLE: usize = 8;
+/// if it has this many records. It ends sooner at a major collection, which trends rest on.
+const SHORTEST_CHAIN: usize = 32;
+const LONGEST_CHAIN: usize = 1000;
+
+/// Why a frame with a sound checksum cannot be read or written.
+pub(super) type Flaw = String;
+
+/// The start of a frame. It is not compressed, so a reader can skim it and pass over the rest.
+#[derive(Default, Encode, Decode)]
+#[cbor(map)]
+pub(super) struct Head {
+    #[n(0)]
+    pub description: Option<Description>,
+    /// Less what is in the [`Body`].
+    #[n(1)]
+    pub record: Option<Record>,
+    #[n(2)]
+    pub end: Option<String>,
+    /// The checksum of the heap's frame before this one.
+    #[n(3)]
+    pub follows: Option<u32>,
+    /// Set in a whole state: how many of its classes, from the first, are those that changed.
+    #[n(4)]
+    pub whole: Option<u32>,
+}
+
+impl Head {
+    /// With the compressed body.
+    pub(super) fn of(frame: &Frame) -> Result<(Self, &[u8]), Flaw> {
+        let (head, body): (Self, _) = decode_start(frame.payload())?;
+        limits::check_heap_count(head.description.as_ref().map_or(0, |it| it.heaps.len()))?;
+        Ok((head, body))
+    }
+
+    fn frame(&self, body: &[u8]) -> Result<Frame, Flaw> {
+        let payload = [&encode(self), body].concat();
+        within_limit(payload.len() as u64).map(|_| Frame::new(&payload))
+    }
+}
+
+/// The columns follow it.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct Body {
+    #[n(0)]
+    threads: Vec<Thread>,
+    #[n(1)]
+    notes: Vec<String>,
+    #[n(2)]
+    misuse: Vec<Misuse>,
+    #[n(3)]
+    offers: Vec<Offer>,
+    /// All but the numbers, of those classes where any of that has changed.
+    #[n(4)]
+    #[cbor(with = "shared_classes")]
+    labels: Vec<Arc<Class>>,
+    #[n(5)]
+    classes: u64,
+    #[n(6)]
+    column_lengths: Vec<u32>,
+}
+
+fn encode(value: impl Encode<()>) -> Vec<u8> {
+    minicbor::to_vec(value).expect("writing to memory cannot fail")
+}
+
+fn decode_start<'a, T: Decode<'a, ()>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), Flaw> {
+    let mut decoder = minicbor::Decoder::new(bytes);
+    let value = decoder.decode().map_err(|error| error.to_string())?;
+    Ok((value, &bytes[decoder.position()..]))
+}
+
+fn within_limit(bytes: u64) -> Result<usize, Flaw> {
+    (bytes <= Message::MAX_BYTES as u64).then_some(bytes as usize).ok_or_else(|| TOO_LARGE.into())
+}
+
+/// What the next frame of a heap builds on.
+#[derive(Default)]
+struct Chain {
+    state: HeapState,
+    /// The last [`Body`], as a dictionary for the next: the names in it mostly come again.
+    body: Vec<u8>,
+    checksum: Option<u32>,
+}
+
+#[derive(Default)]
+struct Length {
+    whole_bytes: usize,
+    bytes: usize,
+    records: usize,
+}
+
+impl Length {
+    fn is_enough_before(&self, kind: Kind) -> bool {
+        let paid_for = self.bytes >= BYTES_PER_WHOLE * self.whole_bytes;
+        (paid_for && (self.records >= SHORTEST_CHAIN || kind == Kind::Major))
+            || self.records >= LONGEST_CHAIN
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Encoder {
+    chains: BTreeMap<u32, (Chain, Option<Length>)>,
+    zstd: CCtx<'static>,
+}
+
+impl Encoder {
+    /// Makes the next record of each heap a whole state.
+    pub(super) fn start_afresh(&mut self) {
+        self.chains.values_mut().for_each(|(_, length)| *length = None);
+    }
+
+    pub(super) fn would_be_whole(&self, record: &Record) -> bool {
+        let length = self.chains.get(&record.heap).and_then(|(_, length)| length.as_ref());
+        length.is_none_or(|length| length.is_enough_before(record.kind))
+    }
+
+    pub(super) fn encode(&mut self, message: &Message) -> Result<Frame, Flaw> {
+        match message {
+            Message::Description(it) => {
+                Head { description: Some(Description::clone(it)), ..Head::default() }.frame(&[])
+            }
+            Message::End(reason) => {
+                Head { end: Some(reason.clone()), ..Head::default() }.frame(&[])
+            }
+            Message::Record(record) => self.encode_record(record),
+        }
+    }
+
+    fn encode_record(&mut self, record: &Arc<Record>) -> Result<Frame, Flaw> {
+        let whole = self.would_be_whole(record);
+        let (chain, length) = self.chains.entry(record.heap).or_default();
+        let mut summary = Record::clone(record);
+        let mut classes = std::mem::take(&mut summary.classes);
+        let changed = classes.len() as u32;
+        let fresh = Chain::default();
+        if whole {
+            let listed: FxHashSet<u32> = classes.iter().map(|class| class.id).collect();
+            classes.extend(
+                chain.state.classes().iter().filter(|it| !listed.contains(&it.id)).cloned(),
+            );
+        }
+        let base = if whole { &fresh } else { &*chain };
+
+        let (mut columns, mut labels) = (ColumnWriter::default(), Vec::new());
+        let (mut id, nothing) = (0u32, Class::default());
+        for class in &classes {
+            columns.next_class();
+            id = columns.number(class.id.into(), u64::from(id) + 1) as u32;
+            let was = base.state.class(id).map_or(&nothing, |was| was);
+            let label = Some(without_numbers(class)).filter(|label| *label != without_numbers(was));
+            columns.number(label.is_some().into(), 0);
+            labels.extend(label.map(Arc::new));
+            numbers(&mut columns, record.kind.is_collection(), was, class, &mut Class::default());
+        }
+        let body = encode(Body {
+            threads: std::mem::take(&mut summary.threads),
+            notes: std::mem::take(&mut summary.notes),
+            misuse: std::mem::take(&mut summary.misuse),
+            offers: std::mem::take(&mut summary.offers),
+            labels,
+            classes: classes.len() as u64,
+            column_lengths: columns.columns().map(|column| column.len() as u32).collect(),
+        });
+        let plain = Vec::from_iter([&body[..]].into_iter().chain(columns.columns())).concat();
+        let head = Head {
+            record: Some(summary),
+            follows: chain.checksum,
+            whole: whole.then_some(changed),
+            ..Head::default()
+        };
+        let frame = within_limit(plain.len() as u64).and_then(|size| {
+            let mut packed = Vec::with_capacity(zstd_safe::compress_bound(size));
+            let done = self.zstd.compress_using_dict(&mut packed, &plain, &base.body, LEVEL);
+            done.map_err(zstd_safe::get_error_name)?;
+            head.frame(&packed)
+        });
+
+        // The state moves on even without a frame, so that a later whole state is right.
+        chain.state.apply(record);
+        let frame = frame.inspect_err(|_| *length = None)?;
+        (chain.body, chain.checksum) = (body, Some(frame.checksum()));
+        match length.as_mut().filter(|_| !whole) {
+            Some(length) => {
+                length.bytes += frame.bytes().len();
+                length.records += 1;
+            }
+            None => {
+                *length = Some(Length { whole_bytes: frame.bytes().len(), ..Length::default() })
+            }
+        }
+        Ok(frame)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    chains: BTreeMap<u32, Chain>,
+    zstd: DCtx<'static>,
+}
+
+impl Decoder {
+    /// `None` is a kind of message that only a later release knows. A whole state that does not
+    /// follow the frame that was decoded before it has every class.
+    pub(super) fn decode(&mut self, frame: &Frame) -> Result<Option<Message>, Flaw> {
+        let (Head { description, record, end, follows, whole }, packed) = Head::of(frame)?;
+        let Some(summary) = record else {
+            return Ok(description
+                .map(Arc::new)
+                .map(Message::Description)
+                .or(end.map(Message::End)));
+        };
+        let chain = self.chains.entry(summary.heap).or_default();
+        let unbroken = follows.is_some() && chain.checksum.take() == follows;
+        if whole.is_some() {
+            *chain = Chain::default();
+        } else if !unbroken {
+            return Err("a record lacks the one before it".into());
+        }
+
+        let size = zstd_safe::get_frame_content_size(packed).ok().flatten();
+        let mut plain =
+            Vec::with_capacity(within_limit(size.ok_or("a frame does not state its size")?)?);
+        let done = self.zstd.decompress_using_dict(&mut plain, packed, &chain.body);
+        done.map_err(zstd_safe::get_error_name)?;
+        let (body, rest): (Body, _) = decode_start(&plain)?;
+        limits::check_class_count(body.classes as usize)?;
+        let mut columns =
+            ColumnReader::new(&body.column_lengths, rest).ok_or("a column is missing")?;
+
+        let (mut classes, mut labels) = (Vec::new(), body.labels.into_iter());
+        let (mut id, nothing) = (0u32, Class::default());
+        for _ in 0..body.classes {
+            columns.next_class();
+            id = columns.number(0, u64::from(id) + 1) as u32;
+            let was = chain.state.class(id);
+            let mut class = match columns.number(0, 0) {
+                0 => Arc::new(without_numbers(was.map_or(&nothing, |was| was))),
+                _ => labels.next().ok_or("a class has no name")?,
+            };
+            let (was, now) = (was.map_or(&nothing, |was| was), Arc::make_mut(&mut class));
+            now.id = id;
+            numbers(&mut columns, summary.kind.is_collection(), was, &nothing, now);
+            classes.push(class);
+        }
+        let Body { threads, notes, misuse, offers, .. } = body;
+        let mut record = Arc::new(Record { threads, notes, misuse, offers, classes, ..summary });
+        chain.state.apply(&record);
+        chain.body = plain[..plain.len() - rest.len()].to_vec();
+        chain.checksum = Some(frame.checksum());
+        if let Some(changed) = whole.filter(|_| unbroken) {
+            Arc::make_mut(&mut record).classes.truncate(changed as usize);
+        }
+        Ok(Some(Message::Record(record)))
+    }
+
+    /// The last record of `heap` that was decoded, with every class.
+    pub(super) fn whole(&self, heap: u32) -> Option<Record> {
+        self.chains.get(&heap).map(|chain| chain.state.whole())
+    }
+}

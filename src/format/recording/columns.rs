@@ -1,0 +1,88 @@
+//! Numbers as their differences from what was expected, laid out so that like ones stand together.
+//!
+//! The nth number of each class goes to the nth column. Most columns are then all zeros, and cost a byte.
+
+/// More than the numbers of one class.
+const MAX_COLUMNS: usize = 256;
+
+/// One walk over a class serves for writing and for reading, so that the two cannot disagree.
+pub(super) trait Coder {
+    fn next_class(&mut self);
+
+    /// A writer stores `given` and returns it. A reader ignores it, and returns what was stored.
+    fn number(&mut self, given: u64, expected: u64) -> u64;
+}
+
+#[derive(Default)]
+pub(super) struct ColumnWriter {
+    columns: Vec<Vec<u8>>,
+    at: usize,
+}
+
+impl Coder for ColumnWriter {
+    fn next_class(&mut self) {
+        self.at = 0;
+    }
+
+    fn number(&mut self, given: u64, expected: u64) -> u64 {
+        if self.at == self.columns.len() {
+            self.columns.push(Vec::new());
+        }
+        let (difference, column) =
+            (given.wrapping_sub(expected) as i64, &mut self.columns[self.at]);
+        let mut zigzag = ((difference << 1) ^ (difference >> 63)) as u64;
+        while zigzag >= 0x80 {
+            column.push(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        column.push(zigzag as u8);
+        self.at += 1;
+        given
+    }
+}
+
+impl ColumnWriter {
+    /// The columns, less the zeros at their ends.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &[u8]> {
+        self.columns.iter().map(|column| {
+            &column[..column.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+        })
+    }
+}
+
+pub(super) struct ColumnReader<'a> {
+    columns: [&'a [u8]; MAX_COLUMNS],
+    at: usize,
+}
+
+impl<'a> ColumnReader<'a> {
+    /// `None` if `bytes` are too few.
+    pub(super) fn new(lengths: &[u32], mut bytes: &'a [u8]) -> Option<Self> {
+        let mut columns: [&[u8]; MAX_COLUMNS] = [&[]; _];
+        for (column, &length) in columns.iter_mut().zip(lengths) {
+            (*column, bytes) = bytes.split_at_checked(length as usize)?;
+        }
+        Some(Self { columns, at: 0 })
+    }
+}
+
+impl Coder for ColumnReader<'_> {
+    fn next_class(&mut self) {
+        self.at = 0;
+    }
+
+    #[inline]
+    fn number(&mut self, _: u64, expected: u64) -> u64 {
+        let (column, mut zigzag, mut shift) =
+            (&mut self.columns[self.at % MAX_COLUMNS], 0u64, 0u32);
+        self.at += 1;
+        while let Some(&byte) = column.split_off_first() {
+            zigzag |= u64::from(byte & 0x7F).wrapping_shl(shift);
+            if byte < 0x80 {
+                break;
+            }
+            shift = shift.wrapping_add(7);
+        }
+        expected.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg())
+    }
+}

@@ -1,0 +1,196 @@
+//! Messages by their position, in memory or left in a file. Only what is asked for is decoded.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::Reader;
+use super::codec::{Decoder, Encoder, Head};
+use super::frame::Frame;
+use super::reader::Sound;
+use crate::error::Result;
+use crate::model::{Description, Kind, Message, Record};
+
+/// What an entry costs besides its frame.
+const OVERHEAD: usize = 96;
+
+/// What is known of a record without reading it.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    pub heap: u32,
+    pub kind: Kind,
+    pub time_ns: u64,
+    /// Whether it can be decoded without those before it.
+    pub whole: bool,
+}
+
+impl Mark {
+    fn of(record: &Record, whole: bool) -> Self {
+        Self { heap: record.heap, kind: record.kind, time_ns: record.time_ns, whole }
+    }
+}
+
+struct Entry {
+    place: Place,
+    mark: Option<Mark>,
+}
+
+enum Place {
+    Memory(Frame),
+    File { offset: u64, length: u32 },
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        OVERHEAD
+            + match &self.place {
+                Place::Memory(frame) => frame.bytes().len(),
+                Place::File { length, .. } => *length as usize,
+            }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    entries: BTreeMap<usize, Entry>,
+    end: usize,
+    bytes: usize,
+    file: Option<File>,
+    encoder: Encoder,
+    decoder: Decoder,
+    /// The position of each heap's record that was decoded last.
+    decoded: BTreeMap<u32, usize>,
+}
+
+impl Store {
+    /// Goes through the heads of the frames of `file`. Gives the warnings too, or `None` if the file
+    /// was joined from several.
+    pub(in crate::format) fn index(
+        mut reader: Reader,
+        file: File,
+    ) -> Result<Option<(Self, Vec<String>)>> {
+        let mut store = Self { file: Some(file), ..Self::default() };
+        let (mut watch, mut reached) = (None::<Description>, BTreeMap::new());
+        while let Some(Sound { offset, frame, head }) = reader.next_frame()? {
+            let in_order = match (&head.record, head.description) {
+                (Some(record), _) => reached.insert(record.heap, record.seq) < Some(record.seq),
+                (_, Some(it)) => watch.get_or_insert_with(|| it.clone()).is_same_watch(&it),
+                _ => true,
+            };
+            if !in_order {
+                return Ok(None);
+            }
+            if head.record.is_some() && store.decoded.is_empty() {
+                // A file past the limits is refused now, and not shown with nothing in it.
+                store.decoder.decode(&frame).map_err(|flaw| reader.refusal(offset, &flaw))?;
+                store.decoded.extend(head.record.as_ref().map(|it| (it.heap, store.end)));
+            }
+            let mark = head.record.map(|record| Mark::of(&record, head.whole.is_some()));
+            store.add(Entry {
+                place: Place::File { offset, length: frame.bytes().len() as u32 },
+                mark,
+            });
+        }
+        Ok(Some((store, reader.warnings().collect())))
+    }
+
+    /// A message that is too large for a frame takes up a position, and is not kept.
+    pub(crate) fn push(&mut self, message: &Message) {
+        let mark = match message {
+            Message::Record(record) => Some(Mark::of(record, self.encoder.would_be_whole(record))),
+            _ => None,
+        };
+        match self.encoder.encode(message) {
+            Ok(frame) => self.add(Entry { place: Place::Memory(frame), mark }),
+            Err(_) => self.end += 1,
+        }
+    }
+
+    fn add(&mut self, entry: Entry) {
+        self.bytes += entry.bytes();
+        self.entries.insert(self.end, entry);
+        self.end += 1;
+    }
+
+    /// The position that the next message gets.
+    pub(crate) fn end(&self) -> usize {
+        self.end
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn bytes_in(&self, range: Range<usize>) -> usize {
+        self.entries.range(range).map(|(_, entry)| entry.bytes()).sum()
+    }
+
+    /// The records in `range`, with their positions.
+    pub(crate) fn marks(
+        &self,
+        range: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = (usize, Mark)> {
+        self.entries.range(range).filter_map(|(&position, entry)| Some((position, entry.mark?)))
+    }
+
+    pub(crate) fn mark(&self, position: usize) -> Option<Mark> {
+        self.entries.get(&position)?.mark
+    }
+
+    /// Keeps of what is before `position` only what later records build on.
+    pub(crate) fn forget_before(&mut self, position: usize) {
+        let wholes = self.marks(0..position).filter(|(_, mark)| mark.whole);
+        let chains: BTreeMap<u32, usize> = wholes.map(|(at, mark)| (mark.heap, at)).collect();
+        self.entries.retain(|&at, entry| {
+            let needed =
+                at >= position || entry.mark.is_some_and(|it| chains.get(&it.heap) <= Some(&at));
+            self.bytes -= if needed { 0 } else { entry.bytes() };
+            needed
+        });
+    }
+
+    /// A record without its classes and threads, which takes next to no time.
+    pub(crate) fn summary(&self, position: usize) -> Option<Record> {
+        Head::of(&self.frame(position)?).ok()?.0.record
+    }
+
+    /// A record has the classes that it changed, or with `every_class` all of them.
+    pub(crate) fn message(&mut self, position: usize, every_class: bool) -> Option<Message> {
+        let Some(Mark { heap, .. }) = self.mark(position) else {
+            return self.decoder.decode(&self.frame(position)?).ok()?;
+        };
+        let (decoded, mut missing) = (self.decoded.remove(&heap), Vec::new());
+        for (at, mark) in self.marks(0..position + 1).rev().filter(|(_, mark)| mark.heap == heap) {
+            if Some(at) == decoded && at != position {
+                break;
+            }
+            missing.push(at);
+            if mark.whole {
+                break;
+            }
+        }
+        let mut message = None;
+        for &at in missing.iter().rev() {
+            message = self.decoder.decode(&self.frame(at)?).ok()?;
+        }
+        self.decoded.insert(heap, position);
+        match every_class {
+            true => self.decoder.whole(heap).map(Arc::new).map(Message::Record),
+            false => message,
+        }
+    }
+
+    /// `None` if it was forgotten, or the file has been changed under us.
+    fn frame(&self, position: usize) -> Option<Frame> {
+        match self.entries.get(&position)?.place {
+            Place::Memory(ref frame) => Some(frame.clone()),
+            Place::File { offset, length } => {
+                let mut bytes = vec![0; length as usize];
+                self.file.as_ref()?.read_exact_at(&mut bytes, offset).ok()?;
+                Frame::checked(bytes)
+            }
+        }
+    }
+}

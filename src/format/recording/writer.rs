@@ -1,0 +1,173 @@
+//! Appends each message to a recording as it arrives.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::codec::Encoder;
+use super::{HEADER_BYTES, file_header};
+use crate::error::{Error, Explain, Result};
+use crate::format::Destination;
+use crate::model::{Description, Message};
+
+/// A bounded recording starts afresh this often on its way to the bound.
+const STARTS: u64 = 8;
+
+pub(crate) struct Recorder {
+    file: File,
+    path: PathBuf,
+    encoder: Encoder,
+    description: Option<Arc<Description>>,
+    /// Whether the last frame is the description.
+    described: bool,
+    bytes: u64,
+    bound: Option<Bound>,
+}
+
+struct Bound {
+    max_bytes: u64,
+    /// With no link in it, since the file is replaced.
+    real_path: PathBuf,
+    /// The offsets from which the file can be read without what is before them.
+    starts: Vec<u64>,
+}
+
+impl Recorder {
+    /// Fails as [`create`](Self::create) would, before a target is touched or a file is lost.
+    pub(crate) fn check(destination: &Destination, max_bytes: Option<u64>) -> Result<()> {
+        if max_bytes.is_some() && (destination.is_stdout() || destination.is_device()) {
+            return Err(Error::new(
+                "--max-size cannot take back what went into a pipe",
+                "Name a file.",
+            ));
+        }
+        destination.check()
+    }
+
+    /// With `max_bytes`, the oldest records give way to new ones.
+    pub(crate) fn create(destination: &Destination, max_bytes: Option<u64>) -> Result<Self> {
+        let (file, path) = (destination.create()?, destination.path.clone());
+        let bound = max_bytes.map(|max_bytes| Bound {
+            max_bytes,
+            real_path: path.canonicalize().unwrap_or_else(|_| path.clone()),
+            starts: vec![HEADER_BYTES as u64],
+        });
+        let (encoder, description) = Default::default();
+        let mut recorder =
+            Self { file, path, encoder, description, described: false, bytes: 0, bound };
+        recorder.append(&file_header())?;
+        Ok(recorder)
+    }
+
+    /// Nothing is held back, so a recorder that is killed loses nothing that it had received.
+    pub(crate) fn write(&mut self, message: &Message) -> Result<()> {
+        let Some(Bound { max_bytes, starts, .. }) = &self.bound else {
+            let frames = self.encode(message)?;
+            return self.append(&frames);
+        };
+        let (max_bytes, since) = (*max_bytes, self.bytes - starts.last().unwrap_or(&0));
+        let is_record = matches!(message, Message::Record(_));
+        if is_record && since > max_bytes / STARTS {
+            self.start_afresh();
+        }
+        let mut frames = self.encode(message)?;
+        if !self.make_room(frames.len(), max_bytes)? {
+            if let Message::End(_) = message {
+                return Ok(());
+            }
+            self.start_afresh();
+            frames = self.encode(message)?;
+            if !self.make_room(frames.len(), max_bytes)? {
+                let (path, needed) = (self.path.display(), frames.len());
+                return Err(Error::new(
+                    format!("the recording to {path} stopped: one record takes {needed} bytes"),
+                    "Give a --max-size of at least twenty times that.",
+                ));
+            }
+        }
+        self.append(&frames)
+    }
+
+    fn encode(&mut self, message: &Message) -> Result<Vec<u8>> {
+        let repeat = match message {
+            Message::Description(description) => {
+                self.description = Some(description.clone());
+                None
+            }
+            Message::Record(record) if !self.described && self.encoder.would_be_whole(record) => {
+                self.description.clone().map(Message::Description)
+            }
+            _ => None,
+        };
+        self.described = matches!(message, Message::Description(_));
+        let mut frames = Vec::new();
+        for message in repeat.iter().chain([message]) {
+            let stopped = format_args!("the recording to {} stopped", self.path.display());
+            frames.extend(self.encoder.encode(message).explain(stopped, REPLAYABLE)?.bytes());
+        }
+        Ok(frames)
+    }
+
+    fn start_afresh(&mut self) {
+        self.encoder.start_afresh();
+        self.described = false;
+        self.bound.iter_mut().for_each(|bound| bound.starts.push(self.bytes));
+    }
+
+    /// Drops about the older half if `more` bytes would pass the bound. Returns whether they now fit.
+    fn make_room(&mut self, more: usize, max_bytes: u64) -> Result<bool> {
+        let size_from = |start: u64| (HEADER_BYTES + more) as u64 + self.bytes - start;
+        let Some(bound) = self.bound.as_mut().filter(|_| self.bytes + more as u64 > max_bytes)
+        else {
+            return Ok(true);
+        };
+        let half = bound.starts.iter().find(|&&start| size_from(start) <= max_bytes * 5 / 8);
+        let Some(&start) = half.or(bound.starts.last()).filter(|&&it| size_from(it) <= max_bytes)
+        else {
+            return Ok(false);
+        };
+        let dropped = start - HEADER_BYTES as u64;
+        bound.starts.retain(|&later| later >= start);
+        bound.starts.iter_mut().for_each(|later| *later -= dropped);
+        self.file = keep_from(&bound.real_path, start).map_err(|error| self.stopped(&error))?;
+        self.bytes -= dropped;
+        Ok(true)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(|error| self.stopped(&error))?;
+        self.bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn stopped(&self, error: &io::Error) -> Error {
+        Error::writing(
+            error,
+            format_args!("the recording to {} stopped", self.path.display()),
+            REPLAYABLE,
+        )
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The size of the file.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+const REPLAYABLE: &str = "What was written until then can be replayed.";
+
+/// Replaces the file with its end. A crash at any moment leaves a recording that opens.
+fn keep_from(path: &Path, start: u64) -> io::Result<File> {
+    let mut old = File::open(path)?;
+    old.seek(SeekFrom::Start(start))?;
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut new = tempfile::Builder::new().prefix(".heaptop-").tempfile_in(folder)?;
+    new.write_all(&file_header())?;
+    io::copy(&mut old, new.as_file_mut())?;
+    Ok(new.persist(path)?)
+}

@@ -1,0 +1,94 @@
+//! What grew between two recordings.
+
+use std::io::{self, Write};
+
+use super::json::{Json, entries, object};
+use super::{accuracy_name, cells};
+use crate::analysis::{Change, Difference, Side, units};
+use crate::model::{Accuracy, printable};
+
+const MOST_GROWN: usize = 15;
+const MOST_SHRUNK: usize = 4;
+
+pub(crate) fn write_json(mut out: impl Write, difference: &Difference) -> io::Result<()> {
+    serde_json::to_writer(&mut out, &Json(difference))?;
+    writeln!(out)
+}
+
+/// Without `all`, what fits on a screen.
+pub(crate) fn write_text(
+    mut out: impl Write,
+    difference: &Difference,
+    all: bool,
+) -> io::Result<()> {
+    let changed = |change: &&Change| change.growth() != Some((0, 0));
+    let changed: Vec<&Change> = difference.classes.iter().filter(changed).collect();
+    let bytes = |change: &Change| change.growth().map_or(0, |(_, bytes)| bytes);
+    let fits = |&(at, change): &(usize, &&Change)| {
+        all || changed.len() <= MOST_GROWN + MOST_SHRUNK
+            || (at < MOST_GROWN && bytes(change) > 0)
+            || (at + MOST_SHRUNK >= changed.len() && bytes(change) < 0)
+    };
+    let shown: Vec<&Change> =
+        changed.iter().enumerate().filter(fits).map(|(_, &change)| change).collect();
+
+    let sampled = difference.total.error_bytes().is_some();
+    let titles = ["Δ LIVE", "ERROR", "Δ OBJECTS", "A", "B"].map(String::from);
+    let line = |texts: [String; 5]| {
+        cells(texts.into_iter().enumerate().filter(|&(at, _)| sampled || at != 1).map(|(_, it)| it))
+    };
+    writeln!(out, "{}  CLASS", line(titles))?;
+    for change in [&difference.total].into_iter().chain(shown.iter().copied()) {
+        writeln!(out, "{}  {}", line(texts(change)), printable(&change.name))?;
+    }
+    match changed.len() - shown.len() {
+        _ if changed.is_empty() => writeln!(out, "No class changed."),
+        0 => Ok(()),
+        more => writeln!(out, "--all lists {more} more."),
+    }
+}
+
+fn texts(change: &Change) -> [String; 5] {
+    let mark = if change.accuracy() == Accuracy::Exact { "" } else { "~" };
+    let signed = |amount: i64, size: fn(u64) -> String| match amount {
+        0 => units::change(0),
+        _ => format!("{mark}{}{}", if amount > 0 { '+' } else { '−' }, size(amount.unsigned_abs())),
+    };
+    let side = |side: Option<Side>| {
+        side.map(|it| units::mark(Some(it.accuracy)).to_owned() + &units::bytes(it.live.bytes))
+    };
+    [
+        change.growth().map(|(_, bytes)| signed(bytes, units::bytes)),
+        change.error_bytes().map(|error| format!("±{}", units::bytes(error))),
+        change.growth().map(|(objects, _)| signed(objects, units::count)),
+        side(change.sides[0]),
+        side(change.sides[1]),
+    ]
+    .map(Option::unwrap_or_default)
+}
+
+object!(&Difference, |it| {
+    "total": Json(&it.total),
+    "classes": Vec::from_iter(it.classes.iter().map(Json)),
+});
+
+object!(&Change, |it| {
+    "name": &*it.name,
+    "a"? it.sides[0].map(Json),
+    "b"? it.sides[1].map(Json),
+    "growth"? it.growth().map(|growth| Json((it, growth))),
+});
+
+object!(Side, |it| {
+    "objects": it.live.objects,
+    "bytes": it.live.bytes,
+    "error"? it.live.error,
+    "accuracy": accuracy_name(it.accuracy),
+});
+
+object!((&Change, (i64, i64)), |(it, (objects, bytes))| {
+    "objects": objects,
+    "bytes": bytes,
+    "error_bytes"? it.error_bytes(),
+    "accuracy": accuracy_name(it.accuracy()),
+});

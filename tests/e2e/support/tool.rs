@@ -1,0 +1,33 @@
+//! A runtime that is one executable.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+#[derive(Clone)]
+pub struct Tool {
+    path: PathBuf,
+    /// Such as `node24`.
+    pub version: String,
+}
+
+impl Tool {
+    /// Those in `HEAPTOP_TEST_<NAME>`, or else the one on the path. `None` stands for a missing one.
+    pub fn all(name: &str) -> Vec<Option<Self>> {
+        let listed = std::env::var_os(format!("HEAPTOP_TEST_{}", name.to_uppercase()));
+        let at = |path: PathBuf| {
+            let said =
+                String::from_utf8(Command::new(&path).arg("--version").output().ok()?.stdout)
+                    .ok()?;
+            let major =
+                said.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
+            Some(Self { path, version: format!("{name}{major}") })
+        };
+        std::env::split_paths(&listed.unwrap_or_else(|| name.into())).map(at).collect()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(args);
+        command
+    }
+}
