@@ -53,7 +53,7 @@ fn record(path: &Path, collections: u32) {
             }
         }
         let kind = if round % 20 == 19 { Kind::Major } else { Kind::Minor };
-        let mut collection = mutator.begin(kind, Trigger::Allocation, "nursery full");
+        let collection = mutator.begin(kind, Trigger::Allocation, "nursery full");
         let mut marker = collection.marker();
         objects.retain(|&(class, size, born, last)| {
             let (object, age) = (Object::new(ids[class], size).born(born), round - born);
@@ -69,7 +69,7 @@ fn record(path: &Path, collections: u32) {
         drop(marker);
         collection.finish(Usage::default());
         // Unpaced, it would outrun the recorder and drop records.
-        std::thread::sleep(Duration::from_micros(700));
+        std::thread::sleep(Duration::from_micros(900));
     }
     std::thread::sleep(Duration::from_secs(1));
     recorder.signal(Signal::INT);
@@ -97,7 +97,7 @@ fn main() {
     let began = Instant::now();
     let mut screen = Pty::heaptop(scratch.path(), &["replay", path.to_str().unwrap()]);
     screen.shows(&["REPLAY", "All classes"]);
-    println!("the first screen comes after {:.0?}", began.elapsed());
+    println!("the first screen comes after {:.2?}", began.elapsed());
     let title = |screen: &vt100::Screen| text(screen).lines().next().unwrap().to_owned();
     for (what, keys) in [
         ("a step", "[".repeat(150) + &"]".repeat(100)),

@@ -124,7 +124,7 @@ impl HeapHistory {
         let (measures, _) = self.count(record, info);
         self.skimmed_majors |= measures && record.kind == Kind::Major;
         self.state.apply(record);
-        self.timeline.apply(record, 0);
+        self.timeline.skim(record);
         self.pauses.apply(record);
     }
 

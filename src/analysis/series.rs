@@ -22,6 +22,19 @@ impl<T: Timed, const N: usize> Series<T, N> {
         &self.0
     }
 
+    /// Takes the place of the latest item if the gap that leaves is too small to be drawn. This
+    /// spares a long run of items the search for one to drop.
+    pub(super) fn push_roughly(&mut self, mut item: T) {
+        if let [first, .., before, latest] = &mut self.0[..] {
+            let since = |earlier: &T| item.time_ns().saturating_sub(earlier.time_ns());
+            if since(before) < since(first) / (2 * N as u64) {
+                item.absorb(latest);
+                return *latest = item;
+            }
+        }
+        self.push(item);
+    }
+
     pub(super) fn push(&mut self, item: T) {
         let now = item.time_ns();
         self.0.push(item);

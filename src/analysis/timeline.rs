@@ -43,6 +43,16 @@ pub(crate) struct Timeline {
 impl Timeline {
     /// `allocated` is what the record added to its classes.
     pub(super) fn apply(&mut self, record: &Record, allocated: u64) {
+        let moment = self.moment(record, allocated);
+        self.moments.push(moment);
+    }
+
+    pub(super) fn skim(&mut self, record: &Record) {
+        let moment = self.moment(record, 0);
+        self.moments.push_roughly(moment);
+    }
+
+    fn moment(&mut self, record: &Record, allocated: u64) -> Moment {
         let by_threads = record.activity.map(|all| all.allocated.bytes);
         let earlier = std::mem::replace(&mut self.allocated_by_threads, by_threads);
         let allocated =
@@ -55,7 +65,7 @@ impl Timeline {
         let collected = record.kind.is_collection();
         let before =
             usage.used_before.or(usage.live.zip(usage.dead).map(|(a, b)| a.saturating_add(b)));
-        self.moments.push(Moment {
+        Moment {
             time_ns: record.time_ns,
             peak: before.max(used),
             after: if collected { used } else { last.and_then(|last| last.after) },
@@ -64,7 +74,7 @@ impl Timeline {
             allocated: last.map_or(0, |last| last.allocated.saturating_add(allocated)),
             pause_ns: record.pause_ns,
             major: matches!(record.kind, Kind::Major | Kind::Census),
-        });
+        }
     }
 
     pub(crate) fn moments(&self) -> &[Moment] {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::dates::time_in;
+use super::dates::Dates;
 use super::import::{Importer, Table};
 use super::labels::Labels;
 use super::text::{Document, Text};
@@ -84,11 +84,11 @@ struct ClassRef {
 }
 
 pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
-    let mut time = None;
+    let mut dates = Dates::default();
     loop {
         if !text.has_json()? {
             let Some(line) = text.line()? else { return Ok(()) };
-            time = time_in(&line.text).or(time);
+            dates.see(text, &line);
             continue;
         }
         let (line, mut profile) = match text.document(PhantomData::<Profile>, REMEDY)? {
@@ -105,13 +105,8 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 let (place, record) =
                     (format!("{}, line {line}", text.name), profile.record(&members));
                 let classes = members.into_iter().filter_map(Member::into_class).collect();
-                importer.add(Table {
-                    place,
-                    heap: "main".into(),
-                    record,
-                    time: time.take(),
-                    classes,
-                })?;
+                let time = dates.take(importer)?;
+                importer.add(Table { place, heap: "main".into(), record, time, classes })?;
             }
             None if profile.kind == "AllocationProfile" => {
                 return Err(text.error(line, "the profile has no members", REMEDY));

@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::import::Time;
+use super::import::{Importer, Time};
+use super::text::{Line, Text, excerpt};
+use crate::error::Result;
 
 /// With a year and a time of day, or seconds since 1970. Numbers apart by slashes or dots are left
 /// alone, as day and month cannot be told apart.
@@ -16,8 +18,39 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
+static CLOCK: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\d:\d\d:\d\d").expect("the pattern is valid"));
+
+/// The time that the next table was taken at.
+#[derive(Default)]
+pub(super) struct Dates {
+    time: Option<Time>,
+    /// About a line that has a time of day in a form that is not read.
+    doubt: Option<String>,
+}
+
+impl Dates {
+    /// Looks at a line that is no part of a table.
+    pub(super) fn see(&mut self, text: &Text, line: &Line) {
+        self.time = time_in(&line.text).or(self.time);
+        if CLOCK.is_match(&line.text) {
+            let quote = excerpt(&line.text, 40);
+            self.doubt = Some(
+                text.at(line.number, format!("`{quote}` is not read as a date; `date -Is` is")),
+            );
+        }
+    }
+
+    pub(super) fn take(&mut self, importer: &mut Importer) -> Result<Option<Time>> {
+        let Self { time, doubt } = std::mem::take(self);
+        doubt.filter(|_| time.is_none()).into_iter().try_for_each(|doubt| importer.warn(doubt))?;
+        Ok(time)
+    }
+}
+
 /// A time with no zone is local, as it is for `date -d`.
-pub(super) fn time_in(line: &str) -> Option<Time> {
+fn time_in(line: &str) -> Option<Time> {
+    let line = &line.replace(char::is_whitespace, " ");
     let found = DATE.captures(line).filter(|_| line.len() < 200)?;
     let text = match found.name("text") {
         Some(text) if line.contains(':') => {

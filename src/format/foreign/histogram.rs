@@ -1,6 +1,6 @@
 //! The output of `jmap -histo` and `jcmd PID GC.class_histogram`.
 
-use super::dates::time_in;
+use super::dates::Dates;
 use super::import::{Importer, Table, Time};
 use super::text::{Line, Text, excerpt};
 use crate::error::Result;
@@ -26,13 +26,13 @@ enum Row<'a> {
 }
 
 pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
-    let (mut open, mut time) = (None::<Open>, None);
+    let (mut open, mut dates) = (None::<Open>, Dates::default());
     while let Some(line) = text.line()? {
         if line.text.contains("#instances") && line.text.contains("#bytes") {
             open.into_iter().try_for_each(|short| short.add_short(text, importer))?;
             open = Some(Open {
                 header_line: line.number,
-                time: time.take(),
+                time: dates.take(importer)?,
                 with_modules: line.text.contains("(module)"),
                 classes: Vec::new(),
                 sum: Tally::default(),
@@ -66,7 +66,7 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
             (Some(Row::Total(_)), None) => {}
             (None, _) if line.text.bytes().all(|byte| byte == b'-') => {}
             (None, table) => {
-                time = time_in(&line.text).or(time);
+                dates.see(text, &line);
                 if let (Some(pid), Some(target)) =
                     (line.text.strip_suffix(':'), importer.description())
                 {

@@ -223,6 +223,7 @@ fn the_ways_that_files_get_saved_change_nothing() {
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let others = [
             text.replace('\n', "\r\n"),
+            text.replace('\n', "\r"),
             format!("\u{feff}{text}"),
             format!("Heap of the shop\n\n{text}"),
             format!("[shop] heap\n{text}"),
@@ -274,6 +275,11 @@ fn a_flaw_is_named_with_its_line() {
     ] {
         assert!(refusal(&text).contains(cause), "{}", refusal(&text));
     }
+    let german = read(&histograms().replace("Mon Jan  5", "Mo 5. Jan"));
+    assert!(
+        german.warnings[0].contains("line 1: `Mo 5. Jan")
+            && german.records[2].clock == Some(Clock::Order)
+    );
     let latin: Vec<u8> = histograms().chars().map(|c| c as u8).collect();
     assert!(read_all(&[&latin]).unwrap().warnings[0].contains("not valid UTF-8"));
     let mixed = read_all(&[histograms().as_bytes(), v8_log().as_bytes()]);

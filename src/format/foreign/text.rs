@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::format::input::unreadable;
 
 /// What a line has beyond this is passed over, as it is no line of a table.
-const LINE_BYTES: u64 = 1 << 20;
+const LINE_BYTES: usize = 1 << 20;
 const DOCUMENT_BYTES: usize = 256 << 20;
 
 pub(super) struct Text {
@@ -70,11 +70,14 @@ impl Text {
         if self.skip_space()?.is_none() {
             return Ok(None);
         }
-        let (number, mut bytes) = (self.line, Vec::new());
-        let read = self.input.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)?;
-        let ended = bytes.ends_with(b"\n")
-            || (read as u64 == LINE_BYTES && self.input.skip_until(b'\n')? > 0);
-        self.line += 1;
+        let (number, mut bytes, mut ended) = (self.line, Vec::new(), false);
+        while let (false, more @ [_, ..]) = (ended, self.input.fill_buf()?) {
+            // A progress bar ends its lines with a carriage return alone.
+            let length = more.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(more.len());
+            bytes.extend(&more[..length.min(LINE_BYTES - bytes.len())]);
+            ended = length < more.len();
+            self.input.consume(length);
+        }
         Ok(Some(Line { number, text: String::from_utf8_lossy(&bytes).trim().into(), ended }))
     }
 

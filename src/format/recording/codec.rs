@@ -49,8 +49,8 @@ pub(super) struct Head {
 
 impl Head {
     /// With the compressed body.
-    pub(super) fn of(frame: &Frame) -> Result<(Self, &[u8]), Flaw> {
-        let (head, body): (Self, _) = decode_start(frame.payload())?;
+    pub(super) fn of(payload: &[u8]) -> Result<(Self, &[u8]), Flaw> {
+        let (head, body): (Self, _) = decode_start(payload)?;
         limits::check_heap_count(head.description.as_ref().map_or(0, |it| it.heaps.len()))?;
         Ok((head, body))
     }
@@ -226,7 +226,8 @@ impl Decoder {
     /// `None` is a kind of message that only a later release knows. A whole state that does not
     /// follow the frame that was decoded before it has every class.
     pub(super) fn decode(&mut self, frame: &Frame) -> Result<Option<Message>, Flaw> {
-        let (Head { description, record, end, follows, whole }, packed) = Head::of(frame)?;
+        let (Head { description, record, end, follows, whole }, packed) =
+            Head::of(frame.payload())?;
         let Some(summary) = record else {
             return Ok(description
                 .map(Arc::new)

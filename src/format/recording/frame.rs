@@ -8,7 +8,6 @@ use crate::model::Message;
 const MARKER: [u8; 2] = [0xF7, 0x48];
 pub(super) const TOO_LARGE: &str = "a frame is larger than the limit of 64 MiB";
 
-#[derive(Clone)]
 pub(super) struct Frame(Box<[u8]>);
 
 impl Frame {

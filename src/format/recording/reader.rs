@@ -83,7 +83,8 @@ impl Reader {
                 Piece::Cut => self.cut_at = Some(offset),
                 Piece::TooLarge => return Err(self.refusal(offset, TOO_LARGE)),
                 Piece::Frame(frame) => {
-                    let (head, _) = Head::of(&frame).map_err(|flaw| self.refusal(offset, &flaw))?;
+                    let (head, _) =
+                        Head::of(frame.payload()).map_err(|flaw| self.refusal(offset, &flaw))?;
                     let sound = Sound { offset, frame, head };
                     if self.admit(&sound) {
                         return Ok(Some(sound));

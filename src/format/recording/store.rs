@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::Reader;
 use super::codec::{Decoder, Encoder, Head};
 use super::frame::Frame;
 use super::reader::Sound;
+use super::{HEADER_BYTES, Reader};
 use crate::error::Result;
 use crate::model::{Description, Kind, Message, Record};
 
@@ -57,7 +57,7 @@ pub(crate) struct Store {
     entries: BTreeMap<usize, Entry>,
     end: usize,
     bytes: usize,
-    file: Option<File>,
+    file: Option<Window>,
     encoder: Encoder,
     decoder: Decoder,
     /// The position of each heap's record that was decoded last.
@@ -71,7 +71,8 @@ impl Store {
         mut reader: Reader,
         file: File,
     ) -> Result<Option<(Self, Vec<String>)>> {
-        let mut store = Self { file: Some(file), ..Self::default() };
+        let mut store =
+            Self { file: Some(Window { file, start: 0, bytes: Vec::new() }), ..Self::default() };
         let (mut watch, mut reached) = (None::<Description>, BTreeMap::new());
         while let Some(Sound { offset, frame, head }) = reader.next_frame()? {
             let in_order = match (&head.record, head.description) {
@@ -152,14 +153,15 @@ impl Store {
     }
 
     /// A record without its classes and threads, which takes next to no time.
-    pub(crate) fn summary(&self, position: usize) -> Option<Record> {
-        Head::of(&self.frame(position)?).ok()?.0.record
+    pub(crate) fn summary(&mut self, position: usize) -> Option<Record> {
+        Head::of(self.frame_bytes(position)?.get(HEADER_BYTES..)?).ok()?.0.record
     }
 
     /// A record has the classes that it changed, or with `every_class` all of them.
     pub(crate) fn message(&mut self, position: usize, every_class: bool) -> Option<Message> {
         let Some(Mark { heap, .. }) = self.mark(position) else {
-            return self.decoder.decode(&self.frame(position)?).ok()?;
+            let frame = self.frame(position)?;
+            return self.decoder.decode(&frame).ok()?;
         };
         let (decoded, mut missing) = (self.decoded.remove(&heap), Vec::new());
         for (at, mark) in self.marks(0..position + 1).rev().filter(|(_, mark)| mark.heap == heap) {
@@ -173,7 +175,8 @@ impl Store {
         }
         let mut message = None;
         for &at in missing.iter().rev() {
-            message = self.decoder.decode(&self.frame(at)?).ok()?;
+            let frame = self.frame(at)?;
+            message = self.decoder.decode(&frame).ok()?;
         }
         self.decoded.insert(heap, position);
         match every_class {
@@ -183,14 +186,33 @@ impl Store {
     }
 
     /// `None` if it was forgotten, or the file has been changed under us.
-    fn frame(&self, position: usize) -> Option<Frame> {
+    fn frame(&mut self, position: usize) -> Option<Frame> {
+        Frame::checked(self.frame_bytes(position)?.to_vec())
+    }
+
+    fn frame_bytes(&mut self, position: usize) -> Option<&[u8]> {
         match self.entries.get(&position)?.place {
-            Place::Memory(ref frame) => Some(frame.clone()),
-            Place::File { offset, length } => {
-                let mut bytes = vec![0; length as usize];
-                self.file.as_ref()?.read_exact_at(&mut bytes, offset).ok()?;
-                Frame::checked(bytes)
-            }
+            Place::Memory(ref frame) => Some(frame.bytes()),
+            Place::File { offset, length } => self.file.as_mut()?.read(offset, length as usize),
         }
+    }
+}
+
+/// A file, with the part that was read last: frames are small, and mostly asked for in order.
+struct Window {
+    file: File,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    fn read(&mut self, offset: u64, length: usize) -> Option<&[u8]> {
+        if offset < self.start || offset + length as u64 > self.start + self.bytes.len() as u64 {
+            self.bytes.resize(length.max(1 << 16), 0);
+            let read = self.file.read_at(&mut self.bytes, offset).unwrap_or(0);
+            self.bytes.truncate(read);
+            self.start = offset;
+        }
+        self.bytes[(offset - self.start) as usize..].get(..length)
     }
 }

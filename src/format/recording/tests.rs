@@ -309,7 +309,7 @@ proptest! {
     ) {
         let (bytes, ends) = write(&[description(), record], None);
         let Some((_, Piece::Frame(frame))) = Pieces::new(&bytes[ends[0]..]).next().unwrap() else { panic!() };
-        let (head, packed) = frame.payload().split_at(frame.payload().len() - Head::of(&frame).unwrap().1.len());
+        let (head, packed) = frame.payload().split_at(frame.payload().len() - Head::of(frame.payload()).unwrap().1.len());
         let mut parts = [head.to_vec(), zstd::decode_all(packed).unwrap()];
         let part = &mut parts[usize::from(in_body)];
         edits.into_iter().for_each(|(at, byte)| *at.get_mut(part) = byte);

@@ -64,7 +64,10 @@ impl Archive {
         let (mut history, mut from) = (History::default(), 0);
         while from < end {
             let stretches = most_checkpoints(&history).min(bytes.div_ceil(archive.spacing));
-            let to = end.min(from + end.div_ceil(stretches));
+            let about = end.min(from + end.div_ceil(stretches));
+            // Just past a whole state, the last records of a stretch take the least decoding.
+            let whole = archive.store.marks(about..end).find(|(_, mark)| mark.whole);
+            let to = whole.map_or(about, |(at, _)| end.min(at + LAST_COLLECTIONS));
             archive.advance(&mut history, from..to, bytes > OPEN_BYTES);
             archive.checkpoints.insert(to, history.clone());
             from = to;

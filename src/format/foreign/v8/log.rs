@@ -137,7 +137,7 @@ impl Open {
         self.with_dead.get_or_insert(collection.dead.is_some());
         if !self.is_whole(&collection) {
             return self.flaw(
-                format!("{}: the collection that starts here lacks lines", collection.place),
+                format!("{}: the collection that starts here lacks a line, or has a type among the living that it lacks among the dead", collection.place),
                 importer,
             );
         }
