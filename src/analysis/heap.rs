@@ -30,6 +30,7 @@ pub(crate) struct HeapHistory {
     /// How many major collections the averages are over.
     pub majors: u64,
     skimmed_majors: bool,
+    by_census: bool,
     pub censuses: u64,
     pub(super) generations_cap: Option<u32>,
     rate_clock: RateClock,
@@ -97,20 +98,17 @@ impl HeapHistory {
         if first {
             (self.first_time_ns, self.rate_clock.time_ns) = (record.time_ns, record.time_ns);
         }
-        let collected = self.pauses.count() > 0;
-        let measures = record.accuracy.has(Measure::Live)
-            && (record.kind.is_collection()
-                || info.age_unit == Some(AgeUnit::Ticks)
-                || (!collected && (record.kind == Kind::Census || !record.classes.is_empty())));
-        // What a census adds, or the first collection takes away, is no trend.
-        let leap = first
-            || match record.kind {
-                Kind::Census => {
-                    collected || (self.latest().partial && self.latest().kind != Kind::Census)
-                }
-                Kind::Tick => false,
-                _ => !collected && info.age_unit != Some(AgeUnit::Ticks),
-            };
+        let (collected, has_live) = (self.pauses.count() > 0, record.accuracy.has(Measure::Live));
+        let by_ticks = info.age_unit == Some(AgeUnit::Ticks);
+        let (measures, leap) = match record.kind {
+            kind if info.live_by_census => (kind == Kind::Census, first),
+            // What a census adds, or the first collection takes away, is no trend.
+            Kind::Census => (!collected || by_ticks, true),
+            Kind::Tick => (by_ticks || (!collected && !record.classes.is_empty()), first),
+            _ => (true, first || (!collected && !by_ticks)),
+        };
+        let measures = measures && has_live;
+        self.by_census = info.live_by_census;
         self.generations_cap = info.generations_cap;
         if leap {
             (self.trend, self.floors) = Default::default();
@@ -217,16 +215,17 @@ impl HeapHistory {
         self.state.latest()
     }
 
-    /// Whether all that is known of it is tables that were taken one by one.
+    /// Whether all that is known of its living is tables that were taken one by one.
     pub(crate) fn is_snapshots(&self) -> bool {
-        self.censuses > 0
-            && self.censuses == self.measurements
-            && self.latest().kind == Kind::Census
+        self.by_census
     }
 
     /// What a person knows the moment by: the count of collections, or of snapshots.
-    pub(crate) fn number(&self) -> u64 {
-        if self.is_snapshots() { self.censuses } else { self.latest().collections }
+    pub(crate) fn number(&self) -> (&'static str, u64) {
+        match self.by_census && self.pauses.count() == 0 {
+            true => ("snapshot", self.censuses),
+            false => ("GC", self.latest().collections),
+        }
     }
 
     /// A length of its history in words. Tables with no times have only their number.

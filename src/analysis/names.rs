@@ -1,5 +1,6 @@
 //! What can be read out of a class's name.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
@@ -18,6 +19,10 @@ static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
         r"()/0x[0-9a-f]+",
     ];
     Regex::new(&patterns.join("|")).expect("the pattern is valid")
+});
+
+static PACKAGES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(^| )(?:[a-z][a-z0-9_]*\.)+([A-Z])").expect("the pattern is valid")
 });
 
 pub(super) struct Names {
@@ -40,7 +45,7 @@ impl Names {
 }
 
 /// Whether programs use this class mostly as a part of their own.
-pub(super) fn is_building_block(name: &str) -> bool {
+pub(crate) fn is_building_block(name: &str) -> bool {
     name.ends_with("[]") || name.starts_with("java.") || name.eq_ignore_ascii_case("string")
 }
 
@@ -67,6 +72,10 @@ pub(crate) fn shorten(name: &str, width: usize) -> String {
     if excess == 0 {
         return parts.concat() + simple;
     }
+    end_of(simple, width)
+}
+
+fn end_of(simple: &str, width: usize) -> String {
     if simple.width() <= width {
         return simple.to_owned();
     }
@@ -77,9 +86,28 @@ pub(crate) fn shorten(name: &str, width: usize) -> String {
     ['…'].into_iter().take(width).chain(end.into_iter().rev()).collect()
 }
 
+/// A frame or a link, with the packages taken off the names in it.
+pub(crate) fn without_packages(text: &str) -> Cow<'_, str> {
+    PACKAGES.replace_all(text, "$1$2")
+}
+
+/// `frame` within `width` columns. Its file and line are the last to go.
+pub(crate) fn fit_frame(frame: &str, width: usize) -> String {
+    let (whole, plain) = (printable(frame), without_packages(frame));
+    let plain = printable(&plain);
+    if whole.width() <= width { whole.into() } else { end_of(&plain, width) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn frames_and_links_lose_their_packages() {
+        assert_eq!(without_packages("static a.b2.Audit.log"), "static Audit.log");
+        assert_eq!(without_packages("a.Shop.pay(Shop.java:20)"), "Shop.pay(Shop.java:20)");
+        assert_eq!(fit_frame("a.Shop.pay(Shop.java:20)", 15), "…(Shop.java:20)");
+    }
 
     #[test]
     fn generated_names_fold_and_ordinary_ones_do_not() {

@@ -19,6 +19,9 @@ pub(super) struct Watch {
     /// Count the objects older than the attach at once, however long that stops the program
     #[arg(long)]
     census: bool,
+    /// Take the stack of each sampled allocation, to show the lines that live objects come from
+    #[arg(long)]
+    sites: bool,
     /// The longest that heaptop may stop the program unasked
     #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
     max_pause: Duration,
@@ -26,7 +29,7 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn options(&self) -> source::Options {
-        source::Options { max_pause: self.max_pause, census: self.census }
+        source::Options { max_pause: self.max_pause, census: self.census, sites: self.sites }
     }
 }
 

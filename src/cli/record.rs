@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
@@ -68,11 +68,12 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         return record(attachment, &destination, args).map(|_| ExitCode::SUCCESS);
     }
 
-    let (stop, mut command) = (stop_on_signals()?, Command::new(&args.command[0]));
-    if destination.is_stdout() {
-        command.stdout(io::stderr());
-    }
-    let mut program = Launched::start(command.args(&args.command[1..]))?;
+    let stop = stop_on_signals()?;
+    let mut program = Launched::prepared(&args.command, |command| {
+        if destination.is_stdout() {
+            command.stdout(io::stderr());
+        }
+    })?;
     let attached = program.attach(&options, || stop.load(Ordering::Relaxed));
     let ended =
         match attached.and_then(|it| it.map(|it| record(it, &destination, args)).transpose()) {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{ExitCode, Stdio};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -29,13 +29,13 @@ pub(super) struct Args {
 pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
     live.check()?;
     let stop = record::stop_on_signals()?;
-    let mut command = Command::new(&words[0]);
-    // In a group of its own it gets neither Ctrl-C nor the hangup of our terminal.
-    command.args(&words[1..]).stdin(Stdio::null()).process_group(0);
-    let (output, path) = redirect(&mut command)
-        .explain("cannot make a file for the program's output", "Check TMPDIR.")?;
-    let mut program =
-        Launched::start(&mut command).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    let (writers, output, path) =
+        output_file().explain("cannot make a file for the program's output", "Check TMPDIR.")?;
+    let started = Launched::prepared(&words, |command| {
+        // In a group of its own it gets neither Ctrl-C nor the hangup of our terminal.
+        command.stdin(Stdio::null()).stdout(writers.0).stderr(writers.1).process_group(0);
+    });
+    let mut program = started.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
     say(format_args!("Started pid {}. Its output is in {}", program.pid(), path.display()));
 
     let attached = program.attach(&live.watch.options(), || stop.load(Ordering::Relaxed));
@@ -60,8 +60,8 @@ pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
     stop_program.map(|_| ExitCode::SUCCESS)
 }
 
-/// Sends the output of `command` to a new file. Returns that, open for reading, and its path.
-fn redirect(command: &mut Command) -> io::Result<(File, PathBuf)> {
+/// A new file: open twice for writing, once for reading, and its path.
+fn output_file() -> io::Result<((File, File), File, PathBuf)> {
     let file = tempfile::Builder::new()
         .prefix("heaptop-output-")
         .suffix(".log")
@@ -69,6 +69,5 @@ fn redirect(command: &mut Command) -> io::Result<(File, PathBuf)> {
         .tempfile()?;
     let reader = file.reopen()?;
     let (writer, path) = file.keep()?;
-    command.stdout(writer.try_clone()?).stderr(writer);
-    Ok((reader, path))
+    Ok(((writer.try_clone()?, writer), reader, path))
 }

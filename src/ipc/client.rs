@@ -1,17 +1,15 @@
 //! The monitor's side of the stream.
 
 use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channel};
-use rustix::net::sockopt;
 
 use super::handshake::{Greeting, PROTOCOL, TargetEnds};
-use super::rendezvous::{PrivateFolder, user_folder};
+use super::rendezvous::PrivateFolder;
 use super::wire;
 use crate::model::{Message, Request};
-use crate::support::under;
+use crate::support::{Root, connect_to};
 
 pub(crate) struct Connection {
     pub messages: Messages,
@@ -24,13 +22,10 @@ pub(crate) struct Messages(IpcBytesReceiver);
 pub(crate) struct Requests(IpcBytesSender);
 
 impl Connection {
-    /// Connects to process `pid` of user `uid`, whose socket is `name` and whose `/` is at `root`.
-    pub(crate) fn open(root: &Path, pid: u32, uid: u32, name: &str) -> io::Result<Self> {
-        let folder = PrivateFolder::open(&under(root, &user_folder(uid)), uid)?;
-        let mut door = UnixStream::connect(folder.entry(name))?;
-        if sockopt::socket_peercred(&door)?.pid.as_raw_nonzero().get() as u32 != pid {
-            return Err(io::Error::other("another process listens at its socket"));
-        }
+    /// Connects to process `pid` of user `uid`, which has `socket` under its `root`.
+    pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
+        let (_folder, socket) = in_private_folder(root, socket, uid)?;
+        let mut door = connect_to(pid, socket)?;
         Greeting { protocol: PROTOCOL, ..Greeting::default() }.write(&door)?;
         let greeting = Greeting::read(&door)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
@@ -41,11 +36,8 @@ impl Connection {
             io::Error::other(greeting.refusal.unwrap_or_else(|| "it gave no reason".into()))
         })?;
 
-        let server = under(root, Path::new(&server));
-        let (parent, name) =
-            server.parent().zip(server.file_name()).ok_or(io::ErrorKind::InvalidData)?;
-        let folder = PrivateFolder::open(parent, uid)?;
-        let server = folder.entry(name).to_string_lossy().into_owned();
+        let (_folder, server) = in_private_folder(root, Path::new(&server), uid)?;
+        let server = server.to_string_lossy().into_owned();
         let ((their_messages, messages), (requests, their_requests)) =
             (bytes_channel()?, bytes_channel()?);
         IpcSender::<TargetEnds>::connect(server)?
@@ -54,6 +46,14 @@ impl Connection {
         door.write_all(&[1])?;
         Ok(Self { messages: Messages(messages), requests: Requests(requests) })
     }
+}
+
+/// Our path to it, which is good while the folder lives.
+fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<(PrivateFolder, PathBuf)> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidData)?;
+    let folder = PrivateFolder::check(root.folder(parent)?, parent, owner)?;
+    let entry = folder.entry(name);
+    Ok((folder, entry))
 }
 
 impl Messages {

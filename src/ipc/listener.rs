@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
-use rustix::process::{getegid, geteuid};
+use rustix::process::geteuid;
 
-use super::rendezvous::{PrivateFolder, socket_name, user_folder};
+use super::rendezvous::{PrivateFolder, socket_name};
 use crate::support::spawn;
 
 /// Each caller costs the target a thread, so past this many they are hung up on.
@@ -28,8 +28,7 @@ pub(super) struct Listener {
 impl Listener {
     /// Runs `serve` on a thread of its own for each caller that is root or this process's user.
     pub(super) fn open(serve: impl Fn(UnixStream) + Send + Sync + 'static) -> io::Result<Self> {
-        let (uid, pid) = (geteuid().as_raw(), std::process::id());
-        let folder = PrivateFolder::create(&user_folder(uid), uid, getegid().as_raw())?;
+        let (folder, pid) = (PrivateFolder::own()?, std::process::id());
         let name = socket_name(Path::new("/proc/self"), pid)?;
         folder.sweep(&name);
         // An `exec` keeps the pid and the start time, and leaves the old program's socket behind.

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Gid, Uid, geteuid};
+use rustix::process::geteuid;
+
+use crate::support::Folder;
 
 /// The folder of user `uid`, as a process of that user sees it.
 pub(crate) fn user_folder(uid: u32) -> PathBuf {
@@ -26,42 +27,33 @@ pub(crate) fn socket_name(proc: &Path, inner_pid: u32) -> io::Result<String> {
     Ok(format!("{namespace}-{inner_pid}-{started}"))
 }
 
-/// An open folder that only its owner can enter. Its entries are reached through the descriptor,
-/// so nobody can swap the folder after the check, and socket paths stay short.
-pub(crate) struct PrivateFolder(OwnedFd);
+/// An open folder that only its owner can enter.
+pub(crate) struct PrivateFolder(Folder);
 
 impl PrivateFolder {
-    pub(crate) fn open(path: &Path, owner: u32) -> io::Result<Self> {
-        let folder = Self::open_unchecked(path)?;
+    /// `name` is what messages call it.
+    pub(crate) fn check(folder: Folder, name: &Path, owner: u32) -> io::Result<Self> {
         let status = rustix::fs::fstat(&folder.0)?;
         if status.st_uid != owner || status.st_mode & 0o077 != 0 {
-            let cause = format!("{} is not a private folder of user {owner}", path.display());
+            let cause = format!("{} is not a private folder of user {owner}", name.display());
             return Err(io::Error::other(cause));
         }
-        Ok(folder)
+        Ok(Self(folder))
     }
 
-    /// Opens the folder, first making it for `owner` if it is missing.
-    pub(crate) fn create(path: &Path, owner: u32, group: u32) -> io::Result<Self> {
-        match rustix::fs::mkdir(path, Mode::RWXU) {
-            Ok(()) if owner != geteuid().as_raw() => {
-                let (owner, group) = (Uid::from_raw(owner), Gid::from_raw(group));
-                rustix::fs::fchown(&Self::open_unchecked(path)?.0, Some(owner), Some(group))?;
-            }
+    /// Opens the folder of this process's user, first making it if it is missing.
+    pub(super) fn own() -> io::Result<Self> {
+        let (user, path) = (geteuid().as_raw(), user_folder(geteuid().as_raw()));
+        match rustix::fs::mkdir(&path, Mode::RWXU) {
             Ok(()) | Err(rustix::io::Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
-        Self::open(path, owner)
-    }
-
-    fn open_unchecked(path: &Path) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::open(path, flags, Mode::empty())?))
+        Self::check(Folder(rustix::fs::open(&path, flags, Mode::empty())?), &path, user)
     }
 
-    /// A path to `name` that is good while this value lives.
     pub(crate) fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
-        Path::new("/proc/self/fd").join(self.0.as_raw_fd().to_string()).join(name)
+        self.0.entry(name)
     }
 
     /// Removes the sockets that killed processes left. Only those of the pid namespace

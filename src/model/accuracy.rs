@@ -49,11 +49,13 @@ pub enum Measure {
     #[n(11)] Generations,
     /// [`Record::threads`](super::Record::threads)
     #[n(12)] Threads,
+    /// [`Class::sites`](super::Class::sites)
+    #[n(13)] Sites,
 }
 
 impl Measure {
     /// In the order of their tags.
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Before,
         Self::Live,
         Self::Allocated,
@@ -67,6 +69,7 @@ impl Measure {
         Self::LiveAges,
         Self::Generations,
         Self::Threads,
+        Self::Sites,
     ];
 }
 

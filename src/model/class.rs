@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Measure};
+use super::{Accuracies, Holders, Measure, Site};
 
 /// How many buckets a size histogram has.
 pub const SIZE_BUCKETS: usize = 16;
@@ -151,6 +151,13 @@ pub struct Class {
     /// Set where this class is counted otherwise than its record says.
     #[n(14)]
     pub accuracy: Option<Accuracies>,
+    /// The stacks that allocated the most of its live bytes, the largest first. Objects that were
+    /// born while stacks were not being taken are in none.
+    #[n(15)]
+    pub sites: Option<Vec<Site>>,
+    /// What kept its objects alive when that was last asked.
+    #[n(16)]
+    pub holders: Option<Box<Holders>>,
 }
 
 impl Class {
@@ -182,6 +189,7 @@ impl Class {
                 Measure::Survival => self.survival = None,
                 Measure::LiveAges => self.live_ages = None,
                 Measure::Generations => self.generations = None,
+                Measure::Sites => self.sites = None,
                 Measure::Threads => {}
             }
         }

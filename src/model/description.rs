@@ -89,6 +89,10 @@ pub struct HeapInfo {
     /// What a thread's freed tally means, where there are threads.
     #[n(6)]
     pub freed_by: Option<FreedBy>,
+    /// Set where only a census measures the live objects. Other records repeat what the last one found.
+    #[n(7)]
+    #[cbor(default)]
+    pub live_by_census: bool,
 }
 
 impl HeapInfo {

@@ -69,6 +69,14 @@ pub(crate) enum Action {
     /// Count the objects that are older than the stream.
     #[n(1)]
     Census,
+    /// Take the stack of each sample from now on.
+    #[n(2)]
+    StartSites,
+    #[n(3)]
+    StopSites,
+    /// Find what holds the objects of one class.
+    #[n(4)]
+    Holders,
 }
 
 /// An action that a target takes, with its price.
@@ -92,6 +100,9 @@ pub(crate) struct Request {
     /// Act only once the pause is expected to fit this. `None` is now, whatever it costs.
     #[n(2)]
     pub max_pause_ns: Option<u64>,
+    /// The class that it is about.
+    #[n(3)]
+    pub class: Option<u32>,
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod class;
 mod description;
 pub(crate) mod limits;
 mod message;
+mod origin;
 mod record;
 mod state;
 mod text;
@@ -20,6 +21,7 @@ pub use class::{
     Tally,
 };
 pub use description::{AgeUnit, Description, FreedBy, HeapInfo};
+pub use origin::{Chain, Holders, Site};
 pub use record::{
     Activity, ClassInit, Clock, Kind, Misuse, ProcessMemory, Record, SpaceUsage, Thread, Usage,
 };

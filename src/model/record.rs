@@ -235,7 +235,7 @@ pub struct Thread {
     pub class_init: Option<ClassInit>,
 }
 
-/// Classes initialised, and the time that took.
+/// Classes initialised, or on a JVM loaded, and the time that took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[non_exhaustive]
 pub struct ClassInit {

@@ -3,8 +3,8 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{
-    Accuracies, Activity, Class, ClassInit, Measure, Misuse, ProcessMemory, SpaceTallies,
-    SpaceUsage, Spaces, Subtype, Tally, Thread, Usage,
+    Accuracies, Activity, Chain, Class, ClassInit, Holders, Measure, Misuse, ProcessMemory, Site,
+    SpaceTallies, SpaceUsage, Spaces, Subtype, Tally, Thread, Usage,
 };
 
 /// Gives a model type its JSON form, without making that part of the Rust API.
@@ -66,7 +66,25 @@ object!((&Class, Option<Tally>), |(it, average)| {
     "survival"? it.survival,
     "live_ages"? it.live_ages,
     "generations"? it.generations,
+    "sites"? it.sites.as_deref().and_then(list),
+    "holders"? it.holders.as_deref().map(Json),
 });
+
+object!(&Site, |it| {
+    "frames": Vec::from_iter(it.frames.iter().map(|frame| &**frame)),
+    "own_frame"? it.own_frame,
+    "live": Json(it.live),
+});
+
+object!(&Holders, |it| {
+    "collections": it.collections,
+    "pause_ns": it.pause_ns,
+    "objects": it.objects,
+    "partial": it.partial,
+    "chains": Vec::from_iter(it.chains.iter().map(Json)),
+});
+
+object!(&Chain, |it| { "links": it.links, "objects": it.objects, });
 
 object!(&Spaces, |it| { "new": Json((&it.new, it.promoted)), "old": Json((&it.old, it.promoted)), });
 
@@ -143,5 +161,6 @@ fn keys(measure: Measure) -> &'static [&'static str] {
         Measure::LiveAges => &["live_ages"],
         Measure::Generations => &["generations"],
         Measure::Threads => &["threads"],
+        Measure::Sites => &["sites"],
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::json::{Json, entries, object};
 use super::{cells, kind_name};
-use crate::analysis::{Column, Findings, HeapHistory, Pauses, Query, Sort, Suspect, Table, units};
+use crate::analysis::{
+    Column, Findings, HeapHistory, Pauses, Query, Sort, Suspect, Table, names, units,
+};
 use crate::model::{Class, Clock, Description, Kind, Measure, Tally, printable};
 
 /// One line is left for the prompt.
@@ -154,6 +156,13 @@ impl<'a> Summary<'a> {
     fn suspects(&self) -> Vec<String> {
         let all = &self.findings.suspects;
         let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(Suspect::sentence).collect();
+        let holders =
+            all.first().and_then(|it| self.heap.state.classes()[it.position].holders.as_deref());
+        if let Some(chain) = holders.and_then(|holders| holders.chains.first()) {
+            let links =
+                Vec::from_iter(chain.links.iter().map(|link| names::without_packages(link)));
+            lines.insert(1, format!("  held by {}", printable(&links.join(" → "))));
+        }
         lines.extend(
             (all.len() > TOP_SUSPECTS)
                 .then(|| format!("--json lists {} more.", all.len() - TOP_SUSPECTS)),
@@ -199,4 +208,5 @@ object!(&Suspect, |it| {
     "verdict": it.verdict.word(),
     "bytes_per_second"? it.timed.then_some(it.bytes_per_second.round() as u64),
     "evidence": it.evidence,
+    "site"? it.site,
 });

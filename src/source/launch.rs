@@ -1,62 +1,105 @@
 //! Programs that heaptop starts. They never depend on heaptop staying alive.
 
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{Attachment, Options, Process, recognise};
+use super::{Attachment, Options, Process, RUNTIMES, Source, pump, recognise};
 use crate::error::{Error, Explain, Result};
+use crate::model::Message;
 
 const FIRST_LOOKS: Duration = Duration::from_millis(2);
 const EXITING: Duration = Duration::from_millis(500);
-const LATER_LOOKS: Duration = Duration::from_millis(100);
+const LATER_LOOKS: Duration = Duration::from_millis(50);
+/// A script's child that ends sooner, such as `java -version`, gives way to the next one.
+const PROBATION: Duration = Duration::from_secs(2);
+/// The messages that can wait meanwhile.
+const BACKLOG: usize = 256;
+
+/// How a program is started, which each runtime has a say in: it is not yet known which it has.
+pub(super) struct Plan {
+    pub words: Vec<OsString>,
+    pub environment: Vec<(&'static str, OsString)>,
+    pub until_attached: Vec<OwnedFd>,
+}
 
 pub(crate) struct Launched {
     child: Child,
     program: String,
+    until_attached: Vec<OwnedFd>,
 }
 
 impl Launched {
+    /// Starts a program of any runtime, so that it can be watched from its first allocation.
+    pub(crate) fn prepared(
+        words: &[OsString],
+        configure: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
+        let mut plan =
+            Plan { words: words.to_vec(), environment: Vec::new(), until_attached: Vec::new() };
+        RUNTIMES.iter().for_each(|runtime| runtime.prepare(&mut plan));
+        let mut command = Command::new(&plan.words[0]);
+        configure(command.args(&plan.words[1..]).envs(plan.environment));
+        Ok(Self { until_attached: plan.until_attached, ..Self::start(&mut command)? })
+    }
+
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().to_string_lossy().into_owned();
         let child =
             command.spawn().explain(format!("cannot start {program}"), "Check the command.")?;
-        Ok(Self { child, program })
+        Ok(Self { child, program, until_attached: Vec::new() })
     }
 
     pub(crate) fn pid(&self) -> u32 {
         self.child.id()
     }
 
-    /// Attaches to the program, or to the first of its descendants that is a supported runtime.
-    /// Gives `None` once `give_up` says so.
+    /// Attaches to the program, or to the first of its descendants that is a supported runtime and
+    /// more than a moment's helper. Gives `None` once `give_up` says so.
     pub(crate) fn attach(
         &mut self,
         options: &Options,
         mut give_up: impl FnMut() -> bool,
     ) -> Result<Option<Attachment>> {
-        let began = Instant::now();
+        let (_waiting, began, mut brief) =
+            (std::mem::take(&mut self.until_attached), Instant::now(), None);
         while !give_up() {
             if let Some(status) = self.exit_status() {
-                return Err(Error::new(
-                    format!("{} ended ({status}) before there was anything to watch", self.program),
-                    "heaptop watches HotSpot JVMs and programs built with its probe.",
-                ));
+                return brief.map(Some).ok_or_else(|| {
+                    Error::new(
+                        format!(
+                            "{} ended ({status}) before there was anything to watch",
+                            self.program
+                        ),
+                        "heaptop watches HotSpot JVMs and programs built with its probe.",
+                    )
+                });
             }
             let mut family = self.family().into_iter();
             if let Some((runtime, process)) = family.find_map(|it| Some((recognise(&it)?.0, it))) {
-                let watched = Process::open(process.pid);
+                let (is_program, watched) = (process.pid == self.pid(), Process::open(process.pid));
+                let ends_within = |time| watched.as_ref().map_or(true, |it| it.exits_within(time));
                 match runtime.attach(process, options) {
-                    // It was only a moment's helper, or has failed by itself.
-                    Err(_) if watched.map_or(true, |it| it.exits_within(EXITING)) => {}
+                    Ok(attachment) if !is_program => {
+                        let attachment = with_backlog(attachment);
+                        if !ends_within(PROBATION) {
+                            return Ok(Some(attachment));
+                        }
+                        brief = Some(attachment);
+                    }
+                    // It has failed by itself.
+                    Err(_) if ends_within(EXITING) => {}
                     attached => return attached.map(Some),
                 }
             }
             std::thread::sleep((began.elapsed() / 10).clamp(FIRST_LOOKS, LATER_LOOKS));
         }
-        Ok(None)
+        Ok(brief)
     }
 
     /// The program and its descendants, parents first.
@@ -92,5 +135,18 @@ impl Launched {
             let _ =
                 kill_process_group(pid, Signal::TERM).or_else(|_| kill_process(pid, Signal::TERM));
         }
+    }
+}
+
+/// Keeps reading the target while nobody reads us.
+fn with_backlog(Attachment { source, remote }: Attachment) -> Attachment {
+    let (sender, backlog) = sync_channel(BACKLOG);
+    pump(source, move |message| sender.send(message).is_ok());
+    Attachment { source: Box::new(backlog), remote }
+}
+
+impl Source for Receiver<Message> {
+    fn next(&mut self) -> Message {
+        self.recv().unwrap_or_else(|_| Message::End("the stream has ended".into()))
     }
 }

@@ -22,7 +22,7 @@ struct Live {
 
 pub(super) fn connect(process: &Process) -> io::Result<Connection> {
     let socket = process.socket().ok_or(io::ErrorKind::NotFound)?;
-    Connection::open(&process.root(), process.pid, process.uid, &socket)
+    process.as_its_user(|root| Connection::open(root, process.pid, process.uid, &socket))
 }
 
 pub(super) fn attachment(process: Process, connection: Connection) -> Attachment {

@@ -1,5 +1,6 @@
 //! Finding targets and attaching to them. Whatever the runtime, what comes out is a [`Source`].
 
+mod inside;
 mod jvm;
 mod launch;
 mod live;
@@ -42,11 +43,15 @@ pub(crate) struct Options {
     pub max_pause: Duration,
     /// Take the census whatever its pause.
     pub census: bool,
+    pub sites: bool,
 }
 
 trait Runtime {
     /// What `process` is, if it is of this runtime. This only reads: no signal, no connection.
     fn recognise(&self, process: &Process) -> Option<Identity>;
+
+    /// Changes how a program is started, in case it turns out to be of this runtime.
+    fn prepare(&self, _plan: &mut launch::Plan) {}
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment>;
 }

@@ -12,8 +12,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
 
 use crate::error::{Error, Explain, Result};
-use crate::ipc::rendezvous::{socket_name, user_folder};
-use crate::support::under;
 
 pub(super) struct Process {
     pub pid: u32,
@@ -25,7 +23,7 @@ pub(super) struct Process {
     /// The kernel's short name for it.
     pub command: String,
     /// Its folder in `/proc`.
-    proc: PathBuf,
+    pub proc: PathBuf,
     /// Opened before anything is checked, so that a signal cannot reach a reuser of the pid.
     handle: OwnedFd,
 }
@@ -71,7 +69,7 @@ impl Process {
 
     pub(super) fn check_access(&self) -> Result<()> {
         let (pid, uid) = (self.pid, self.uid);
-        match fs::read_link(self.root()) {
+        match fs::read_link(self.proc.join("root")) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::new(
                 format!("no permission to look into process {pid}, which belongs to user {uid}"),
                 match geteuid().as_raw() {
@@ -126,21 +124,6 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.proc.join(file)).unwrap_or_default()).into_owned()
     }
 
-    pub(super) fn root(&self) -> PathBuf {
-        self.proc.join("root")
-    }
-
-    /// Where we find what it calls `path`.
-    pub(super) fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        under(&self.root(), path.as_ref())
-    }
-
-    /// The name of its socket, if a probe or an agent in it is listening.
-    pub(super) fn socket(&self) -> Option<String> {
-        let name = socket_name(&self.proc, self.inner_pid).ok()?;
-        self.path(user_folder(self.uid).join(&name)).exists().then_some(name)
-    }
-
     pub(super) fn resident_bytes(&self) -> Option<u64> {
         let pages: u64 = self.read("statm").split(' ').nth(1)?.parse().ok()?;
         Some(pages * procfs::page_size()).filter(|&bytes| bytes > 0)
@@ -156,7 +139,8 @@ impl Process {
                 "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
                 _ => return None,
             };
-            let limit = |group| fs::read_to_string(under(Path::new(mount), group).join(file));
+            let limit =
+                |group: &Path| fs::read_to_string(format!("{mount}{}/{file}", group.display()));
             let limits = Path::new(group).ancestors().filter_map(|group| limit(group).ok());
             limits.filter_map(|text| text.trim().parse::<u64>().ok()).min()
         });

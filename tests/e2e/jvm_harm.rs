@@ -1,5 +1,6 @@
 //! The JVM goes on as if nothing had happened.
 
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use heaptop::model::Kind;
@@ -8,37 +9,92 @@ use rustix::process::Signal;
 use crate::jvm_counts::{logged_run, tell};
 use crate::support::java::Jdk;
 use crate::support::program::{Program, state};
-use crate::support::{Recorder, class, error_of, heaptop, until};
+use crate::support::{Recorder, class, error_of, heaptop, stdout_of, until};
 
 /// `HEAPTOP_SOAK` multiplies the repeats.
-fn repeats(usual: u64) -> u64 {
+pub fn repeats(usual: u64) -> u64 {
     usual * std::env::var("HEAPTOP_SOAK").map_or(1, |times| times.parse().unwrap())
 }
 
-fn record_briefly(jvm: &Program) -> std::process::Command {
+fn record_briefly(jvm: &Program) -> Command {
     heaptop(&["record", "-o", "/dev/null", "--duration", "10ms", &jvm.pid()])
 }
 
 pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
-    // These checks print on standard output, where `tell` and `finish` would see them.
-    let mut jvm = jdk.start("-XX:+UseG1GC -Xmx400m -Xmn8m -Xcheck:jni Planted");
+    // The checks print on standard output, where `tell` and `finish` would see them. The rest keeps
+    // the JVM's own memory level.
+    let options = "-XX:+UseSerialGC -Xms64m -Xmx64m -Xmn8m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 -Xcheck:jni";
+    let mut jvm = jdk.start(&format!("{options} Planted"));
     tell(&mut jvm, &["serve"]);
-    let mut descriptors = None;
-    for _ in 0..repeats(5) {
-        let mut recorder = Recorder::start(&jvm, &["--census"]);
-        recorder.until("a collection", |it| {
-            it.kind == Kind::Minor && !it.partial && class(it, "Planted$Brief").is_some()
-        });
-        assert!(!jvm.threads_of_ours().is_empty());
-        recorder.program.signal(Signal::KILL);
+    let (mut random, mut warm) = (fastrand::Rng::with_seed(1), None);
+    let rounds = repeats(20);
+    for round in 0..rounds {
+        if round % 5 == 0 {
+            let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
+            recorder.until("a collection", |it| {
+                it.kind == Kind::Minor && !it.partial && class(it, "Planted$Brief").is_some()
+            });
+            assert!(!jvm.threads_of_ours().is_empty());
+            recorder.program.signal(Signal::KILL);
+        } else {
+            let monitor = Program::start(&mut heaptop(&[
+                "record",
+                "-o",
+                "/dev/null",
+                "--census",
+                "--sites",
+                &jvm.pid(),
+            ]));
+            // The sleep is the thing under test: it picks the moment of the kill.
+            std::thread::sleep(Duration::from_micros(random.u64(1..1000).pow(2) / 5));
+            monitor.signal(Signal::KILL);
+            continue;
+        }
         until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
         // The JVM itself opens files for a moment now and then.
-        let first = *descriptors.get_or_insert(jvm.descriptors());
-        until("its descriptors to be closed", || (jvm.descriptors() <= first).then_some(()));
+        let (descriptors, resident) =
+            *warm.get_or_insert((jvm.descriptors(), jvm.peak_resident_bytes()));
+        until("its descriptors to be closed", || (jvm.descriptors() <= descriptors).then_some(()));
+        assert!(jvm.peak_resident_bytes() < resident + 12_000_000, "round {round}");
     }
     let mut recorder = Recorder::start(&jvm, &[]);
     assert_eq!(jvm.finish(), [""; 0], "it exits normally while attached, and has printed nothing");
     recorder.finish();
+}
+
+pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
+    let (jvm, folder) = (jdk.start("Planted"), tempfile::tempdir().unwrap());
+    let profiler = jdk.other_profiler(folder.path());
+    let load = || {
+        stdout_of(
+            Command::new(jdk.tool("jcmd")).args([&jvm.pid(), "JVMTI.agent_load"]).arg(&profiler),
+        )
+    };
+    let mut recorder = Recorder::start(&jvm, &[]);
+    assert!(load().contains("return code: 98"));
+    recorder.stop();
+    until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+    assert!(load().contains("return code: 0"));
+}
+
+pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {
+    for place in ["sample", "pause", "collection"] {
+        let mut jvm = Program::start(
+            jdk.java("-Xmx64m -Xmn8m -Xcheck:jni Planted").env("HEAPTOP_TEST_PANIC", place),
+        );
+        assert_eq!(jvm.line(), "ready");
+        let monitor = heaptop(&["record", "-o", "/dev/null", &jvm.pid()])
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        tell(&mut jvm, &["serve"]);
+        let said = String::from_utf8(monitor.wait_with_output().unwrap().stderr).unwrap();
+        // One that comes before the monitor has connected leaves it nothing to hear.
+        assert!(said.contains("the agent failed and detached") || place != "collection", "{said}");
+        until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+        tell(&mut jvm, &["gc"]);
+        assert_eq!(jvm.finish(), [""; 0], "{place}");
+    }
 }
 
 pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
@@ -49,9 +105,7 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
         (disabled, Some("has attaching disabled")),
         (&format!("-Xrs {disabled}"), Some("has attaching disabled")),
         (&format!("-Xrs {disabled} -XX:+PerfDisableSharedMem"), Some("has attaching disabled")),
-        ("-XX:-UsePerfData", Some("keeps no performance counters")),
-        ("-XX:-EnableDynamicAgentLoading", Some("does not allow agents")),
-        ("-XX:+UnlockExperimentalVMOptions -XX:+UseZGC -Xmx64m", Some("cannot follow")),
+        (&format!("{disabled} -XX:-UsePerfData"), Some("has attaching disabled")),
     ] {
         let mut jvm = jdk.start(&format!("{options} Planted"));
         match refusal {

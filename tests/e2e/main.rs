@@ -9,12 +9,16 @@ mod c_api;
 mod errors;
 mod exports;
 mod imports;
+mod jvm_apart;
 mod jvm_counts;
 mod jvm_harm;
+mod jvm_kinds;
+mod jvm_origins;
 mod recordings;
 mod screen;
 mod stream;
 mod support;
+mod tomcat;
 mod verdicts;
 
 use libtest_mimic::{Arguments, Trial};
@@ -80,16 +84,30 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     ),
     named!(jvm_harm:
         a_killed_monitor_leaves_nothing_running,
-        no_signal_goes_to_a_jvm_that_it_would_harm,
-        an_attach_raced_against_start_up_kills_nothing,
+        the_sampler_is_free_after_a_detach,
+        a_panic_only_detaches_the_agent,
         huge_arrays_cause_no_full_collection,
+    ),
+    named!(jvm_kinds: a_concurrent_cycle_is_one_record, a_started_jvm_has_the_agent_before_its_main),
+    named!(jvm_origins:
+        live_objects_have_their_lines_and_threads,
+        containers_have_their_spare_capacity,
+        holders_are_found_on_request,
+        nothing_is_kept_alive_and_the_agent_stays_small,
     ),
     named!(screen: a_jvm_is_attached_sorted_filtered_recorded_and_replayed),
     named!(verdicts: a_jvm_leak_is_named),
 ];
 
 /// For JDK 8 too.
-const WITH_ANY_JDK: Named<fn(&Jdk)> = named!(imports: histograms_of_a_shell_loop_name_the_leak);
+const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
+    named!(imports: histograms_of_a_shell_loop_name_the_leak),
+    named!(jvm_harm: no_signal_goes_to_a_jvm_that_it_would_harm, an_attach_raced_against_start_up_kills_nothing),
+    named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),
+];
+const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
+const WITH_TOMCAT: Named<fn(&Jdk)> =
+    named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
 const WITH_NODE: Named<fn(&Tool)> =
     named!(imports: a_v8_log_has_each_isolate, a_v8_trace_has_the_planted_objects);
 const WITH_DART: Named<fn(&Tool)> = named!(imports: a_dart_profile_has_the_planted_objects);
@@ -118,12 +136,32 @@ fn main() {
             tests.iter().map(|&(name, test)| trial(name, present.then_some(()), move |()| test())),
         );
     }
+    let (apart, tomcat) = (jvm_apart::is_possible(), tomcat::is_installed());
     for jdk in Jdk::all() {
         let release = jdk.as_ref().map_or(0, |jdk| jdk.release);
-        let with_agent = WITH_JDK.iter().copied().filter(|_| jdk.is_none() || release >= 11);
-        for &(name, test) in with_agent.chain([WITH_ANY_JDK]).flatten() {
-            trials
-                .push(trial(&format!("{name}::jdk{release}"), jdk.clone(), move |jdk| test(&jdk)));
+        let mut groups = Vec::from_iter(WITH_ANY_JDK.iter().map(|&tests| (tests, true)));
+        if release != 8 {
+            groups.extend(
+                WITH_JDK
+                    .iter()
+                    .map(|&tests| (tests, true))
+                    .chain([(WITH_TOMCAT, tomcat), (AS_ROOT, apart)]),
+            );
+        }
+        for (tests, present) in groups {
+            for &(name, test) in tests {
+                let trial = trial(
+                    &format!("{name}::jdk{release}"),
+                    jdk.clone().filter(|_| present),
+                    move |jdk| test(&jdk),
+                );
+                // Rights are not a runtime that can be installed.
+                trials.push(if name.starts_with("jvm_apart") && !apart {
+                    trial.with_ignored_flag(true)
+                } else {
+                    trial
+                });
+            }
         }
     }
     for (tests, tools) in [(WITH_NODE, Tool::all("node")), (WITH_DART, Tool::all("dart"))] {

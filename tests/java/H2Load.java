@@ -14,7 +14,8 @@ public class H2Load {
         db.createStatement().execute("create index on orders(customer)");
         PreparedStatement put = db.prepareStatement("merge into orders key(id) values(?, ?, ?)");
         PreparedStatement find = db.prepareStatement("select * from orders where customer = ? order by note");
-        for (long step = 0; ; step++) {
+        Meter.start();
+        for (long step = 0; ; Meter.steps = ++step) {
             if (step == rows) System.out.println("ready");
             put.setInt(1, step < rows ? (int) step : random.nextInt(rows));
             put.setInt(2, random.nextInt(rows / 10));

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use jni_simple::JavaVM;
-
-use super::sampler::Sampler;
-use super::vm::{Frame, Jni, Jvmti, Weak};
+use super::hooks::Hooks;
+use super::vm::{Frame, Jvmti, Weak};
+use super::watch::{Event, Tools};
 use crate::model::Tally;
 use crate::probe::sampled::Sample;
 
@@ -22,15 +21,16 @@ const SAMPLE_TAGS: i64 = 2 * LEVELS;
 const NANOS_PER_OBJECT: u64 = 120;
 const FIXED_COST: Duration = Duration::from_millis(10);
 
-pub(super) fn predicted_pause(heap_used: u64) -> Duration {
-    FIXED_COST + Duration::from_nanos(heap_used / 32 * NANOS_PER_OBJECT)
+/// A `concurrent` collector cannot step through its heap, and follows references from the roots.
+pub(super) fn predicted_pause(heap_used: u64, concurrent: bool) -> Duration {
+    FIXED_COST
+        + Duration::from_nanos(heap_used / 32 * NANOS_PER_OBJECT * (1 + u64::from(concurrent)))
 }
 
 pub(super) struct Census {
     pub counts: Vec<(u32, Tally)>,
     pub samples: Vec<Sample<Weak>>,
-    /// The walk takes a number among the pauses, which tells what came before it.
-    pub number: u64,
+
     pub pause: Duration,
 }
 
@@ -61,80 +61,82 @@ struct Count {
     picked_bytes: f64,
 }
 
-pub(super) struct Taker<'a> {
-    pub vm: JavaVM,
-    pub jni: Jni,
-    pub jvmti: Jvmti,
-    pub sampler: &'a Sampler,
+/// It sends an [`Event::Walk`], which tells the collections that came before it from those after.
+pub(super) fn take(
+    tools: Tools,
+    hooks: &Hooks,
+    heap_used: u64,
+    budget: Option<Duration>,
+) -> Result<Census, Miss> {
+    // An environment of its own, so that disposing of it drops all these tags at once.
+    let tags = Jvmti::open(tools.vm, tools.jni, |_| {}).map_err(|_| Miss::Refused)?;
+    let census = tools.jni.in_frame(|frame| count(tools, hooks, frame, tags, heap_used, budget));
+    tags.dispose();
+    census.unwrap_or(Err(Miss::Refused))
 }
 
-impl Taker<'_> {
-    pub(super) fn take(&self, heap_used: u64, budget: Option<Duration>) -> Result<Census, Miss> {
-        // An environment of its own, so that disposing of it drops all these tags at once.
-        let tags = Jvmti::open(self.vm, self.jni, |_| {}).map_err(|_| Miss::Refused)?;
-        let census = self.jni.in_frame(|frame| self.count(frame, tags, heap_used, budget));
-        tags.dispose();
-        census.unwrap_or(Err(Miss::Refused))
+fn count(
+    Tools { jni, jvmti, .. }: Tools,
+    Hooks { sampler, events, .. }: &Hooks,
+    frame: &Frame,
+    tags: Jvmti,
+    heap_used: u64,
+    budget: Option<Duration>,
+) -> Option<Result<Census, Miss>> {
+    let classes = tags.loaded_classes(frame)?;
+    let mut counts = Vec::with_capacity(classes.len());
+    for (tag, &class) in (1..).zip(&classes) {
+        tags.set_tag(class, tag);
+        let role = match tags.signature(class).unwrap_or_default().as_str() {
+            "Ljava/lang/Class;" => Role::Mirror,
+            "[I" => Role::IntArray,
+            other if other.contains("Ljdk/internal/vm/Filler") => Role::Filler,
+            _ => Role::Ordinary,
+        };
+        counts.push(Count { role, ..Count::default() });
     }
 
-    fn count(
-        &self,
-        frame: &Frame,
-        tags: Jvmti,
-        heap_used: u64,
-        budget: Option<Duration>,
-    ) -> Option<Result<Census, Miss>> {
-        let classes = tags.loaded_classes(frame)?;
-        let mut counts = Vec::with_capacity(classes.len());
-        for (tag, &class) in (1..).zip(&classes) {
-            tags.set_tag(class, tag);
-            let role = match tags.signature(class).unwrap_or_default().as_str() {
-                "Ljava/lang/Class;" => Role::Mirror,
-                "[I" => Role::IntArray,
-                other if other.contains("Ljdk/internal/vm/Filler") => Role::Filler,
-                _ => Role::Ordinary,
-            };
-            counts.push(Count { role, ..Count::default() });
-        }
-
-        let began = Instant::now();
-        // After we give up, the JVM still steps over the remaining objects.
-        let deadline = budget.map(|budget| began + budget * 3 / 4);
-        let interval = (heap_used / SAMPLES).max(1);
-        if !walk(tags, &mut counts, interval, deadline, || self.sampler.count_walk())? {
-            return Some(Err(Miss::TooSlow));
-        }
-        let (number, pause) = (self.sampler.last_walk(), began.elapsed());
-        let mut census = Census { counts: Vec::new(), samples: Vec::new(), number, pause };
-        let picked = tags.tagged(frame, &Vec::from_iter(-SAMPLE_TAGS..0))?;
-
-        let mut ids = vec![0; classes.len()];
-        for (at, count) in counts.iter().enumerate().filter(|(_, count)| count.all.objects > 0) {
-            ids[at] = self.sampler.class_id(self.jvmti, classes[at]).unwrap_or(0);
-            census.counts.push((ids[at], count.all));
-            if count.role == Role::Mirror {
-                let Tally { objects, bytes, .. } = count.all;
-                let (size, weight) = (bytes / objects, bytes as f64);
-                census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
-            }
-        }
-        for (object, tag) in picked {
-            let class_tag = frame.with_class_of(object, |class| tags.tag(class));
-            let Some(at) = class_tag.and_then(position) else { continue };
-            let (count, code) = (&counts[at], -tag - 1);
-            if (count.role == Role::IntArray) != (code >= LEVELS) || count.picked_objects == 0.0 {
-                continue;
-            }
-            let (Some(size), Some(weak)) = (tags.size(object), self.jni.weak(object)) else {
-                continue;
-            };
-            let weight = 2f64.powi((code % LEVELS) as i32);
-            let objects = weight * count.all.objects as f64 / count.picked_objects;
-            let bytes = weight * size as f64 * count.all.bytes as f64 / count.picked_bytes;
-            census.samples.push(Sample::new(Some(weak), ids[at], size, objects, bytes));
-        }
-        Some(Ok(census))
+    let began = Instant::now();
+    // After we give up, the JVM still steps over the remaining objects.
+    let deadline = budget.map(|budget| began + budget * 3 / 4);
+    let interval = sampler.follows().then_some((heap_used / SAMPLES).max(1));
+    let on_stop = || drop(events.try_send(Event::Walk(sampler.count_pause())));
+    if !walk(tags, &mut counts, interval, deadline, on_stop)? {
+        return Some(Err(Miss::TooSlow));
     }
+    let mut census = Census { counts: Vec::new(), samples: Vec::new(), pause: began.elapsed() };
+    let picked = tags.tagged(frame, &Vec::from_iter(-SAMPLE_TAGS..0))?;
+
+    let mut ids = vec![0; classes.len()];
+    let mut present =
+        Vec::from_iter(counts.iter().enumerate().filter(|(_, it)| it.all.objects > 0));
+    // Rows can run out.
+    present.sort_by_key(|(_, count)| std::cmp::Reverse(count.all.bytes));
+    for (at, count) in present {
+        ids[at] = sampler.rows.of(jvmti, classes[at]).map_or(0, |row| row.id);
+        census.counts.push((ids[at], count.all));
+        if count.role == Role::Mirror {
+            let Tally { objects, bytes, .. } = count.all;
+            let (size, weight) = (bytes / objects, bytes as f64);
+            census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
+        }
+    }
+    for (object, tag) in picked {
+        let class_tag = frame.with_class_of(object, |class| tags.tag(class));
+        let Some(at) = class_tag.and_then(position) else { continue };
+        let (count, code) = (&counts[at], -tag - 1);
+        if (count.role == Role::IntArray) != (code >= LEVELS) || count.picked_objects == 0.0 {
+            continue;
+        }
+        let (Some(size), Some(weak)) = (tags.size(object), jni.weak(object)) else {
+            continue;
+        };
+        let weight = 2f64.powi((code % LEVELS) as i32);
+        let objects = weight * count.all.objects as f64 / count.picked_objects;
+        let bytes = weight * size as f64 * count.all.bytes as f64 / count.picked_bytes;
+        census.samples.push(Sample::new(Some(weak), ids[at], size, objects, bytes));
+    }
+    Some(Ok(census))
 }
 
 /// The place among the counts of the class with this tag.
@@ -142,12 +144,12 @@ fn position(class_tag: i64) -> Option<usize> {
     usize::try_from(class_tag - 1).ok()
 }
 
-/// Counts every object and tags the picked ones. Returns whether it was done by `deadline`.
+/// Counts every object and with an `interval` tags the picked ones. Returns whether it was done by `deadline`.
 /// `on_stop` is called once the program stands still.
 fn walk(
     tags: Jvmti,
     counts: &mut [Count],
-    interval: u64,
+    interval: Option<u64>,
     deadline: Option<Instant>,
     on_stop: impl FnOnce(),
 ) -> Option<bool> {
@@ -163,6 +165,7 @@ fn walk(
         let Some(count) = count.filter(|count| count.role != Role::Filler) else { return in_time };
         count.all.objects += 1;
         count.all.bytes += size;
+        let Some(interval) = interval else { return in_time };
         let one_in = (interval / size.max(1)).min(count.all.objects / EACH_CLASS).max(1);
         let level = one_in.ilog2().min(LEVELS as u32 - 1);
         if count.role != Role::Mirror && random.u64(..).trailing_zeros() >= level {

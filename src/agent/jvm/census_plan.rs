@@ -1,51 +1,64 @@
-//! Where the census stands. A session takes at most one.
+//! When a census is taken: once, or again and again where nothing else measures the living.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::census::{Census, Miss};
 
-pub(super) enum Plan {
-    Unasked,
-    /// As soon as its pause is expected to fit this; `None` is now, whatever it costs.
-    Due(Option<Duration>),
-    /// It waits for the collections that came before it to be dealt with.
-    Counted(Census),
-    Entered,
-    /// Only a request that insists starts another.
-    Missed(Miss),
+/// Repeated ones stop the program for at most this share of the time.
+const REST_PER_PAUSE: u32 = 100;
+const SHORTEST_REST: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub repeats: bool,
+    /// One is due once its pause is expected to fit this,
+    budget: Option<Duration>,
+    /// or now, whatever it costs.
+    insisted: bool,
+    resting_until: Option<Instant>,
+    /// It waits here for the collections that came before it to be dealt with.
+    counted: Option<Census>,
+    pub entered: bool,
+    /// After this, only a request that insists starts another.
+    miss: Option<Miss>,
 }
 
 impl Plan {
+    /// `None` insists.
     pub(super) fn ask(&mut self, budget: Option<Duration>) {
-        if let (Self::Unasked | Self::Due(Some(_)), _) | (Self::Missed(_), None) = (&*self, budget)
-        {
-            *self = Self::Due(budget);
-        }
+        self.insisted |= budget.is_none();
+        self.budget = budget.or(self.budget);
+    }
+
+    pub(super) fn is_offered(&self) -> bool {
+        self.repeats || !self.entered
     }
 
     /// The budget of a census that is due.
-    pub(super) fn budget(&self) -> Option<Option<Duration>> {
-        if let Self::Due(budget) = self { Some(*budget) } else { None }
+    pub(super) fn due(&self) -> Option<Option<Duration>> {
+        let rested =
+            self.miss.is_none() && self.resting_until.is_none_or(|until| until <= Instant::now());
+        let budget =
+            if self.insisted { Some(None) } else { self.budget.filter(|_| rested).map(Some) };
+        budget.filter(|_| self.is_offered() && self.counted.is_none())
     }
 
-    /// The census, if it came right after one of the first `pauses_done` pauses.
-    pub(super) fn take_counted(&mut self, pauses_done: u64) -> Option<Census> {
-        match std::mem::replace(self, Self::Entered) {
-            Self::Counted(census) if census.number - 1 <= pauses_done => Some(census),
-            unchanged => {
-                *self = unchanged;
-                None
-            }
-        }
+    pub(super) fn taken(&mut self, outcome: Result<Census, Miss>) {
+        let pause = outcome.as_ref().map_or(Duration::ZERO, |census| census.pause);
+        self.resting_until = Some(Instant::now() + SHORTEST_REST.max(pause * REST_PER_PAUSE));
+        self.insisted = false;
+        (self.counted, self.miss) =
+            outcome.map_or_else(|miss| (None, Some(miss)), |it| (Some(it), None));
+    }
+
+    pub(super) fn enter(&mut self) -> Option<Census> {
+        self.counted.take().inspect(|_| self.entered = true)
     }
 
     pub(super) fn note(&self) -> Option<&'static str> {
-        match self {
-            Self::Missed(Miss::TooSlow) => {
-                Some("The census was given up, to stay within --max-pause")
-            }
-            Self::Missed(Miss::Refused) => Some("The JVM refused the census"),
-            _ => None,
-        }
+        self.miss.as_ref().map(|miss| match miss {
+            Miss::TooSlow => "The census was given up, to stay within --max-pause",
+            Miss::Refused => "The JVM refused the census",
+        })
     }
 }

@@ -19,7 +19,8 @@ pub(super) struct Pause {
 pub(super) struct Collection {
     /// Has the kind, cause, pause, time and usage.
     pub record: Record,
-    pub concurrent: bool,
+    /// See [`Reach::newborn`](crate::probe::sampled::Reach).
+    pub tests_newborns: bool,
 }
 
 pub(super) struct Classifier {
@@ -42,7 +43,7 @@ impl Classifier {
         let (last, now) = (std::mem::replace(&mut self.last, pause.after), &pause.after);
         let (young, full) = (now.young - last.young, now.full - last.full);
         let mut found = Vec::new();
-        let mut add = |kind, count, length: Duration, used_before, concurrent| {
+        let mut add = |kind, count, length: Duration, used_before, concurrent: bool| {
             self.collections += count;
             let cause =
                 if concurrent { Some("concurrent cycle".into()) } else { pause.cause.clone() };
@@ -55,7 +56,7 @@ impl Classifier {
                 usage: Usage { used_before: Some(used_before), ..usage(now) },
                 ..Record::default()
             };
-            found.push(Collection { record, concurrent });
+            found.push(Collection { record, tests_newborns: !concurrent });
         };
 
         let mut young_length = if young > 0 { pause.length } else { Duration::ZERO };

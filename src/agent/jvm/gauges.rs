@@ -3,15 +3,21 @@
 use std::ops::Range;
 
 use super::failure::Failure;
-use super::perf_data::{Collector, PerfData};
-use super::vm_structs::Internals;
-use crate::model::SpaceUsage;
+use super::perf_data::Collector;
+use super::vm::Internals;
+use crate::model::{ClassInit, SpaceUsage};
 
 type Place = Range<usize>;
 
 pub(super) struct Gauges {
     internals: Internals,
     pub collector: Collector,
+    pub program: String,
+    pub runtime: String,
+    /// The JDK's feature release.
+    pub release: u32,
+    /// Loaded from files, loaded from the shared archive, and the time for both.
+    class_loads: [Option<Place>; 3],
     /// Young, full, and under G1 the pauses of concurrent cycles.
     invocations: [Option<Place>; 3],
     young_time: Option<Place>,
@@ -39,25 +45,35 @@ impl Reading {
 }
 
 impl Gauges {
-    pub(super) fn find() -> Result<(Self, PerfData), Failure> {
+    pub(super) fn find() -> Result<Self, Failure> {
         let internals = Internals::find().ok_or(Failure::NoCounters)?;
         let data = internals.perf_data().ok_or(Failure::NoCounters)?;
-        let collector = data.collector().filter(|collector| collector.is_supported());
+
         let generations = [0, 1].map(|generation| {
             let name = format!("sun.gc.generation.{generation}");
             let used = (0..3).filter_map(|space| data.place(&format!("{name}.space.{space}.used")));
             (used.collect(), data.place(&format!("{name}.capacity")))
         });
-        let gauges = Self {
+        Ok(Self {
             internals,
-            collector: collector.ok_or(Failure::UnsupportedCollector)?,
+            collector: data.collector().ok_or(Failure::UnsupportedCollector)?,
+            program: data.program().unwrap_or_else(|| "java".into()),
+            runtime: data.runtime(),
+            release: data.release().unwrap_or(0),
+            class_loads: ["java.cls.loadedClasses", "java.cls.sharedLoadedClasses", "sun.cls.time"]
+                .map(|name| data.place(name)),
             invocations: [0, 1, 2]
                 .map(|at| data.place(&format!("sun.gc.collector.{at}.invocations"))),
             young_time: data.place("sun.gc.collector.0.time"),
             causes: ["sun.gc.cause", "sun.gc.lastCause"].map(|name| data.place(name)),
             generations,
-        };
-        Ok((gauges, data))
+        })
+    }
+
+    pub(super) fn class_loads(&self) -> Option<ClassInit> {
+        let [own, shared, time_ns] =
+            self.class_loads.each_ref().map(|it| Some(self.internals.number(it.as_ref()?)));
+        Some(ClassInit { count: own? + shared.unwrap_or(0), time_ns: time_ns? })
     }
 
     pub(super) fn read(&self) -> Reading {

@@ -1,42 +1,41 @@
 //! Where the JVM calls us. Nothing here waits for a monitor, and no panic gets out.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use jni_simple::jvmtiEvent::*;
 use jni_simple::{
-    JNIEnv, JVMTIEnv, JavaVM, jclass, jint, jlong, jobject, jthread, jvmtiEvent,
-    jvmtiEventCallbacks, jvmtiEventMode,
+    JNIEnv, JVMTIEnv, jclass, jlong, jobject, jthread, jvmtiEvent, jvmtiEventCallbacks,
+    jvmtiEventMode,
 };
 
 use super::collections::Pause;
 use super::failure::Failure;
 use super::gauges::{Gauges, Reading};
-use super::sampler::Sampler;
-use super::session::{self, Event};
+use super::sampler::{Allocation, Sampler};
 use super::vm::{Jni, Jvmti, Local};
+use super::watch::Event;
 use crate::model::now_ns;
-use crate::support::{lock, spawn};
+use crate::support::lock;
 
 /// How long an exiting JVM waits for the last records to go out.
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
 /// Sampling comes last, so that no sample is taken before pauses are being counted.
-const EVENTS: [jvmtiEvent; 5] = [
+const EVENTS: [jvmtiEvent; 6] = [
     JVMTI_EVENT_VM_DEATH,
     JVMTI_EVENT_GARBAGE_COLLECTION_START,
     JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
     JVMTI_EVENT_THREAD_START,
+    JVMTI_EVENT_THREAD_END,
     JVMTI_EVENT_SAMPLED_OBJECT_ALLOC,
 ];
 
 /// The library stays loaded, so these outlive a session.
-static RUNNING: AtomicBool = AtomicBool::new(false);
 static PANICKED: AtomicBool = AtomicBool::new(false);
 static HOOKS: RwLock<Option<Arc<Hooks>>> = RwLock::new(None);
 
@@ -56,6 +55,7 @@ impl Hooks {
             .with_GarbageCollectionStart(on_pause_start)
             .with_GarbageCollectionFinish(on_pause_end)
             .with_ThreadStart(on_thread_start)
+            .with_ThreadEnd(on_thread_end)
             .with_SampledObjectAlloc(on_sample);
         let installed = jvmti.set_callbacks(&callbacks)
             && EVENTS.iter().all(|&event| jvmti.switch(event, jvmtiEventMode::JVMTI_ENABLE));
@@ -80,6 +80,17 @@ pub(super) fn has_panicked() -> bool {
     PANICKED.load(Ordering::Relaxed)
 }
 
+pub(super) fn forget_panic() {
+    PANICKED.store(false, Ordering::Relaxed);
+}
+
+/// For the test that a panic does no harm, which names a place in the JVM's environment.
+pub(super) fn panic_if_told(place: &str) {
+    static TOLD: LazyLock<Option<String>> =
+        LazyLock::new(|| std::env::var("HEAPTOP_TEST_PANIC").ok());
+    assert!(TOLD.as_deref() != Some(place));
+}
+
 fn with_hooks(work: impl FnOnce(&Hooks)) {
     guarded(|| {
         let hooks = HOOKS.read().unwrap_or_else(PoisonError::into_inner).clone();
@@ -87,50 +98,33 @@ fn with_hooks(work: impl FnOnce(&Hooks)) {
     });
 }
 
-/// Starts a session unless there is one. Returns 0 or a [`Failure`].
-#[unsafe(no_mangle)]
-extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_void) -> jint {
-    if let Err(failure) = Jvmti::check(vm) {
-        return failure as jint;
-    }
-    if RUNNING.swap(true, Ordering::AcqRel) {
-        return 0;
-    }
-    let started = guarded(|| {
-        PANICKED.store(false, Ordering::Relaxed);
-        // This hook is the library's own. The default would write on the program's stderr.
-        std::panic::set_hook(Box::new(|_| {}));
-        let (started, outcome) = sync_channel(1);
-        let spawned = spawn("heaptop", move || {
-            let ran = Jni::attached(vm, |jni| guarded(|| session::run(vm, jni, &started)));
-            RUNNING.store(false, Ordering::Release);
-            let failure = ran.flatten().and_then(Result::err).unwrap_or(Failure::Internal);
-            let _ = started.try_send(Err(failure));
-        });
-        if spawned.is_err() {
-            RUNNING.store(false, Ordering::Release);
-        }
-        outcome.recv().ok()
-    });
-    started.flatten().unwrap_or(Err(Failure::Internal)).map_or_else(|why| why as jint, |()| 0)
-}
-
 extern "system" fn on_sample(
     jvmti: JVMTIEnv,
     env: JNIEnv,
-    _: jthread,
+    thread: jthread,
     object: jobject,
     class: jclass,
     size: jlong,
 ) {
     // SAFETY: the JVM gives this thread's environment, and references that last for the call.
-    let (jni, object, class) = unsafe { (Jni::new(env), Local::new(object), Local::new(class)) };
-    let jvmti = Jvmti::from_event(jvmti);
-    with_hooks(|hooks| hooks.sampler.take(jvmti, jni, object, class, size as u64));
+    let (jni, [thread, object, class]) =
+        unsafe { (Jni::new(env), [thread, object, class].map(|it| Local::new(it))) };
+    with_hooks(|hooks| {
+        panic_if_told("sample");
+        hooks.sampler.take(
+            Jvmti::from_event(jvmti),
+            jni,
+            Allocation { thread, object, class, size: size as u64 },
+        );
+    });
 }
 
 extern "system" fn on_thread_start(_: JVMTIEnv, _: JNIEnv, _: jthread) {
     with_hooks(|hooks| hooks.sampler.thread_started());
+}
+
+extern "system" fn on_thread_end(_: JVMTIEnv, _: JNIEnv, _: jthread) {
+    with_hooks(|hooks| hooks.sampler.thread_ended());
 }
 
 // The next two run with the program stopped. They may not call the JVM, nor take a lock that
@@ -142,6 +136,7 @@ extern "system" fn on_pause_start(_: JVMTIEnv) {
 
 extern "system" fn on_pause_end(_: JVMTIEnv) {
     with_hooks(|hooks| {
+        panic_if_told("pause");
         let Some((began, before)) = lock(&hooks.pause_began).take() else { return };
         let pause = Pause {
             length: began.elapsed(),

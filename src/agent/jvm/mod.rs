@@ -12,16 +12,28 @@ mod census_plan;
 #[cfg(feature = "agent")]
 mod collections;
 #[cfg(feature = "agent")]
+mod cycles;
+#[cfg(feature = "agent")]
 mod gauges;
 #[cfg(feature = "agent")]
+mod holders;
+#[cfg(feature = "agent")]
 mod hooks;
+#[cfg(feature = "agent")]
+mod measures;
 #[cfg(any(feature = "agent", test))]
 mod names;
+#[cfg(feature = "agent")]
+mod rows;
 #[cfg(feature = "agent")]
 mod sampler;
 #[cfg(feature = "agent")]
 mod session;
 #[cfg(feature = "agent")]
+mod stacks;
+#[cfg(feature = "agent")]
+mod start;
+#[cfg(feature = "agent")]
 mod vm;
 #[cfg(feature = "agent")]
-mod vm_structs;
+mod watch;

@@ -17,6 +17,17 @@ pub(super) fn is_primitive_array(signature: &str) -> bool {
     signature.len() == 2 && signature.starts_with('[')
 }
 
+pub(super) fn is_of_the_jdk(class: &str) -> bool {
+    ["java.", "javax.", "jdk.", "sun.", "com.sun."].iter().any(|package| class.starts_with(package))
+}
+
+/// The name less what a generator makes unique with: an address, or a count at its end.
+pub(super) fn family(class: &str) -> String {
+    let (element, brackets) = class.split_at(class.find('[').unwrap_or(class.len()));
+    let named = element.split('/').next().unwrap_or(element);
+    named.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned() + brackets
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -27,6 +38,9 @@ mod tests {
         assert_eq!(class_name("[Lshop/Cart$Line;"), "shop.Cart$Line[]");
         assert_eq!(class_name("LL;"), "L");
         assert_eq!(class_name("La/B$$Lambda.0x0001;"), "a.B$$Lambda/0x0001");
+        let families = ["a.B$$Lambda$14/0x0001", "a.Script12[]", "a.B"].map(family);
+        assert_eq!(families, ["a.B$$Lambda$", "a.Script[]", "a.B"]);
+        assert!(is_of_the_jdk("java.util.List") && !is_of_the_jdk("javafx.Node"));
         assert!(is_primitive_array("[J") && !is_primitive_array("[[J"));
     }
 }

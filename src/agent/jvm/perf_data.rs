@@ -47,8 +47,18 @@ impl PerfData {
         version.trim_start_matches("1.").split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     }
 
+    #[cfg(feature = "monitor")]
+    pub(crate) fn number(&self, name: &str) -> Option<u64> {
+        Some(i64::from_ne_bytes(*self.bytes[self.place(name)?].first_chunk()?).max(0) as u64)
+    }
+
+    /// `None` for one that the agent cannot follow, such as CMS or Shenandoah with generations.
     pub(crate) fn collector(&self) -> Option<Collector> {
-        let name = (0..3).find_map(|at| self.text(&format!("sun.gc.collector.{at}.name")))?;
+        let options = self.text("java.rt.vmArgs").unwrap_or_default();
+        let name = (0..3).find_map(|at| self.text(&format!("sun.gc.collector.{at}.name")));
+        // The ZGC of JDK 11 has no counters of its own.
+        let name = name.or_else(|| options.contains("+UseZGC").then(|| "Z".into()));
+        let name = name.filter(|_| !options.contains("ShenandoahGCMode=generational"))?;
         let marks = [
             ("G1", Collector::G1),
             ("PSScavenge", Collector::Parallel),
@@ -89,8 +99,8 @@ impl Collector {
         }
     }
 
-    pub(crate) fn is_supported(self) -> bool {
-        matches!(self, Self::G1 | Self::Parallel | Self::Serial)
+    pub(crate) fn is_concurrent(self) -> bool {
+        matches!(self, Self::Zgc | Self::Shenandoah)
     }
 }
 

@@ -3,101 +3,158 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::names::{class_name, is_primitive_array};
+use super::rows::Rows;
+use super::stacks::Stacks;
 use super::vm::{Jni, Jvmti, Local, Weak};
 use crate::model::clip_name;
-use crate::probe::sampled::{Rate, Sample, Watcher};
+use crate::probe::sampled::{Rate, Sample, ThreadNews, Watcher};
 use crate::support::lock;
 
 /// The JVM's own interval, which holds before we come and after we go.
 pub(super) const DEFAULT_INTERVAL: u32 = 512 * 1024;
-/// Classes past this many share the first row.
-const MAX_CLASSES: u32 = 65_536;
-/// Set in the tag of a primitive array's class, above the id.
-const PRIMITIVE_ARRAY: i64 = 1 << 32;
-const TAGGED: i64 = 1 << 33;
 
+/// It goes on from session to session, so that a thread's id tells which one named it.
+static LAST_THREAD: AtomicU32 = AtomicU32::new(0);
+
+// Virtual threads share these with their carrier, as they share its allocation buffer.
 thread_local! {
     /// A thread draws the distance to its next sample when it takes one. So a sample must be
     /// weighed by the interval at the thread's last sample, and not by today's.
     static DRAWN_AT: Cell<u32> = const { Cell::new(DEFAULT_INTERVAL) };
+    static THREAD: Cell<u32> = const { Cell::new(0) };
+}
+
+/// What the JVM tells of a sampled allocation.
+pub(super) struct Allocation<'a> {
+    pub thread: Local<'a>,
+    pub object: Local<'a>,
+    pub class: Local<'a>,
+    pub size: u64,
+}
+
+/// Which samples get a weak reference.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Following {
+    Everything,
+    /// G1 frees a dead humongous array of primitives at the next young collection, unless a weak
+    /// reference points at it: then it stays until a marking cycle. So between two major
+    /// collections, only `allowance` bytes of them are followed.
+    FewHumongous {
+        from_bytes: u64,
+        allowance: u64,
+    },
+    /// Generational ZGC keeps whatever a weak reference points at until it is old, and all behind it.
+    Nothing,
 }
 
 pub(super) struct Sampler {
     /// Never held during a call to the JVM.
     inbox: Mutex<Inbox>,
-    /// How many classes have an id. Held while one is given its tag.
-    classes: Mutex<u32>,
+    pub rows: Rows,
+    stacks: Stacks,
+    takes_stacks: AtomicBool,
     pauses: AtomicU64,
-    /// The number that the latest heap walk took among them.
-    last_walk: AtomicU64,
-    humongous: Option<Humongous>,
+    following: Following,
+    /// Ids up to this were given in earlier sessions.
+    old_threads: u32,
     /// The JDK's feature release.
     release: u32,
 }
 
-/// G1 frees a dead humongous array of primitives at the next young collection, unless a weak
-/// reference points at it: then it stays until a marking cycle. So we follow only a few at a time.
-#[derive(Clone, Copy)]
-pub(super) struct Humongous {
-    pub from_bytes: u64,
-    /// How many bytes of them may be followed between two major collections.
-    pub allowance: u64,
-}
-
 struct Inbox {
     open: bool,
-    names: Vec<String>,
     /// Each with the number of pauses that came before it.
     samples: VecDeque<(u64, Sample<Weak>)>,
+    news: Vec<ThreadNews>,
     rate: Rate,
     humongous_followed: u64,
 }
 
 impl Sampler {
-    pub(super) fn new(jvmti: Jvmti, humongous: Option<Humongous>, release: u32) -> Self {
+    pub(super) fn new(jvmti: Jvmti, following: Following, release: u32) -> Self {
         let rate = Rate::new(Instant::now());
         jvmti.set_sampling_interval(rate.interval());
-        let names = vec!["(other classes)".into()];
-        let inbox =
-            Inbox { open: true, names, samples: VecDeque::new(), rate, humongous_followed: 0 };
+        let inbox = Inbox {
+            open: true,
+            samples: VecDeque::new(),
+            news: Vec::new(),
+            rate,
+            humongous_followed: 0,
+        };
         Self {
             inbox: Mutex::new(inbox),
-            classes: Mutex::new(1),
+            rows: Rows::new(),
+            stacks: Stacks::default(),
+            takes_stacks: AtomicBool::new(false),
             pauses: AtomicU64::new(0),
-            last_walk: AtomicU64::new(0),
-            humongous,
+            following,
+            old_threads: LAST_THREAD.load(Ordering::Relaxed),
             release,
         }
+    }
+
+    pub(super) fn follows(&self) -> bool {
+        self.following != Following::Nothing
+    }
+
+    pub(super) fn take_stacks(&self, on: bool) {
+        self.takes_stacks.store(on && self.follows(), Ordering::Relaxed);
+        if !on {
+            self.stacks.clear();
+            lock(&self.inbox).samples.iter_mut().for_each(|(_, sample)| sample.stack = None);
+        }
+    }
+
+    pub(super) fn takes_stacks(&self) -> bool {
+        self.takes_stacks.load(Ordering::Relaxed)
     }
 
     pub(super) fn thread_started(&self) {
         DRAWN_AT.set(lock(&self.inbox).rate.interval());
     }
 
+    pub(super) fn thread_ended(&self) {
+        let id = THREAD.replace(0);
+        if id > self.old_threads {
+            lock(&self.inbox).news.push(ThreadNews::Exited(id));
+        }
+    }
+
+    fn thread_id(&self, jvmti: Jvmti, jni: Jni, thread: Local) -> u32 {
+        if THREAD.get() <= self.old_threads && self.follows() {
+            THREAD.set(LAST_THREAD.fetch_add(1, Ordering::Relaxed).wrapping_add(1));
+            let name = jni.in_frame(|frame| {
+                match frame.with_class_of(thread, |class| jvmti.signature(class))? {
+                    class if class.ends_with("/VirtualThread;") => {
+                        Some("(carrier of virtual threads)".into())
+                    }
+                    _ => jvmti.thread_name(frame, thread),
+                }
+            });
+            let name = clip_name(&name.unwrap_or_default()).to_owned();
+            lock(&self.inbox).news.push(ThreadNews::Named(THREAD.get(), name));
+        }
+        THREAD.get()
+    }
+
     pub(super) fn count_pause(&self) -> u64 {
         self.pauses.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn count_walk(&self) {
-        self.last_walk.store(self.count_pause(), Ordering::Relaxed);
-    }
-
-    pub(super) fn last_walk(&self) -> u64 {
-        self.last_walk.load(Ordering::Relaxed)
-    }
-
-    fn pauses(&self) -> u64 {
-        self.pauses.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn take(&self, jvmti: Jvmti, mut jni: Jni, object: Local, class: Local, size: u64) {
-        let Some(tag) = self.class_tag(jvmti, class) else { return };
-        let follow = tag & PRIMITIVE_ARRAY == 0 || self.may_follow_array(size);
-        let weak = if follow { jni.weak(object) } else { None };
+    pub(super) fn take(
+        &self,
+        jvmti: Jvmti,
+        mut jni: Jni,
+        Allocation { thread, object, class, size }: Allocation,
+    ) {
+        let Some(row) = self.rows.of(jvmti, class) else { return };
+        let thread = self.thread_id(jvmti, jni, thread);
+        let stack = self.takes_stacks().then(|| self.stacks.of_this_thread(jvmti, jni)).flatten();
+        let weak =
+            self.may_follow(size, row.is_primitive_array).then(|| jni.weak(object)).flatten();
 
         let mut inbox = lock(&self.inbox);
         if !inbox.open {
@@ -105,10 +162,11 @@ impl Sampler {
             return weak.into_iter().for_each(|weak| jni.release(weak));
         }
         let interval = DRAWN_AT.replace(inbox.rate.interval());
-        let mut sample = Sample::allocated(weak, tag as u32, size, interval);
-        sample.doubt = self.doubt(&sample, interval);
+        let mut sample = Sample::allocated(weak, row.id, size, interval);
+        (sample.doubt, sample.thread, sample.stack) =
+            (self.doubt(&sample, interval), thread, stack);
         inbox.rate.count(sample.bytes);
-        inbox.samples.push_back((self.pauses(), sample));
+        inbox.samples.push_back((self.pauses.load(Ordering::Relaxed), sample));
         drop(inbox);
         self.adapt(jvmti);
     }
@@ -129,14 +187,18 @@ impl Sampler {
         interval.into_iter().for_each(|bytes| jvmti.set_sampling_interval(bytes));
     }
 
-    fn may_follow_array(&self, size: u64) -> bool {
-        let Some(limits) = self.humongous.filter(|limits| size >= limits.from_bytes) else {
-            return true;
-        };
-        let followed = &mut lock(&self.inbox).humongous_followed;
-        let fits = *followed + size <= limits.allowance;
-        *followed += if fits { size } else { 0 };
-        fits
+    fn may_follow(&self, size: u64, is_primitive_array: bool) -> bool {
+        match self.following {
+            Following::FewHumongous { from_bytes, allowance }
+                if is_primitive_array && size >= from_bytes =>
+            {
+                let followed = &mut lock(&self.inbox).humongous_followed;
+                let fits = *followed + size <= allowance;
+                *followed += if fits { size } else { 0 };
+                fits
+            }
+            _ => self.follows(),
+        }
     }
 
     /// After a major collection, the followed arrays that are left are alive on their own account.
@@ -144,46 +206,20 @@ impl Sampler {
         lock(&self.inbox).humongous_followed = 0;
     }
 
-    pub(super) fn class_id(&self, jvmti: Jvmti, class: Local) -> Option<u32> {
-        self.class_tag(jvmti, class).map(|tag| tag as u32)
-    }
-
-    /// A tag does not keep its class alive.
-    fn class_tag(&self, jvmti: Jvmti, class: Local) -> Option<i64> {
-        if let tag @ 1.. = jvmti.tag(class)? {
-            return Some(tag);
-        }
-        let mut classes = lock(&self.classes);
-        if let tag @ 1.. = jvmti.tag(class)? {
-            return Some(tag);
-        }
-        let mut tag = TAGGED;
-        if let Some(signature) = jvmti.signature(class).filter(|_| *classes < MAX_CLASSES) {
-            tag |=
-                i64::from(*classes) | (i64::from(is_primitive_array(&signature)) * PRIMITIVE_ARRAY);
-            *classes += 1;
-            lock(&self.inbox).names.push(clip_name(&class_name(&signature)).to_owned());
-        }
-        jvmti.set_tag(class, tag);
-        Some(tag)
-    }
-
-    /// The names of the classes that were given an id since the last call, in order.
-    pub(super) fn new_classes(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.inbox).names)
-    }
-
-    /// The samples that were taken with at most `pause` pauses before them.
-    pub(super) fn drain(&self, pause: u64) -> Vec<Sample<Weak>> {
+    /// The samples that were taken with at most `pause` pauses before them, and all news of threads.
+    pub(super) fn drain(&self, pause: u64) -> (Vec<Sample<Weak>>, Vec<ThreadNews>) {
         let mut inbox = lock(&self.inbox);
         let count = inbox.samples.partition_point(|&(after, _)| after <= pause);
-        inbox.samples.drain(..count).map(|(_, sample)| sample).collect()
+        (
+            inbox.samples.drain(..count).map(|(_, sample)| sample).collect(),
+            std::mem::take(&mut inbox.news),
+        )
     }
 
     /// Refuses samples from now on, and releases those that nobody has collected.
     pub(super) fn close(&self, mut jni: Jni) {
         lock(&self.inbox).open = false;
-        let samples = self.drain(u64::MAX);
+        let (samples, _) = self.drain(u64::MAX);
         samples.into_iter().filter_map(|sample| sample.handle).for_each(|weak| jni.release(weak));
     }
 }

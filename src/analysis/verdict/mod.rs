@@ -9,7 +9,7 @@ mod window;
 use self::outside::outside_heap;
 use self::window::Window;
 use super::{HeapHistory, names, units};
-use crate::model::{Accuracy, Measure, printable};
+use crate::model::{Accuracy, Measure, Site, printable};
 
 /// Smaller rises are not worth a name.
 const MIN_BYTES: f64 = 4096.0;
@@ -52,11 +52,22 @@ pub(crate) struct Suspect {
     spread: Option<f64>,
     /// The rate, the span, and for the first suspect the time to the heap's limit, in words.
     pub evidence: String,
+    /// The line of code that most of its live bytes with a known stack come from.
+    pub site: Option<String>,
 }
 
 impl Suspect {
     pub(crate) fn sentence(&self) -> String {
-        format!("{} is {}: {}", printable(&self.name), self.verdict.word(), self.evidence)
+        let from =
+            self.site.as_deref().map(|frame| format!(", from {}", names::without_packages(frame)));
+        let sentence = format!(
+            "{} is {}: {}{}",
+            self.name,
+            self.verdict.word(),
+            self.evidence,
+            from.unwrap_or_default()
+        );
+        printable(&sentence).into_owned()
     }
 }
 
@@ -103,12 +114,13 @@ impl Findings {
             full_in += TOGETHER;
         }
         let unit = match heap.pauses.count() {
-            0 if heap.is_snapshots() => "snapshots",
+            _ if heap.is_snapshots() => "snapshots",
             0 => "records",
             _ => "collections",
         };
         let exact = heap.latest().accuracy.of(Measure::Live) == Some(Accuracy::Exact);
         for suspect in &mut suspects {
+            suspect.site = main_site(heap, suspect.position);
             let (mark, rate) = (if exact { "" } else { "~" }, per_minute(suspect.bytes_per_second));
             // Growth over snapshots counts the first of them too.
             let over = suspect.over + u64::from(heap.is_snapshots());
@@ -139,6 +151,19 @@ impl Findings {
     pub(crate) fn about(&self, positions: &[usize]) -> Option<&Suspect> {
         self.suspects.iter().find(|suspect| positions.contains(&suspect.position))
     }
+}
+
+/// Several stacks can share their line.
+fn main_site(heap: &HeapHistory, position: usize) -> Option<String> {
+    let sites = heap.state.classes()[position]
+        .sites
+        .as_ref()
+        .filter(|_| heap.latest().accuracy.has(Measure::Sites))?;
+    let bytes = |frame: &&str| {
+        let sharing = sites.iter().filter(|site| site.telling_frame() == Some(frame));
+        sharing.map(|site| site.live.bytes).fold(0, u64::saturating_add)
+    };
+    sites.iter().filter_map(Site::telling_frame).max_by_key(bytes).map(str::to_owned)
 }
 
 fn seconds(time_ns: u64) -> f64 {

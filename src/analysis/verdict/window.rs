@@ -88,6 +88,7 @@ impl<'a> Window<'a> {
             over,
             spread: counted.then(|| (f64::from(births) / over as f64).min(1.0)),
             evidence: String::new(),
+            site: None,
         })
     }
 

@@ -188,6 +188,7 @@ impl Importer<'_, '_> {
             name,
             accuracy: record.accuracy,
             absent,
+            live_by_census: record.kind == Kind::Census,
             ..HeapInfo::default()
         };
         description.heaps.push(info);

@@ -11,6 +11,7 @@ mod text;
 pub(crate) mod v8;
 
 use std::io::{BufRead, BufReader, Cursor, Read};
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::bytes::Regex;
@@ -19,9 +20,10 @@ pub(super) use import::Import;
 use import::Importer;
 use text::Text;
 
-use super::files::Sink;
+use super::files::{Event, Sink};
 use super::input::{Input, unreadable};
 use crate::error::{Error, Result};
+use crate::model::{Class, Message};
 
 /// How far into a file its format must show. A log can begin with much else.
 const PREAMBLE_BYTES: usize = 64 << 20;
@@ -59,6 +61,31 @@ impl Import {
         let mut importer = self.begin(format.name, &text.name, sink)?;
         (format.read)(&mut text, &mut importer)?;
         importer.finish(&text.name)
+    }
+}
+
+/// Class histograms that come one by one from a running JVM.
+#[derive(Default)]
+pub(crate) struct Histograms(Import);
+
+impl Histograms {
+    /// The classes that differ from the histogram before.
+    pub(crate) fn changes(&mut self, histogram: Vec<u8>) -> Result<Vec<Arc<Class>>> {
+        let mut changes = Vec::new();
+        self.0.read(
+            Input::new("the JVM's reply".into(), Cursor::new(histogram))?,
+            &mut |event| {
+                match event {
+                    Event::Message(Message::Record(record)) => changes.clone_from(&record.classes),
+                    Event::Warning(warning) if warning.contains("cut off") => {
+                        return Err(Error::new(warning, ""));
+                    }
+                    _ => {}
+                }
+                Ok(())
+            },
+        )?;
+        Ok(changes)
     }
 }
 

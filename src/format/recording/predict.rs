@@ -32,6 +32,8 @@ pub(super) fn without_numbers(class: &Class) -> Class {
         live_ages: None,
         generations: None,
         accuracy: class.accuracy,
+        sites: class.sites.clone(),
+        holders: class.holders.clone(),
     }
 }
 

@@ -9,8 +9,8 @@ use super::frame::{Frame, Piece, Pieces};
 use super::*;
 use crate::format::Destination;
 use crate::model::{
-    Class, Description, HeapInfo, HeapState, Kind, Message, OverAllocation, Record, SpaceTallies,
-    Spaces, Subtype, Tally, Thread,
+    Class, Description, HeapInfo, HeapState, Holders, Kind, Message, OverAllocation, Record, Site,
+    SpaceTallies, Spaces, Subtype, Tally, Thread,
 };
 
 fn description() -> Message {
@@ -259,6 +259,8 @@ prop_compose! {
             survival: ages[0],
             live_ages: ages[1],
             generations,
+            sites: tallies[12].map(|live| vec![Site { frames: vec!["f".into()], own_frame: generations, live }]),
+            holders: spare.map(|objects| Box::new(Holders { objects, ..Holders::default() })),
             accuracy: generations.map(|_| Default::default()),
         }
     }

@@ -254,7 +254,7 @@ impl ClassBook {
                 let elders = old.len() + new.keys().filter(|at| !old.contains_key(at)).count();
                 (young + elders).min(GENERATIONS_CAP as usize) as u32
             }),
-            accuracy: None,
+            ..Class::default()
         })
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::sample::{Estimate, Sample};
+use super::book::{Book, ELDER, Living};
+use super::sample::Sample;
 use super::thinning::thin;
-use crate::model::{AGE_BUCKETS, Class, SIZE_BUCKETS, Tally, size_bucket};
-use crate::probe::GENERATIONS_CAP;
+use super::threads::ThreadBooks;
+use crate::model::{Class, Holders, Tally};
 
-const MAX_FOLLOWED: usize = 80_000;
-const ELDER: usize = AGE_BUCKETS - 1;
+const MAX_FOLLOWED: usize = 60_000;
 
 /// How the runtime tells whether a followed object has died.
 pub(crate) trait Watcher<H> {
@@ -30,6 +30,7 @@ pub(crate) struct Reach {
 
 pub(crate) struct SampledLedger<H> {
     classes: Vec<Book>,
+    pub threads: ThreadBooks,
     /// Both in order of birth.
     tested: Vec<Sample<H>>,
     newborn: Vec<Sample<H>>,
@@ -37,50 +38,33 @@ pub(crate) struct SampledLedger<H> {
     collections: u32,
     /// A census has counted the garbage too, and no collection has run since.
     with_garbage: bool,
+    /// Whether `live` is what [`recount`](Self::recount) was told.
+    recounted: bool,
     random: fastrand::Rng,
-}
-
-#[derive(Default)]
-struct Book {
-    name: String,
-    allocated: Estimate,
-    freed: Estimate,
-    survival: [f64; AGE_BUCKETS],
-    dead: Estimate,
-    dead_sizes: [f64; SIZE_BUCKETS],
-    /// Bytes in objects that have no handle, any of which may still be alive.
-    unfollowed: f64,
-    /// Whether any of its objects was seen being born. Otherwise nothing is known of ages.
-    has_ages: bool,
-    changed: bool,
-}
-
-/// The live samples of one class, added up.
-#[derive(Default)]
-struct Living {
-    total: Estimate,
-    sizes: [f64; SIZE_BUCKETS],
-    ages: [f64; AGE_BUCKETS],
-    generations: u32,
-    last_born: Option<u32>,
 }
 
 impl<H> SampledLedger<H> {
     pub(crate) fn new(random: fastrand::Rng) -> Self {
         Self {
             classes: Vec::new(),
+            threads: ThreadBooks::default(),
             tested: Vec::new(),
             newborn: Vec::new(),
             thin_at: MAX_FOLLOWED,
             collections: 0,
             with_garbage: false,
+            recounted: false,
             random,
         }
     }
 
     /// Classes are numbered from 0, in the order that they are added.
-    pub(crate) fn add_class(&mut self, name: String) {
-        self.classes.push(Book { name, ..Book::default() });
+    pub(crate) fn add_class(&mut self, name: String, has_spare: bool) {
+        self.classes.push(Book { name, has_spare, ..Book::default() });
+    }
+
+    pub(crate) fn name(&self, class: u32) -> Option<&str> {
+        self.classes.get(class as usize).map(|book| &*book.name)
     }
 
     /// Counts an allocation. One with no handle counts in `allocated`, and in the error of `live`.
@@ -88,6 +72,7 @@ impl<H> SampledLedger<H> {
         let sample = Sample { born: Some(self.collections), ..sample };
         let book = &mut self.classes[sample.class as usize];
         book.allocated.add(&sample);
+        self.threads.allocate(&sample);
         book.has_ages = true;
         book.changed = true;
         if sample.handle.is_some() {
@@ -113,6 +98,9 @@ impl<H> SampledLedger<H> {
             let book = &mut self.classes[sample.class as usize];
             if in_reach && sample.handle.as_ref().is_some_and(|handle| watcher.is_dead(handle)) {
                 book.bury(sample);
+                if sample.born.is_some() {
+                    self.threads.free(sample);
+                }
                 sample.handle.take().into_iter().for_each(|handle| watcher.release(handle));
                 return false;
             }
@@ -151,6 +139,49 @@ impl<H> SampledLedger<H> {
         }
         self.tested.extend(samples);
         self.with_garbage = true;
+    }
+
+    /// Takes in a count of the whole heap, where no object is followed and such counts are all
+    /// that is known of the living.
+    pub(crate) fn recount(&mut self, counts: &[(u32, Tally)]) {
+        for book in &mut self.classes {
+            book.changed |= !self.recounted || book.counted.objects > 0;
+            book.counted = Tally::default();
+        }
+        for &(class, count) in counts {
+            let book = &mut self.classes[class as usize];
+            (book.counted, book.changed) = (book.counted + count, true);
+        }
+        self.recounted = true;
+    }
+
+    /// Asks `spare_of` about the live samples of the classes that have spare capacity: about `all`,
+    /// or else those whose age is a small power of two.
+    pub(crate) fn measure_spare(
+        &mut self,
+        all: bool,
+        mut spare_of: impl FnMut(&str, &H) -> Option<u32>,
+    ) {
+        for sample in
+            self.tested.iter_mut().filter(|it| all || matches!(it.survived, 1 | 2 | 4 | 8))
+        {
+            let book = &mut self.classes[sample.class as usize];
+            let handle = sample.handle.as_ref().filter(|_| book.has_spare);
+            if let Some(spare) = handle.and_then(|handle| spare_of(&book.name, handle)) {
+                book.changed |= std::mem::replace(&mut sample.spare, spare) != spare;
+            }
+        }
+    }
+
+    pub(crate) fn forget_stacks(&mut self) {
+        for sample in self.tested.iter_mut().chain(&mut self.newborn) {
+            self.classes[sample.class as usize].changed |= sample.stack.take().is_some();
+        }
+    }
+
+    pub(crate) fn set_holders(&mut self, class: u32, holders: Holders) {
+        let book = &mut self.classes[class as usize];
+        (book.holders, book.changed) = (Some(Box::new(holders)), true);
     }
 
     pub(crate) fn unfollowed_bytes(&self) -> u64 {
@@ -198,55 +229,11 @@ impl<H> SampledLedger<H> {
                 if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
                     live.error = None;
                 }
+                if self.recounted {
+                    class.live = Some(book.counted);
+                }
                 Arc::new(class)
             })
             .collect()
-    }
-}
-
-impl Book {
-    fn bury<H>(&mut self, sample: &Sample<H>) {
-        self.changed = true;
-        if sample.counted {
-            self.freed.add(sample);
-            self.dead.add(sample);
-            self.dead_sizes[size_bucket(sample.size)] += sample.objects;
-        }
-        if sample.born.is_some() && usize::from(sample.survived) < ELDER {
-            self.survival[usize::from(sample.survived)] += sample.objects;
-        }
-    }
-
-    fn to_class(&self, id: u32, living: &Living) -> Class {
-        let whole = |count: f64| count.round() as u64;
-        let ages_known = living.generations > 0 || living.total.bytes == 0.0;
-        Class {
-            id,
-            name: self.name.clone(),
-            before: Some(living.total.plus(self.dead).tally()),
-            live: Some(living.total.tally()),
-            allocated: Some(self.allocated.tally()),
-            freed: Some(self.freed.tally()),
-            sizes: Some(living.sizes.map(whole)),
-            dead_sizes: Some(self.dead_sizes.map(whole)),
-            survival: self.has_ages.then(|| self.survival.map(whole)),
-            live_ages: ages_known.then(|| living.ages.map(whole)),
-            generations: ages_known.then(|| living.generations.min(GENERATIONS_CAP)),
-            ..Class::default()
-        }
-    }
-}
-
-impl Living {
-    fn add<H>(&mut self, sample: &Sample<H>) {
-        if sample.counted {
-            self.total.add(sample);
-            self.sizes[size_bucket(sample.size)] += sample.objects;
-        }
-        if sample.born.is_some() {
-            self.ages[usize::from(sample.survived).min(ELDER)] += sample.objects;
-            self.generations += u32::from(sample.born != self.last_born);
-            self.last_born = sample.born;
-        }
     }
 }

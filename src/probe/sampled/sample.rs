@@ -1,5 +1,8 @@
 //! One followed object, and sums of them.
 
+use std::sync::Arc;
+
+use super::Stack;
 use crate::model::Tally;
 
 pub(crate) struct Sample<H> {
@@ -12,6 +15,11 @@ pub(crate) struct Sample<H> {
     pub bytes: f64,
     /// A relative error of the sampler itself, which more samples do not shrink.
     pub doubt: f32,
+    /// What allocated it. Thread 0 is none.
+    pub thread: u32,
+    pub stack: Option<Arc<Stack>>,
+    /// The bytes that it had room for and did not use, when it was last looked into.
+    pub(super) spare: u32,
     /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
     /// everything that was in the heap, and older ones go on only to show ages.
     pub(super) counted: bool,
@@ -29,6 +37,9 @@ impl<H> Sample<H> {
             objects,
             bytes,
             doubt: 0.0,
+            thread: 0,
+            stack: None,
+            spare: 0,
             counted: true,
             born: None,
             survived: 0,

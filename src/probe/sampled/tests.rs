@@ -28,7 +28,7 @@ fn fates<F: Fn(u64) -> bool>(dead: F) -> Fates<F> {
 
 fn ledger() -> SampledLedger<u64> {
     let mut ledger = SampledLedger::new(fastrand::Rng::with_seed(1));
-    ledger.add_class("A".into());
+    ledger.add_class("A".into(), false);
     ledger
 }
 

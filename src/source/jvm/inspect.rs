@@ -4,11 +4,12 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::{Failure, Process, refusal, socket};
+use super::{Failure, Identity, Process, socket};
 use crate::agent::jvm::perf_data::PerfData;
 use crate::error::{Error, Result};
 
@@ -22,13 +23,23 @@ pub(super) fn is_hotspot(process: &Process) -> bool {
     maps.contains("/libjvm.so") && !maps.contains("/libj9vm")
 }
 
+pub(super) fn identity(process: &Process) -> Identity {
+    let counters = counters(process);
+    let name = counters.as_ref().and_then(PerfData::program).or_else(|| program(process));
+    Identity {
+        name: name.unwrap_or_else(|| process.command.clone()),
+        runtime: counters.map_or_else(|| "HotSpot".into(), |counters| counters.runtime()),
+    }
+}
+
 /// Its `hsperfdata` file, which lies in a folder named for a user that we may not know.
 pub(super) fn counters(process: &Process) -> Option<PerfData> {
-    let folders = fs::read_dir(process.path("/tmp")).ok()?.flatten();
-    let mut folders =
-        folders.filter(|it| it.file_name().as_encoded_bytes().starts_with(b"hsperfdata_"));
-    folders.find_map(|folder| {
-        let path = folder.path().join(process.inner_pid.to_string());
+    let root = process.root().ok()?;
+    let names =
+        fs::read_dir(root.folder("/tmp").ok()?.entry("")).ok()?.flatten().map(|it| it.file_name());
+    names.filter(|name| name.as_encoded_bytes().starts_with(b"hsperfdata_")).find_map(|name| {
+        let folder = root.folder(Path::new("/tmp").join(name)).ok()?;
+        let path = folder.entry(process.inner_pid.to_string());
         // Anyone can plant a link or a pipe there.
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
@@ -40,7 +51,7 @@ pub(super) fn counters(process: &Process) -> Option<PerfData> {
 }
 
 /// The main class or jar on its command line, for a JVM with no counters file.
-pub(super) fn program(process: &Process) -> Option<String> {
+fn program(process: &Process) -> Option<String> {
     const WITH_VALUE: [&str; 9] = [
         "-cp",
         "-classpath",
@@ -62,7 +73,8 @@ pub(super) fn program(process: &Process) -> Option<String> {
 
 /// Whether a SIGQUIT would be handled, and by the JVM's own thread for it.
 pub(super) fn survives_sigquit(process: &Process) -> bool {
-    process.catches(Signal::QUIT) && process.has_thread("Signal Dispatch")
+    // JDK 8 does not name its threads, and sets its handler only once that thread runs.
+    process.catches(Signal::QUIT) && (process.has_thread("Signal Dispatch") || is_jdk_8(process))
 }
 
 pub(super) fn wait_until_attachable(process: &Process) -> Result<()> {
@@ -82,7 +94,7 @@ pub(super) fn wait_until_attachable(process: &Process) -> Result<()> {
                     "process {} has no attach socket and is not ready for the signal that opens one",
                     process.pid
                 ),
-                "It may still be starting, or be JDK 8; with -Xrs it cannot reopen a socket that was deleted.",
+                "It may still be starting; with -Xrs it cannot reopen a socket that was deleted.",
             ));
         }
     }
@@ -102,11 +114,40 @@ fn check_settings(process: &Process) -> Result<()> {
         let cause = format!("process {} has attaching disabled", process.pid);
         return Err(Error::new(cause, "Start it without -XX:+DisableAttachMechanism."));
     }
-    if counters.and_then(PerfData::release).is_some_and(|release| release < 11) {
-        return Err(refusal(process, Failure::TooOld));
-    }
-    if counters.and_then(PerfData::collector).is_some_and(|collector| !collector.is_supported()) {
-        return Err(refusal(process, Failure::UnsupportedCollector));
-    }
     Ok(())
+}
+
+/// What is known to keep the agent out, without trying.
+pub(super) fn why_no_agent(process: &Process) -> Option<String> {
+    let why = match counters(process).and_then(|counters| counters.release()) {
+        _ if is_jdk_8(process) => Failure::TooOld.clause(),
+        // Its loader would take glibc's libraries for its own, and might run the agent on them.
+        _ if process.read("maps").contains("/ld-musl-") != cfg!(target_env = "musl") => {
+            "it has another libc than the agent was built for"
+        }
+        Some(..11) => Failure::TooOld.clause(),
+        _ => return None,
+    };
+    Some(why.into())
+}
+
+/// Up to JDK 8, the libraries are in a folder named for the processor.
+fn is_jdk_8(process: &Process) -> bool {
+    let maps = process.read("maps");
+    ["amd64", "aarch64", "i386"]
+        .iter()
+        .any(|processor| maps.contains(&format!("/lib/{processor}/server/libjvm.so")))
+}
+
+/// Gives an agent that was loaded with the JVM the time to listen, if it is going to.
+pub(super) fn wait_for_agent(process: &Process) {
+    let mut deadline = Instant::now() + 5 * START_UP;
+    while process.socket().is_none() && !is_jdk_8(process) && Instant::now() < deadline {
+        if process.exits_within(Duration::from_millis(2)) {
+            return;
+        }
+        if process.has_thread("Service Thread") {
+            deadline = deadline.min(Instant::now() + START_UP);
+        }
+    }
 }

@@ -1,43 +1,101 @@
-//! Puts the embedded agent where a target can load it, for as long as that takes.
+//! Puts the embedded agent where a JVM can load it, and where nobody else can swap it.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
+use rustix::process::geteuid;
 
 use super::Process;
-use crate::ipc::rendezvous::{PrivateFolder, user_folder};
+use crate::support::{Folder, Root};
 
 const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
+/// The first is cleaned least often.
+const PLACES: [&str; 4] = ["/var/tmp", "/tmp", "/dev/shm", "/run"];
 
 pub(super) struct Library {
-    folder: PrivateFolder,
-    inner_folder: PathBuf,
-    name: String,
+    /// As the JVM sees it.
+    pub path: PathBuf,
+    folder: Folder,
 }
 
 impl Library {
-    pub(super) fn place(process: &Process) -> io::Result<Self> {
-        let inner_folder = user_folder(process.uid);
-        let folder = PrivateFolder::create(&process.path(&inner_folder), process.uid, process.gid)?;
-        // The same name at each attach, so that a target loads each build of the agent only once.
+    /// For one attach. It has the same name each time, so a JVM loads each build only once.
+    pub(super) fn for_process(process: &Process) -> io::Result<Self> {
         let name = format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid);
+        let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
+        process.as_its_user(|root| Self::place(root, &name, is_root))
+    }
+
+    /// For programs that we start. They may start a JVM long after we have gone, so it stays.
+    pub(super) fn for_good() -> io::Result<PathBuf> {
+        let name = format!("agent-{:08x}.so", crc32fast::hash(AGENT));
+        Ok(Self::place(&Root::open("/")?, &name, |uid| uid == 0)?.path)
+    }
+
+    fn place(root: &Root, name: &str, is_root: impl Fn(u32) -> bool) -> io::Result<Self> {
+        let mut refusals = Vec::new();
+        for place in PLACES {
+            match root
+                .folder(place)
+                .and_then(|opened| Self::write(opened, Path::new(place), name, &is_root))
+            {
+                Ok(library) => return Ok(library),
+                Err(error) if error.kind() == io::ErrorKind::Other => {
+                    refusals.push(format!("{place} {error}"))
+                }
+                Err(error) => refusals.push(format!("{place}: {}", error.kind())),
+            }
+        }
+        Err(io::Error::other(refusals.join("; ")))
+    }
+
+    fn write(
+        place: Folder,
+        inner: &Path,
+        name: &str,
+        is_root: impl Fn(u32) -> bool,
+    ) -> io::Result<Self> {
+        let (user, status) = (geteuid().as_raw(), rustix::fs::fstat(&place.0)?);
+        if rustix::fs::fstatvfs(&place.0)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            return Err(io::Error::other("is noexec"));
+        }
+        // The JVM goes by the path, so whoever can rename our folder can have it load anything.
+        let sticky = Mode::from_raw_mode(status.st_mode).contains(Mode::SVTX);
+        if !(status.st_uid == user || is_root(status.st_uid))
+            || (status.st_mode & 0o022 != 0 && !sticky)
+        {
+            return Err(io::Error::other("is open to other users"));
+        }
+        let own = format!("heaptop-agent-{user}");
+        match DirBuilder::new().mode(0o700).create(place.entry(&own)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let opened = rustix::fs::open(place.entry(&own), flags, Mode::empty()).ok();
+        let is_ours = |it: &_| {
+            rustix::fs::fstat(it).is_ok_and(|it| it.st_uid == user && it.st_mode & 0o022 == 0)
+        };
+        let folder = Folder(
+            opened
+                .filter(is_ours)
+                .ok_or_else(|| io::Error::other(format!("has another user's {own}")))?,
+        );
+        // A wrapper script may start the JVM as another user.
+        rustix::fs::fchmod(&folder.0, Mode::from_raw_mode(0o755))?;
+
         // Renamed into place, since writing over a library would crash whoever has it loaded.
         let mut file = tempfile::NamedTempFile::new_in(folder.entry(""))?;
         file.write_all(AGENT)?;
         file.as_file().set_permissions(Permissions::from_mode(0o555))?;
-        file.persist(folder.entry(&name))?;
-        Ok(Self { folder, inner_folder, name })
+        file.persist(folder.entry(name))?;
+        Ok(Self { path: inner.join(own).join(name), folder })
     }
 
-    /// Its path as the target sees it.
-    pub(super) fn inner_path(&self) -> String {
-        self.inner_folder.join(&self.name).display().to_string()
-    }
-}
-
-impl Drop for Library {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(self.folder.entry(&self.name));
+    pub(super) fn remove(self) {
+        let _ = fs::remove_file(self.folder.entry(self.path.file_name().unwrap_or_default()));
     }
 }

@@ -2,46 +2,52 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use rustix::net::sockopt;
 use rustix::process::Signal;
 
 use super::{Process, inspect};
 use crate::error::{Error, Explain, Result};
+use crate::support::connect_to;
 
 /// A JVM answers only between collections, and one that is short of memory has long ones.
 const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_REPLY_BYTES: u64 = 1 << 16;
+const MAX_REPLY_BYTES: u64 = 64 << 20;
 
 /// Connects if the socket is there already.
 pub(super) fn connect(process: &Process) -> io::Result<UnixStream> {
-    let door = UnixStream::connect(process.path(format!("/tmp/.java_pid{}", process.inner_pid)))?;
-    if sockopt::socket_peercred(&door)?.pid.as_raw_nonzero().get() as u32 != process.pid {
-        return Err(io::Error::other("another process listens at its attach socket"));
-    }
-    Ok(door)
+    let name = format!(".java_pid{}", process.inner_pid);
+    process.as_its_user(|root| connect_to(process.pid, root.folder("/tmp")?.entry(name)))
 }
 
 /// Connects, first asking the JVM to open the socket if it has not.
-pub(super) fn open(process: &Process) -> Result<UnixStream> {
+fn open(process: &Process) -> Result<UnixStream> {
     if let Ok(door) = connect(process) {
         return Ok(door);
     }
     // With this file there, SIGQUIT means "open the socket" and not "print your threads".
-    let trigger = process.path(format!("/tmp/.attach_pid{}", process.inner_pid));
-    let created = File::create_new(&trigger);
-    let ours = created.is_ok();
-    if !ours && trigger.symlink_metadata().is_err() {
-        created.explain(
-            format_args!("cannot write to the /tmp of process {}", process.pid),
-            "The attach mechanism needs a writable /tmp.",
-        )?;
-    }
+    let trigger = format!(".attach_pid{}", process.inner_pid);
+    let made = process.as_its_user(|root| {
+        let folder = root.folder("/tmp")?;
+        let path = folder.entry(&trigger);
+        match File::create_new(&path) {
+            Ok(_) => Ok((folder, true)),
+            Err(error) => match path.symlink_metadata() {
+                Ok(found) if found.is_file() && found.uid() == process.uid => Ok((folder, false)),
+                Ok(_) => Err(io::Error::other("another user has put something there")),
+                Err(_) => Err(error),
+            },
+        }
+    });
+    let (folder, ours) = made.explain(
+        format_args!("cannot make /tmp/{trigger} for process {}", process.pid),
+        "The attach mechanism needs a writable /tmp with no such file in it.",
+    )?;
     let door = knock(process);
     if ours {
-        let _ = fs::remove_file(trigger);
+        let _ = fs::remove_file(folder.entry(trigger));
     }
     door
 }
@@ -66,15 +72,17 @@ fn knock(process: &Process) -> Result<UnixStream> {
 }
 
 /// Sends a command with its three arguments. Returns the reply, after its status line.
-pub(super) fn command(process: &Process, mut door: UnixStream, words: [&str; 4]) -> Result<String> {
-    let mut reply = Vec::new();
+pub(super) fn command(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
+    let (mut door, mut reply) = (open(process)?, Vec::new());
     door.set_read_timeout(Some(PATIENCE))
         .and_then(|()| door.write_all(format!("1\0{}\0", words.join("\0")).as_bytes()))
         .and_then(|()| door.take(MAX_REPLY_BYTES).read_to_end(&mut reply))
+        .and_then(|_| {
+            reply.iter().position(|&byte| byte == b'\n').ok_or(io::ErrorKind::UnexpectedEof.into())
+        })
+        .map(|status| reply.split_off(status + 1))
         .explain(
             format_args!("process {} did not answer on its attach socket", process.pid),
             "Run heaptop with its user and group, or with sudo; or it may be hung.",
-        )?;
-    let reply = String::from_utf8_lossy(&reply);
-    Ok(reply.split_once('\n').unwrap_or_default().1.to_owned())
+        )
 }

@@ -8,13 +8,14 @@ use ratatui::widgets::{Paragraph, Widget};
 use super::classes::suspect_in;
 use super::header::suspect_look;
 use super::histograms::Subject;
-use super::{Canvas, chart, explain, line_of, panel};
+use super::{Canvas, chart, explain, line_of, origins, panel};
 use crate::analysis::{Column, HeapHistory, Row, RowKey, names, units};
 use crate::model::{Accuracy, Measure, SpaceTallies, Tally};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
 const FACTS_WIDTH: u16 = 50;
+const MAX_TEXT_LINES: usize = 40;
 const MIN_PANEL_HEIGHT: u16 = 7;
 
 type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
@@ -36,9 +37,25 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     let window = Rect { y: area.y + title.height, height: area.height - title.height, ..area };
     let top_height = (facts.len() as u16 + 2).max(window.height / 3);
     let panel_height = (window.height.saturating_sub(top_height) / 3).max(MIN_PANEL_HEIGHT);
-    let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, top_height + 3 * panel_height));
-    let heights = [top_height, panel_height, panel_height, panel_height].map(Constraint::Length);
-    let [top, bands @ ..] = Layout::vertical(heights).areas::<4>(sheet.area);
+    let inner_width = area.width.saturating_sub(2).into();
+    let texts = app
+        .selected_class()
+        .map(|class| origins::panels(app, &subject, class, inner_width))
+        .unwrap_or_default();
+    let height_of = |text: &origins::Text| text.lines.len().min(MAX_TEXT_LINES) as u16 + 2;
+    let heights =
+        [texts.iter().map(height_of).sum(), top_height, panel_height, panel_height, panel_height];
+    let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, heights.iter().sum()));
+    let [mut above, top, bands @ ..] =
+        Layout::vertical(heights.map(Constraint::Length)).areas::<5>(sheet.area);
+    for text in texts {
+        let place;
+        [place, above] =
+            Layout::vertical([Constraint::Length(height_of(&text)), Constraint::Fill(1)])
+                .areas(above);
+        let inside = panel(&mut sheet, place, text.title, text.about, &text.caption);
+        Paragraph::new(text.lines).render(inside, &mut sheet);
+    }
     let [left, right] =
         Layout::horizontal([Constraint::Length(FACTS_WIDTH), Constraint::Fill(1)]).areas(top);
     let inside = panel(&mut sheet, left, "Numbers", "", legend(&subject));

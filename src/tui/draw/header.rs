@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, fitting, line_of};
 use crate::analysis::{HeapHistory, Suspect, TOGETHER, Verdict, names, units};
-use crate::model::{Action, Measure, printable};
+use crate::model::{Action, Kind, Measure, printable};
 use crate::report::kind_name;
 use crate::tui::state::{App, Motion, Target, View};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
@@ -70,7 +70,7 @@ fn title(app: &App, width: u16) -> Line<'static> {
 
 fn state(app: &App) -> (String, Style) {
     let (playback, ended) = (&app.playback, app.playback.present().end.is_some());
-    let number = |heap: Option<&HeapHistory>| heap.map_or(0, HeapHistory::number);
+    let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| heap.number().1);
     let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
     let place = format!("{}/{latest}", number(app.heap()));
     match (playback.motion(), playback.is_live(), app.silence()) {
@@ -103,8 +103,8 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     if let Some(process) = record.process {
         parts.extend([(3, figure("rss ", units::bytes(process.resident))), (8, of(process.limit))]);
     }
-    let what = if heap.is_snapshots() { "snapshot" } else { "GC" };
-    parts.push((0, vec![Span::styled(format!(" {what} #{} ", heap.number()), STRONG)]));
+    let (what, number) = heap.number();
+    parts.push((0, vec![Span::styled(format!(" {what} #{number} "), STRONG)]));
     if let Some(last) =
         heap.pauses.latest.front().filter(|it| it.pause_ns.is_some() || !heap.is_snapshots())
     {
@@ -153,15 +153,29 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
             .replace("collections", "GCs")
             .replace("heap full", "full");
         let cut_at = |word| brief.split(word).next().unwrap_or_default();
-        let wordings = [&*suspect.evidence, &brief, cut_at(","), cut_at(" over")];
-        let needed = [suspect.name.width(), 16, 16, 0].map(|width| width.min(suspect.name.width()));
+        // The line of code matters more than the rest of the evidence.
+        let from = suspect
+            .site
+            .as_deref()
+            .map(|frame| format!(", from {}", printable(&names::without_packages(frame))));
+        let with_site = |text: &str| text.to_owned() + from.as_deref().unwrap_or("");
+        let wordings = [&*suspect.evidence, &brief, cut_at(","), cut_at(" over")].map(with_site);
+        let wordings =
+            wordings.iter().map(String::as_str).chain(from.as_deref().map(|it| &it[2..]));
+        let simple = names::split_package(&suspect.name).1.width().min(16);
+        let needed = [suspect.name.width(), 16, 16, simple, simple]
+            .map(|width| width.min(suspect.name.width()));
         let fits = |&(evidence, needed): &(&str, usize)| beside(evidence) >= needed;
-        let (evidence, _) = wordings.into_iter().zip(needed).find(fits).unwrap_or_default();
+        let (evidence, _) = wordings.zip(needed).find(fits).unwrap_or((cut_at(" over"), 0));
         let name = names::shorten(&suspect.name, beside(evidence).max(8));
         let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
         return Line::from(vec![claim, Span::styled(evidence.to_owned(), style)]);
     }
-    if heap.pauses.count() == 0 && !findings.judged && app.playback.shown().end.is_none() {
+    if heap.pauses.count() == 0
+        && !heap.is_snapshots()
+        && !findings.judged
+        && app.playback.shown().end.is_none()
+    {
         return Line::styled(
             " Waiting for a first collection; the table has what is known so far.",
             FAINT,
@@ -196,12 +210,15 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
             record.misuse.iter().map(|it| format!("{} ×{}", it.what, it.count)).collect();
         add(NOTE, format!("Probe misuse: {}", each.join(", ")));
     }
-    if let Some(what) = record.left_out().filter(|_| heap.is_snapshots()) {
+    if let Some(what) = record.left_out().filter(|_| record.kind == Kind::Census) {
         add(NOTE, format!("The table is partial: {what}."));
     } else if record.partial {
         let why = if width >= 100 { ", as it follows objects born since the attach" } else { "" };
         let coverage = match heap.explained().map(|share| units::percent(share.min(1.0))) {
             Some(share) => format!("The table explains ~{share} of the heap{why}."),
+            None if heap.is_snapshots() => {
+                "Counting the live objects would pause for longer than --max-pause.".into()
+            }
             None => "Only objects born since the attach are counted.".into(),
         };
         let pause = app.offer(Action::Census).and_then(|offer| offer.pause_ns);

@@ -8,6 +8,7 @@ mod footer;
 mod grid;
 mod header;
 mod histograms;
+mod origins;
 mod output;
 mod overlay;
 mod picker;

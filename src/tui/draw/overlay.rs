@@ -115,6 +115,8 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
     let what = match action {
         Action::Census => " A census counts every object in the heap.",
         Action::Collect => " This forces a major collection.",
+        Action::Holders => " This follows every reference, and may take 50 MB meanwhile.",
+        Action::StartSites | Action::StopSites => " This changes whether stacks are taken.",
     };
     let cost = match app.offer(action).and_then(|offer| offer.pause_ns) {
         Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),

@@ -67,7 +67,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         Some(FreedBy::Allocator) => " FREED: what died of the thread's allocations.",
         _ => " FREED: by the thread, or by collections that it ran.",
     };
-    let more = " GCs: set off by its allocations. CLASSES: initialised. +: since z zeroed it.";
+    let more = " GCs: set off by its allocations. CLASSES: set up. +: since z zeroed it.";
     Paragraph::new(vec![Line::raw(freed), Line::raw(more)])
         .style(FAINT)
         .render(legend, canvas.picture);

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::navigation::around;
 use super::{App, Effect, Overlay, View};
 use crate::analysis::{Baseline, Filter, RowKey};
-use crate::model::{Action, Offer};
+use crate::model::{Action, Offer, Request};
 use crate::tui::keys::Command;
 
 impl App {
@@ -26,6 +26,8 @@ impl App {
             Command::NextHeap => present.description.heaps.len() > 1,
             Command::Census => self.offer(Action::Census).is_some(),
             Command::Collect => self.offer(Action::Collect).is_some(),
+            Command::Sites => self.view == View::Detail && self.offer(Action::StartSites).is_some(),
+            Command::Holders => self.view == View::Detail && self.offer(Action::Holders).is_some(),
             _ => true,
         }
     }
@@ -109,6 +111,13 @@ impl App {
             Command::Collect => {
                 self.confirm(Action::Collect, "This target does not collect on request.")
             }
+            Command::Sites => return self.toggle_sites(heap),
+            Command::Holders if self.selected_class().is_none() => {
+                self.tell("Select one class first.")
+            }
+            Command::Holders => {
+                self.confirm(Action::Holders, "This target cannot tell what holds an object.")
+            }
             Command::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
             Command::Suspend => return Some(Effect::Suspend),
             Command::Quit if self.program_runs => self.overlay = Some(Overlay::Leaving),
@@ -123,6 +132,21 @@ impl App {
             None if !self.target_runs() => self.tell("Only a running target can be asked."),
             None => self.tell(otherwise),
         }
+    }
+
+    fn toggle_sites(&mut self, heap: u32) -> Option<Effect> {
+        let action = [Action::StartSites, Action::StopSites]
+            .into_iter()
+            .find(|&it| self.offer(it).is_some());
+        self.tell(match action {
+            Some(Action::StartSites) => {
+                "Stacks are taken from now on; Enter shows them after a collection."
+            }
+            Some(_) => "Stacks are off.",
+            None if self.target_runs() => "This target cannot tell where objects are allocated.",
+            None => "Only a running target can be asked.",
+        });
+        Some(Effect::Request(Request { heap, action: action?, max_pause_ns: None, class: None }))
     }
 
     fn toggle_baseline(&mut self) {

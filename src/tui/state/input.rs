@@ -8,7 +8,7 @@ use crossterm::event::{
 
 use super::{App, Effect, Overlay, Target, View};
 use crate::analysis::Column;
-use crate::model::Request;
+use crate::model::{Action, Request};
 use crate::tui::keys::{Command, Stride, command_for};
 
 const WHEEL_ROWS: isize = 3;
@@ -90,7 +90,12 @@ impl App {
             (Overlay::Confirm(action), KeyCode::Char('y' | 'Y'), _) => {
                 self.tell("Asked. The answer comes with a later record.");
                 let heap = self.heap_id().ok()?;
-                return Some(Effect::Request(Request { heap, action, max_pause_ns: None }));
+                let class =
+                    self.selected_class().map(|it| it.id).filter(|_| action == Action::Holders);
+                if class.is_some() {
+                    self.show(View::Detail);
+                }
+                return Some(Effect::Request(Request { heap, action, max_pause_ns: None, class }));
             }
             (Overlay::Leaving, KeyCode::Char(choice @ ('s' | 'l')), _) => {
                 return Some(Effect::Quit { stop_program: choice == 's' });

@@ -18,7 +18,7 @@ pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
 use crate::error::{Error, Result};
-use crate::model::{Action, HeapInfo, Message, Request, TICK, printable};
+use crate::model::{Action, Class, HeapInfo, Message, Request, TICK, printable};
 
 const NOTICE: Duration = Duration::from_secs(5);
 const OUTPUT_LINES: usize = 5000;
@@ -246,6 +246,12 @@ impl App {
 
     pub(super) fn selected_row(&self) -> Option<&Row> {
         self.rows().get(self.selected_index())
+    }
+
+    /// `None` for a row of several classes.
+    pub(super) fn selected_class(&self) -> Option<&Class> {
+        let RowKey::Class(id) = self.selected_row()?.key else { return None };
+        self.heap()?.state.class(id).map(|class| &**class)
     }
 
     /// The columns that are present and not hidden.

@@ -285,7 +285,12 @@ fn nothing_is_asked_of_the_target_without_a_yes() {
     screen.keys("My");
     assert_eq!(
         screen.effects,
-        [Effect::Request(Request { heap: 0, action: Action::Collect, max_pause_ns: None })]
+        [Effect::Request(Request {
+            heap: 0,
+            action: Action::Collect,
+            max_pause_ns: None,
+            class: None
+        })]
     );
 }
 

@@ -8,11 +8,10 @@ use std::sync::OnceLock;
 use super::program::Program;
 use super::stdout_of;
 
-const SOURCES: [(&str, &str); 3] = [
-    ("tests/java/Hoard.java", include_str!("../../java/Hoard.java")),
-    ("tests/java/Planted.java", include_str!("../../java/Planted.java")),
-    ("tests/java/Corpus.java", include_str!("../../java/Corpus.java")),
-];
+const PROGRAMS: [&str; 8] =
+    ["Churn", "Corpus", "H2Load", "Hoard", "Meter", "Origins", "Planted", "Turnover"];
+/// Only the benchmark's database needs it.
+const H2: &str = "/usr/share/java/h2.jar";
 
 #[derive(Clone)]
 pub struct Jdk {
@@ -41,12 +40,13 @@ impl Jdk {
     }
 
     /// Compiled once for all JDKs and runs.
-    fn classes(&self) -> &'static Path {
+    pub fn classes(&self) -> &'static Path {
         static CLASSES: OnceLock<PathBuf> = OnceLock::new();
         CLASSES.get_or_init(|| {
             let (mut hasher, scratch) =
                 (DefaultHasher::new(), Path::new(env!("CARGO_TARGET_TMPDIR")));
-            SOURCES.hash(&mut hasher);
+            let sources = PROGRAMS.map(|name| format!("tests/java/{name}.java"));
+            sources.each_ref().map(|path| std::fs::read(path).unwrap()).hash(&mut hasher);
             let classes = scratch.join(format!("java-{:x}", hasher.finish()));
             if !classes.exists() {
                 let fresh = tempfile::tempdir_in(scratch).unwrap();
@@ -56,7 +56,7 @@ impl Jdk {
                         .args(if self.release > 8 { ["--release", "8"] } else { ["-target", "8"] })
                         .arg("-d")
                         .arg(fresh.path())
-                        .args(SOURCES.map(|it| it.0)),
+                        .args(sources),
                 );
                 // This fails if another test process has got there first, which will do.
                 let _ = std::fs::rename(fresh.path(), &classes);
@@ -69,10 +69,40 @@ impl Jdk {
         self.bin.join(name)
     }
 
+    /// With no link in it.
+    pub fn home(&self) -> PathBuf {
+        let javac = stdout_of(
+            Command::new("sh")
+                .args(["-c", r#"realpath "$(command -v "$0")""#])
+                .arg(self.tool("javac")),
+        );
+        Path::new(javac.trim()).ancestors().nth(2).unwrap().into()
+    }
+
+    /// A folder with all that it needs beside the system's libraries, and where `java` is in that.
+    pub fn installation(&self) -> (PathBuf, PathBuf) {
+        let home = self.home();
+        let folder = home.ancestors().find(|it| it.join("conda-meta").exists()).unwrap_or(&home);
+        (folder.into(), home.strip_prefix(folder).unwrap().join("bin/java"))
+    }
+
+    /// Builds an agent that takes the allocation sampler.
+    pub fn other_profiler(&self, folder: &Path) -> PathBuf {
+        let (library, include) = (folder.join("profiler.so"), self.home().join("include"));
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-fPIC", "tests/c/profiler.c", "-I"])
+            .arg(&include)
+            .arg("-I")
+            .arg(include.join("linux"));
+        stdout_of(cc.arg("-o").arg(&library));
+        library
+    }
+
     /// `line` is the options, the class and its arguments.
     pub fn java(&self, line: &str) -> Command {
         let mut java = Command::new(self.bin.join("java"));
-        java.arg("-cp").arg(self.classes()).args(line.split_whitespace());
+        java.args(["-cp", &format!("{}:{H2}", self.classes().display())])
+            .args(line.split_whitespace());
         java
     }
 

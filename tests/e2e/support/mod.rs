@@ -105,10 +105,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(target: &Program, options: &[&str]) -> Self {
+        Self::of_pid(&target.pid(), options)
+    }
+
+    pub fn of_pid(pid: &str, options: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("test.heaptop");
-        let program =
-            Program::start(heaptop(&["record", &target.pid(), "-o"]).arg(&path).args(options));
+        let program = Program::start(heaptop(&["record", pid, "-o"]).arg(&path).args(options));
         let mut recorder = Self { program, path, _folder: folder };
         recorder.until("a first record", |_| true);
         recorder

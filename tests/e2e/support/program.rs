@@ -53,10 +53,14 @@ impl Program {
         until("a program to exit", || self.child.try_wait().unwrap())
     }
 
+    pub fn close_input(&mut self) {
+        drop(self.child.stdin.take());
+    }
+
     /// Closes its input and expects it to end well. Returns the lines that were not yet read.
     #[track_caller]
     pub fn finish(&mut self) -> Vec<String> {
-        drop(self.child.stdin.take());
+        self.close_input();
         let status = self.wait();
         let rest: Vec<String> = self.lines.iter().collect();
         assert!(status.success(), "{status}: {rest:?}");
@@ -69,6 +73,11 @@ impl Program {
         let names =
             threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
         names.filter(|name| name.starts_with("heaptop")).collect()
+    }
+
+    pub fn peak_resident_bytes(&self) -> u64 {
+        let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
+        process.status().unwrap().vmhwm.unwrap() * 1024
     }
 
     pub fn descriptors(&self) -> usize {

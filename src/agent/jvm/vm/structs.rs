@@ -1,13 +1,12 @@
 //! Finds HotSpot's own variables through the table that it exports for debuggers.
-#![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
 
-use super::perf_data::{PerfData, until_nul};
+use crate::agent::jvm::perf_data::{PerfData, until_nul};
 
 /// What the agent reads from the JVM's memory. Each address stays valid until the JVM exits.
-pub(super) struct Internals {
+pub(in crate::agent) struct Internals {
     counters: Range<usize>,
     total_collections: Option<usize>,
     /// Under G1, the size of a region.
@@ -16,7 +15,7 @@ pub(super) struct Internals {
 
 impl Internals {
     /// `None` if the JVM keeps no performance counters.
-    pub(super) fn find() -> Option<Self> {
+    pub(in crate::agent) fn find() -> Option<Self> {
         let fields = Fields::find()?;
         // SAFETY: each of these is a static of a pointer type or of `size_t`.
         let word = |class, name| fields.address(class, name).map(|at| unsafe { read::<usize>(at) });
@@ -32,19 +31,19 @@ impl Internals {
     }
 
     /// This works under `-XX:+PerfDisableSharedMem` too, when there is no file.
-    pub(super) fn perf_data(&self) -> Option<PerfData> {
+    pub(in crate::agent) fn perf_data(&self) -> Option<PerfData> {
         PerfData::parse(self.bytes(0..self.counters.len()))
     }
 
     /// The number at a place that [`PerfData::place`] gave.
-    pub(super) fn number(&self, place: &Range<usize>) -> u64 {
+    pub(in crate::agent) fn number(&self, place: &Range<usize>) -> u64 {
         let address = self.counters.start + place.start;
         assert!(address + 8 <= self.counters.end && address.is_multiple_of(8));
         // SAFETY: just checked to be an aligned word among the counters.
         unsafe { read::<i64>(address) }.max(0) as u64
     }
 
-    pub(super) fn text(&self, place: &Range<usize>) -> String {
+    pub(in crate::agent) fn text(&self, place: &Range<usize>) -> String {
         until_nul(&self.bytes(place.clone()))
     }
 
@@ -55,7 +54,7 @@ impl Internals {
     }
 
     /// What G1 counts as collections, which takes in its Cleanup pauses and not its Remark pauses.
-    pub(super) fn total_collections(&self) -> Option<u32> {
+    pub(in crate::agent) fn total_collections(&self) -> Option<u32> {
         // SAFETY: the field is an `unsigned int` of the heap object, which is never freed.
         self.total_collections.map(|address| unsafe { read(address) })
     }

@@ -1,0 +1,110 @@
+//! What the agent costs a JVM: `cargo bench --bench jvm [NAME]`. It needs a JDK and Debian's H2.
+//!
+//! Two warmed-up twins run at once on one core, so that they share whatever noise there is. One is
+//! watched, and their CPU time for a step of work is compared; then they swap. The monitor runs on
+//! another core. `HEAPTOP_TEST_JDKS` chooses the JDK.
+#![allow(clippy::unwrap_used)]
+
+#[allow(unused)]
+#[path = "../tests/e2e/support/mod.rs"]
+mod support;
+
+use std::process::Command;
+use std::time::Duration;
+
+use support::java::Jdk;
+use support::program::Program;
+use support::{HEAPTOP, until};
+
+const WARM_UP: Duration = Duration::from_secs(40);
+const SETTLE: Duration = Duration::from_secs(3);
+const SPAN: Duration = Duration::from_secs(15);
+const ROUNDS: usize = 4;
+
+struct Twin {
+    jvm: Program,
+    log: tempfile::NamedTempFile,
+}
+
+/// CPU time in clock ticks, steps of work, and the young pauses so far in milliseconds.
+struct Reading(u64, u64, Vec<f64>);
+
+impl Twin {
+    fn start(jdk: &Jdk, line: &str) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let java = jdk.java(&format!(
+            "-XX:+UseG1GC -Xms1g -Xmx1g -Xmn256m -Xlog:gc:file={}::filecount=0 {line}",
+            log.path().display()
+        ));
+        let jvm = Program::start(
+            Command::new("taskset").args(["-c", "0"]).arg(java.get_program()).args(java.get_args()),
+        );
+        Self { jvm, log }
+    }
+
+    fn read(&mut self) -> Reading {
+        self.jvm.say("");
+        let steps = self.jvm.line().parse().unwrap();
+        let stat =
+            procfs::process::Process::new(self.jvm.pid().parse().unwrap()).unwrap().stat().unwrap();
+        let log = std::fs::read_to_string(self.log.path()).unwrap();
+        let young = log.lines().filter(|line| line.contains("Pause Young"));
+        let pauses =
+            young.filter_map(|line| line.rsplit(' ').next()?.strip_suffix("ms")?.parse().ok());
+        Reading(stat.utime + stat.stime, steps, pauses.collect())
+    }
+}
+
+/// The CPU time of a step, and the mean young pause, of the first over those of the second.
+fn ratios(twins: [&mut Twin; 2], options: Option<&[&str]>) -> [f64; 2] {
+    let monitor = options.map(|options| {
+        let mut record = Command::new("taskset");
+        Program::start(
+            record
+                .args(["-c", "1", HEAPTOP, "record", "-o", "/dev/null", &twins[0].jvm.pid()])
+                .args(options),
+        )
+    });
+    std::thread::sleep(SETTLE);
+    let mut twins = twins.map(|twin| (twin.read(), twin));
+    assert_eq!(twins[0].1.jvm.threads_of_ours().is_empty(), monitor.is_none());
+    std::thread::sleep(SPAN);
+    let [watched, other] = twins.each_mut().map(|(from, twin)| {
+        let to = twin.read();
+        let pauses = &to.2[from.2.len()..];
+        [
+            (to.0 - from.0) as f64 / (to.1 - from.1) as f64,
+            pauses.iter().sum::<f64>() / pauses.len() as f64,
+        ]
+    });
+    drop(monitor);
+    until("the agent to leave", || twins[0].1.jvm.threads_of_ours().is_empty().then_some(()));
+    [watched[0] / other[0], watched[1] / other[1]]
+}
+
+fn main() {
+    let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let jdk = Jdk::all().remove(0).expect("a JDK");
+    for (name, line) in
+        [("H2", "H2Load 200000"), ("churn", "Churn")].into_iter().filter(|it| it.0.contains(&only))
+    {
+        let (mut a, mut b) = (Twin::start(&jdk, line), Twin::start(&jdk, line));
+        assert_eq!([a.jvm.line(), b.jvm.line()], ["ready"; 2]);
+        std::thread::sleep(WARM_UP);
+        for (mode, options) in
+            [("no agent", None), ("watched", Some(&[][..])), ("with sites", Some(&["--sites"][..]))]
+        {
+            let round = |at: usize| {
+                ratios(
+                    if at.is_multiple_of(2) { [&mut a, &mut b] } else { [&mut b, &mut a] },
+                    options,
+                )
+            };
+            let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(round).collect();
+            let [cpu, pause] = [0, 1].map(|of| {
+                rounds.iter().map(|it| it[of]).product::<f64>().powf(1.0 / ROUNDS as f64)
+            });
+            println!("{name:<6}{mode:<11} CPU {cpu:.3}×, young pauses {pause:.2}×   {rounds:.3?}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The cycles of ZGC and Shenandoah. Their pauses and counters do not tell where one ends, and the
+//! JVM's management beans do.
+
+use std::time::Duration;
+
+use super::collections::{Collection, Pause};
+use super::vm::{CycleCounter, Jni};
+use crate::model::{Kind, Record, Usage, now_ns};
+
+pub(super) struct Cycles {
+    /// The first is of the major ones. Generational ZGC has minor ones too, during those.
+    lanes: Vec<Lane>,
+}
+
+struct Lane {
+    kind: Kind,
+    counter: CycleCounter,
+    finished: u64,
+    open: Option<Open>,
+}
+
+struct Open {
+    first_pause: u64,
+    paused: Duration,
+    used_before: u64,
+    cause: Option<String>,
+}
+
+impl Cycles {
+    /// It leaks unless it is released.
+    pub(super) fn find(jni: Jni) -> Option<Self> {
+        let (counters, others) = CycleCounter::all(jni)?
+            .into_iter()
+            .partition::<Vec<_>, _>(|it| !it.name.ends_with("Pauses"));
+        others.into_iter().for_each(|counter| counter.release(jni));
+        let lane = |counter: CycleCounter| Lane {
+            kind: if counter.name.contains("Minor") { Kind::Minor } else { Kind::Major },
+            finished: counter.finished(jni).unwrap_or(0),
+            counter,
+            open: None,
+        };
+        let mut lanes: Vec<Lane> = counters.into_iter().map(lane).collect();
+        lanes.sort_by_key(|lane| lane.kind == Kind::Minor);
+        (!lanes.is_empty()).then_some(Self { lanes })
+    }
+
+    pub(super) fn is_generational(&self) -> bool {
+        self.lanes.len() > 1
+    }
+
+    /// Of the JVM's whole life.
+    pub(super) fn count(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.finished).sum()
+    }
+
+    pub(super) fn add(&mut self, pause: &Pause) {
+        let is_minor = self.is_generational() && pause.after.young > pause.before.young;
+        let open = self.lanes[usize::from(is_minor)].open.get_or_insert_with(|| Open {
+            first_pause: pause.number,
+            paused: Duration::ZERO,
+            used_before: pause.after.used(),
+            cause: pause.cause.clone(),
+        });
+        open.paused += pause.length;
+    }
+
+    /// The first pause of a cycle that is under way. It tests only what was born before that.
+    pub(super) fn first_open_pause(&self) -> Option<u64> {
+        self.lanes.iter().filter_map(|lane| Some(lane.open.as_ref()?.first_pause)).min()
+    }
+
+    /// A cycle that has ended since the last look. Its record has no sizes but that before it.
+    pub(super) fn finished(&mut self, jni: Jni) -> Option<Collection> {
+        let ended = |lane: &Lane| lane.counter.finished(jni).filter(|&count| count > lane.finished);
+        let (at, count) =
+            self.lanes.iter().enumerate().find_map(|(at, lane)| Some((at, ended(lane)?)))?;
+        self.lanes[at].finished = count;
+        let (kind, open) = (self.lanes[at].kind, self.lanes[at].open.take());
+        let record = Record {
+            kind,
+            collections: self.count(),
+            time_ns: now_ns(),
+            pause_ns: open.as_ref().map(|open| open.paused.as_nanos() as u64),
+            usage: Usage {
+                used_before: open.as_ref().map(|open| open.used_before),
+                ..Usage::default()
+            },
+            cause: open.and_then(|open| open.cause),
+            ..Record::default()
+        };
+        Some(Collection { record, tests_newborns: true })
+    }
+
+    pub(super) fn release(self, jni: Jni) {
+        self.lanes.into_iter().for_each(|lane| lane.counter.release(jni));
+    }
+}

@@ -1,0 +1,127 @@
+//! Turns the stack of an allocating thread into text. That is done at once, on that thread: later
+//! the classes may have been unloaded, and asking about their methods can crash the JVM.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::names::{class_name, is_of_the_jdk};
+use super::vm::{Jni, Jvmti, Position};
+use crate::model::clip_name;
+use crate::probe::sampled::Stack;
+use crate::support::lock;
+
+/// How far the first frame outside the JDK is looked for, and how many of its callers are kept.
+const DEPTH: usize = 20;
+const CALLERS: usize = 7;
+const MAX_FRAMES: usize = 8192;
+const MAX_STACKS: usize = 8192;
+/// A full table is looked through for unused entries once in this many misses.
+const MISSES: u32 = 1024;
+
+#[derive(Clone)]
+struct Frame {
+    text: Arc<str>,
+    is_own: bool,
+}
+
+/// The locks are never held during a call to the JVM.
+#[derive(Default)]
+pub(super) struct Stacks {
+    /// `None` is a frame that the JVM made up, which no source file has.
+    frames: Mutex<Table<Position, Option<Frame>>>,
+    stacks: Mutex<Table<u64, Arc<Stack>>>,
+}
+
+struct Table<K, V> {
+    entries: FxHashMap<K, V>,
+    misses: u32,
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self { entries: FxHashMap::default(), misses: 0 }
+    }
+}
+
+impl<K: Hash + Eq, V> Table<K, V> {
+    /// Whether there is room for one more, once entries that are not `in_use` have gone.
+    fn has_room(&mut self, most: usize, in_use: impl Fn(&V) -> bool) -> bool {
+        if self.entries.len() >= most {
+            if self.misses.is_multiple_of(MISSES) {
+                self.entries.retain(|_, value| in_use(value));
+            }
+            self.misses = if self.entries.len() < most - MISSES as usize {
+                0
+            } else {
+                self.misses.wrapping_add(1)
+            };
+        }
+        self.entries.len() < most
+    }
+}
+
+impl Stacks {
+    /// `None` if there are too many others that samples still need.
+    pub(super) fn of_this_thread(&self, jvmti: Jvmti, jni: Jni) -> Option<Arc<Stack>> {
+        let (mut buffer, mut hasher) = ([Position::default(); DEPTH], DefaultHasher::new());
+        let mut stack = Stack { frames: Vec::with_capacity(DEPTH), own_frame: None };
+        for &position in jvmti.stack(&mut buffer) {
+            if stack.own_frame.is_some_and(|own| stack.frames.len() > own as usize + CALLERS) {
+                break;
+            }
+            if let Some(Frame { text, is_own }) = self.frame(jvmti, jni, position)? {
+                stack.own_frame = stack.own_frame.or(is_own.then_some(stack.frames.len() as u32));
+                stack.frames.push(text);
+                position.hash(&mut hasher);
+            }
+        }
+        let (key, mut stacks) = (hasher.finish(), lock(&self.stacks));
+        if let Some(known) = stacks.entries.get(&key) {
+            return Some(known.clone());
+        }
+        stack.frames.shrink_to_fit();
+        let fits =
+            !stack.frames.is_empty() && stacks.has_room(MAX_STACKS, |it| Arc::strong_count(it) > 1);
+        fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
+    }
+
+    fn frame(&self, jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
+        let mut frames = lock(&self.frames);
+        if let Some(known) = frames.entries.get(&position) {
+            return Some(known.clone());
+        }
+        if frames.entries.len() >= MAX_FRAMES && frames.misses.is_multiple_of(MISSES) {
+            lock(&self.stacks).entries.retain(|_, stack| Arc::strong_count(stack) > 1);
+        }
+        let in_use = |frame: &Option<Frame>| {
+            frame.as_ref().is_some_and(|it| Arc::strong_count(&it.text) > 1)
+        };
+        frames.has_room(MAX_FRAMES, in_use).then_some(())?;
+        drop(frames);
+        let frame = describe(jvmti, jni, position)?;
+        lock(&self.frames).entries.insert(position, frame.clone());
+        Some(frame)
+    }
+
+    pub(super) fn clear(&self) {
+        (*lock(&self.frames), *lock(&self.stacks)) = Default::default();
+    }
+}
+
+/// As a Java stack trace has it.
+fn describe(jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
+    jni.in_frame(|frame| {
+        let class = jvmti.declaring_class(frame, position.method)?;
+        let (name, method) =
+            (class_name(&jvmti.signature(class)?), jvmti.method_name(position.method)?);
+        let place = match (jvmti.source_file(class), jvmti.line(position)) {
+            _ if position.bytecode < 0 => "Native Method".into(),
+            (Some(file), Some(line)) => format!("{file}:{line}"),
+            (file, _) => file.unwrap_or_else(|| "Unknown Source".into()),
+        };
+        let text = clip_name(&format!("{name}.{method}({place})")).into();
+        Some((!name.contains('/')).then(|| Frame { text, is_own: !is_of_the_jdk(&name) }))
+    })
+}

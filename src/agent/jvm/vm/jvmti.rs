@@ -1,0 +1,151 @@
+//! A JVMTI environment: its life, its events and its tags.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::null_mut;
+
+use jni_simple::{
+    JNI_EDETACHED, JVMTI_VERSION_11, JVMTIEnv, JavaVM, jint, jvmtiCapabilities, jvmtiError,
+    jvmtiEvent, jvmtiEventCallbacks, jvmtiEventMode,
+};
+
+use super::{Jni, Local};
+use crate::agent::jvm::failure::Failure;
+
+/// One JVMTI environment, with its own tags, capabilities and events.
+#[derive(Clone, Copy)]
+pub(in crate::agent) struct Jvmti(pub(super) JVMTIEnv);
+
+// For every call of this type, here and in the other files: the environment came from the JVM, which answers with an error once it is
+// disposed of; references are `Local`; and each out-pointer is to a local variable of the right type.
+impl Jvmti {
+    pub(in crate::agent) fn from_event(env: JVMTIEnv) -> Self {
+        Self(env)
+    }
+
+    /// Whether the JVM can serve us. It may be asked on the JVM's own thread before anything else.
+    pub(in crate::agent) fn check(vm: JavaVM) -> Result<(), Failure> {
+        Self::new(vm).map(Self::dispose)
+    }
+
+    pub(in crate::agent) fn new(vm: JavaVM) -> Result<Self, Failure> {
+        // SAFETY: see above. A thread that is not attached gets an error.
+        let env = unsafe { vm.GetEnv(JVMTI_VERSION_11) };
+        env.map(Self)
+            .map_err(|code| if code == JNI_EDETACHED { Failure::Starting } else { Failure::TooOld })
+    }
+
+    pub(in crate::agent) fn open(
+        vm: JavaVM,
+        _attached: Jni,
+        ask: impl FnOnce(&mut jvmtiCapabilities),
+    ) -> Result<Self, Failure> {
+        let mut capabilities = jvmtiCapabilities::default();
+        capabilities.set_can_tag_objects(true);
+        ask(&mut capabilities);
+        let jvmti = Self::new(vm)?;
+        // SAFETY: see above.
+        if unsafe { jvmti.0.AddCapabilities(&capabilities) }.is_err() {
+            jvmti.dispose();
+            return Err(Failure::SamplerTaken);
+        }
+        Ok(jvmti)
+    }
+
+    /// Gives up its events, tags and capabilities. It must not be used afterwards.
+    pub(in crate::agent) fn dispose(self) {
+        // SAFETY: see above.
+        let _ = unsafe { self.0.DisposeEnvironment() };
+    }
+
+    pub(in crate::agent) fn set_callbacks(self, callbacks: &jvmtiEventCallbacks) -> bool {
+        // SAFETY: see above; the JVM copies the table.
+        unsafe { self.0.SetEventCallbacks(callbacks) }.is_ok()
+    }
+
+    pub(in crate::agent) fn switch(self, event: jvmtiEvent, mode: jvmtiEventMode) -> bool {
+        // SAFETY: see above; a null thread means all of them.
+        unsafe { self.0.SetEventNotificationMode(mode, event, null_mut()) }.is_ok()
+    }
+
+    /// The binding's enum lacks this event.
+    pub(in crate::agent) fn enable_vm_init(self) -> bool {
+        type Function = unsafe extern "C" fn(*mut c_void, jint, jint, *mut c_void, ...) -> jint;
+        let (enable, vm_init) = (1, 50);
+        // SAFETY: see above; this is the function's signature, with its enums as numbers.
+        unsafe {
+            self.0.SetEventNotificationMode_extension::<Function>()(
+                self.0.vtable(),
+                enable,
+                vm_init,
+                null_mut(),
+            ) == 0
+        }
+    }
+
+    pub(in crate::agent) fn set_sampling_interval(self, bytes: u32) {
+        // SAFETY: see above.
+        let _ = unsafe { self.0.SetHeapSamplingInterval(bytes as jint) };
+    }
+
+    pub(in crate::agent) fn force_collection(self) {
+        // SAFETY: see above.
+        let _ = unsafe { self.0.ForceGarbageCollection() };
+    }
+
+    pub(in crate::agent) fn tag(self, object: Local) -> Option<i64> {
+        let mut tag = 0;
+        // SAFETY: see above.
+        unsafe { self.0.GetTag(object.0, &mut tag) }.is_ok().then_some(tag)
+    }
+
+    pub(in crate::agent) fn set_tag(self, object: Local, tag: i64) {
+        // SAFETY: see above.
+        let _ = unsafe { self.0.SetTag(object.0, tag) };
+    }
+
+    pub(in crate::agent) fn size(self, object: Local) -> Option<u64> {
+        let mut size = 0;
+        // SAFETY: see above.
+        unsafe { self.0.GetObjectSize(object.0, &mut size) }.is_ok().then_some(size as u64)
+    }
+
+    pub(in crate::agent) fn signature(self, class: Local) -> Option<String> {
+        // SAFETY: see above.
+        unsafe { self.text(|text| self.0.GetClassSignature(class.0, text, null_mut())) }
+    }
+
+    /// # Safety
+    /// On success, `ask` must have stored a C string that is ours to deallocate.
+    pub(super) unsafe fn text(
+        self,
+        ask: impl FnOnce(*mut *mut c_char) -> jvmtiError,
+    ) -> Option<String> {
+        let mut text: *mut c_char = null_mut();
+        ask(&mut text).into_result().ok()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let bytes = text.as_ref().map(|text| CStr::from_ptr(text).to_bytes())?;
+            let decoded = cesu8::from_java_cesu8(bytes).map(|text| text.into_owned());
+            let _ = self.0.Deallocate(text);
+            decoded.ok()
+        }
+    }
+
+    /// # Safety
+    /// On success, `ask` must have stored a count, and an array that long that is ours to deallocate.
+    pub(super) unsafe fn list<T: Copy>(
+        self,
+        ask: impl FnOnce(*mut jint, *mut *mut T) -> jvmtiError,
+    ) -> Option<Vec<T>> {
+        let (mut count, mut items) = (0, null_mut());
+        ask(&mut count, &mut items).into_result().ok()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let list = (0..count as usize).map(|at| *items.add(at)).collect();
+            if !items.is_null() {
+                let _ = self.0.Deallocate(items);
+            }
+            Some(list)
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The JNI and JVMTI calls that the agent makes, behind types that make them safe.
+#![allow(unsafe_code)]
+
+mod heap;
+mod jvmti;
+mod library;
+mod reflect;
+mod structs;
+
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use jni_simple::{JNI_VERSION_1_8, JNIEnv, JavaVM, jobject};
+
+pub(super) use heap::{Edge, Onward, Via};
+pub(super) use jvmti::Jvmti;
+pub(super) use library::{Containers, CycleCounter};
+pub(super) use reflect::{Method, Position};
+pub(super) use structs::Internals;
+
+use crate::probe::sampled::Watcher;
+
+/// A reference that is valid on this thread until its frame ends.
+#[derive(Clone, Copy)]
+pub(super) struct Local<'frame>(jobject, PhantomData<&'frame ()>);
+
+impl Local<'_> {
+    /// # Safety
+    /// `object` must be a non-null local reference that outlives the result.
+    pub(super) unsafe fn new(object: jobject) -> Self {
+        Self(object, PhantomData)
+    }
+}
+
+/// A weak global reference. It leaks unless it is given to [`Watcher::release`].
+pub(super) struct Weak(jobject);
+
+// SAFETY: global references may be used from any thread that is attached to the JVM.
+unsafe impl Send for Weak {}
+
+/// The JVM, as the current thread may call it. It is neither `Send` nor `Sync`.
+#[derive(Clone, Copy)]
+pub(super) struct Jni(JNIEnv, PhantomData<*const ()>);
+
+impl Jni {
+    /// # Safety
+    /// `env` must be the current thread's, and the thread must stay attached while it is used.
+    pub(super) unsafe fn new(env: JNIEnv) -> Self {
+        Self(env, PhantomData)
+    }
+
+    /// Runs `work` with this thread attached as a daemon, which never keeps the JVM from exiting.
+    pub(super) fn attached<T>(vm: JavaVM, work: impl FnOnce(Self) -> T) -> Option<T> {
+        // SAFETY: `vm` came from the JVM. The thread is detached only after `work` has returned.
+        unsafe {
+            let env = vm.AttachCurrentThreadAsDaemon_str(JNI_VERSION_1_8, "heaptop", null_mut());
+            let result = work(Self::new(env.ok()?));
+            let _ = vm.DetachCurrentThread();
+            Some(result)
+        }
+    }
+
+    /// `None` if the JVM has no memory left for one.
+    pub(super) fn weak(self, object: Local) -> Option<Weak> {
+        // SAFETY: `object` is live. A failure raises an error, which must not reach the program.
+        unsafe {
+            let weak = self.0.NewWeakGlobalRef(object.0);
+            if weak.is_null() {
+                self.0.ExceptionClear();
+            }
+            (!weak.is_null()).then_some(Weak(weak))
+        }
+    }
+
+    /// Runs `work` and then frees the local references that it made.
+    pub(super) fn in_frame<T>(self, work: impl FnOnce(&Frame) -> Option<T>) -> Option<T> {
+        // SAFETY: push and pop are paired, and no `Local` can outlive the borrow of the frame.
+        unsafe {
+            // The capacity reserves nothing; it only keeps `-Xcheck:jni` from warning.
+            let pushed = self.0.PushLocalFrame(65_536) == 0;
+            let result = if pushed { work(&Frame(self)) } else { None };
+            if self.0.ExceptionCheck() {
+                self.0.ExceptionClear();
+            }
+            if pushed {
+                self.0.PopLocalFrame(null_mut());
+            }
+            result
+        }
+    }
+}
+
+impl Watcher<Weak> for Jni {
+    fn is_dead(&mut self, weak: &Weak) -> bool {
+        // SAFETY: the reference is not yet deleted. This comparison does not keep the object alive.
+        unsafe { self.0.IsSameObject(weak.0, null_mut()) }
+    }
+
+    fn release(&mut self, weak: Weak) {
+        // SAFETY: taking it by value makes this its only deletion.
+        unsafe { self.0.DeleteWeakGlobalRef(weak.0) }
+    }
+}
+
+/// The scope of some local references.
+pub(super) struct Frame(Jni);
+
+impl Frame {
+    pub(super) fn with_class_of<T>(&self, object: Local, work: impl FnOnce(Local) -> T) -> T {
+        // SAFETY: `object` is live, and the new reference is deleted only after its use.
+        unsafe {
+            let class = self.0.0.GetObjectClass(object.0);
+            let result = work(Local::new(class));
+            self.0.0.DeleteLocalRef(class);
+            result
+        }
+    }
+}

@@ -1,0 +1,364 @@
+//! Makes records of what happens, and does what monitors ask.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use jni_simple::JavaVM;
+
+use super::census_plan::Plan;
+use super::collections::{Classifier, Collection, Pause, usage};
+use super::cycles::Cycles;
+use super::hooks::{Hooks, has_panicked, panic_if_told};
+use super::measures::State;
+use super::vm::{Containers, Jni, Jvmti, Weak};
+use super::{census, holders};
+use crate::ipc::{Link, Publisher};
+use crate::model::{Action, Kind, Offer, Record, Request, TICK, Usage, now_ns};
+use crate::probe::sampled::{Reach, SampledLedger};
+
+/// A monitor that loaded us and was killed before it connected must not leave us running.
+const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
+/// The first samples are sent early, so that the screen is not empty for a whole tick.
+const FIRST_LOOK: Duration = Duration::from_millis(200);
+/// How often a concurrent cycle is asked whether it has ended.
+const CYCLE_LOOKS: Duration = Duration::from_millis(3);
+/// Young collections of G1 can be mixed ones, so old samples are looked at now and then.
+const TENURED_CHECK: Duration = Duration::from_secs(1);
+/// Looking into an object keeps it through a marking cycle that is under way. So old ones are
+/// looked into only after a major collection, never twice in a row, and at most this often.
+const SPARE_CHECK: Duration = Duration::from_secs(5);
+/// No collector keeps an object in its young space for more collections than this.
+const MAX_YOUNG_AGE: u8 = 16;
+const FORCED_CAUSE: &str = "JvmtiEnv ForceGarbageCollection";
+/// For small objects on two cores; more cores are quicker.
+const FULL_COLLECTION_NANOS_PER_BYTE: u64 = 3;
+
+pub(super) enum Event {
+    Pause(Box<Pause>),
+    /// A census stopped the program, and took this number among the pauses.
+    Walk(u64),
+    Link(Link),
+    /// The JVM is exiting, and waits a moment for this to be dropped.
+    Exiting(SyncSender<()>),
+}
+
+/// The JVM, as the agent's thread has it.
+#[derive(Clone, Copy)]
+pub(super) struct Tools<'a> {
+    pub vm: JavaVM,
+    pub jni: Jni,
+    pub jvmti: Jvmti,
+    pub containers: &'a Containers,
+    pub heap_limit: u64,
+}
+
+pub(super) struct Watch<'a> {
+    tools: Tools<'a>,
+    hooks: &'a Hooks,
+    publisher: &'a Publisher,
+    ledger: &'a mut SampledLedger<Weak>,
+    classifier: Classifier,
+    /// Under a concurrent collector, in place of the classifier.
+    cycles: Option<&'a mut Cycles>,
+    /// The number of the last pause that was dealt with.
+    pause: u64,
+    /// The bytes in use at the last record, and after the last collection.
+    used: u64,
+    left_by_collection: Option<u64>,
+    collections_asked: u32,
+    census: Plan,
+    tenured_checked: Instant,
+    /// When all spare capacity was last measured, and whether a major collection has passed since.
+    spare_checked: (Instant, bool),
+    next_tick: Instant,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) fn new(
+        tools: Tools<'a>,
+        hooks: &'a Hooks,
+        publisher: &'a Publisher,
+        ledger: &'a mut SampledLedger<Weak>,
+        cycles: Option<&'a mut Cycles>,
+    ) -> Self {
+        let (now, mut census) = (Instant::now(), Plan::default());
+        census.repeats = !hooks.sampler.follows();
+        Self {
+            tools,
+            hooks,
+            publisher,
+            ledger,
+            classifier: Classifier::new(hooks.gauges.read()),
+            cycles,
+            pause: 0,
+            used: 0,
+            left_by_collection: None,
+            collections_asked: 0,
+            census,
+            tenured_checked: now,
+            spare_checked: (now, true),
+            next_tick: now,
+        }
+    }
+
+    pub(super) fn serve(&mut self, events: Receiver<Event>, gate: SyncSender<()>) {
+        let (mut give_up, mut gate, mut asked) =
+            (Instant::now() + WAIT_FOR_MONITOR, Some(gate), false);
+        self.tick();
+        self.next_tick = Instant::now() + FIRST_LOOK;
+        while !has_panicked() && (self.publisher.monitors() > 0 || Instant::now() < give_up) {
+            let in_cycle = self.cycles.as_ref().is_some_and(|it| it.first_open_pause().is_some());
+            let wait = self.next_tick.saturating_duration_since(Instant::now());
+            match events.recv_timeout(if in_cycle { wait.min(CYCLE_LOOKS) } else { wait }) {
+                Ok(Event::Pause(pause)) => self.after_pause(&pause),
+                Ok(Event::Walk(number)) => self.after_walk(number),
+                Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
+                Ok(Event::Link(Link::Request(request))) => {
+                    // A monitor asks for a census last.
+                    asked |= request.action == Action::Census;
+                    self.obey(&request);
+                }
+                Ok(Event::Exiting(_waiting)) => {
+                    self.close_cycles();
+                    self.tick();
+                    return self.publisher.close("the JVM has exited");
+                }
+                Err(_) => {
+                    self.close_cycles();
+                    if self.next_tick <= Instant::now() {
+                        // If the queue was full, the walk's own event was lost.
+                        self.after_walk(self.pause);
+                        self.tick();
+                    }
+                }
+            }
+            self.take_census_if_due();
+            gate.take_if(|_| asked);
+        }
+        // Its references are released with the rest.
+        self.after_walk(self.pause);
+    }
+
+    fn obey(&mut self, request: &Request) {
+        match request.action {
+            Action::Census => self.census.ask(request.max_pause_ns.map(Duration::from_nanos)),
+            Action::StartSites | Action::StopSites => {
+                self.hooks.sampler.take_stacks(request.action == Action::StartSites);
+                if !self.hooks.sampler.takes_stacks() {
+                    self.ledger.forget_stacks();
+                }
+                self.next_tick = Instant::now();
+            }
+            // These pauses are only for a user who has accepted them.
+            _ if request.max_pause_ns.is_some() => {}
+            Action::Collect => {
+                self.collections_asked += 1;
+                self.tools.jvmti.force_collection();
+            }
+            Action::Holders => {
+                let Some(class) = request.class.filter(|&it| self.ledger.name(it).is_some()) else {
+                    return;
+                };
+                let found = holders::find(self.tools, class, self.holders_pause());
+                self.ledger.set_holders(
+                    class,
+                    crate::model::Holders { collections: self.collections(), ..found },
+                );
+                self.next_tick = Instant::now();
+            }
+        }
+    }
+
+    fn after_pause(&mut self, pause: &Pause) {
+        self.pause = pause.number - 1;
+        self.take_in();
+        let collections = match &mut self.cycles {
+            Some(cycles) => {
+                cycles.add(pause);
+                Vec::new()
+            }
+            None => self.classifier.classify(pause),
+        };
+        let with_major = collections.iter().any(|it| it.record.kind == Kind::Major);
+        collections.into_iter().for_each(|it| self.collect(it, with_major, pause.after.used()));
+        self.pause = pause.number;
+    }
+
+    fn close_cycles(&mut self) {
+        while let Some(mut cycle) = self.cycles.as_mut().and_then(|it| it.finished(self.tools.jni))
+        {
+            cycle.record.usage =
+                Usage { used_before: cycle.record.usage.used_before, ..self.usage_now() };
+            let used = cycle.record.usage.used.unwrap_or(0);
+            self.collect(cycle, false, used);
+        }
+    }
+
+    /// `with_major` is whether a full collection ran in the same pause.
+    fn collect(
+        &mut self,
+        Collection { mut record, tests_newborns }: Collection,
+        with_major: bool,
+        left: u64,
+    ) {
+        panic_if_told("collection");
+        let (is_major, Tools { mut jni, containers, .. }) =
+            (record.kind == Kind::Major, self.tools);
+        let up_to_age = match is_major {
+            // The full collection has run already, and the deaths among older objects are its own.
+            false if with_major => 0,
+            false if self.tenured_checked.elapsed() < TENURED_CHECK => MAX_YOUNG_AGE,
+            _ => u8::MAX,
+        };
+        if up_to_age == u8::MAX {
+            self.tenured_checked = Instant::now();
+        }
+        self.ledger.collect(Reach { newborn: tests_newborns, up_to_age }, &mut jni);
+        let all = is_major && self.spare_checked.1 && self.spare_checked.0.elapsed() >= SPARE_CHECK;
+        self.ledger.measure_spare(all, |class, object| containers.spare_bytes(jni, class, object));
+        if is_major {
+            self.spare_checked =
+                if all { (Instant::now(), false) } else { (self.spare_checked.0, true) };
+            self.hooks.sampler.renew_allowance();
+        }
+        self.left_by_collection = Some(left);
+        record.forced = self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
+        self.collections_asked -= u32::from(record.forced && is_major);
+        self.publish(record);
+    }
+
+    fn tick(&mut self) {
+        self.hooks.sampler.adapt(self.tools.jvmti);
+        self.take_in();
+        self.publish(self.between_collections(Kind::Tick));
+    }
+
+    /// Enters the samples that the next collection will test.
+    fn take_in(&mut self) {
+        let cycle = self.cycles.as_ref().and_then(|it| it.first_open_pause());
+        let horizon =
+            cycle.filter(|_| self.hooks.sampler.follows()).map_or(self.pause, |first| first - 1);
+        let (samples, news) = self.hooks.sampler.drain(horizon);
+        for name in self.hooks.sampler.rows.new_names() {
+            let has_spare = self.tools.containers.knows(&name);
+            self.ledger.add_class(name, has_spare);
+        }
+        news.into_iter().for_each(|news| self.ledger.threads.hear(news));
+        samples.into_iter().for_each(|sample| self.ledger.add(sample));
+    }
+
+    fn census_pause(&self, used: u64) -> Duration {
+        census::predicted_pause(used, self.cycles.is_some())
+    }
+
+    fn holders_pause(&self) -> Duration {
+        holders::predicted_pause(self.left_by_collection.unwrap_or(self.used))
+    }
+
+    /// A heap that is too full at the attach may fit the budget right after a collection.
+    fn take_census_if_due(&mut self) {
+        let Some(budget) = self.census.due() else { return };
+        let fits = |used: &u64| budget.is_none_or(|budget| self.census_pause(*used) <= budget);
+        let used_now = || self.tools.jni.heap_used_and_limit().map(|(used, _)| used);
+        if let Some(used) = fits(&self.used).then(used_now).flatten().filter(fits) {
+            self.census.taken(census::take(self.tools, self.hooks, used, budget));
+        }
+    }
+
+    /// The books have now come as far as the pause before the walk.
+    fn after_walk(&mut self, number: u64) {
+        if let Some(census) = self.census.enter() {
+            self.take_in();
+            match self.hooks.sampler.follows() {
+                true => self.ledger.census(&census.counts, census.samples),
+                false => self.ledger.recount(&census.counts),
+            }
+            let pause_ns = Some(census.pause.as_nanos() as u64);
+            self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });
+        }
+        self.pause = number;
+    }
+
+    fn collections(&self) -> u64 {
+        self.cycles.as_ref().map_or(self.classifier.collections, |cycles| cycles.count())
+    }
+
+    fn usage_now(&self) -> Usage {
+        let mut usage = usage(&self.hooks.gauges.read());
+        // Between pauses the counters lag, and the runtime's own answer does not.
+        usage.used = self.tools.jni.heap_used_and_limit().map(|(used, _)| used).or(usage.used);
+        usage.free = usage.capacity.zip(usage.used).map(|(all, used)| all.saturating_sub(used));
+        if self.cycles.is_some() { Usage { new: None, old: None, ..usage } } else { usage }
+    }
+
+    fn between_collections(&self, kind: Kind) -> Record {
+        Record {
+            kind,
+            collections: self.collections(),
+            time_ns: now_ns(),
+            usage: self.usage_now(),
+            ..Record::default()
+        }
+    }
+
+    fn offers(&self) -> Vec<Offer> {
+        let (sampler, nanos) =
+            (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
+        let to_trace = self.left_by_collection.unwrap_or(self.used);
+        let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
+        // A concurrent collector takes a request for a collection as one for a cycle.
+        let collecting = if self.cycles.is_some() {
+            1_000_000
+        } else {
+            to_trace * FULL_COLLECTION_NANOS_PER_BYTE
+        };
+        let offers = [
+            self.census.is_offered().then(|| (Action::Census, nanos(self.census_pause(self.used)))),
+            Some((Action::Collect, Some(collecting))),
+            sampler.follows().then_some((sites, Some(0))),
+            Some((Action::Holders, nanos(self.holders_pause()))),
+        ];
+        offers
+            .into_iter()
+            .flatten()
+            .map(|(action, pause_ns)| Offer { action: Some(action), pause_ns })
+            .collect()
+    }
+
+    fn publish(&mut self, mut record: Record) {
+        let (sampler, follows) = (&self.hooks.sampler, self.hooks.sampler.follows());
+        let counted = if follows { self.ledger.with_garbage() } else { self.census.entered };
+        let state = State {
+            follows,
+            collected: self.left_by_collection.is_some(),
+            counted,
+            sites: sampler.takes_stacks(),
+        };
+        self.used = record.usage.used.unwrap_or(self.used);
+        record.accuracy = state.accuracy(record.kind);
+        record.usage.limit = Some(self.tools.heap_limit);
+        record.partial = !self.census.entered;
+        record.offers = self.offers();
+        record.class_init = self.hooks.gauges.class_loads();
+        record.notes.extend(self.census.note().map(str::to_owned));
+        record.classes =
+            self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
+        if follows {
+            (record.activity, record.threads) =
+                (Some(self.ledger.threads.all()), self.ledger.threads.each());
+            record.notes.extend(Some(self.ledger.unfollowed_bytes()).filter(|&bytes| bytes > 0).map(|bytes| {
+                let size = bytes.div_ceil(1 << 20);
+                format!("{size} MiB of huge arrays are in allocated only: following them would delay their release")
+            }));
+        } else {
+            record.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&record.accuracy));
+            record
+                .notes
+                .push("Generational ZGC: live bytes are as the last census found them".into());
+        }
+        self.publisher.publish(record);
+        self.next_tick = Instant::now() + TICK;
+        self.ledger.stay_small(&mut self.tools.jni);
+    }
+}

@@ -1,0 +1,15 @@
+//! A folder that is held open.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+/// Its entries are reached through the descriptor, so nobody can swap the folder after a check, and
+/// socket paths stay short.
+pub(crate) struct Folder(pub OwnedFd);
+
+impl Folder {
+    /// A path to `name` that is good while this value lives.
+    pub(crate) fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.0.as_raw_fd().to_string()).join(name)
+    }
+}

@@ -1,0 +1,140 @@
+//! The panels that say where a class's objects come from, and what holds them.
+
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::histograms::Subject;
+use crate::analysis::{names, units};
+use crate::model::{Action, Chain, Class, Holders, Measure, Site, printable};
+use crate::tui::state::App;
+use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
+
+/// The numbers on the left take this many columns.
+const INDENT: usize = 18;
+
+/// A panel's title, what it is about, its caption and its lines.
+pub(super) struct Text {
+    pub title: &'static str,
+    pub about: &'static str,
+    pub caption: String,
+    pub lines: Vec<Line<'static>>,
+}
+
+/// Those that the source has, for a row of one class.
+pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) -> Vec<Text> {
+    let hint = |text: &str| vec![Line::styled(format!(" {text}"), FAINT)];
+    let sites = match &class.sites {
+        Some(sites) if subject.accuracy.has(Measure::Sites) => site_lines(subject, sites, width),
+        _ if app.offer(Action::StartSites).is_some() => {
+            hint("S takes the stack of each sample from now on.")
+        }
+        _ if app.offer(Action::StopSites).is_some() => {
+            hint("No sample with a stack has outlived a collection yet.")
+        }
+        _ if subject.accuracy.has(Measure::Sites) => hint("No live sample has a stack."),
+        _ => Vec::new(),
+    };
+    let (caption, holders) = match class.holders.as_deref() {
+        Some(holders) => (caption(holders), holder_lines(holders, width)),
+        None if app.offer(Action::Holders).is_some() => {
+            (String::new(), hint("w finds what holds these, after stating its pause."))
+        }
+        None => Default::default(),
+    };
+    let panels = [
+        Text { title: "Holders", about: "from a root", caption, lines: holders },
+        Text {
+            title: "Sites",
+            about: "where the live objects were allocated",
+            caption: String::new(),
+            lines: sites,
+        },
+    ];
+    panels.into_iter().filter(|panel| !panel.lines.is_empty()).collect()
+}
+
+fn numbers(amount: String, share: f64) -> Span<'static> {
+    Span::raw(format!("{amount:>10}{:>6}  ", units::percent(share.min(1.0))))
+}
+
+/// The largest site has its callers too.
+fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'static>> {
+    let (mark, all) = (
+        units::mark(subject.accuracy.of(Measure::Sites)),
+        subject.class.live.map_or(0, |it| it.bytes),
+    );
+    let room = width.saturating_sub(INDENT + 3);
+    let fitted = |frame: &str| names::fit_frame(frame, room);
+    let mut lines = Vec::new();
+    for (rank, site) in sites.iter().enumerate() {
+        let (own, amount) = (
+            site.own_frame.unwrap_or(0) as usize,
+            format!("{mark}{}", units::bytes(site.live.bytes)),
+        );
+        let share = numbers(amount, site.live.bytes as f64 / all.max(1) as f64);
+        lines.push(Line::from(vec![
+            share,
+            Span::styled(fitted(site.telling_frame().unwrap_or("")), STRONG),
+        ]));
+        let inner = site.frames.get(..own).and_then(<[_]>::last).map(|frame| ("in", frame));
+        let callers = site
+            .frames
+            .iter()
+            .skip(own + 1)
+            .take(if rank == 0 { 3 } else { 1 })
+            .map(|frame| ("by", frame));
+        let others = inner.into_iter().chain(callers);
+        lines.extend(others.map(|(word, frame)| {
+            Line::styled(format!("{:INDENT$}{word} {}", "", fitted(frame)), FAINT)
+        }));
+    }
+    lines
+}
+
+fn caption(holders: &Holders) -> String {
+    let (objects, pause) = (units::count(holders.objects), units::duration(holders.pause_ns));
+    let cut = if holders.partial { "given up at " } else { "" };
+    format!("{cut}{objects} objects after GC #{}, in a pause of {pause}", holders.collections)
+}
+
+fn holder_lines(holders: &Holders, width: usize) -> Vec<Line<'static>> {
+    if holders.chains.is_empty() {
+        let why = if holders.partial {
+            "None was reached in time."
+        } else {
+            "Nothing holds them: they are garbage, or only weakly held."
+        };
+        return vec![Line::styled(format!(" {why}"), FAINT)];
+    }
+    let matters = |chain: &&Chain| chain.objects.saturating_mul(100) >= holders.objects;
+    let chains =
+        holders.chains.iter().take(holders.chains.iter().take_while(matters).count().max(1));
+    chains.flat_map(|chain| chain_lines(chain, holders.objects, width)).collect()
+}
+
+fn chain_lines(chain: &Chain, all: u64, width: usize) -> Vec<Line<'static>> {
+    let mut lines = vec![Line::from(numbers(
+        units::count(chain.objects),
+        chain.objects as f64 / all.max(1) as f64,
+    ))];
+    for (at, link) in chain.links.iter().enumerate() {
+        let style = if names::is_building_block(link.rsplit(' ').next().unwrap_or(link)) {
+            PLAIN
+        } else {
+            STRONG
+        };
+        let (arrow, link) = (
+            if at > 0 { "→ " } else { "" },
+            printable(&names::without_packages(link)).into_owned(),
+        );
+        if at > 0
+            && lines.last().is_some_and(|line| line.width() + arrow.width() + link.width() > width)
+        {
+            lines.push(Line::raw(" ".repeat(INDENT)));
+        }
+        lines.last_mut().into_iter().for_each(|line| {
+            line.extend([Span::styled(arrow, ACCENT), Span::styled(format!("{link} "), style)])
+        });
+    }
+    lines
+}

@@ -1,0 +1,161 @@
+//! Concurrent collectors, JVMs that take no agent, and JVMs that heaptop starts.
+
+use std::process::Stdio;
+
+use heaptop::model::{Accuracy, Kind, Measure, Record};
+
+use crate::jvm_counts::tell;
+use crate::support::java::Jdk;
+use crate::support::program::Program;
+use crate::support::{Recorder, class, heaptop, records, until};
+
+/// Those of this build, each with what its log has once for each finished cycle.
+fn concurrent_collectors(jdk: &Jdk) -> Vec<(String, &'static str)> {
+    let mut all = vec![("-XX:+UseZGC", "%)->"), ("-XX:+UseShenandoahGC", "Concurrent reset ")];
+    all.extend((jdk.release == 21).then_some(("-XX:+UseZGC -XX:+ZGenerational", "%)->")));
+    let all = all
+        .into_iter()
+        .map(|(flags, mark)| (format!("-XX:+UnlockExperimentalVMOptions {flags}"), mark));
+    all.filter(|(flags, _)| {
+        jdk.java(&format!("{flags} -version")).output().unwrap().status.success()
+    })
+    .collect()
+}
+
+pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
+    let collectors = concurrent_collectors(jdk);
+    assert!(!collectors.is_empty());
+    for (flags, mark) in collectors {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let logging = format!("-Xlog:gc:file={}::filecount=0", log.path().display());
+        let mut jvm =
+            jdk.start(&format!("{flags} -Xms400m -Xmx400m -Xcheck:jni {logging} Origins"));
+        let mut recorder = Recorder::start(&jvm, &["--sites"]);
+        tell(&mut jvm, &["sites", "gc"]);
+        let last = recorder.until("the last cycle", |it| {
+            it.cause.as_deref() == Some("System.gc()") && it.kind == Kind::Major
+        });
+        let counted = Recorder::start(&jvm, &["--census"]).until("a census", |it| {
+            !it.partial
+                && it.seq > last.seq
+                && class(it, "Origins$Receipt")
+                    .is_some_and(|it| it.live.is_some_and(|it| it.objects > 400_000))
+        });
+        assert_eq!(jvm.finish(), [""; 0]);
+
+        let log = std::fs::read_to_string(log.path()).unwrap();
+        let cycles =
+            log.lines().filter(|line| line.contains(mark) && !line.contains("after collect"));
+        let records = recorder.finish();
+        let collections: Vec<&Record> =
+            records.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)).collect();
+        assert_eq!(records.last().unwrap().collections, cycles.count() as u64, "{flags}:\n{log}");
+        assert_eq!(
+            collections.len() as u64,
+            records.last().unwrap().collections - records[0].collections,
+            "{flags}"
+        );
+        assert!(last.pause_ns.is_some_and(|pause| pause > 0) && last.usage.used.is_some());
+
+        let receipts = class(&last, "Origins$Receipt").unwrap();
+        if flags.contains("Generational") || (flags.contains("ZGC") && jdk.release >= 24) {
+            assert!(
+                receipts.allocated.is_some()
+                    && receipts.freed.is_none()
+                    && receipts.sites.is_none()
+            );
+            assert_eq!(counted.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
+            assert!(
+                records.iter().all(|it| it.accuracy.of(Measure::Live) != Some(Accuracy::Estimated))
+            );
+        } else {
+            // ZGC has wider references, and these objects have none.
+            let live = receipts.live.unwrap();
+            assert!(
+                live.objects.abs_diff(600_000) < 150_000 && receipts.sites.is_some(),
+                "{flags}: {live:?}"
+            );
+        }
+    }
+}
+
+fn check_histograms(jvm: &mut Program, why: &str) {
+    jvm.say("5000");
+    assert_eq!(jvm.line(), "5000");
+    let mut recorder = Recorder::start(jvm, &[]);
+    let first = recorder.until("a histogram", |record| record.kind == Kind::Census);
+    assert!(first.notes[0].contains(why), "{:?}", first.notes);
+    assert_eq!(first.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
+    assert_eq!(class(&first, "Hoard$Item").unwrap().live.unwrap().objects, 5000);
+    assert_eq!(jvm.finish(), [""; 0], "no thread dump");
+    recorder.finish();
+}
+
+pub fn histograms_stand_in_for_the_agent(jdk: &Jdk) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut cases = vec![("-XX:+PerfDisableSharedMem".to_owned(), "older than JDK 11")];
+    if jdk.release >= 11 {
+        cases = vec![
+            ("-XX:-EnableDynamicAgentLoading".into(), "EnableDynamicAgentLoading"),
+            ("-XX:-UsePerfData".into(), "UsePerfData"),
+            (
+                "-XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -Xlog:disable".into(),
+                "its collector",
+            ),
+            (
+                format!("-agentpath:{}", jdk.other_profiler(folder.path()).display()),
+                "another profiler",
+            ),
+        ];
+    }
+    for (flags, why) in cases {
+        check_histograms(&mut jdk.start(&format!("-Xmx64m {flags} Hoard")), why);
+    }
+}
+
+pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
+    let flags = if jdk.release > 8 { "-XX:-EnableDynamicAgentLoading" } else { "" };
+    let jvm = jdk.start(&format!("-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Corpus fast-leak 200"));
+    let mut tight = Recorder::start(&jvm, &["--max-pause=1ms"]);
+    let mut recorder = Recorder::start(&jvm, &["--max-pause=5s"]);
+    until("the verdict", || {
+        let suspects = recorder.report()["suspects"].take();
+        suspects
+            .as_array()?
+            .iter()
+            .any(|it| it["name"] == "Corpus$Receipt" && it["verdict"] == "growing")
+            .then_some(())
+    });
+    assert!(
+        tight.stop().iter().all(|it| it.kind == Kind::Tick && it.partial && it.classes.is_empty())
+    );
+    assert!(recorder.stop().last().unwrap().collections > 0);
+}
+
+pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
+    let folder = tempfile::tempdir().unwrap();
+    // Neither way of attaching later would work on it.
+    let java =
+        jdk.java("-Xmx200m -XX:+DisableAttachMechanism -XX:-EnableDynamicAgentLoading Origins");
+    let words: Vec<_> = [java.get_program()].into_iter().chain(java.get_args()).collect();
+    let script = r#""$0" -version; "$0" "$@" -version </dev/null >/dev/null; "$0" "$@"; exit 7"#;
+    for (name, wrapper, status) in [("plain", &[][..], 0), ("script", &["sh", "-c", script][..], 7)]
+    {
+        let path = folder.path().join(name);
+        let mut record = heaptop(&["record", "--sites", "-o"]);
+        let mut record = Program::start(record.arg(&path).arg("--").args(wrapper).args(&words));
+        record.say("hold sites gc");
+        record.close_input();
+        assert_eq!(record.wait().code(), Some(status));
+        let last = records(&path).pop().unwrap();
+        let tickets = class(&last, "Origins$Ticket").unwrap();
+        assert!(!last.partial && tickets.survival.is_some(), "they were seen being born");
+        assert!(class(&last, "Origins$Receipt").unwrap().sites.is_some());
+    }
+
+    // A JVM that the program starts once heaptop has gone is left alone.
+    let script = r#""$0" "$@" </dev/null; kill -9 $PPID; "$0" "$@" </dev/null; echo "status $?""#;
+    let mut record = heaptop(&["record", "-o", "/dev/null", "--", "sh", "-c", script]);
+    let output = record.args(&words).stdin(Stdio::null()).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "ready\nready\nstatus 0\n");
+}
