@@ -8,11 +8,11 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::net::{Shutdown, shutdown, sockopt};
+use rustix::net::{Shutdown, shutdown};
 use rustix::process::geteuid;
 
 use super::rendezvous::{PrivateFolder, socket_name};
-use crate::support::spawn;
+use crate::support::{peer, spawn};
 
 /// Each caller costs the target a thread, so past this many they are hung up on.
 const MAX_CALLERS: usize = 64;
@@ -54,8 +54,7 @@ fn take_callers(socket: &UnixListener, serve: Arc<impl Fn(UnixStream) + Send + S
                 continue;
             }
         };
-        let trusted = sockopt::socket_peercred(&door)
-            .is_ok_and(|caller| caller.uid.is_root() || caller.uid == geteuid());
+        let trusted = peer(&door).is_ok_and(|caller| [0, geteuid().as_raw()].contains(&caller.uid));
         // Each caller's thread holds one reference.
         if trusted && Arc::strong_count(&serve) <= MAX_CALLERS {
             let serve = serve.clone();

@@ -4,6 +4,7 @@ mod folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod java;
 mod pages;
+mod peer;
 #[cfg(feature = "monitor")]
 mod root;
 mod thread;
@@ -14,6 +15,7 @@ pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use java::java_source_name;
 pub(crate) use pages::Pages;
+pub(crate) use peer::peer;
 #[cfg(feature = "monitor")]
 pub(crate) use root::{Root, connect_to};
 pub(crate) use thread::spawn;

@@ -40,7 +40,7 @@ impl Root {
 /// Fails unless it is process `pid` that listens at `path`.
 pub(crate) fn connect_to(pid: u32, path: PathBuf) -> io::Result<UnixStream> {
     let door = UnixStream::connect(path)?;
-    if rustix::net::sockopt::socket_peercred(&door)?.pid.as_raw_nonzero().get() as u32 != pid {
+    if super::peer(&door)?.pid as u32 != pid {
         return Err(io::Error::other("another process listens at its socket"));
     }
     Ok(door)
