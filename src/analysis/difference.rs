@@ -10,6 +10,7 @@ use crate::model::{Accuracy, Measure, Tally};
 pub(crate) struct Difference {
     /// The most growth first.
     pub classes: Vec<Change>,
+    /// Of those that are known on both sides.
     pub total: Change,
 }
 
@@ -73,10 +74,14 @@ impl Difference {
             }
         };
         let sum = |side: usize| {
-            by_name.values().filter_map(|it| it[side]).reduce(|mut sum, more| {
-                sum += more;
-                sum
-            })
+            by_name
+                .iter()
+                .filter(|(name, it)| change(name, **it).growth().is_some())
+                .filter_map(|(_, it)| it[side])
+                .reduce(|mut sum, more| {
+                    sum += more;
+                    sum
+                })
         };
         let name = if filter.is_empty() { "All classes" } else { "All matching" };
         let total = change(&name.into(), [sum(0), sum(1)]);

@@ -58,6 +58,8 @@ impl Figures {
         let since = |earlier: u64| live.map(|live| live.bytes.wrapping_sub(earlier) as i64);
         let (change, measured_at) = heap.tracks[position].change;
         let first = heap.trend.items().first().filter(|_| heap.trend.items().len() > 1);
+        // A class that an earlier table lacked would seem to have grown from nothing.
+        let first = first.filter(|_| !heap.latest().lacks_classes());
         let spaces = class.spaces.as_deref();
         let rate = heap.allocation_rate(position).filter(|_| accuracy.has(Measure::Allocated));
         let over_allocated =

@@ -28,6 +28,9 @@ pub(crate) fn no_leaks(heap: &HeapHistory) -> Result<Outcome> {
         Some(suspect) if !findings.tested => {
             Err(Error::new(format!("cannot tell whether it leaks: {}", suspect.sentence()), longer))
         }
+        _ if heap.latest().lacks_classes() => {
+            Err(Error::new("some classes are left out, and may leak", "Give whole tables."))
+        }
         _ => Ok(Outcome { passed: true, reason: "no class is leaking".into() }),
     }
 }

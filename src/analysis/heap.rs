@@ -101,7 +101,9 @@ impl HeapHistory {
         let (collected, has_live) = (self.pauses.count() > 0, record.accuracy.has(Measure::Live));
         let by_ticks = info.age_unit == Some(AgeUnit::Ticks);
         let (measures, leap) = match record.kind {
-            kind if info.live_by_census => (kind == Kind::Census, first),
+            kind if info.live_by_census => {
+                (kind == Kind::Census, first || record.partial != self.latest().partial)
+            }
             // What a census adds, or the first collection takes away, is no trend.
             Kind::Census => (!collected || by_ticks, true),
             Kind::Tick => (by_ticks || (!collected && !record.classes.is_empty()), first),

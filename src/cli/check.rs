@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::deliver;
 use super::input::{self, HeapChoice, Input};
 use crate::analysis::gate::{self, LiveLimit, Outcome};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
@@ -28,11 +28,20 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let history = input::history(&args.input.find()?)?;
+    let (history, warnings) = input::history(&args.input.find()?)?;
     let heap = args.heap.of(&history)?;
     let mut outcomes = Vec::from_iter(args.no_leaks.then(|| gate::no_leaks(heap)));
     outcomes.extend(args.max_live.iter().map(|limit| limit.judge(heap)));
     outcomes.extend(args.max_pause.map(|limit| gate::max_pause(heap, limit)));
+    if let Some(loss) = warnings.iter().find(|warning| warning.is_loss) {
+        let doubt = Error::new(
+            format!("no rule can be passed with records missing: {}", loss.text),
+            "Check a whole file.",
+        );
+        let passes =
+            outcomes.iter_mut().filter(|outcome| outcome.as_ref().is_ok_and(|it| it.passed));
+        passes.for_each(|outcome| *outcome = Err(doubt.clone()));
+    }
 
     deliver(io::stdout(), |out| {
         outcomes.iter().flatten().try_for_each(|Outcome { passed, reason }| {

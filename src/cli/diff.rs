@@ -34,7 +34,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let read = |path: &PathBuf| input::history(&Files::find(std::slice::from_ref(path))?);
-    let (a, b) = (read(&args.a)?, read(&args.b)?);
+    let ((a, _), (b, _)) = (read(&args.a)?, read(&args.b)?);
     let heaps = [args.heap.of(&a)?, args.heap.of(&b)?];
     for (heap, path) in heaps.iter().zip([args.a.display(), args.b.display()]) {
         if !heap.latest().accuracy.has(Measure::Live) {

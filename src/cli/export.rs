@@ -104,7 +104,11 @@ impl Export<'_> {
     /// Writes the latest record of `heap`.
     fn write(&mut self, heap: u32) -> Result<()> {
         let Some(heap) = self.history.heap(heap) else { return Ok(()) };
-        let record: Record = heap.passing(self.args.filter.as_ref());
+        let mut record: Record = heap.passing(self.args.filter.as_ref());
+        // These are read back, and must not pass for the whole heap.
+        if matches!(self.args.format, Format::V8 | Format::Dart) {
+            record.partial |= record.classes.len() < heap.state.classes().len();
+        }
         let (target, first) = (&self.history.description, self.out.is_none());
         let out = match &mut self.out {
             Some(out) => out,

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use super::say;
 use crate::analysis::{HeapHistory, History};
 use crate::error::{Error, Result};
-use crate::format::{Event, Files};
+use crate::format::{Event, Files, Warning};
 use crate::model::printable;
 
 /// Work that is over sooner needs no bar.
@@ -46,6 +46,15 @@ pub(super) struct HeapChoice {
 impl HeapChoice {
     pub(super) fn of<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
         let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
+        if let (None, [first, others @ ..]) = (&self.name, &history.description.heaps[..])
+            && !others.is_empty()
+        {
+            warn(&format!(
+                "this is of heap {} alone; --heap chooses among {}",
+                first.name,
+                others.len() + 1
+            ));
+        }
         heap.ok_or_else(|| {
             Error::new("the recording ends before the heap's first record", "Record for longer.")
         })
@@ -53,11 +62,12 @@ impl HeapChoice {
 }
 
 /// Gives `sink` all of `files`. Long work has a bar, if `with_bar` and standard error is a terminal.
+/// The warnings are said at the end, and returned.
 pub(super) fn read(
     files: &Files,
     with_bar: bool,
     mut sink: impl FnMut(Event) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<Warning>> {
     let template = if files.size.is_some() {
         "{wide_bar} {bytes} of {total_bytes}, {eta} left"
     } else {
@@ -78,17 +88,17 @@ pub(super) fn read(
         sink(event)
     })?;
     drop(bar);
-    warnings.iter().for_each(|warning| warn(warning));
-    Ok(())
+    warnings.iter().for_each(|warning| warn(&warning.text));
+    Ok(warnings)
 }
 
 pub(super) fn warn(warning: &str) {
     say(format_args!("heaptop: warning: {}", printable(warning)));
 }
 
-pub(super) fn history(files: &Files) -> Result<History> {
+pub(super) fn history(files: &Files) -> Result<(History, Vec<Warning>)> {
     let mut history = History::default();
-    read(files, true, |event| {
+    let warnings = read(files, true, |event| {
         match event {
             Event::Message(message) => history.apply(&message),
             Event::Warning(_) => {}
@@ -96,5 +106,5 @@ pub(super) fn history(files: &Files) -> Result<History> {
         }
         Ok(())
     })?;
-    Ok(history)
+    Ok((history, warnings))
 }

@@ -19,7 +19,7 @@ pub(super) struct Watch {
     /// Count the objects older than the attach at once, however long that stops the program
     #[arg(long)]
     census: bool,
-    /// Take the stack of each sampled allocation, to show the lines that live objects come from
+    /// Take the stacks of sampled allocations, to show the lines that live objects come from
     #[arg(long)]
     sites: bool,
     /// The longest that heaptop may stop the program unasked

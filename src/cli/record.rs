@@ -1,5 +1,6 @@
 //! `heaptop record`
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -127,6 +128,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
     };
     let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
     let (mut collections, mut dropped, mut end, mut only_heap) = (0, 0, None, None);
+    let mut noted = BTreeSet::new();
     while let Some(mut message) = next() {
         match &mut message {
             Message::Description(target) if args.heap.is_some() => {
@@ -142,6 +144,9 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
             Message::Record(record) => {
                 collections += u64::from(record.kind.is_collection());
                 dropped = record.dropped;
+                // A note's numbers change from record to record.
+                let is_new = |note: &&String| noted.insert(note.replace(char::is_numeric, ""));
+                record.notes.iter().filter(is_new).for_each(|note| say(printable(note)));
             }
             Message::End(reason) => end = Some(printable(reason).into_owned()),
         }

@@ -32,15 +32,15 @@ pub(super) fn run(Args { input, screen }: Args) -> Result<ExitCode> {
 fn load(files: &Files) -> Result<Archive> {
     let (mut archive, warnings) = match files.index()? {
         Some((store, warnings)) => {
-            warnings.iter().for_each(|warning| warn(warning));
+            warnings.iter().for_each(|warning| warn(&warning.text));
             (Archive::of(store), warnings)
         }
         None => {
-            let (mut archive, mut warnings) = (Archive::unbounded(), Vec::new());
-            input::read(files, true, |event| {
+            let mut archive = Archive::unbounded();
+            let warnings = input::read(files, true, |event| {
                 match event {
                     Event::Message(message) => archive.push(&message),
-                    Event::Warning(warning) => warnings.push(warning),
+                    Event::Warning(_) => {}
                     Event::Another(error) => return Err(error),
                 }
                 Ok(())
@@ -48,6 +48,9 @@ fn load(files: &Files) -> Result<Archive> {
             (archive, warnings)
         }
     };
-    archive.push(&source::last_word(warnings.into_iter().next_back(), archive.present.end.clone()));
+    archive.push(&source::last_word(
+        warnings.into_iter().next_back().map(|it| it.text),
+        archive.present.end.clone(),
+    ));
     Ok(archive)
 }

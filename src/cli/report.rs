@@ -20,7 +20,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let history = input::history(&args.input.find()?)?;
+    let (history, _) = input::history(&args.input.find()?)?;
     let summary = Summary::of(&history.description, args.heap.of(&history)?);
     deliver(
         io::stdout(),

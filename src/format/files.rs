@@ -14,11 +14,28 @@ use crate::model::{Description, Message};
 
 pub(crate) enum Event {
     Message(Message),
-    /// Something could not be read, and the rest stands without it.
-    Warning(String),
+    Warning(Warning),
     /// What follows is of another target, or of another watch of it. The error says so, for a
     /// reader that can take only one.
     Another(Error),
+}
+
+/// Something could not be read, and the rest stands without it.
+#[derive(Clone)]
+pub(crate) struct Warning {
+    pub text: String,
+    /// Whether records were written that cannot be read, and might have told otherwise.
+    pub is_loss: bool,
+}
+
+impl Warning {
+    pub(super) fn remark(text: String) -> Self {
+        Self { text, is_loss: false }
+    }
+
+    pub(super) fn loss(text: String) -> Self {
+        Self { text, is_loss: true }
+    }
 }
 
 pub(super) type Sink<'a> = dyn FnMut(Event) -> Result<()> + 'a;
@@ -52,7 +69,7 @@ impl Files {
     }
 
     /// If this is one recording on a disk: its messages, left where they are, and what it lacks.
-    pub(crate) fn index(&self) -> Result<Option<(Store, Vec<String>)>> {
+    pub(crate) fn index(&self) -> Result<Option<(Store, Vec<Warning>)>> {
         let ([path], Some(_)) = (&self.paths[..], self.size) else { return Ok(None) };
         let input = Input::open(path, self.progress.clone())?;
         if !recording::is_one(&input)? {
@@ -69,18 +86,35 @@ impl Files {
 
 pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink) -> Result<()> {
     let (mut parts, mut import, mut first) = (Parts::default(), Import::default(), None);
+    // A round of a shell loop can fail, as the last does when the target has been killed.
+    let mut useless = Vec::new();
     for input in inputs {
         let input = input?;
-        let is_recording = recording::is_one(&input)?;
-        let (name, was_recording) = first.get_or_insert_with(|| (input.name.clone(), is_recording));
-        if *was_recording != is_recording {
-            let cause = format!("only one of {name} and {} is a recording", input.name);
-            return Err(Error::new(cause, "Open them one at a time."));
+        let (is_recording, name) = (recording::is_one(&input)?, input.name.clone());
+        match first.as_ref().filter(|(_, was_recording)| *was_recording != is_recording) {
+            _ if input.start.is_empty() => {
+                useless.push(input.emptiness());
+                continue;
+            }
+            Some((earlier, _)) => {
+                let cause = format!("only one of {earlier} and {name} is a recording");
+                return Err(Error::new(cause, "Open them one at a time."));
+            }
+            None if is_recording => parts.read(Reader::new(input), sink)?,
+            None => {
+                if let Some(nothing) = import.read(input, sink)? {
+                    useless.push(nothing);
+                    continue;
+                }
+            }
         }
-        match is_recording {
-            true => parts.read(Reader::new(input), sink)?,
-            false => import.read(input, sink)?,
+        first.get_or_insert((name, is_recording));
+    }
+    for nothing in useless {
+        if first.is_none() {
+            return Err(nothing);
         }
+        sink(Event::Warning(Warning::loss(nothing.cause().into())))?;
     }
     parts.end.map_or(Ok(()), |reason| sink(Event::Message(Message::End(reason))))
 }
@@ -90,8 +124,8 @@ pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink)
 struct Parts {
     /// The first description, and the file that it is in.
     watch: Option<(Arc<Description>, String)>,
-    /// The last `seq` of each heap.
-    reached: BTreeMap<u32, u64>,
+    /// The first and the last `seq` of each heap.
+    reached: BTreeMap<u32, (u64, u64)>,
     end: Option<String>,
 }
 
@@ -101,11 +135,24 @@ impl Parts {
         while let Some(message) = reader.next_message()? {
             match &message {
                 Message::Description(target) => self.introduce(target, reader.name(), sink)?,
-                Message::Record(record) if self.reached.get(&record.heap) >= Some(&record.seq) => {
-                    repeated += 1;
-                    continue;
-                }
-                Message::Record(record) => drop(self.reached.insert(record.heap, record.seq)),
+                Message::Record(record) => match self.reached.get(&record.heap).copied() {
+                    Some((first, _)) if record.seq < first => {
+                        let cause =
+                            format!("{} begins earlier than what stands before it", reader.name());
+                        return Err(Error::new(
+                            cause,
+                            "Give the parts in the order that they were made.",
+                        ));
+                    }
+                    Some((_, last)) if record.seq <= last => {
+                        repeated += 1;
+                        continue;
+                    }
+                    span => drop(
+                        self.reached
+                            .insert(record.heap, (span.map_or(record.seq, |it| it.0), record.seq)),
+                    ),
+                },
                 Message::End(reason) => {
                     self.end = Some(reason.clone());
                     continue;
@@ -117,7 +164,7 @@ impl Parts {
             let name = reader.name();
             format!("{repeated} records of {name} are left out, as no later than those before them")
         });
-        let mut warnings = overlap.into_iter().chain(reader.warnings());
+        let mut warnings = overlap.map(Warning::remark).into_iter().chain(reader.warnings());
         warnings.try_for_each(|warning| sink(Event::Warning(warning)))
     }
 

@@ -25,13 +25,17 @@ impl Input {
 
     pub(super) fn new(name: String, mut bytes: impl Read + Send + 'static) -> Result<Self> {
         let mut start = Vec::new();
-        let read = bytes.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut start);
-        if read.map_err(|error| unreadable(&name, &error))? == 0 {
-            let remedy = "Make a recording with `heaptop record -o FILE PID`.";
-            return Err(Error::new(format!("{name} is empty"), remedy));
-        }
+        let read = bytes.by_ref().take(2 * HEADER_BYTES as u64).read_to_end(&mut start);
+        read.map_err(|error| unreadable(&name, &error))?;
         let whole: Box<dyn Read + Send> = Box::new(Cursor::new(start.clone()).chain(bytes));
         Ok(Self { name, start, bytes: BufReader::with_capacity(1 << 16, whole) })
+    }
+
+    pub(super) fn emptiness(&self) -> Error {
+        Error::new(
+            format!("{} is empty", self.name),
+            "Make a recording with `heaptop record -o FILE PID`.",
+        )
     }
 }
 

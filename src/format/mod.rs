@@ -7,6 +7,6 @@ mod input;
 mod recording;
 
 pub(crate) use destination::Destination;
-pub(crate) use files::{Event, Files};
+pub(crate) use files::{Event, Files, Warning};
 pub use recording::Recording;
 pub(crate) use recording::{Recorder, Store};

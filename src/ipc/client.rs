@@ -1,7 +1,7 @@
 //! The monitor's side of the stream.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channel};
 
@@ -9,7 +9,7 @@ use super::handshake::{Greeting, PROTOCOL, TargetEnds};
 use super::rendezvous::PrivateFolder;
 use super::wire;
 use crate::model::{Message, Request};
-use crate::support::{Root, connect_to};
+use crate::support::{Root, SocketFile};
 
 pub(crate) struct Connection {
     pub messages: Messages,
@@ -24,8 +24,7 @@ pub(crate) struct Requests(IpcBytesSender);
 impl Connection {
     /// Connects to process `pid` of user `uid`, which has `socket` under its `root`.
     pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
-        let (_folder, socket) = in_private_folder(root, socket, uid)?;
-        let mut door = connect_to(pid, socket)?;
+        let mut door = in_private_folder(root, socket, uid)?.connect_to(pid)?;
         Greeting { protocol: PROTOCOL, ..Greeting::default() }.write(&door)?;
         let greeting = Greeting::read(&door)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
@@ -36,11 +35,10 @@ impl Connection {
             io::Error::other(greeting.refusal.unwrap_or_else(|| "it gave no reason".into()))
         })?;
 
-        let (_folder, server) = in_private_folder(root, Path::new(&server), uid)?;
-        let server = server.to_string_lossy().into_owned();
+        let server = in_private_folder(root, Path::new(&server), uid)?;
         let ((their_messages, messages), (requests, their_requests)) =
             (bytes_channel()?, bytes_channel()?);
-        IpcSender::<TargetEnds>::connect(server)?
+        IpcSender::<TargetEnds>::connect(server.path())?
             .send((their_messages, their_requests))
             .map_err(io::Error::other)?;
         door.write_all(&[1])?;
@@ -48,12 +46,10 @@ impl Connection {
     }
 }
 
-/// Our path to it, which is good while the folder lives.
-fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<(PrivateFolder, PathBuf)> {
+fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<SocketFile> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidData)?;
     let folder = PrivateFolder::check(root.folder(parent)?, parent, owner)?;
-    let entry = folder.entry(name);
-    Ok((folder, entry))
+    SocketFile::open(&folder.entry(name))
 }
 
 impl Messages {

@@ -69,7 +69,7 @@ pub(crate) enum Action {
     /// Count the objects that are older than the stream.
     #[n(1)]
     Census,
-    /// Take the stack of each sample from now on.
+    /// Take the stacks of samples from now on.
     #[n(2)]
     StartSites,
     #[n(3)]

@@ -99,7 +99,7 @@ pub struct Record {
     #[n(14)]
     pub class_init: Option<ClassInit>,
     /// Whether objects are left out: those older than the stream, for want of a census, or in a
-    /// census the classes that its table was cut short of.
+    /// table from another tool the classes that it was cut short of.
     #[n(15)]
     pub partial: bool,
     /// What the source wants its reader to know about these numbers.
@@ -124,10 +124,15 @@ pub struct Record {
 impl Record {
     /// What a partial record lacks, as a clause.
     pub(crate) fn left_out(&self) -> Option<&'static str> {
-        self.partial.then_some(match self.kind {
-            Kind::Census => "the smaller classes are left out",
-            _ => "objects older than the attach are left out",
+        self.partial.then_some(match self.lacks_classes() {
+            true => "some classes are left out",
+            false => "objects older than the attach are left out",
         })
+    }
+
+    /// Whether it is of a table that was cut short or filtered. A live census never is.
+    pub(crate) fn lacks_classes(&self) -> bool {
+        self.partial && (self.kind == Kind::Census || self.clock.is_some())
     }
 }
 

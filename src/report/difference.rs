@@ -21,7 +21,7 @@ pub(crate) fn write_text(
     difference: &Difference,
     all: bool,
 ) -> io::Result<()> {
-    let changed = |change: &&Change| change.growth() != Some((0, 0));
+    let changed = |change: &&Change| change.growth().is_some_and(|growth| growth != (0, 0));
     let changed: Vec<&Change> = difference.classes.iter().filter(changed).collect();
     let bytes = |change: &Change| change.growth().map_or(0, |(_, bytes)| bytes);
     let fits = |&(at, change): &(usize, &&Change)| {

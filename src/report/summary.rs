@@ -107,6 +107,7 @@ impl<'a> Summary<'a> {
             }));
         }
         lines.extend(latest.left_out().map(|what| format!("The table is partial: {what}.")));
+        lines.extend(latest.notes.iter().map(|note| printable(note).into_owned()));
         lines
     }
 
@@ -187,6 +188,7 @@ object!(&Summary<'_>, |it| {
     "dropped": it.heap.latest().dropped,
     "partial": it.heap.latest().partial,
     "pauses"? it.heap.pauses.longest_ns.map(|_| Json(&it.heap.pauses)),
+    "notes"? Some(&it.heap.latest().notes).filter(|notes| !notes.is_empty()),
     "usage": Json(&it.heap.latest().usage),
     "size_limits": it.target.size_limits,
     "accuracy": Json(it.heap.latest().accuracy),

@@ -21,7 +21,7 @@ pub(crate) fn piped(files: Files) -> Result<Box<dyn Source>> {
             match event {
                 Event::Message(Message::End(reason)) => end = Some(reason),
                 Event::Message(message) => drop(sender.send(Ok(message))),
-                Event::Warning(latest) => warning = Some(latest),
+                Event::Warning(latest) => warning = Some(latest.text),
                 Event::Another(error) => return Err(error),
             }
             Ok(())

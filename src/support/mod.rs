@@ -17,7 +17,7 @@ pub(crate) use java::java_source_name;
 pub(crate) use pages::Pages;
 pub(crate) use peer::peer;
 #[cfg(feature = "monitor")]
-pub(crate) use root::{Root, connect_to};
+pub(crate) use root::{Root, SocketFile};
 pub(crate) use thread::spawn;
 
 /// A panic on one of our threads must not spread to the threads of the program that hosts us.

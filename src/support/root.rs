@@ -1,11 +1,11 @@
 //! The files of another process, which may be in a container that we do not trust.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Folder;
@@ -37,11 +37,34 @@ impl Root {
     }
 }
 
-/// Fails unless it is process `pid` that listens at `path`.
-pub(crate) fn connect_to(pid: u32, path: PathBuf) -> io::Result<UnixStream> {
-    let door = UnixStream::connect(path)?;
-    if super::peer(&door)?.pid as u32 != pid {
-        return Err(io::Error::other("another process listens at its socket"));
+/// A socket's file that is held open. A link is refused: it would be followed among our own files.
+pub(crate) struct SocketFile(OwnedFd);
+
+impl SocketFile {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let file = rustix::fs::open(
+            path,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let is_socket =
+            FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode) == FileType::Socket;
+        is_socket
+            .then_some(Self(file))
+            .ok_or_else(|| io::Error::other("what is in the place of its socket is none"))
     }
-    Ok(door)
+
+    /// It is good while this value lives.
+    pub(crate) fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+
+    /// Fails unless it is process `pid` that listens.
+    pub(crate) fn connect_to(&self, pid: u32) -> io::Result<UnixStream> {
+        let door = UnixStream::connect(self.path())?;
+        if super::peer(&door)?.pid as u32 != pid {
+            return Err(io::Error::other("another process listens at its socket"));
+        }
+        Ok(door)
+    }
 }

@@ -40,6 +40,7 @@ pub fn every_format_has_the_numbers_of_the_recording() {
             Vec::from_iter(again.iter().map(live_total)),
             Vec::from_iter(collections.clone().map(live_total))
         );
+        assert!(again.iter().map(|it| &it["kind"]).eq(collections.clone().map(|it| &it["kind"])));
         let (ours, theirs) = (collections.clone().next_back().unwrap(), again.last().unwrap());
         assert_eq!(
             (&theirs["size_limits"], &theirs["accuracy"]["live"]),

@@ -82,7 +82,7 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
 fn check_histograms(jvm: &mut Program, why: &str) {
     jvm.say("5000");
     assert_eq!(jvm.line(), "5000");
-    let mut recorder = Recorder::start(jvm, &[]);
+    let mut recorder = Recorder::start(jvm, &["--max-pause=5s"]);
     let first = recorder.until("a histogram", |record| record.kind == Kind::Census);
     assert!(first.notes[0].contains(why), "{:?}", first.notes);
     assert_eq!(first.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
@@ -107,6 +107,12 @@ pub fn histograms_stand_in_for_the_agent(jdk: &Jdk) {
                 "another profiler",
             ),
         ];
+    }
+    if jdk.release >= 25 {
+        cases.push((
+            "-XX:+UseShenandoahGC -XX:ShenandoahGCMode=generational".into(),
+            "its collector",
+        ));
     }
     for (flags, why) in cases {
         check_histograms(&mut jdk.start(&format!("-Xmx64m {flags} Hoard")), why);

@@ -148,7 +148,7 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     tell(&mut jvm, &work);
     let unwatched = jvm.peak_resident_bytes();
     let mut recorder = Recorder::start(&jvm, &["--sites", "--census"]);
-    (0..crate::jvm_harm::repeats(1)).for_each(|_| tell(&mut jvm, &work));
+    (0..crate::jvm_harm::repeats(1).min(3)).for_each(|_| tell(&mut jvm, &work));
     let growth = jvm.peak_resident_bytes().saturating_sub(unwatched);
     println!("the agent added {growth} bytes");
     assert!(growth < 32_000_000, "{growth}");

@@ -68,8 +68,10 @@ public class Origins {
     static void hold(Ticket[] local) {
         for (int count = 0; count < 50_000; count++) Audit.log.add(new Ticket());
         for (int count = 0; count < 30_000; count++) {
-            // Keys that collide, so that the inner maps have lists too.
-            audit.byCustomer.computeIfAbsent(count / 5, key -> new HashMap<>()).put(count % 5 * 16, new Ticket());
+            // A few of the inner maps are wide, and the rest have keys that collide.
+            boolean wide = count % 1000 < 300;
+            int customer = wide ? count / 1000 * 200 : count / 5, key = wide ? count : count % 5 * 16;
+            audit.byCustomer.computeIfAbsent(customer, absent -> new HashMap<>()).put(key, new Ticket());
         }
         for (int count = 0; count < 20_000; count++) queue.add(new Ticket());
         for (int count = 0; count < 10_000; count++) cache.put(count, new Ticket());

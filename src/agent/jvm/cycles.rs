@@ -21,6 +21,7 @@ struct Lane {
 
 struct Open {
     first_pause: u64,
+    pauses: u32,
     paused: Duration,
     used_before: u64,
     cause: Option<String>,
@@ -48,20 +49,38 @@ impl Cycles {
         self.lanes.len() > 1
     }
 
+    /// Shenandoah with generations counts its minor cycles and its major ones as one.
+    pub(super) fn are_mixed(&self) -> bool {
+        !self.is_generational() && self.lanes[0].counter.pools > 1
+    }
+
     /// Of the JVM's whole life.
     pub(super) fn count(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.finished).sum()
+    }
+
+    /// Whether `pause` is sure to be the first of a cycle. ZGC counts a collection there, and
+    /// Shenandoah has at most four in one.
+    pub(super) fn is_a_start(&self, pause: &Pause) -> bool {
+        pause.before.total != pause.after.total
+            || self.lanes[0].open.as_ref().is_some_and(|it| it.pauses >= 4)
     }
 
     pub(super) fn add(&mut self, pause: &Pause) {
         let is_minor = self.is_generational() && pause.after.young > pause.before.young;
         let open = self.lanes[usize::from(is_minor)].open.get_or_insert_with(|| Open {
             first_pause: pause.number,
+            pauses: 0,
             paused: Duration::ZERO,
             used_before: pause.after.used(),
             cause: pause.cause.clone(),
         });
+        open.pauses += 1;
         open.paused += pause.length;
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.first_open_pause().is_some()
     }
 
     /// The first pause of a cycle that is under way. It tests only what was born before that.

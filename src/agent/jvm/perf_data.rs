@@ -52,13 +52,12 @@ impl PerfData {
         Some(i64::from_ne_bytes(*self.bytes[self.place(name)?].first_chunk()?).max(0) as u64)
     }
 
-    /// `None` for one that the agent cannot follow, such as CMS or Shenandoah with generations.
+    /// `None` for one that the agent cannot follow, such as CMS.
     pub(crate) fn collector(&self) -> Option<Collector> {
         let options = self.text("java.rt.vmArgs").unwrap_or_default();
         let name = (0..3).find_map(|at| self.text(&format!("sun.gc.collector.{at}.name")));
         // The ZGC of JDK 11 has no counters of its own.
-        let name = name.or_else(|| options.contains("+UseZGC").then(|| "Z".into()));
-        let name = name.filter(|_| !options.contains("ShenandoahGCMode=generational"))?;
+        let name = name.or_else(|| options.contains("+UseZGC").then(|| "Z".into()))?;
         let marks = [
             ("G1", Collector::G1),
             ("PSScavenge", Collector::Parallel),

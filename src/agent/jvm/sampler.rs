@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::rows::Rows;
 use super::stacks::Stacks;
@@ -54,7 +56,7 @@ pub(super) struct Sampler {
     /// Never held during a call to the JVM.
     inbox: Mutex<Inbox>,
     pub rows: Rows,
-    stacks: Stacks,
+    pub stacks: Stacks,
     takes_stacks: AtomicBool,
     pauses: AtomicU64,
     following: Following,
@@ -75,7 +77,7 @@ struct Inbox {
 
 impl Sampler {
     pub(super) fn new(jvmti: Jvmti, following: Following, release: u32) -> Self {
-        let rate = Rate::new(Instant::now());
+        let rate = Rate::new(Instant::now(), cpu_time());
         jvmti.set_sampling_interval(rate.interval());
         let inbox = Inbox {
             open: true,
@@ -152,7 +154,11 @@ impl Sampler {
     ) {
         let Some(row) = self.rows.of(jvmti, class) else { return };
         let thread = self.thread_id(jvmti, jni, thread);
-        let stack = self.takes_stacks().then(|| self.stacks.of_this_thread(jvmti, jni)).flatten();
+        let chance =
+            if self.takes_stacks() { lock(&self.inbox).rate.stack_chance(row.id) } else { 0.0 };
+        let stack = (chance > 0.0 && fastrand::f32() < chance)
+            .then(|| self.stacks.of_this_thread(jvmti, jni))
+            .flatten();
         let weak =
             self.may_follow(size, row.is_primitive_array).then(|| jni.weak(object)).flatten();
 
@@ -165,6 +171,7 @@ impl Sampler {
         let mut sample = Sample::allocated(weak, row.id, size, interval);
         (sample.doubt, sample.thread, sample.stack) =
             (self.doubt(&sample, interval), thread, stack);
+        sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
         inbox.samples.push_back((self.pauses.load(Ordering::Relaxed), sample));
         drop(inbox);
@@ -183,7 +190,7 @@ impl Sampler {
 
     /// Fits the interval to the allocation rate, if it is time to.
     pub(super) fn adapt(&self, jvmti: Jvmti) {
-        let interval = lock(&self.inbox).rate.adapt(Instant::now());
+        let interval = lock(&self.inbox).rate.adapt(Instant::now(), cpu_time);
         interval.into_iter().for_each(|bytes| jvmti.set_sampling_interval(bytes));
     }
 
@@ -222,4 +229,8 @@ impl Sampler {
         let (samples, _) = self.drain(u64::MAX);
         samples.into_iter().filter_map(|sample| sample.handle).for_each(|weak| jni.release(weak));
     }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

@@ -39,6 +39,9 @@ pub(super) fn run(
         if gauges.collector.is_concurrent() && cycles.is_none() {
             return Err(Failure::NoManagement);
         }
+        if cycles.as_ref().is_some_and(Cycles::are_mixed) {
+            return Err(Failure::UnsupportedCollector);
+        }
         let (_, heap_limit) = jni.heap_used_and_limit().ok_or(Failure::Internal)?;
         let tools = Tools { vm, jni, jvmti, containers: &containers, heap_limit };
         serve(tools, gauges, cycles.as_mut(), started, gate)

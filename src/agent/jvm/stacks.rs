@@ -13,8 +13,9 @@ use crate::probe::sampled::Stack;
 use crate::support::lock;
 
 /// How far the first frame outside the JDK is looked for, and how many of its callers are kept.
-const DEPTH: usize = 20;
-const CALLERS: usize = 7;
+const SHALLOW: usize = 8;
+const DEEP: usize = 24;
+const CALLERS: usize = 4;
 const MAX_FRAMES: usize = 8192;
 const MAX_STACKS: usize = 8192;
 /// A full table is looked through for unused entries once in this many misses.
@@ -65,9 +66,26 @@ impl<K: Hash + Eq, V> Table<K, V> {
 impl Stacks {
     /// `None` if there are too many others that samples still need.
     pub(super) fn of_this_thread(&self, jvmti: Jvmti, jni: Jni) -> Option<Arc<Stack>> {
-        let (mut buffer, mut hasher) = ([Position::default(); DEPTH], DefaultHasher::new());
-        let mut stack = Stack { frames: Vec::with_capacity(DEPTH), own_frame: None };
-        for &position in jvmti.stack(&mut buffer) {
+        // Each frame costs, and the line that matters is mostly among the first.
+        let (mut stack, mut key) = self.read(jvmti, jni, &mut [Position::default(); SHALLOW])?;
+        if stack.own_frame.is_none_or(|own| own as usize + CALLERS >= SHALLOW) {
+            (stack, key) = self.read(jvmti, jni, &mut [Position::default(); DEEP])?;
+        }
+        let mut stacks = lock(&self.stacks);
+        if let Some(known) = stacks.entries.get(&key) {
+            return Some(known.clone());
+        }
+        stack.frames.shrink_to_fit();
+        let fits =
+            !stack.frames.is_empty() && stacks.has_room(MAX_STACKS, |it| Arc::strong_count(it) > 1);
+        fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
+    }
+
+    /// With a hash that tells it from the others.
+    fn read(&self, jvmti: Jvmti, jni: Jni, buffer: &mut [Position]) -> Option<(Stack, u64)> {
+        let mut hasher = DefaultHasher::new();
+        let mut stack = Stack { frames: Vec::with_capacity(buffer.len()), own_frame: None };
+        for &position in jvmti.stack(buffer) {
             if stack.own_frame.is_some_and(|own| stack.frames.len() > own as usize + CALLERS) {
                 break;
             }
@@ -77,14 +95,7 @@ impl Stacks {
                 position.hash(&mut hasher);
             }
         }
-        let (key, mut stacks) = (hasher.finish(), lock(&self.stacks));
-        if let Some(known) = stacks.entries.get(&key) {
-            return Some(known.clone());
-        }
-        stack.frames.shrink_to_fit();
-        let fits =
-            !stack.frames.is_empty() && stacks.has_room(MAX_STACKS, |it| Arc::strong_count(it) > 1);
-        fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
+        Some((stack, hasher.finish()))
     }
 
     fn frame(&self, jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
@@ -103,6 +114,12 @@ impl Stacks {
         let frame = describe(jvmti, jni, position)?;
         lock(&self.frames).entries.insert(position, frame.clone());
         Some(frame)
+    }
+
+    /// Whether new stacks are being turned away.
+    pub(super) fn is_full(&self) -> bool {
+        lock(&self.frames).entries.len() >= MAX_FRAMES
+            || lock(&self.stacks).entries.len() >= MAX_STACKS
     }
 
     pub(super) fn clear(&self) {

@@ -108,7 +108,7 @@ impl<'a> Watch<'a> {
         self.tick();
         self.next_tick = Instant::now() + FIRST_LOOK;
         while !has_panicked() && (self.publisher.monitors() > 0 || Instant::now() < give_up) {
-            let in_cycle = self.cycles.as_ref().is_some_and(|it| it.first_open_pause().is_some());
+            let in_cycle = self.cycles.as_ref().is_some_and(|it| it.is_open());
             let wait = self.next_tick.saturating_duration_since(Instant::now());
             match events.recv_timeout(if in_cycle { wait.min(CYCLE_LOOKS) } else { wait }) {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
@@ -171,6 +171,9 @@ impl<'a> Watch<'a> {
     }
 
     fn after_pause(&mut self, pause: &Pause) {
+        if self.cycles.as_ref().is_some_and(|cycles| cycles.is_a_start(pause) && cycles.is_open()) {
+            self.close_cycles();
+        }
         self.pause = pause.number - 1;
         self.take_in();
         let collections = match &mut self.cycles {
@@ -239,7 +242,11 @@ impl<'a> Watch<'a> {
         let cycle = self.cycles.as_ref().and_then(|it| it.first_open_pause());
         let horizon =
             cycle.filter(|_| self.hooks.sampler.follows()).map_or(self.pause, |first| first - 1);
-        let (samples, news) = self.hooks.sampler.drain(horizon);
+        self.take_in_up_to(horizon);
+    }
+
+    fn take_in_up_to(&mut self, pause: u64) {
+        let (samples, news) = self.hooks.sampler.drain(pause);
         for name in self.hooks.sampler.rows.new_names() {
             let has_spare = self.tools.containers.knows(&name);
             self.ledger.add_class(name, has_spare);
@@ -269,7 +276,7 @@ impl<'a> Watch<'a> {
     /// The books have now come as far as the pause before the walk.
     fn after_walk(&mut self, number: u64) {
         if let Some(census) = self.census.enter() {
-            self.take_in();
+            self.take_in_up_to(self.pause);
             match self.hooks.sampler.follows() {
                 true => self.ledger.census(&census.counts, census.samples),
                 false => self.ledger.recount(&census.counts),
@@ -342,6 +349,9 @@ impl<'a> Watch<'a> {
         record.offers = self.offers();
         record.class_init = self.hooks.gauges.class_loads();
         record.notes.extend(self.census.note().map(str::to_owned));
+        if sampler.stacks.is_full() {
+            record.notes.push("There are too many different stacks: some samples get none".into());
+        }
         record.classes =
             self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
         if follows {

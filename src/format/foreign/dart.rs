@@ -89,6 +89,7 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
         if !text.has_json()? {
             let Some(line) = text.line()? else { return Ok(()) };
             dates.see(text, &line);
+            line.hidden_json(text).into_iter().try_for_each(|warning| importer.warn(warning))?;
             continue;
         }
         let (line, mut profile) = match text.document(PhantomData::<Profile>, REMEDY)? {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use parse_datetime::parse_datetime;
 use regex::Regex;
 
 use super::import::{Importer, Time};
@@ -20,6 +21,9 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 
 static CLOCK: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\d:\d\d:\d\d").expect("the pattern is valid"));
+
+static ZONE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r" [A-Z]{3,5}\b").expect("the pattern is valid"));
 
 /// The time that the next table was taken at.
 #[derive(Default)]
@@ -43,7 +47,10 @@ impl Dates {
 
     pub(super) fn take(&mut self, importer: &mut Importer) -> Result<Option<Time>> {
         let Self { time, doubt } = std::mem::take(self);
-        doubt.filter(|_| time.is_none()).into_iter().try_for_each(|doubt| importer.warn(doubt))?;
+        doubt
+            .filter(|_| time.is_none())
+            .into_iter()
+            .try_for_each(|doubt| importer.remark(doubt))?;
         Ok(time)
     }
 }
@@ -58,7 +65,12 @@ fn time_in(line: &str) -> Option<Time> {
         }
         _ => format!("@{}", found.name("epoch")?.as_str()),
     };
-    let time = parse_datetime::parse_datetime(text).ok()?;
+    // A zone's letters can mean several zones, or be unknown. Mostly they are this machine's.
+    let local = ZONE.find(&text).and_then(|zone| {
+        let time = parse_datetime(ZONE.replace(&text, "")).ok()?;
+        (time.as_zoned()?.strftime(" %Z").to_string() == zone.as_str()).then_some(time)
+    });
+    let time = local.or_else(|| parse_datetime(&text).ok())?;
     let seconds = u64::try_from(time.unix_epoch_second()).ok()?;
     seconds.checked_mul(1_000_000_000)?.checked_add(time.subsec_nanosecond() as u64).map(Time::Wall)
 }

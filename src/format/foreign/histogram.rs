@@ -67,10 +67,8 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
             (None, _) if line.text.bytes().all(|byte| byte == b'-') => {}
             (None, table) => {
                 dates.see(text, &line);
-                if let (Some(pid), Some(target)) =
-                    (line.text.strip_suffix(':'), importer.description())
-                {
-                    target.pid = pid.parse().ok().or(target.pid);
+                if let Some(pid) = line.text.strip_suffix(':').and_then(|pid| pid.parse().ok()) {
+                    importer.see_pid(pid, format!("{}, line {}", text.name, line.number))?;
                 }
                 table
                     .iter_mut()

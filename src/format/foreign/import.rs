@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
-use crate::format::files::{Event, Sink};
+use crate::format::files::{Event, Sink, Warning};
 use crate::model::{
     Absence, Class, Clock, Description, HeapInfo, HeapState, Kind, Measure, Message, Record, Tally,
     limits,
@@ -24,7 +24,7 @@ pub(in crate::format) struct Import {
     heaps: Vec<Heap>,
     /// Of the file that is being read.
     records: u64,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 #[derive(Default)]
@@ -101,7 +101,25 @@ impl Importer<'_, '_> {
         self.import.heaps.len()
     }
 
-    pub(super) fn warn(&mut self, warning: String) -> Result<()> {
+    /// Of a table that cannot be read, or not all of it.
+    pub(super) fn warn(&mut self, text: String) -> Result<()> {
+        self.tell(Warning::loss(text))
+    }
+
+    pub(super) fn remark(&mut self, text: String) -> Result<()> {
+        self.tell(Warning::remark(text))
+    }
+
+    /// A table says which process it is of.
+    pub(super) fn see_pid(&mut self, pid: u32, place: String) -> Result<()> {
+        match self.import.description.pid.replace(pid).filter(|&earlier| earlier != pid) {
+            Some(earlier) => self
+                .remark(format!("{place}: process {pid} is read as if it went on from {earlier}")),
+            None => Ok(()),
+        }
+    }
+
+    fn tell(&mut self, warning: Warning) -> Result<()> {
         self.import.warnings.push(warning.clone());
         // With no table yet, it may be what the whole file is refused for.
         match self.import.warnings.len() {
@@ -111,21 +129,26 @@ impl Importer<'_, '_> {
         }
     }
 
-    pub(super) fn finish(self, file: &str) -> Result<()> {
-        match (self.import.records, &self.import.warnings[..]) {
-            (0, []) => {
-                let cause = format!("{file} holds no {}", self.import.description.runtime);
-                Err(Error::new(cause, "`heaptop report --help` says how to make such a file."))
-            }
-            (_, [first, ..]) if self.import.heaps.is_empty() => {
-                Err(Error::new(first, "Nothing whole is in the file; make it again."))
-            }
-            (_, all) if all.len() > MAX_WARNINGS => (self.sink)(Event::Warning(format!(
-                "{file} has {} more flaws",
-                all.len() - MAX_WARNINGS
-            ))),
-            _ => Ok(()),
+    /// Gives why, if the file had no table.
+    pub(super) fn finish(self, file: &str) -> Result<Option<Error>> {
+        let Import { records, warnings, heaps, description } = self.import;
+        if let Some(untold @ [_, ..]) = warnings.get(MAX_WARNINGS..).filter(|_| !heaps.is_empty()) {
+            let (text, is_loss) = (
+                format!("{file} has {} more flaws", untold.len()),
+                untold.iter().any(|it| it.is_loss),
+            );
+            (self.sink)(Event::Warning(Warning { text, is_loss }))?;
         }
+        Ok(match warnings.iter().find(|warning| warning.is_loss) {
+            Some(first) if heaps.is_empty() => {
+                Some(Error::new(&first.text, "Nothing whole is in the file; make it again."))
+            }
+            None if *records == 0 => {
+                let cause = format!("{file} holds no {}", description.runtime);
+                Some(Error::new(cause, "`heaptop report --help` says how to make such a file."))
+            }
+            _ => None,
+        })
     }
 
     pub(super) fn add(&mut self, table: Table) -> Result<()> {
@@ -144,7 +167,7 @@ impl Importer<'_, '_> {
             table.classes.iter().find(|(_, class)| class.name.contains('\u{fffd}'))
             && self.import.records == 0
         {
-            self.warn(format!(
+            self.remark(format!(
                 "{}: the name {} is not valid UTF-8; save the file in that encoding",
                 table.place, class.name
             ))?;
@@ -206,22 +229,28 @@ impl Importer<'_, '_> {
             Some(Time::Elapsed(time_ns)) => Some((time_ns, Some(Clock::Elapsed))),
             None => None,
         };
-        match given {
-            Some(given) if first => return Ok(given),
-            Some((time_ns, clock)) if clock == last_clock && time_ns < last_ns => {
+        let flaw = match given {
+            Some(given) if first || (given.1 == last_clock && given.0 >= last_ns) => {
+                return Ok(given);
+            }
+            // Within a file it is the clock that went back, as it does in autumn.
+            Some((_, clock)) if clock == last_clock && self.import.records == 0 => {
                 let cause =
                     format!("{}: its time is before that of the table before it", table.place);
                 return Err(Error::new(cause, "Give the files in the order that they were made."));
             }
-            Some(given) if given.1 == last_clock => return Ok(given),
-            None if !first && last_clock != Some(Clock::Order) => {
-                self.warn(format!(
-                    "{}: no time stands before this table, so rates are by table",
-                    table.place
-                ))?;
+            Some((_, clock)) if clock == last_clock => {
+                Some("its time is before that of the table before it")
             }
-            _ => {}
-        }
+            Some(_) if last.seq == 1 => Some("the table before it has no time"),
+            None if !first && last_clock != Some(Clock::Order) => {
+                Some("no time stands before this table")
+            }
+            _ => None,
+        };
+        flaw.into_iter().try_for_each(|flaw| {
+            self.remark(format!("{}: {flaw}, so no rate is given", table.place))
+        })?;
         Ok((last_ns.saturating_add(STEP_NS), Some(Clock::Order)))
     }
 }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Accuracies, Accuracy, Measure, Record};
+use crate::model::{Accuracies, Accuracy, Kind, Measure, Record};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(remote = "Accuracy", rename_all = "snake_case")]
@@ -11,6 +11,15 @@ enum Word {
     Exact,
     Estimated,
     UpperBound,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Kind", rename_all = "snake_case")]
+enum KindWord {
+    Minor,
+    Major,
+    Tick,
+    Census,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -24,6 +33,8 @@ pub(super) struct Labels {
     sizes: Option<Label>,
     #[serde(skip_serializing_if = "Option::is_none")]
     over_allocated_bytes: Option<Label>,
+    #[serde(with = "KindWord")]
+    pub kind: Kind,
     /// See [`Record::partial`].
     #[serde(default)]
     pub partial: bool,
@@ -37,6 +48,7 @@ impl Labels {
             live: label(Measure::Live)?,
             sizes: label(Measure::Sizes),
             over_allocated_bytes: label(Measure::OverAllocated),
+            kind: record.kind,
             partial: record.partial,
         })
     }

@@ -55,9 +55,16 @@ static FORMATS: [Format; 4] = [
 ];
 
 impl Import {
-    /// Goes on from the files that were read before.
-    pub(in crate::format) fn read(&mut self, input: Input, sink: &mut Sink) -> Result<()> {
-        let (format, mut text) = recognise(input)?;
+    /// Goes on from the files that were read before. If this one has no table, gives why.
+    pub(in crate::format) fn read(
+        &mut self,
+        input: Input,
+        sink: &mut Sink,
+    ) -> Result<Option<Error>> {
+        let (format, mut text) = match recognise(input)? {
+            Ok(found) => found,
+            Err(nothing) => return Ok(Some(nothing)),
+        };
         let mut importer = self.begin(format.name, &text.name, sink)?;
         (format.read)(&mut text, &mut importer)?;
         importer.finish(&text.name)
@@ -72,24 +79,24 @@ impl Histograms {
     /// The classes that differ from the histogram before.
     pub(crate) fn changes(&mut self, histogram: Vec<u8>) -> Result<Vec<Arc<Class>>> {
         let mut changes = Vec::new();
-        self.0.read(
+        let nothing = self.0.read(
             Input::new("the JVM's reply".into(), Cursor::new(histogram))?,
             &mut |event| {
                 match event {
                     Event::Message(Message::Record(record)) => changes.clone_from(&record.classes),
-                    Event::Warning(warning) if warning.contains("cut off") => {
-                        return Err(Error::new(warning, ""));
+                    Event::Warning(warning) if warning.is_loss => {
+                        return Err(Error::new(warning.text, ""));
                     }
                     _ => {}
                 }
                 Ok(())
             },
         )?;
-        Ok(changes)
+        nothing.map_or(Ok(changes), Err)
     }
 }
 
-fn recognise(Input { name, bytes, .. }: Input) -> Result<(&'static Format, Text)> {
+fn recognise(Input { name, bytes, .. }: Input) -> Result<Result<(&'static Format, Text)>> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     let mut rest =
         BufReader::new(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes));
@@ -106,16 +113,16 @@ fn recognise(Input { name, bytes, .. }: Input) -> Result<(&'static Format, Text)
             .captures(&start[from..])
             .and_then(|it| it.iter().skip(1).position(|it| it.is_some()));
         if let Some(at) = found {
-            return Ok((&FORMATS[at], Text::new(name, Cursor::new(start).chain(rest))));
+            return Ok(Ok((&FORMATS[at], Text::new(name, Cursor::new(start).chain(rest)))));
         }
         if count == 0 || start.len() > PREAMBLE_BYTES {
             let within = if count == 0 { "" } else { " in its first 64 MiB" };
-            return Err(Error::new(
+            return Ok(Err(Error::new(
                 format!(
                     "{name} is not a heaptop recording, and has no class histogram, V8 object stats or Dart allocation profile{within}"
                 ),
                 "Unpack it if it is compressed, or make a recording with `heaptop record -o FILE PID`.",
-            ));
+            )));
         }
     }
 }

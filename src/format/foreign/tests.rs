@@ -30,7 +30,7 @@ fn read_all(files: &[&[u8]]) -> Result<Outcome> {
                     records.push(heap.passing(None));
                 }
             }
-            Event::Warning(warning) => warnings.push(warning),
+            Event::Warning(warning) => warnings.push(warning.text),
             Event::Another(error) => return Err(error),
         }
         Ok(())
@@ -255,11 +255,24 @@ fn a_file_cut_anywhere_gives_whole_records_and_a_warning() {
 }
 
 #[test]
+fn a_round_that_failed_and_files_that_were_joined_cost_nothing_else() {
+    let table = histogram(&[("A", 8)]);
+    let outcome =
+        read_all(&[b"", table.as_bytes(), b"No such process", table.as_bytes(), b""]).unwrap();
+    assert_eq!((outcome.records.len(), outcome.warnings.len()), (2, 3));
+    assert_eq!(read(&format!("\u{feff}{}", dart_profiles()).repeat(2)).records.len(), 6);
+    assert!(
+        read(&format!("reply: {}", dart_profiles())).warnings[0]
+            .contains("line 1: JSON that has text")
+    );
+    assert_eq!(read(&v8_log().replace("}\n", "}hello\n")), read(&v8_log()));
+}
+
+#[test]
 fn a_flaw_is_named_with_its_line() {
     for (text, cause) in [
         (histograms().replacen("80000", "80,000", 1), "line 6: `2:"),
         (histograms().replacen("80000", "80008", 1), "line 8: the rows add up to"),
-        (histograms().replacen("09:32", "09:30", 1), "line 11: its time is before"),
         (histogram(&[(&"x".repeat(70_000), 8)]), "line 4: a class name is longer than the limit"),
         (v8_log().replacen(":3200}", ":-1}", 1), "line 6: invalid value: integer `-1`"),
         (v8_log().replacen("\"MAP_TYPE\",", "\n", 1), "line 7: EOF"),
@@ -279,6 +292,15 @@ fn a_flaw_is_named_with_its_line() {
     assert!(
         german.warnings[0].contains("line 1: `Mo 5. Jan")
             && german.records[2].clock == Some(Clock::Order)
+    );
+    let autumn = read(&histograms().replacen("09:32", "09:30", 1));
+    assert!(
+        autumn.warnings[0].contains("line 11: its time is before") && autumn.records.len() == 3
+    );
+    let twice = read_all(&[histograms().as_bytes(); 2]);
+    assert!(twice.unwrap_err().cause().contains("line 3: its time is before"));
+    assert!(
+        read(&histograms().replacen("4182:", "77:", 1)).warnings[0].contains("went on from 77")
     );
     let latin: Vec<u8> = histograms().chars().map(|c| c as u8).collect();
     assert!(read_all(&[&latin]).unwrap().warnings[0].contains("not valid UTF-8"));

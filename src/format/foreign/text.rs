@@ -42,6 +42,15 @@ pub(super) struct Line {
     pub ended: bool,
 }
 
+impl Line {
+    /// For a line that was passed over in a file of JSON.
+    pub(super) fn hidden_json(&self, text: &Text) -> Option<String> {
+        self.text
+            .contains("{\"")
+            .then(|| text.at(self.number, "JSON that has text before it on its line is left out"))
+    }
+}
+
 pub(super) enum Document<T> {
     Whole(T),
     /// The file ends inside one that starts on this line.
@@ -98,7 +107,8 @@ impl Text {
     pub(super) fn has_json(&mut self) -> Result<bool> {
         loop {
             match self.skip_space().map_err(|error| unreadable(&self.name, &error))? {
-                Some(b'[' | b',' | b']') => self.input.consume(1),
+                // The last three are a byte-order mark, which files that were joined each keep.
+                Some(b'[' | b',' | b']' | 0xEF | 0xBB | 0xBF) => self.input.consume(1),
                 next => return Ok(next == Some(b'{')),
             }
         }

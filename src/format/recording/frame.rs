@@ -18,10 +18,9 @@ impl Frame {
     }
 
     /// `None` if the bytes are not those that were written.
-    pub(super) fn checked(bytes: Vec<u8>) -> Option<Self> {
-        let whole = bytes.len() >= HEADER_BYTES;
-        Some(Self(bytes.into()))
-            .filter(|it| whole && it.checksum() == crc32fast::hash(it.payload()))
+    pub(super) fn checked(bytes: &[u8]) -> Option<Self> {
+        let (header, payload) = bytes.split_at_checked(HEADER_BYTES)?;
+        (header[6..10] == crc32fast::hash(payload).to_le_bytes()).then(|| Self(bytes.into()))
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -40,6 +39,10 @@ impl Frame {
 /// With a check of its own, a damaged length is never waited for.
 fn header_check(start: &[u8]) -> [u8; 2] {
     (crc32fast::hash(start) as u16).to_le_bytes()
+}
+
+pub(super) fn is_header(bytes: &[u8]) -> bool {
+    bytes.len() == HEADER_BYTES && payload_length(bytes).is_some()
 }
 
 fn payload_length(header: &[u8]) -> Option<usize> {
@@ -62,74 +65,76 @@ pub(super) struct Pieces<R> {
     input: R,
     /// Where the next piece starts.
     offset: u64,
-    /// What has been read of it.
-    ahead: Vec<u8>,
+    /// What has been read from there on is `buffer[start..]`.
+    buffer: Vec<u8>,
+    start: usize,
+    /// The bytes of frames that were no good. Each is searched for the next, up to a bound.
+    searched: usize,
 }
 
 impl<R: BufRead> Pieces<R> {
     pub(super) fn new(input: R) -> Self {
-        Self { input, offset: 0, ahead: Vec::new() }
+        Self { input, offset: 0, buffer: Vec::new(), start: 0, searched: 0 }
     }
 
     /// The next piece and where it starts.
     pub(super) fn next(&mut self) -> io::Result<Option<(u64, Piece)>> {
-        let start = self.offset;
-        let piece = if !self.read_to(HEADER_BYTES)? {
-            if self.ahead.is_empty() {
-                return Ok(None);
-            }
-            Piece::Cut
-        } else if let Some(length) = payload_length(&self.ahead) {
-            if length > Message::MAX_BYTES {
-                Piece::TooLarge
-            } else if self.read_to(HEADER_BYTES + length)? {
-                return Ok(Some((
-                    start,
-                    Frame::checked(self.take()).map_or(Piece::Damage, Piece::Frame),
-                )));
-            } else {
-                Piece::Cut
-            }
-        } else if self.ahead == file_header() {
-            Piece::FileHeader
-        } else {
-            self.find_header()?;
-            return Ok(Some((start, Piece::Damage)));
-        };
-        self.take();
-        Ok(Some((start, piece)))
-    }
-
-    fn find_header(&mut self) -> io::Result<()> {
-        loop {
-            match self.ahead[1..].iter().position(|&byte| byte == MARKER[0]) {
-                Some(at) => self.offset += self.ahead.drain(..=at).len() as u64,
-                None => {
-                    self.take();
-                    let skipped = self.input.skip_until(MARKER[0])?;
-                    self.offset += skipped.saturating_sub(1) as u64;
-                    self.ahead.push(MARKER[0]);
+        let (offset, header) = (self.offset, self.peek(HEADER_BYTES)?);
+        let (piece, length) = match is_header(header).then(|| payload_length(header)).flatten() {
+            None if header.is_empty() => return Ok(None),
+            None if header.len() < HEADER_BYTES => (Piece::Cut, header.len()),
+            None if header == file_header() => (Piece::FileHeader, HEADER_BYTES),
+            None => return self.find_header(1).map(|_| Some((offset, Piece::Damage))),
+            Some(length) if length > Message::MAX_BYTES => (Piece::TooLarge, HEADER_BYTES),
+            Some(length) => {
+                let bytes = self.peek(HEADER_BYTES + length)?;
+                let (read, is_whole) = (bytes.len(), bytes.len() == HEADER_BYTES + length);
+                match Frame::checked(bytes).filter(|_| is_whole) {
+                    Some(frame) => (Piece::Frame(frame), read),
+                    // Where bytes are missing, the next frame starts within the length of this one.
+                    None => {
+                        self.searched += read;
+                        let found =
+                            self.find_header(if self.searched > 4 * Message::MAX_BYTES {
+                                read
+                            } else {
+                                1
+                            })?;
+                        (if found || is_whole { Piece::Damage } else { Piece::Cut }, 0)
+                    }
                 }
             }
-            if !self.read_to(HEADER_BYTES)? {
-                self.take();
-                return Ok(());
-            }
-            if payload_length(&self.ahead).is_some() {
-                return Ok(());
+        };
+        self.pass(length);
+        Ok(Some((offset, piece)))
+    }
+
+    /// Passes `least` bytes, and then all up to a header. Returns whether there is one.
+    fn find_header(&mut self, least: usize) -> io::Result<bool> {
+        self.pass(least);
+        loop {
+            match self.peek(HEADER_BYTES)? {
+                [] => return Ok(false),
+                header if is_header(header) => return Ok(true),
+                bytes => {
+                    let others = bytes[1..].iter().take_while(|&&byte| byte != MARKER[0]).count();
+                    self.pass(1 + others);
+                }
             }
         }
     }
 
-    /// Memory grows only as data comes, whatever a length claims. Returns whether there was enough.
-    fn read_to(&mut self, length: usize) -> io::Result<bool> {
-        let missing = length - self.ahead.len();
-        self.ahead.reserve_exact(missing.min(1 << 16));
-        Ok(self.input.by_ref().take(missing as u64).read_to_end(&mut self.ahead)? == missing)
+    /// Fewer at the end of the file. Memory grows only as data comes, whatever a length claims.
+    fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
+        if let Some(missing @ 1..) = (self.start + length).checked_sub(self.buffer.len()) {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            self.input.by_ref().take(missing as u64).read_to_end(&mut self.buffer)?;
+        }
+        Ok(&self.buffer[self.start..self.buffer.len().min(self.start + length)])
     }
 
-    fn take(&mut self) -> Vec<u8> {
-        self.offset += self.ahead.len() as u64;
-        std::mem::take(&mut self.ahead)
+    fn pass(&mut self, length: usize) {
+        self.start += length;
+        self.offset += length as u64;
     }
 }

@@ -32,14 +32,14 @@ fn file_header() -> Vec<u8> {
 /// Whether `input` is a recording. One that cannot be read is an error.
 pub(super) fn is_one(Input { name, start, .. }: &Input) -> Result<bool> {
     match start.strip_prefix(MAGIC) {
-        Some(&[low, high]) => match u16::from_le_bytes([low, high]) {
+        Some(&[low, high, ..]) => match u16::from_le_bytes([low, high]) {
             VERSION => Ok(true),
             other => Err(Error::new(
                 format!("{name} has format version {other}, and this heaptop reads {VERSION}"),
                 "Open it with a newer heaptop.",
             )),
         },
-        _ if file_header().starts_with(start) => {
+        _ if !start.is_empty() && file_header().starts_with(start) => {
             Err(Error::new(format!("{name} is cut off before its first record"), "Record again."))
         }
         _ if !start.is_ascii()
@@ -50,6 +50,7 @@ pub(super) fn is_one(Input { name, start, .. }: &Input) -> Result<bool> {
                 "Copy it again in binary mode; with ssh, without -t.",
             ))
         }
-        _ => Ok(false),
+        // The frames may be sound behind a damaged start.
+        _ => Ok(start.get(HEADER_BYTES..).is_some_and(frame::is_header)),
     }
 }

@@ -56,7 +56,7 @@ impl Recording {
 
     /// What could not be read so far, such as the end of a file that was cut off.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.reader.warnings().chain(self.refusal.clone())
+        self.reader.warnings().map(|warning| warning.text).chain(self.refusal.clone())
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::codec::{Decoder, Head};
 use super::frame::{Frame, Piece, Pieces, TOO_LARGE};
 use crate::error::{Error, Result};
+use crate::format::Warning;
 use crate::format::input::{Input, unreadable};
 use crate::model::{Description, Message, Record};
 
@@ -93,8 +94,10 @@ impl Reader {
             }
         }
         if self.description.is_none() {
-            let cause =
-                self.warnings().next().unwrap_or_else(|| format!("{} holds no records", self.name));
+            let cause = self
+                .warnings()
+                .next()
+                .map_or_else(|| format!("{} holds no records", self.name), |it| it.text);
             return Err(Error::new(cause, "Nothing in it can be read; record again."));
         }
         Ok(None)
@@ -157,14 +160,15 @@ impl Reader {
     }
 
     /// What could not be read so far.
-    pub(in crate::format) fn warnings(&self) -> impl Iterator<Item = String> + use<> {
+    pub(in crate::format) fn warnings(&self) -> impl Iterator<Item = Warning> + use<> {
         let name = &self.name;
         let damage = self.damage.map(|(offset, places)| {
             let more = if places > 1 { format!(" and in {} more places", places - 1) } else { String::new() };
             format!("{name} is damaged at byte {offset}{more}; records are lost up to the next whole state")
         });
-        damage
-            .into_iter()
-            .chain(self.cut_at.map(|offset| format!("{name} is cut off at byte {offset}")))
+        let cut = self
+            .cut_at
+            .map(|offset| Warning::remark(format!("{name} is cut off at byte {offset}")));
+        damage.map(Warning::loss).into_iter().chain(cut)
     }
 }

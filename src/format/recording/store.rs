@@ -11,6 +11,7 @@ use super::frame::Frame;
 use super::reader::Sound;
 use super::{HEADER_BYTES, Reader};
 use crate::error::Result;
+use crate::format::Warning;
 use crate::model::{Description, Kind, Message, Record};
 
 /// What an entry costs besides its frame.
@@ -70,7 +71,7 @@ impl Store {
     pub(in crate::format) fn index(
         mut reader: Reader,
         file: File,
-    ) -> Result<Option<(Self, Vec<String>)>> {
+    ) -> Result<Option<(Self, Vec<Warning>)>> {
         let mut store =
             Self { file: Some(Window { file, start: 0, bytes: Vec::new() }), ..Self::default() };
         let (mut watch, mut reached) = (None::<Description>, BTreeMap::new());
@@ -187,7 +188,7 @@ impl Store {
 
     /// `None` if it was forgotten, or the file has been changed under us.
     fn frame(&mut self, position: usize) -> Option<Frame> {
-        Frame::checked(self.frame_bytes(position)?.to_vec())
+        Frame::checked(self.frame_bytes(position)?)
     }
 
     fn frame_bytes(&mut self, position: usize) -> Option<&[u8]> {

@@ -46,7 +46,7 @@ fn read(bytes: &[u8]) -> Result<(Vec<Message>, Vec<String>)> {
     let mut reader = Reader::new(input);
     let messages =
         std::iter::from_fn(|| reader.next_message().transpose()).collect::<Result<_>>()?;
-    Ok((messages, reader.warnings().collect()))
+    Ok((messages, reader.warnings().map(|it| it.text).collect()))
 }
 
 /// Each record changes two of twenty classes in one of `heaps`.
@@ -134,6 +134,17 @@ fn damage_costs_only_the_records_up_to_the_next_whole_state() {
         let Some(Message::Record(last)) = found.last() else { panic!() };
         let of_heap: Vec<u64> = kept.iter().filter(|it| it.0 == last.heap).map(|it| it.1).collect();
         assert_eq!(last.dropped, last.seq + 1 - of_heap[0] - of_heap.len() as u64);
+    }
+}
+
+#[test]
+fn a_damaged_start_and_a_cut_before_another_file_cost_no_more() {
+    let messages = stream(5, 1);
+    let (mut bytes, ends) = write(&messages, None);
+    let joined = read(&[&bytes[..ends[0] + 20], &bytes].concat()).unwrap();
+    bytes[3] = 0;
+    for (found, warnings) in [joined, read(&bytes).unwrap()] {
+        assert_eq!((&found, warnings.len()), (&messages, 1));
     }
 }
 

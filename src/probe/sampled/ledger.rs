@@ -89,8 +89,8 @@ impl<H> SampledLedger<H> {
                 book.dead.bytes > 0.0 || (self.with_garbage && book.allocated.bytes > 0.0);
             (book.dead, book.dead_sizes) = Default::default();
         }
-        self.with_garbage = false;
         if reach.newborn {
+            self.with_garbage = false;
             self.tested.append(&mut self.newborn);
         }
         self.tested.retain_mut(|sample| {
@@ -156,15 +156,16 @@ impl<H> SampledLedger<H> {
     }
 
     /// Asks `spare_of` about the live samples of the classes that have spare capacity: about `all`,
-    /// or else those whose age is a small power of two.
+    /// or else those of a few young ages.
     pub(crate) fn measure_spare(
         &mut self,
         all: bool,
         mut spare_of: impl FnMut(&str, &H) -> Option<u32>,
     ) {
-        for sample in
-            self.tested.iter_mut().filter(|it| all || matches!(it.survived, 1 | 2 | 4 | 8))
-        {
+        let is_due = |it: &&mut Sample<H>| {
+            all || matches!((it.survived, it.born), (1, _) | (4 | 8, Some(_)))
+        };
+        for sample in self.tested.iter_mut().filter(is_due) {
             let book = &mut self.classes[sample.class as usize];
             let handle = sample.handle.as_ref().filter(|_| book.has_spare);
             if let Some(spare) = handle.and_then(|handle| spare_of(&book.name, handle)) {

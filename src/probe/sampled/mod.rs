@@ -15,5 +15,4 @@ pub(crate) use ledger::{Reach, SampledLedger, Watcher};
 pub(crate) use rate::Rate;
 pub(crate) use sample::Sample;
 pub(crate) use sites::Stack;
-#[cfg(feature = "agent")]
 pub(crate) use threads::ThreadNews;

@@ -2,8 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-const SAMPLES_PER_SECOND: f64 = 2000.0;
-const INTERVALS: (f64, f64) = (4096.0, 4_194_304.0);
+use rustc_hash::FxHashMap;
+
+/// A program that keeps less than this much of a core busy has time to spare, and gets the most
+/// samples. Any other gets them in proportion to its work.
+const QUIET_LOAD: f64 = 0.25;
+const SAMPLES_PER_CPU_SECOND: f64 = 600.0;
+const SAMPLES_PER_SECOND: (f64, f64) = (300.0, 2000.0);
+/// A stack costs several times what its sample does, so about this share of samples get one.
+const STACK_SHARE: f64 = 0.3;
+const INTERVALS: (f64, f64) = (4096.0, 8_388_608.0);
 const WINDOW: Duration = Duration::from_secs(1);
 /// A burst after a quiet spell ends the window early, which bounds what it can cost.
 const BURST: u32 = 3000;
@@ -11,13 +19,27 @@ const BURST: u32 = 3000;
 pub(crate) struct Rate {
     interval: u32,
     since: Instant,
+    /// The process's CPU time then.
+    cpu: Duration,
     samples: u32,
     bytes: f64,
+    /// The samples of each class in this window, and in the one before.
+    classes: FxHashMap<u32, [u32; 2]>,
+    /// How many stacks one class gets in a window.
+    stacks_each: u32,
 }
 
 impl Rate {
-    pub(crate) fn new(now: Instant) -> Self {
-        Self { interval: 64 * 1024, since: now, samples: 0, bytes: 0.0 }
+    pub(crate) fn new(now: Instant, cpu: Duration) -> Self {
+        Self {
+            interval: 64 * 1024,
+            since: now,
+            cpu,
+            samples: 0,
+            bytes: 0.0,
+            classes: FxHashMap::default(),
+            stacks_each: 100,
+        }
     }
 
     /// The mean number of bytes between samples.
@@ -31,16 +53,47 @@ impl Rate {
         self.bytes += bytes;
     }
 
-    /// The interval to change to, if it is time to look again.
-    pub(crate) fn adapt(&mut self, now: Instant) -> Option<u32> {
+    /// The chance with which this sample of `class` is to get a stack. The busiest classes give
+    /// way, so that one which is allocated seldom and leaks has all of its.
+    pub(crate) fn stack_chance(&mut self, class: u32) -> f32 {
+        let [now, before] = self.classes.entry(class).or_default();
+        *now += 1;
+        (self.stacks_each as f32 / (*now).max(*before) as f32).min(1.0)
+    }
+
+    /// The interval to change to, if it is time to look again. `cpu` gives the process's CPU time.
+    pub(crate) fn adapt(&mut self, now: Instant, cpu: impl FnOnce() -> Duration) -> Option<u32> {
         let elapsed = now.duration_since(self.since);
         if elapsed < WINDOW && self.samples < BURST {
             return None;
         }
-        let fitting = self.bytes / elapsed.as_secs_f64().max(1e-6) / SAMPLES_PER_SECOND;
+        let (seconds, cpu) = (elapsed.as_secs_f64().max(1e-6), cpu());
+        let wanted = match cpu.saturating_sub(self.cpu).as_secs_f64() / seconds {
+            ..QUIET_LOAD => SAMPLES_PER_SECOND.1,
+            load => {
+                (load * SAMPLES_PER_CPU_SECOND).clamp(SAMPLES_PER_SECOND.0, SAMPLES_PER_SECOND.1)
+            }
+        };
         // It comes down in steps, so that a program that works in bursts is not met at the minimum.
-        let interval = fitting.max(f64::from(self.interval) / 4.0).clamp(INTERVALS.0, INTERVALS.1);
-        *self = Self { interval: interval as u32, ..Self::new(now) };
+        let interval = (self.bytes / seconds / wanted).max(f64::from(self.interval) / 4.0);
+        self.interval = interval.clamp(INTERVALS.0, INTERVALS.1) as u32;
+        self.share_stacks((wanted * STACK_SHARE) as u32);
+        (self.since, self.cpu, self.samples, self.bytes) = (now, cpu, 0, 0.0);
         Some(self.interval)
+    }
+
+    /// Evenly, and what a class has no use for goes to the rest.
+    fn share_stacks(&mut self, mut stacks: u32) {
+        self.classes.retain(|_, counts| {
+            *counts = [0, counts[0]];
+            counts[1] > 0
+        });
+        let mut counts = Vec::from_iter(self.classes.values().map(|counts| counts[1]));
+        counts.sort_unstable();
+        self.stacks_each = stacks;
+        for (count, sharers) in counts.iter().zip((1..=counts.len() as u32).rev()) {
+            self.stacks_each = (stacks / sharers).max(1);
+            stacks = stacks.saturating_sub(*count.min(&self.stacks_each));
+        }
     }
 }

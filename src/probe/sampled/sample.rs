@@ -18,6 +18,8 @@ pub(crate) struct Sample<H> {
     /// What allocated it. Thread 0 is none.
     pub thread: u32,
     pub stack: Option<Arc<Stack>>,
+    /// The chance that it had of getting one.
+    pub stack_chance: f32,
     /// The bytes that it had room for and did not use, when it was last looked into.
     pub(super) spare: u32,
     /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
@@ -39,6 +41,7 @@ impl<H> Sample<H> {
             doubt: 0.0,
             thread: 0,
             stack: None,
+            stack_chance: 1.0,
             spare: 0,
             counted: true,
             born: None,
@@ -72,11 +75,17 @@ pub(super) struct Estimate {
 
 impl Estimate {
     pub(super) fn add<H>(&mut self, sample: &Sample<H>) {
-        self.objects += sample.objects;
-        self.bytes += sample.bytes;
-        self.doubt += sample.bytes * f64::from(sample.doubt);
+        self.add_drawn_again(sample, 1.0);
+    }
+
+    /// For a sum over those samples that a second draw has picked, with this `chance`.
+    pub(super) fn add_drawn_again<H>(&mut self, sample: &Sample<H>, chance: f64) {
+        let bytes = sample.bytes / chance;
+        self.objects += sample.objects / chance;
+        self.bytes += bytes;
+        self.doubt += bytes * f64::from(sample.doubt);
         if sample.is_drawn() {
-            self.variance += sample.bytes * (sample.bytes - sample.size as f64).max(0.0);
+            self.variance += bytes * (bytes - sample.size as f64).max(0.0);
         }
     }
 

@@ -27,7 +27,9 @@ pub(super) struct Sites<'a>(FxHashMap<*const Stack, (&'a Stack, Estimate)>);
 impl<'a> Sites<'a> {
     pub(super) fn add<H>(&mut self, sample: &'a Sample<H>) {
         if let Some(stack) = &sample.stack {
-            self.0.entry(Arc::as_ptr(stack)).or_insert((stack, Estimate::default())).1.add(sample);
+            let (_, live) =
+                self.0.entry(Arc::as_ptr(stack)).or_insert((stack, Estimate::default()));
+            live.add_drawn_again(sample, sample.stack_chance.into());
         }
     }
 

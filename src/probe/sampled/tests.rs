@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::model::{Class, Tally};
+use crate::model::{Class, Holders, Tally};
 
 const EVERYTHING: Reach = Reach { newborn: true, up_to_age: u8::MAX };
 
@@ -104,10 +104,10 @@ fn a_concurrent_cycle_leaves_the_newborn_untested() {
 #[test]
 fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
     let mut now = Instant::now();
-    let mut rate = Rate::new(now);
+    let mut rate = Rate::new(now, Duration::ZERO);
     for _ in 0..3 {
         now += Duration::from_secs(1);
-        rate.adapt(now);
+        rate.adapt(now, || Duration::ZERO);
     }
     assert_eq!(rate.interval(), 4096);
 
@@ -115,7 +115,7 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
     let samples_until_change = (1..).find(|_| {
         now += Duration::from_micros(4);
         rate.count(4096.0);
-        rate.adapt(now).is_some()
+        rate.adapt(now, || Duration::ZERO).is_some()
     });
     assert_eq!(samples_until_change, Some(3000));
     assert!((500_000..524_288).contains(&rate.interval()), "{}", rate.interval());
@@ -129,4 +129,95 @@ fn what_is_not_followed_widens_the_error_as_far_as_the_heap_has_room() {
     ledger.collect(EVERYTHING, &mut fates(|_| false));
     let (live, unfollowed) = (only_class(&mut ledger).live.unwrap(), ledger.unfollowed_bytes());
     assert_eq!((live.bytes, live.error_bytes(), unfollowed), (100, 2450.0, 9000));
+}
+
+#[test]
+fn a_busy_program_gets_samples_by_its_work_and_a_rare_class_gets_all_its_stacks() {
+    let (start, second) = (Instant::now(), Duration::from_secs(1));
+    let mut rate = Rate::new(start, Duration::ZERO);
+    for class in [[0; 99].as_slice(), &[1]].concat().repeat(10) {
+        rate.count(1e6);
+        rate.stack_chance(class);
+    }
+    assert_eq!(rate.adapt(start + second, || second), Some(1_666_666));
+    assert_eq!([0, 1].map(|class| rate.stack_chance(class)), [170.0 / 990.0, 1.0]);
+}
+
+#[test]
+fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
+    let mut ledger = ledger();
+    let mut add = |frames: &[&str], objects, chance| {
+        let stack =
+            Stack { frames: frames.iter().map(|&it| it.into()).collect(), own_frame: Some(1) };
+        let mut sample = standing_for(objects, 0);
+        (sample.stack, sample.stack_chance) = (Some(stack.into()), chance);
+        ledger.add(sample);
+    };
+    add(&["copy", "line", "big"], 50.0, 0.5);
+    (0..6).for_each(|caller| add(&["copy", "line", "shared", &caller.to_string()], 5.0, 1.0));
+    add(&["copy", "tiny"], 1.0, 1.0);
+    ledger.collect(EVERYTHING, &mut fates(|_| false));
+    let sites = only_class(&mut ledger).sites.unwrap();
+    let sites = Vec::from_iter(sites.iter().map(|it| (it.frames.join(" "), it.live.objects)));
+    assert_eq!(sites, [("copy line big".into(), 100), ("copy line shared".into(), 30)]);
+    ledger.forget_stacks();
+    assert_eq!(only_class(&mut ledger).sites, None);
+}
+
+#[test]
+fn garbage_stays_in_doubt_until_a_collection_tests_the_newborn() {
+    let mut ledger = ledger();
+    ledger.census(&[(0, Tally::new(1, 100))], vec![standing_for(1.0, 1)]);
+    ledger.collect(Reach { newborn: false, ..EVERYTHING }, &mut fates(|_| false));
+    assert!(ledger.with_garbage());
+    ledger.collect(EVERYTHING, &mut fates(|_| false));
+    assert!(!ledger.with_garbage());
+}
+
+#[test]
+fn threads_that_exited_long_ago_count_only_in_the_total() {
+    let mut ledger = ledger();
+    for thread in 1..=100 {
+        ledger.threads.hear(ThreadNews::Named(thread, thread.to_string()));
+        let mut sample = standing_for(1.0, thread.into());
+        sample.thread = thread;
+        ledger.add(sample);
+        ledger.threads.hear(ThreadNews::Exited(thread));
+    }
+    ledger.collect(EVERYTHING, &mut fates(|handle| handle % 2 == 0));
+    let (all, each) = (ledger.threads.all(), ledger.threads.each());
+    assert_eq!((all.allocated.objects, all.freed.objects, each.len()), (100, 50, 32));
+    assert!(each.iter().all(|it| it.exited && it.activity.freed.objects == (it.id + 1) % 2));
+}
+
+#[test]
+fn an_object_is_seldom_looked_into() {
+    let (mut ledger, mut looks) = (ledger(), 0);
+    ledger.add_class("List".into(), true);
+    ledger.add(standing_for(1.0, 1));
+    ledger.add(Sample::new(Some(2), 1, 24, 10.0, 240.0));
+    for _ in 0..50 {
+        ledger.collect(EVERYTHING, &mut fates(|_| false));
+        ledger.measure_spare(false, |_, _| {
+            looks += 1;
+            Some(40)
+        });
+    }
+    let spare = ledger
+        .changed_classes(0)
+        .into_iter()
+        .map(|it| it.over_allocated.as_ref().map(|it| it.bytes));
+    assert_eq!((looks, spare.collect()), (3, vec![None, Some(400)]));
+}
+
+#[test]
+fn a_recount_replaces_the_last_and_holders_stay() {
+    let mut ledger = ledger();
+    ledger.recount(&[(0, Tally::new(1, 8)), (0, Tally::new(2, 16))]);
+    ledger.set_holders(0, Holders { objects: 3, ..Holders::default() });
+    assert_eq!(only_class(&mut ledger).live, Some(Tally::new(3, 24)));
+    ledger.recount(&[]);
+    let class = only_class(&mut ledger);
+    assert_eq!((class.live, class.holders.unwrap().objects), (Some(Tally::default()), 3));
+    assert_eq!([ledger.name(0), ledger.name(1)], [Some("A"), None]);
 }

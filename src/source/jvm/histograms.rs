@@ -35,6 +35,7 @@ struct Poller {
     template: Record,
     max_pause: Duration,
     insisted: bool,
+    from_roots: bool,
     nanos_per_byte: f64,
     /// The next histogram waits until the first of these for a collection, and the second at most.
     rest: [Instant; 2],
@@ -60,7 +61,10 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
         heaps: vec![heap],
         ..Description::new(&identity.name, &identity.runtime)
     };
-    let from_roots = counters.and_then(|it| it.collector()).is_some_and(|it| it.is_concurrent());
+    let flags = process.read("cmdline") + &process.read("environ");
+    let from_roots =
+        counters.as_ref().and_then(PerfData::collector).is_some_and(|it| it.is_concurrent())
+            || ["+UseZGC", "+UseShenandoahGC"].iter().any(|flag| flags.contains(flag));
     let ((remote, requests), now) = (channel(), Instant::now());
     let poller = Poller {
         ready: [Message::Description(Arc::new(target))].into(),
@@ -69,10 +73,12 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
         template: Record {
             notes: vec![format!("Class histograms only: {why}")],
             partial: true,
+            collections: counters.as_ref().map_or(0, |it| gauges(it).0),
             ..Record::default()
         },
         max_pause: options.max_pause,
         insisted: options.census,
+        from_roots,
         nanos_per_byte: if from_roots { NANOS_PER_BYTE_FROM_ROOTS } else { NANOS_PER_BYTE },
         rest: [now; 2],
         next_tick: now,
@@ -114,12 +120,18 @@ impl Poller {
         let collected =
             std::mem::replace(&mut self.template.collections, collections) != collections;
         let resident = self.process.resident_bytes();
-        // The counters lag by what was allocated since the last collection.
+        // The counters lag by what was allocated since the last collection, which only a young
+        // space bounds.
         let young = counters
             .and_then(|it| it.number("sun.gc.generation.0.space.0.capacity"))
             .filter(|_| !collected);
-        let most =
-            usage.used.map(|used| used + young.unwrap_or(0)).into_iter().chain(resident).min();
+        let most = usage
+            .used
+            .filter(|_| !self.from_roots)
+            .map(|used| used + young.unwrap_or(0))
+            .into_iter()
+            .chain(resident)
+            .min();
         let Some(bytes) = most else { return };
         let expected =
             FIXED_COST + Duration::from_nanos((bytes as f64 * self.nanos_per_byte) as u64);

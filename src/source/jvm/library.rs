@@ -12,8 +12,7 @@ use super::Process;
 use crate::support::{Folder, Root};
 
 const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
-/// The first is cleaned least often.
-const PLACES: [&str; 4] = ["/var/tmp", "/tmp", "/dev/shm", "/run"];
+const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 pub(super) struct Library {
     /// As the JVM sees it.
@@ -26,18 +25,34 @@ impl Library {
     pub(super) fn for_process(process: &Process) -> io::Result<Self> {
         let name = format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid);
         let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
-        process.as_its_user(|root| Self::place(root, &name, is_root))
+        process.as_its_user(|root| Self::place(root, &TEMPORARY, &name, is_root))
     }
 
-    /// For programs that we start. They may start a JVM long after we have gone, so it stays.
-    pub(super) fn for_good() -> io::Result<PathBuf> {
+    /// A program that `inherits` the path may start a JVM long after we have gone. So it stays, and
+    /// not where a cleaner would remove it and any user could then put another.
+    pub(super) fn for_started_programs(inherits: bool) -> io::Result<String> {
+        let home = std::env::home_dir().filter(|_| !geteuid().is_root());
+        let cache = home.map_or("/var/cache".into(), |home| home.join(".cache"));
+        let _ = fs::create_dir(&cache);
+        // The JVM splits its options at these.
+        let cache = cache.to_str().filter(|path| !path.contains([' ', '=', '"', '\'']));
+        let places =
+            Vec::from_iter(cache.into_iter().chain(TEMPORARY.into_iter().filter(|_| !inherits)));
         let name = format!("agent-{:08x}.so", crc32fast::hash(AGENT));
-        Ok(Self::place(&Root::open("/")?, &name, |uid| uid == 0)?.path)
+        Ok(Self::place(&Root::open("/")?, &places, &name, |uid| uid == 0)?
+            .path
+            .display()
+            .to_string())
     }
 
-    fn place(root: &Root, name: &str, is_root: impl Fn(u32) -> bool) -> io::Result<Self> {
+    fn place(
+        root: &Root,
+        places: &[&str],
+        name: &str,
+        is_root: impl Fn(u32) -> bool,
+    ) -> io::Result<Self> {
         let mut refusals = Vec::new();
-        for place in PLACES {
+        for place in places {
             match root
                 .folder(place)
                 .and_then(|opened| Self::write(opened, Path::new(place), name, &is_root))

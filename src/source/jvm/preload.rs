@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::Process;
 use super::library::Library;
@@ -16,14 +17,20 @@ fn mark() -> String {
     format!("heaptop-waits-{}-", std::process::id())
 }
 
-/// Where this cannot be done, the JVM is attached to once it runs.
+/// Where this cannot be done safely, the JVM is attached to once it runs.
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
+    let program = PathBuf::from(plan.words.first()?);
+    let is_java = program.ends_with("java");
+    let library = Library::for_started_programs(!is_java).ok()?;
+    let home = std::env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin/java"));
+    if refuses(&if is_java { program } else { home.unwrap_or_else(|| "java".into()) }, &library) {
+        return None;
+    }
     // The agent starts only while this socket is there. It goes with us, however we end.
     let name = format!("{}{}", mark(), now_ns());
     let waiting = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).ok()?).ok()?;
-    let mut option =
-        OsString::from(format!("-agentpath:{}={name}", Library::for_good().ok()?.display()));
-    if Path::new(plan.words.first()?).ends_with("java") {
+    let mut option = OsString::from(format!("-agentpath:{library}={name}"));
+    if is_java {
         plan.words.insert(1, option);
     } else {
         // This reaches through any script, at the price of a line on the JVM's standard error.
@@ -32,6 +39,16 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     }
     plan.until_attached.push(waiting.into());
     Some(())
+}
+
+/// A JVM does not start if it cannot load its agent, as with another libc. So it is tried first.
+fn refuses(java: &Path, library: &str) -> bool {
+    let mut trial = Command::new(java);
+    trial.args([&format!("-agentpath:{library}"), "-XX:-UsePerfData", "-Xmx32m", "-version"]);
+    [VARIABLE, "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS"]
+        .into_iter()
+        .for_each(|name| _ = trial.env_remove(name));
+    trial.output().is_ok_and(|output| !output.status.success())
 }
 
 pub(super) fn was_arranged_for(process: &Process) -> bool {

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use super::{Process, inspect};
 use crate::error::{Error, Explain, Result};
-use crate::support::connect_to;
+use crate::support::SocketFile;
 
 /// A JVM answers only between collections, and one that is short of memory has long ones.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -19,7 +19,9 @@ const MAX_REPLY_BYTES: u64 = 64 << 20;
 /// Connects if the socket is there already.
 pub(super) fn connect(process: &Process) -> io::Result<UnixStream> {
     let name = format!(".java_pid{}", process.inner_pid);
-    process.as_its_user(|root| connect_to(process.pid, root.folder("/tmp")?.entry(name)))
+    process.as_its_user(|root| {
+        SocketFile::open(&root.folder("/tmp")?.entry(name))?.connect_to(process.pid)
+    })
 }
 
 /// Connects, first asking the JVM to open the socket if it has not.

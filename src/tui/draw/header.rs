@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, fitting, line_of};
 use crate::analysis::{HeapHistory, Suspect, TOGETHER, Verdict, names, units};
-use crate::model::{Action, Kind, Measure, printable};
+use crate::model::{Action, Measure, printable};
 use crate::report::kind_name;
 use crate::tui::state::{App, Motion, Target, View};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
@@ -210,7 +210,7 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
             record.misuse.iter().map(|it| format!("{} ×{}", it.what, it.count)).collect();
         add(NOTE, format!("Probe misuse: {}", each.join(", ")));
     }
-    if let Some(what) = record.left_out().filter(|_| record.kind == Kind::Census) {
+    if let Some(what) = record.left_out().filter(|_| record.lacks_classes()) {
         add(NOTE, format!("The table is partial: {what}."));
     } else if record.partial {
         let why = if width >= 100 { ", as it follows objects born since the attach" } else { "" };

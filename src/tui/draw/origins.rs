@@ -26,7 +26,7 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
     let sites = match &class.sites {
         Some(sites) if subject.accuracy.has(Measure::Sites) => site_lines(subject, sites, width),
         _ if app.offer(Action::StartSites).is_some() => {
-            hint("S takes the stack of each sample from now on.")
+            hint("S takes the stacks of samples from now on.")
         }
         _ if app.offer(Action::StopSites).is_some() => {
             hint("No sample with a stack has outlived a collection yet.")
@@ -102,7 +102,7 @@ fn holder_lines(holders: &Holders, width: usize) -> Vec<Line<'static>> {
         let why = if holders.partial {
             "None was reached in time."
         } else {
-            "Nothing holds them: they are garbage, or only weakly held."
+            "Nothing holds them: they are garbage, weakly held, or await their finalizer."
         };
         return vec![Line::styled(format!(" {why}"), FAINT)];
     }

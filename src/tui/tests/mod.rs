@@ -17,6 +17,7 @@ use super::keys::BINDINGS;
 use super::state::{App, Effect, Event, Settings};
 use crate::model::{Action, Class, Message, Record, Request, Tally};
 
+mod origins;
 mod stream;
 
 struct Screen {

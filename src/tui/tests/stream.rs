@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use crate::model::{
-    Accuracies, Accuracy, Action, AgeUnit, Class, ClassInit, Description, HeapInfo, Kind, Measure,
-    Message, Offer, ProcessMemory, Record, SpaceUsage, Tally, Usage,
+    Accuracies, Accuracy, Action, AgeUnit, Chain, Class, ClassInit, Description, HeapInfo, Holders,
+    Kind, Measure, Message, Offer, ProcessMemory, Record, Site, SpaceUsage, Tally, Usage,
 };
 use crate::probe::{Ageing, HeapConfig, Object, Probe, Space, Trigger};
 
@@ -132,6 +132,69 @@ pub(super) fn sampled() -> Vec<Message> {
         record
     });
     stream(description(estimated), records)
+}
+
+/// With sites, and with holders for the first class. One frame and one link are hostile.
+pub(super) fn with_origins() -> Vec<Message> {
+    let accuracy = RECORDS[0].accuracy.with(&[Measure::Sites], Some(Accuracy::Estimated));
+    let site = |frames: &[&str], live| Site {
+        frames: frames.iter().map(|&it| it.into()).collect(),
+        own_frame: Some(1),
+        live,
+    };
+    let chain = |links: &[&str], objects| Chain {
+        links: links.iter().map(|&it| it.into()).collect(),
+        objects,
+    };
+    let records = RECORDS.iter().cloned().map(|mut record| {
+        change_classes(&mut record, |class| {
+            let part = |share| {
+                class
+                    .live
+                    .map(|it| Tally::new(it.objects / share, it.bytes / share))
+                    .unwrap_or_default()
+            };
+            let checkout = [
+                "java.util.Arrays.copyOf(Arrays.java:3512)",
+                "shop.Shop.checkout(Shop.java:20)",
+                "shop.Api.post(Api.java:7)",
+            ];
+            class.sites = Some(vec![site(&checkout, part(2)), site(&["a", "b\x1b[2J"], part(10))]);
+            let long = [
+                "thread",
+                "…",
+                "a.Pool.workers",
+                "java.util.HashMap.table",
+                "java.util.HashMap$Node[]",
+                "a.Session.\x07",
+                "shop.Receipt",
+            ];
+            let chains = vec![
+                chain(
+                    &[
+                        "static shop.Audit.log",
+                        "java.util.ArrayDeque.elements",
+                        "java.lang.Object[]",
+                        "shop.Receipt",
+                    ],
+                    22_000,
+                ),
+                chain(&long, 2000),
+            ];
+            let holders = Holders {
+                collections: 58,
+                pause_ns: 90_000_000,
+                objects: 24_000,
+                partial: false,
+                chains,
+            };
+            class.holders = (class.name == "shop.Receipt").then(|| holders.into());
+        });
+        let offers = [Action::StopSites, Action::Holders]
+            .map(|it| Offer { action: Some(it), pause_ns: Some(100_000_000) });
+        Record { accuracy, offers: offers.into(), ..record }
+    });
+    stream(description(accuracy), records)
 }
 
 pub(super) fn hostile() -> Vec<Message> {

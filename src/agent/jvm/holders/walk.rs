@@ -37,19 +37,25 @@ struct Mark {
     hops: u8,
     /// The turn of the object that it was found in.
     turn: u32,
+    /// Among the first elements of an array, whose turns come after those of its runs.
+    early: bool,
 }
 
 impl Mark {
     /// Negative, as the positive ones are those of classes.
     fn tag(self) -> i64 {
-        !(i64::from(self.turn) << 24 | i64::from(self.hops) << 16 | i64::from(self.path))
+        !(i64::from(self.turn) << 25
+            | i64::from(self.early) << 24
+            | i64::from(self.hops) << 16
+            | i64::from(self.path))
     }
 
     fn of(tag: i64) -> Option<Self> {
         (tag < 0).then(|| Self {
             path: !tag as PathId,
             hops: (!tag >> 16) as u8,
-            turn: (!tag >> 24) as u32,
+            turn: (!tag >> 25) as u32,
+            early: !tag >> 24 & 1 == 1,
         })
     }
 }
@@ -126,7 +132,10 @@ impl<'a> Walk<'a> {
             || self.runs.iter().rev().take(256).find(|run| run.0 == class).map(|run| run.1);
         let mark = tagged.or_else(in_run);
         if let Some(mark) = mark {
-            self.runs.truncate(self.runs.partition_point(|(_, run)| run.turn <= mark.turn));
+            let pending = |(_, run): &(u32, Mark)| {
+                run.turn < mark.turn || (run.turn == mark.turn && !mark.early)
+            };
+            self.runs.truncate(self.runs.partition_point(pending));
         }
         (self.current, self.elements) =
             (mark.unwrap_or(Mark { path: UNKNOWN, ..Mark::default() }), 0);
@@ -149,7 +158,8 @@ impl<'a> Walk<'a> {
             Via::Element(_) => {
                 mark.path = self.paths.after(current.path, Step { class: from, field: ELEMENT });
                 self.elements += 1;
-                if self.elements > WIDE {
+                mark.early = self.elements <= WIDE;
+                if !mark.early {
                     (mark.hops, in_run) = (LONG, !self.elements.is_multiple_of(MILESTONES));
                 }
             }

@@ -35,6 +35,8 @@ impl Jni {
 /// A `GarbageCollectorMXBean`. It leaks unless it is released.
 pub(in crate::agent) struct CycleCounter {
     pub name: String,
+    /// How many parts of the heap it collects.
+    pub pools: i32,
     bean: jobject,
     count: jmethodID,
 }
@@ -66,11 +68,17 @@ impl CycleCounter {
             )?;
             let count =
                 method("java/lang/management/GarbageCollectorMXBean", "getCollectionCount", "()J")?;
+            let get_pools = method(
+                "java/lang/management/MemoryManagerMXBean",
+                "getMemoryPoolNames",
+                "()[Ljava/lang/String;",
+            )?;
             let counter = |at| {
                 let bean = fine(env.GetObjectArrayElement(beans, at))?;
                 let name =
                     env.GetStringUTFChars_as_string(fine(env.CallObjectMethod0(bean, get_name))?)?;
-                Some(Self { name, bean: fine(env.NewGlobalRef(bean))?, count })
+                let pools = env.GetArrayLength(fine(env.CallObjectMethod0(bean, get_pools))?);
+                Some(Self { name, pools, bean: fine(env.NewGlobalRef(bean))?, count })
             };
             Some((0..env.GetArrayLength(beans)).map_while(counter).collect())
         })

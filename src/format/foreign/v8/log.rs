@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::Deserialize;
 
 use super::line::{Content, Key, Line};
 use super::stats::Collection;
@@ -40,7 +41,10 @@ pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer)
         if let Some(flaw) = unreadable.take() {
             open.flaw(flaw, importer)?;
         }
-        match serde_json::from_str::<Line>(&line.text[start.start()..]) {
+        // The program may have written after it too.
+        match Line::deserialize(&mut serde_json::Deserializer::from_str(
+            &line.text[start.start()..],
+        )) {
             Ok(parsed) => {
                 isolates.insert(parsed.isolate.clone());
                 limits::check_heap_count(isolates.len())

@@ -64,7 +64,7 @@ impl Collection {
         let total =
             |types: &Types| types.iter().map(|(_, it)| it.overall).fold(0, u64::saturating_add);
         let record = Record {
-            kind: Kind::Major,
+            kind: self.labels.map_or(Kind::Major, |labels| labels.kind),
             collections: self.id,
             accuracy,
             usage: Usage {

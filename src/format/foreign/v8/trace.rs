@@ -19,10 +19,11 @@ pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer)
     let mut search = Search { importer, name, allowance, events: 0, failure: None };
     loop {
         if !text.has_json()? {
-            match text.line()? {
-                Some(_) => continue,
-                None => return Ok(()),
-            }
+            let Some(line) = text.line()? else { return Ok(()) };
+            line.hidden_json(text)
+                .into_iter()
+                .try_for_each(|warning| search.importer.warn(warning))?;
+            continue;
         }
         let document = text.document(&mut search, REMEDY);
         if let Some(failure) = search.failure.take() {
