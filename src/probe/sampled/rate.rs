@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-/// A program that keeps less than this much of a core busy has time to spare, and gets the most
-/// samples. Any other gets them in proportion to its work.
-const QUIET_LOAD: f64 = 0.25;
+/// A program that keeps less than the first of these shares of a core busy has time to spare, and
+/// gets the most samples. From the second on it gets them in proportion to its work.
+const LOADS: (f64, f64) = (0.2, 0.5);
 const SAMPLES_PER_CPU_SECOND: f64 = 600.0;
 const SAMPLES_PER_SECOND: (f64, f64) = (300.0, 2000.0);
 /// A stack costs several times what its sample does, so about this share of samples get one.
@@ -68,12 +68,11 @@ impl Rate {
             return None;
         }
         let (seconds, cpu) = (elapsed.as_secs_f64().max(1e-6), cpu());
-        let wanted = match cpu.saturating_sub(self.cpu).as_secs_f64() / seconds {
-            ..QUIET_LOAD => SAMPLES_PER_SECOND.1,
-            load => {
-                (load * SAMPLES_PER_CPU_SECOND).clamp(SAMPLES_PER_SECOND.0, SAMPLES_PER_SECOND.1)
-            }
-        };
+        let load = cpu.saturating_sub(self.cpu).as_secs_f64() / seconds;
+        let to_spare = SAMPLES_PER_SECOND.1 * (LOADS.1 - load) / (LOADS.1 - LOADS.0);
+        let wanted = to_spare
+            .max(load * SAMPLES_PER_CPU_SECOND)
+            .clamp(SAMPLES_PER_SECOND.0, SAMPLES_PER_SECOND.1);
         // It comes down in steps, so that a program that works in bursts is not met at the minimum.
         let interval = (self.bytes / seconds / wanted).max(f64::from(self.interval) / 4.0);
         self.interval = interval.clamp(INTERVALS.0, INTERVALS.1) as u32;

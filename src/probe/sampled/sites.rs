@@ -37,7 +37,7 @@ impl<'a> Sites<'a> {
     /// so small ones that agree up to that line are joined, and keep the frames that they share.
     pub(super) fn largest(&self) -> Vec<Site> {
         let all: f64 = self.0.values().map(|(_, live)| live.bytes).sum();
-        let mut joined: BTreeMap<(bool, &[Arc<str>]), (&Stack, usize, Estimate)> = BTreeMap::new();
+        let mut joined: BTreeMap<_, (&Stack, usize, Estimate)> = BTreeMap::new();
         for &(stack, live) in self.0.values() {
             let alone = live.bytes >= all * OWN_ROW;
             let line = stack.frames.len().min(stack.own_frame.unwrap_or(0) as usize + 1);

@@ -54,6 +54,8 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
             let name = names::shorten(&row.name, width.saturating_sub(exited.len()));
             return Line::from(vec![Span::raw(name), Span::styled(exited, FAINT)]);
         };
+        // Only the tallies are sampled.
+        let mark = if count < 4 { mark } else { "" };
         row.counts[count].map_or_else(Line::default, |(value, zeroed)| match zeroed {
             true => Line::styled(format!("{mark}+{}", LOOKS[count].2(value)), ACCENT),
             false => Line::styled(

@@ -17,7 +17,7 @@ use super::watch::Tools;
 use crate::model::{Chain, Holders, clip_name};
 
 /// The heap is taken to hold an object in every 32 bytes, and each to take this long.
-const NANOS_PER_OBJECT: u64 = 400;
+const NANOS_PER_OBJECT: u64 = 900;
 const FIXED_COST: Duration = Duration::from_millis(100);
 /// Ways that read alike are joined, so more are looked at than are given.
 const WAYS: usize = 40;
@@ -27,7 +27,7 @@ pub(super) fn predicted_pause(live_bytes: u64) -> Duration {
     FIXED_COST + Duration::from_nanos(live_bytes / 32 * NANOS_PER_OBJECT)
 }
 
-/// It gives up, with what it has, once it has taken half as long again as was `promised`.
+/// It gives up, with what it has, once it has taken a quarter longer than was `promised`.
 pub(super) fn find(Tools { vm, jni, jvmti, .. }: Tools, row: u32, promised: Duration) -> Holders {
     let nothing = Holders { partial: true, ..Holders::default() };
     // An environment of its own, so that disposing of it drops all these tags at once.
@@ -35,7 +35,7 @@ pub(super) fn find(Tools { vm, jni, jvmti, .. }: Tools, row: u32, promised: Dura
     let found = jni.in_frame(|frame| {
         let search = Search { jni, tags, classes: tags.loaded_classes(frame)? };
         let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|it| it.id == row);
-        search.run(frame, wanted, promised * 3 / 2)
+        search.run(frame, wanted, promised * 5 / 4)
     });
     tags.dispose();
     found.unwrap_or(nothing)

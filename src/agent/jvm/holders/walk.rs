@@ -51,7 +51,7 @@ impl Mark {
     }
 
     fn of(tag: i64) -> Option<Self> {
-        (tag < 0).then(|| Self {
+        (tag < 0).then_some(Self {
             path: !tag as PathId,
             hops: (!tag >> 16) as u8,
             turn: (!tag >> 25) as u32,
