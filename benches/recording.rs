@@ -37,7 +37,7 @@ fn record(path: &Path, collections: u32) {
     // Each has its size, its birth, and the last collection that it survives.
     let mut objects: Vec<(usize, u64, u32, u32)> = Vec::new();
     for round in 0..collections {
-        for class in 0..CLASSES {
+        for (class, &id) in ids.iter().enumerate() {
             let usual = 4 + 2000 / (class + 1);
             for _ in 0..random.usize(usual / 2..usual * 3 / 2) {
                 // One class in ten is of arrays, and one in four has objects that outlive a collection.
@@ -46,7 +46,7 @@ fn record(path: &Path, collections: u32) {
                 } else {
                     16 + 8 * (class as u64 % 12)
                 };
-                mutator.alloc_sized(ids[class], size, Space::New);
+                mutator.alloc_sized(id, size, Space::New);
                 if class % 4 == 0 && random.u8(..8) == 0 {
                     objects.push((class, size, round, round + random.u32(..6)));
                 }

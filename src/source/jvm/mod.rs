@@ -103,6 +103,8 @@ fn load_agent(process: &Process) -> Result<Loading> {
     Ok(match (code, code.and_then(Failure::from_code)) {
         (Some(0), _) => Loading::Done,
         (_, Some(Failure::Starting)) => Loading::TooEarly,
+        // A copy of ours from another path may be just leaving.
+        (_, Some(Failure::SamplerTaken)) if process.has_thread("heaptop") => Loading::TooEarly,
         _ if reply.contains("live phase") => Loading::TooEarly,
         (_, Some(failure)) => Loading::Impossible(failure.clause().into()),
         _ if reply.contains("EnableDynamicAgentLoading") => {

@@ -1,20 +1,20 @@
-//! Makes records of what happens, and does what monitors ask.
+//! Follows what happens in the JVM, and does what monitors ask.
 
-use std::sync::Arc;
+mod records;
+
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use jni_simple::JavaVM;
 
 use super::census_plan::Plan;
-use super::collections::{Classifier, Collection, Pause, usage};
+use super::collections::{Classifier, Collection, Pause};
 use super::cycles::Cycles;
 use super::hooks::{Hooks, has_panicked, panic_if_told};
-use super::measures::State;
 use super::vm::{Containers, Jni, Jvmti, Weak};
 use super::{census, holders};
 use crate::ipc::{Link, Publisher};
-use crate::model::{Action, Kind, Offer, Record, Request, TICK, Usage, now_ns};
+use crate::model::{Action, Holders, Kind, Record, Request, Usage};
 use crate::probe::sampled::{Reach, SampledLedger};
 
 /// A monitor that loaded us and was killed before it connected must not leave us running.
@@ -31,8 +31,6 @@ const SPARE_CHECK: Duration = Duration::from_secs(5);
 /// No collector keeps an object in its young space for more collections than this.
 const MAX_YOUNG_AGE: u8 = 16;
 const FORCED_CAUSE: &str = "JvmtiEnv ForceGarbageCollection";
-/// For small objects on two cores; more cores are quicker.
-const FULL_COLLECTION_NANOS_PER_BYTE: u64 = 3;
 
 pub(super) enum Event {
     Pause(Box<Pause>),
@@ -161,10 +159,8 @@ impl<'a> Watch<'a> {
                     return;
                 };
                 let found = holders::find(self.tools, class, self.holders_pause());
-                self.ledger.set_holders(
-                    class,
-                    crate::model::Holders { collections: self.collections(), ..found },
-                );
+                self.ledger
+                    .set_holders(class, Holders { collections: self.collections(), ..found });
                 self.next_tick = Instant::now();
             }
         }
@@ -285,90 +281,5 @@ impl<'a> Watch<'a> {
             self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });
         }
         self.pause = number;
-    }
-
-    fn collections(&self) -> u64 {
-        self.cycles.as_ref().map_or(self.classifier.collections, |cycles| cycles.count())
-    }
-
-    fn usage_now(&self) -> Usage {
-        let mut usage = usage(&self.hooks.gauges.read());
-        // Between pauses the counters lag, and the runtime's own answer does not.
-        usage.used = self.tools.jni.heap_used_and_limit().map(|(used, _)| used).or(usage.used);
-        usage.free = usage.capacity.zip(usage.used).map(|(all, used)| all.saturating_sub(used));
-        if self.cycles.is_some() { Usage { new: None, old: None, ..usage } } else { usage }
-    }
-
-    fn between_collections(&self, kind: Kind) -> Record {
-        Record {
-            kind,
-            collections: self.collections(),
-            time_ns: now_ns(),
-            usage: self.usage_now(),
-            ..Record::default()
-        }
-    }
-
-    fn offers(&self) -> Vec<Offer> {
-        let (sampler, nanos) =
-            (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
-        let to_trace = self.left_by_collection.unwrap_or(self.used);
-        let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
-        // A concurrent collector takes a request for a collection as one for a cycle.
-        let collecting = if self.cycles.is_some() {
-            1_000_000
-        } else {
-            to_trace * FULL_COLLECTION_NANOS_PER_BYTE
-        };
-        let offers = [
-            self.census.is_offered().then(|| (Action::Census, nanos(self.census_pause(self.used)))),
-            Some((Action::Collect, Some(collecting))),
-            sampler.follows().then_some((sites, Some(0))),
-            Some((Action::Holders, nanos(self.holders_pause()))),
-        ];
-        offers
-            .into_iter()
-            .flatten()
-            .map(|(action, pause_ns)| Offer { action: Some(action), pause_ns })
-            .collect()
-    }
-
-    fn publish(&mut self, mut record: Record) {
-        let (sampler, follows) = (&self.hooks.sampler, self.hooks.sampler.follows());
-        let counted = if follows { self.ledger.with_garbage() } else { self.census.entered };
-        let state = State {
-            follows,
-            collected: self.left_by_collection.is_some(),
-            counted,
-            sites: sampler.takes_stacks(),
-        };
-        self.used = record.usage.used.unwrap_or(self.used);
-        record.accuracy = state.accuracy(record.kind);
-        record.usage.limit = Some(self.tools.heap_limit);
-        record.partial = !self.census.entered;
-        record.offers = self.offers();
-        record.class_init = self.hooks.gauges.class_loads();
-        record.notes.extend(self.census.note().map(str::to_owned));
-        if sampler.stacks.is_full() {
-            record.notes.push("There are too many different stacks: some samples get none".into());
-        }
-        record.classes =
-            self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
-        if follows {
-            (record.activity, record.threads) =
-                (Some(self.ledger.threads.all()), self.ledger.threads.each());
-            record.notes.extend(Some(self.ledger.unfollowed_bytes()).filter(|&bytes| bytes > 0).map(|bytes| {
-                let size = bytes.div_ceil(1 << 20);
-                format!("{size} MiB of huge arrays are in allocated only: following them would delay their release")
-            }));
-        } else {
-            record.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&record.accuracy));
-            record
-                .notes
-                .push("Generational ZGC: live bytes are as the last census found them".into());
-        }
-        self.publisher.publish(record);
-        self.next_tick = Instant::now() + TICK;
-        self.ledger.stay_small(&mut self.tools.jni);
     }
 }

@@ -1,0 +1,99 @@
+//! Fills in records and sends them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Watch;
+use crate::agent::jvm::collections::usage;
+use crate::agent::jvm::measures::State;
+use crate::model::{Action, Kind, Offer, Record, TICK, Usage, now_ns};
+
+/// For small objects on two cores; more cores are quicker.
+const FULL_COLLECTION_NANOS_PER_BYTE: u64 = 3;
+
+impl Watch<'_> {
+    pub(super) fn collections(&self) -> u64 {
+        self.cycles.as_ref().map_or(self.classifier.collections, |cycles| cycles.count())
+    }
+
+    pub(super) fn usage_now(&self) -> Usage {
+        let mut usage = usage(&self.hooks.gauges.read());
+        // Between pauses the counters lag, and the runtime's own answer does not.
+        usage.used = self.tools.jni.heap_used_and_limit().map(|(used, _)| used).or(usage.used);
+        usage.free = usage.capacity.zip(usage.used).map(|(all, used)| all.saturating_sub(used));
+        if self.cycles.is_some() { Usage { new: None, old: None, ..usage } } else { usage }
+    }
+
+    pub(super) fn between_collections(&self, kind: Kind) -> Record {
+        Record {
+            kind,
+            collections: self.collections(),
+            time_ns: now_ns(),
+            usage: self.usage_now(),
+            ..Record::default()
+        }
+    }
+
+    fn offers(&self) -> Vec<Offer> {
+        let (sampler, nanos) =
+            (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
+        let to_trace = self.left_by_collection.unwrap_or(self.used);
+        let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
+        // A concurrent collector takes a request for a collection as one for a cycle.
+        let collecting = if self.cycles.is_some() {
+            1_000_000
+        } else {
+            to_trace * FULL_COLLECTION_NANOS_PER_BYTE
+        };
+        let offers = [
+            self.census.is_offered().then(|| (Action::Census, nanos(self.census_pause(self.used)))),
+            Some((Action::Collect, Some(collecting))),
+            sampler.follows().then_some((sites, Some(0))),
+            Some((Action::Holders, nanos(self.holders_pause()))),
+        ];
+        offers
+            .into_iter()
+            .flatten()
+            .map(|(action, pause_ns)| Offer { action: Some(action), pause_ns })
+            .collect()
+    }
+
+    pub(super) fn publish(&mut self, mut record: Record) {
+        let (sampler, follows) = (&self.hooks.sampler, self.hooks.sampler.follows());
+        let counted = if follows { self.ledger.with_garbage() } else { self.census.entered };
+        let state = State {
+            follows,
+            collected: self.left_by_collection.is_some(),
+            counted,
+            sites: sampler.takes_stacks(),
+        };
+        self.used = record.usage.used.unwrap_or(self.used);
+        record.accuracy = state.accuracy(record.kind);
+        record.usage.limit = Some(self.tools.heap_limit);
+        record.partial = !self.census.entered;
+        record.offers = self.offers();
+        record.class_init = self.hooks.gauges.class_loads();
+        record.notes.extend(self.census.note().map(str::to_owned));
+        if sampler.stacks.is_full() {
+            record.notes.push("There are too many different stacks: some samples get none".into());
+        }
+        record.classes =
+            self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
+        if follows {
+            (record.activity, record.threads) =
+                (Some(self.ledger.threads.all()), self.ledger.threads.each());
+            record.notes.extend(Some(self.ledger.unfollowed_bytes()).filter(|&bytes| bytes > 0).map(|bytes| {
+                let size = bytes.div_ceil(1 << 20);
+                format!("{size} MiB of huge arrays are in allocated only: following them would delay their release")
+            }));
+        } else {
+            record.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&record.accuracy));
+            record
+                .notes
+                .push("Generational ZGC: live bytes are as the last census found them".into());
+        }
+        self.publisher.publish(record);
+        self.next_tick = Instant::now() + TICK;
+        self.ledger.stay_small(&mut self.tools.jni);
+    }
+}
