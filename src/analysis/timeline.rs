@@ -1,7 +1,7 @@
 //! The heap and the process as wholes, over time.
 
 use super::series::{Series, Timed};
-use crate::model::{Kind, Record};
+use crate::model::{Kind, Measure, Record};
 
 /// One record, or several that were merged as they aged.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +62,8 @@ impl Timeline {
         if record.kind != Kind::Tick {
             self.used_when_measured = used;
         }
-        let collected = record.kind.is_collection();
+        let is_snapshot = record.kind == Kind::Census && !record.accuracy.has(Measure::Allocated);
+        let collected = record.kind.is_collection() || is_snapshot;
         let before =
             usage.used_before.or(usage.live.zip(usage.dead).map(|(a, b)| a.saturating_add(b)));
         Moment {

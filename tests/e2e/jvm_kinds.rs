@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use heaptop::Recording;
 use heaptop::model::{Accuracy, Kind, Measure, Record};
 
 use crate::jvm_counts::tell;
@@ -135,6 +136,7 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
     assert!(
         tight.stop().iter().all(|it| it.kind == Kind::Tick && it.partial && it.classes.is_empty())
     );
+    assert!(recorder.report().get("outside_heap").is_none());
     assert!(recorder.stop().last().unwrap().collections > 0);
 }
 
@@ -154,6 +156,11 @@ pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
         record.close_input();
         assert_eq!(record.wait().code(), Some(status));
         let last = records(&path).pop().unwrap();
+        let target = Recording::open(&path).unwrap().description().clone();
+        assert!(
+            target.program == "Origins" && target.runtime.contains(&format!(" {} ", jdk.release)),
+            "{target:?}"
+        );
         let tickets = class(&last, "Origins$Ticket").unwrap();
         assert!(!last.partial && tickets.survival.is_some(), "they were seen being born");
         assert!(class(&last, "Origins$Receipt").unwrap().sites.is_some());

@@ -79,7 +79,7 @@ public class Turnover {
         threads.awaitTermination(1, TimeUnit.MINUTES);
     }
 
-    /** Slowly enough that the agent takes as many samples as it ever keeps. */
+    /** With -Dpace=15 it is slow enough for the agent to take as many samples as it ever keeps. */
     static void fill(int count) throws Exception {
         kept.add(new Task());
         if (count % 1000 == 0) Thread.sleep(Integer.getInteger("pace", 1));

@@ -12,10 +12,7 @@ type Place = Range<usize>;
 pub(super) struct Gauges {
     internals: Internals,
     pub collector: Collector,
-    pub program: String,
-    pub runtime: String,
-    /// The JDK's feature release.
-    pub release: u32,
+
     /// Loaded from files, loaded from the shared archive, and the time for both.
     class_loads: [Option<Place>; 3],
     /// Young, full, and under G1 the pauses of concurrent cycles.
@@ -57,9 +54,7 @@ impl Gauges {
         Ok(Self {
             internals,
             collector: data.collector().ok_or(Failure::UnsupportedCollector)?,
-            program: data.program().unwrap_or_else(|| "java".into()),
-            runtime: data.runtime(),
-            release: data.release().unwrap_or(0),
+
             class_loads: ["java.cls.loadedClasses", "java.cls.sharedLoadedClasses", "sun.cls.time"]
                 .map(|name| data.place(name)),
             invocations: [0, 1, 2]

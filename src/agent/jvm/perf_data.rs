@@ -35,13 +35,13 @@ impl PerfData {
         Some(until_nul(&self.bytes[self.place(name)?]))
     }
 
-    /// The main class or jar, without its folder or arguments.
+    #[cfg(feature = "monitor")]
     pub(crate) fn program(&self) -> Option<String> {
-        let command = self.text("sun.rt.javaCommand")?;
-        Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|it| !it.is_empty())
+        program_of(&self.text("sun.rt.javaCommand")?)
     }
 
     /// The feature release: 8, 11, 17 and so on.
+    #[cfg(feature = "monitor")]
     pub(crate) fn release(&self) -> Option<u32> {
         let version = self.text("java.property.java.version")?;
         version.trim_start_matches("1.").split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -69,13 +69,18 @@ impl PerfData {
         ];
         marks.into_iter().find(|(mark, _)| name.starts_with(mark)).map(|(_, collector)| collector)
     }
+}
 
-    /// Such as `HotSpot 21 G1`.
-    pub(crate) fn runtime(&self) -> String {
-        let release = self.release().map(|release| release.to_string());
-        let parts = [Some("HotSpot"), release.as_deref(), self.collector().map(Collector::name)];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-    }
+/// The main class or jar, without its folder or arguments.
+pub(crate) fn program_of(command: &str) -> Option<String> {
+    Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|it| !it.is_empty())
+}
+
+/// Such as `HotSpot 21 G1`.
+pub(crate) fn runtime_name(release: Option<u32>, collector: Option<Collector>) -> String {
+    let release = release.map(|release| release.to_string());
+    let parts = [Some("HotSpot"), release.as_deref(), collector.map(Collector::name)];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::gauges::Gauges;
 use super::hooks::{Hooks, guarded, has_panicked};
 use super::measures::heap_info;
+use super::perf_data::{program_of, runtime_name};
 use super::sampler::{DEFAULT_INTERVAL, Following, Sampler};
 use super::vm::{Containers, Jni, Jvmti};
 use super::watch::{Event, Tools, Watch};
@@ -63,10 +64,17 @@ fn serve(
 ) -> Result<(), Failure> {
     let (sender, events) = sync_channel(1024);
     let links = sender.clone();
-    let publisher =
-        Publisher::new(Description::new(&gauges.program, &gauges.runtime), move |link| {
-            let _ = links.send(Event::Link(link));
-        });
+    // Before `main`, the counters do not have these yet.
+    let program = tools.jvmti.property("sun.java.command").and_then(|command| program_of(&command));
+    let release =
+        tools.jvmti.property("java.vm.specification.version").and_then(|it| it.parse().ok());
+    let target = Description::new(
+        program.as_deref().unwrap_or("java"),
+        &runtime_name(release, Some(gauges.collector)),
+    );
+    let publisher = Publisher::new(target, move |link| {
+        let _ = links.send(Event::Link(link));
+    });
     let following = match gauges.humongous_bytes() {
         _ if cycles.as_ref().is_some_and(|cycles| cycles.is_generational()) => Following::Nothing,
         Some(from_bytes) => {
@@ -75,7 +83,7 @@ fn serve(
         None => Following::Everything,
     };
     publisher.add_heap(heap_info(following != Following::Nothing));
-    let sampler = Sampler::new(tools.jvmti, following, gauges.release);
+    let sampler = Sampler::new(tools.jvmti, following, release.unwrap_or(0));
     let hooks = Arc::new(Hooks { sampler, gauges, events: sender, pause_began: Mutex::default() });
     let mut ledger = SampledLedger::new(fastrand::Rng::new());
 

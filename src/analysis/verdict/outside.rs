@@ -21,7 +21,10 @@ pub(super) fn outside_heap(moments: &[Moment]) -> Option<String> {
         // The heap adds to resident memory only where it writes to pages that it had never filled.
         let peak = |moments: &[Moment]| moments.iter().filter_map(|it| it.peak).max();
         let untouched = last.capacity.max(peak(window))?.saturating_sub(peak(earlier)?);
-        let by_heap = untouched.min(last.allocated - window[0].allocated) as f64;
+        // A source that has never told of an allocation does not know of them.
+        let allocated =
+            if last.allocated > 0 { last.allocated - window[0].allocated } else { u64::MAX };
+        let by_heap = untouched.min(allocated) as f64;
         let outside = rise.bytes - by_heap;
         (span >= MIN_LEAK_SECONDS * 1e9 && outside >= MIN_OUTSIDE_BYTES.max(rise.bytes / 2.0)).then(
             || {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use super::{Failure, Identity, Process, socket};
-use crate::agent::jvm::perf_data::PerfData;
+use crate::agent::jvm::perf_data::{PerfData, runtime_name};
 use crate::error::{Error, Result};
 
 const START_UP: Duration = Duration::from_secs(3);
@@ -28,7 +28,8 @@ pub(super) fn identity(process: &Process) -> Identity {
     let name = counters.as_ref().and_then(PerfData::program).or_else(|| program(process));
     Identity {
         name: name.unwrap_or_else(|| process.command.clone()),
-        runtime: counters.map_or_else(|| "HotSpot".into(), |counters| counters.runtime()),
+        runtime: counters
+            .map_or_else(|| "HotSpot".into(), |it| runtime_name(it.release(), it.collector())),
     }
 }
 

@@ -15,7 +15,7 @@ const LIVE_BYTES: usize = 12 << 20;
 const PIPE_BYTES: usize = 48 << 20;
 /// A recording up to this size is not skimmed when it is opened, nor such a stretch in a jump.
 const OPEN_BYTES: usize = 4 << 20;
-const JUMP_BYTES: usize = 256 << 10;
+const JUMP_BYTES: usize = 128 << 10;
 /// In a skimmed stretch: how many whole states are read, and how many of each heap's last collections.
 const LANDMARKS: usize = 4;
 const LAST_COLLECTIONS: usize = 4;

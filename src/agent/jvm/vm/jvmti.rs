@@ -109,6 +109,11 @@ impl Jvmti {
         unsafe { self.0.GetObjectSize(object.0, &mut size) }.is_ok().then_some(size as u64)
     }
 
+    pub(in crate::agent) fn property(self, name: &str) -> Option<String> {
+        // SAFETY: see above.
+        unsafe { self.text(|value| self.0.GetSystemProperty(name, value)) }
+    }
+
     pub(in crate::agent) fn signature(self, class: Local) -> Option<String> {
         // SAFETY: see above.
         unsafe { self.text(|text| self.0.GetClassSignature(class.0, text, null_mut())) }
