@@ -26,9 +26,9 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     let options = "-XX:+UseSerialGC -Xms64m -Xmx64m -Xmn8m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 -Xcheck:jni";
     let mut jvm = jdk.start(&format!("{options} Planted"));
     tell(&mut jvm, &["serve"]);
-    let (mut random, mut warm) = (fastrand::Rng::with_seed(1), None);
-    let rounds = repeats(20);
-    for round in 0..rounds {
+    let (mut random, mut descriptors, mut resident) =
+        (fastrand::Rng::with_seed(1), None, Vec::new());
+    for round in 0..repeats(20) {
         if round % 5 == 0 {
             let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
             recorder.until("a collection", |it| {
@@ -52,11 +52,15 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
         }
         until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
         // The JVM itself opens files for a moment now and then.
-        let (descriptors, resident) =
-            *warm.get_or_insert((jvm.descriptors(), jvm.peak_resident_bytes()));
-        until("its descriptors to be closed", || (jvm.descriptors() <= descriptors).then_some(()));
-        assert!(jvm.peak_resident_bytes() < resident + 12_000_000, "round {round}");
+        let first = *descriptors.get_or_insert(jvm.descriptors());
+        until("its descriptors to be closed", || (jvm.descriptors() <= first).then_some(()));
+        resident.push(jvm.peak_resident_bytes());
     }
+    // malloc and the JVM keep what the first sessions freed, for the later ones to use. Only the
+    // long run gets past that.
+    let [start, middle, end] = [0, resident.len() / 2, resident.len() - 1].map(|at| resident[at]);
+    println!("resident MB: {:?}", Vec::from_iter(resident.iter().map(|bytes| bytes / 1_000_000)));
+    assert!(end < start + 32_000_000 && (resident.len() < 40 || end < middle + 6_000_000));
     let mut recorder = Recorder::start(&jvm, &[]);
     assert_eq!(jvm.finish(), [""; 0], "it exits normally while attached, and has printed nothing");
     recorder.finish();

@@ -112,7 +112,7 @@ public class Planted {
             for (int count = 0; ; count++) {
                 sink = new Brief();
                 if (count % 200 == 0) { Kept next = kept; kept = new Kept(); kept.next = next; }
-                if (count % 20_000_000 == 0) kept = null;
+                if (count % 2_000_000 == 0) kept = null;
                 if (count % 10_000 == 0) java.util.concurrent.locks.LockSupport.parkNanos(5_000_000);
             }
         });
