@@ -68,7 +68,7 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
 
 pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
     let (jvm, folder) = (jdk.start("Planted"), tempfile::tempdir().unwrap());
-    let profiler = jdk.other_profiler(folder.path());
+    let profiler = jdk.agent("profiler", folder.path());
     let load = || {
         stdout_of(
             Command::new(jdk.tool("jcmd")).args([&jvm.pid(), "JVMTI.agent_load"]).arg(&profiler),
@@ -79,6 +79,17 @@ pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
     recorder.stop();
     until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
     assert!(load().contains("return code: 0"));
+}
+
+/// So does `main` at the JVM's exit. Each join allocates, before the thread has an object.
+pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
+    let (mut jvm, folder) = (jdk.start("Planted"), tempfile::tempdir().unwrap());
+    let mut recorder = Recorder::start(&jvm, &["--sites"]);
+    let mut jcmd = Command::new(jdk.tool("jcmd"));
+    jcmd.args([&jvm.pid(), "JVMTI.agent_load"]).arg(jdk.agent("visitor", folder.path()));
+    assert!(stdout_of(&mut jcmd).contains("return code: 0"));
+    assert_eq!(jvm.finish(), [""; 0]);
+    recorder.finish();
 }
 
 pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {

@@ -104,7 +104,7 @@ pub fn histograms_stand_in_for_the_agent(jdk: &Jdk) {
                 "its collector",
             ),
             (
-                format!("-agentpath:{}", jdk.other_profiler(folder.path()).display()),
+                format!("-agentpath:{}", jdk.agent("profiler", folder.path()).display()),
                 "another profiler",
             ),
         ];

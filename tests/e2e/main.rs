@@ -85,6 +85,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_harm:
         a_killed_monitor_leaves_nothing_running,
         the_sampler_is_free_after_a_detach,
+        a_native_thread_can_join_while_it_is_sampled,
         a_panic_only_detaches_the_agent,
         huge_arrays_cause_no_full_collection,
     ),

@@ -107,8 +107,13 @@ extern "system" fn on_sample(
     size: jlong,
 ) {
     // SAFETY: the JVM gives this thread's environment, and references that last for the call.
-    let (jni, [thread, object, class]) =
-        unsafe { (Jni::new(env), [thread, object, class].map(|it| Local::new(it))) };
+    let local =
+        |reference: jobject| (!reference.is_null()).then(|| unsafe { Local::new(reference) });
+    let (thread, Some(object), Some(class)) = (local(thread), local(object), local(class)) else {
+        return;
+    };
+    // SAFETY: as above.
+    let jni = unsafe { Jni::new(env) };
     with_hooks(|hooks| {
         panic_if_told("sample");
         hooks.sampler.take(

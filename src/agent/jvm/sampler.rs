@@ -31,7 +31,7 @@ thread_local! {
 
 /// What the JVM tells of a sampled allocation.
 pub(super) struct Allocation<'a> {
-    pub thread: Local<'a>,
+    pub thread: Option<Local<'a>>,
     pub object: Local<'a>,
     pub class: Local<'a>,
     pub size: u64,
@@ -125,20 +125,24 @@ impl Sampler {
         }
     }
 
-    fn thread_id(&self, jvmti: Jvmti, jni: Jni, thread: Local) -> u32 {
-        if THREAD.get() <= self.old_threads && self.follows() {
-            THREAD.set(LAST_THREAD.fetch_add(1, Ordering::Relaxed).wrapping_add(1));
-            let name = jni.in_frame(|frame| {
+    /// A thread that is joining the JVM has at first no object, and then no name. It counts as none.
+    fn thread_id(&self, jvmti: Jvmti, jni: Jni, thread: Option<Local>) -> u32 {
+        if THREAD.get() > self.old_threads {
+            return THREAD.get();
+        }
+        let name = thread.filter(|_| self.follows()).and_then(|thread| {
+            jni.in_frame(|frame| {
                 match frame.with_class_of(thread, |class| jvmti.signature(class))? {
                     class if class.ends_with("/VirtualThread;") => {
                         Some("(carrier of virtual threads)".into())
                     }
                     _ => jvmti.thread_name(frame, thread),
                 }
-            });
-            let name = clip_name(&name.unwrap_or_default()).to_owned();
-            lock(&self.inbox).news.push(ThreadNews::Named(THREAD.get(), name));
-        }
+            })
+        });
+        let Some(name) = name.filter(|name| !name.is_empty()) else { return 0 };
+        THREAD.set(LAST_THREAD.fetch_add(1, Ordering::Relaxed).wrapping_add(1));
+        lock(&self.inbox).news.push(ThreadNews::Named(THREAD.get(), clip_name(&name).to_owned()));
         THREAD.get()
     }
 

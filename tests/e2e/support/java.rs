@@ -86,11 +86,11 @@ impl Jdk {
         (folder.into(), home.strip_prefix(folder).unwrap().join("bin/java"))
     }
 
-    /// Builds an agent that takes the allocation sampler.
-    pub fn other_profiler(&self, folder: &Path) -> PathBuf {
-        let (library, include) = (folder.join("profiler.so"), self.home().join("include"));
+    /// Builds one of the agents in `tests/c`.
+    pub fn agent(&self, name: &str, folder: &Path) -> PathBuf {
+        let (library, include) = (folder.join(format!("{name}.so")), self.home().join("include"));
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "tests/c/profiler.c", "-I"])
+        cc.args(["-shared", "-fPIC", "-pthread", &format!("tests/c/{name}.c"), "-I"])
             .arg(&include)
             .arg("-I")
             .arg(include.join("linux"));
