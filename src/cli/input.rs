@@ -10,7 +10,7 @@ use super::say;
 use crate::analysis::{HeapHistory, History};
 use crate::error::{Error, Result};
 use crate::format::{Event, Files, Warning};
-use crate::model::printable;
+use crate::model::{Message, printable};
 
 /// Work that is over sooner needs no bar.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -96,15 +96,23 @@ pub(super) fn warn(warning: &str) {
     say(format_args!("heaptop: warning: {}", printable(warning)));
 }
 
-pub(super) fn history(files: &Files) -> Result<(History, Vec<Warning>)> {
-    let mut history = History::default();
-    let warnings = read(files, true, |event| {
+/// Gives `apply` each message of files that must be of one watch.
+pub(super) fn read_one_watch(
+    files: &Files,
+    mut apply: impl FnMut(&Message),
+) -> Result<Vec<Warning>> {
+    read(files, true, |event| {
         match event {
-            Event::Message(message) => history.apply(&message),
+            Event::Message(message) => apply(&message),
             Event::Warning(_) => {}
             Event::Another(error) => return Err(error),
         }
         Ok(())
-    })?;
+    })
+}
+
+pub(super) fn history(files: &Files) -> Result<(History, Vec<Warning>)> {
+    let mut history = History::default();
+    let warnings = read_one_watch(files, |message| history.apply(message))?;
     Ok((history, warnings))
 }

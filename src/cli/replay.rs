@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::input::{self, Input, warn};
 use super::options::Screen;
 use crate::error::Result;
-use crate::format::{Event, Files};
+use crate::format::Files;
 use crate::source;
 use crate::tui::{Archive, Session};
 
@@ -37,14 +37,7 @@ fn load(files: &Files) -> Result<Archive> {
         }
         None => {
             let mut archive = Archive::unbounded();
-            let warnings = input::read(files, true, |event| {
-                match event {
-                    Event::Message(message) => archive.push(&message),
-                    Event::Warning(_) => {}
-                    Event::Another(error) => return Err(error),
-                }
-                Ok(())
-            })?;
+            let warnings = input::read_one_watch(files, |message| archive.push(message))?;
             (archive, warnings)
         }
     };

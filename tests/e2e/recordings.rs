@@ -8,9 +8,10 @@ use heaptop::model::Kind;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::program::Program;
 use crate::support::pty::Pty;
-use crate::support::{HEAPTOP, Recorder, class, demo, heaptop, json_lines_of, records, until};
+use crate::support::{
+    HEAPTOP, Recorder, class, demo, heaptop, json_lines_of, records, unpaced_demo, until,
+};
 
 /// Later releases may add keys.
 fn has_all_of(found: &Value, expected: &Value) -> bool {
@@ -96,13 +97,7 @@ pub fn a_full_disk_stops_the_recording_and_not_the_screen() {
 }
 
 pub fn a_bounded_recording_keeps_the_newest() {
-    let mut target = Program::start(&mut heaptop(&[
-        "demo",
-        "--headless",
-        "--workload=churn",
-        "--requests=1000000000",
-    ]));
-    target.line();
+    let target = unpaced_demo();
     let mut witness = Recorder::start(&target, &[]);
     let mut bounded = Recorder::start(&target, &["--max-size=40kB"]);
     let first = records(&bounded.path)[0].seq;

@@ -6,8 +6,9 @@ use heaptop::model::{Kind, Record};
 use rustix::process::{Signal, geteuid};
 use serde_json::Value;
 
-use crate::support::program::Program;
-use crate::support::{HEAPTOP, Recorder, class, demo, heaptop, records, stdout_of, until};
+use crate::support::{
+    HEAPTOP, Recorder, class, demo, heaptop, records, stdout_of, unpaced_demo, until,
+};
 
 /// The laws that hold wherever a source is exact and has counted from the start.
 fn check_laws(record: &Value) {
@@ -84,13 +85,7 @@ pub fn a_late_attach_sees_true_totals() {
 
 pub fn a_stopped_monitor_loses_records_and_no_total() {
     // Unpaced, so that the queues fill soon.
-    let mut target = Program::start(&mut heaptop(&[
-        "demo",
-        "--headless",
-        "--workload=churn",
-        "--requests=1000000000",
-    ]));
-    target.line();
+    let target = unpaced_demo();
     let (mut stopped, mut witness) = (Recorder::start(&target, &[]), Recorder::start(&target, &[]));
     stopped.program.signal(Signal::STOP);
     let from = records(&witness.path).last().unwrap().seq;

@@ -45,6 +45,18 @@ pub fn demo(workload: &str) -> Program {
     demo
 }
 
+/// The same, collecting as fast as it can.
+pub fn unpaced_demo() -> Program {
+    let mut demo = Program::start(&mut heaptop(&[
+        "demo",
+        "--headless",
+        "--workload=churn",
+        "--requests=1000000000",
+    ]));
+    demo.line();
+    demo
+}
+
 #[track_caller]
 pub fn stdout_of(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().unwrap();

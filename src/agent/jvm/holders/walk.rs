@@ -1,6 +1,6 @@
 //! Follows references from the roots, and counts the wanted objects by the way that led to each.
 //!
-//! An object's way is in its tag from when it is found until it is gone through, and no longer. A
+//! An object's way is in its tag only from when it is found until it is gone through. A
 //! tag takes memory in the JVM, so the elements of a wide array and the nodes of a long list get
 //! none. They are a *run*: HotSpot goes through objects in the reverse of the order that it found
 //! them, so an object with no tag belongs to the latest run of its class that is not finished.
