@@ -89,8 +89,12 @@ impl Cycles {
     }
 
     /// A cycle that has ended since the last look. Its record has no sizes but that before it.
-    pub(super) fn finished(&mut self, jni: Jni) -> Option<Collection> {
-        let ended = |lane: &Lane| lane.counter.finished(jni).filter(|&count| count > lane.finished);
+    /// While pauses are `waiting` to be added, the counters are ahead by the cycles of those.
+    pub(super) fn finished(&mut self, jni: Jni, waiting: impl Fn() -> bool) -> Option<Collection> {
+        let ended = |lane: &Lane| {
+            let count = lane.counter.finished(jni).filter(|&count| count > lane.finished)?;
+            if waiting() { lane.open.as_ref().map(|_| lane.finished + 1) } else { Some(count) }
+        };
         let (at, count) =
             self.lanes.iter().enumerate().find_map(|(at, lane)| Some((at, ended(lane)?)))?;
         self.lanes[at].finished = count;

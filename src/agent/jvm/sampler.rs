@@ -146,6 +146,10 @@ impl Sampler {
         THREAD.get()
     }
 
+    pub(super) fn pauses(&self) -> u64 {
+        self.pauses.load(Ordering::Relaxed)
+    }
+
     pub(super) fn count_pause(&self) -> u64 {
         self.pauses.fetch_add(1, Ordering::Relaxed) + 1
     }
@@ -177,7 +181,7 @@ impl Sampler {
             (self.doubt(&sample, interval), thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
-        inbox.samples.push_back((self.pauses.load(Ordering::Relaxed), sample));
+        inbox.samples.push_back((self.pauses(), sample));
         drop(inbox);
         self.adapt(jvmti);
     }

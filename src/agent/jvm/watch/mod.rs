@@ -185,8 +185,9 @@ impl<'a> Watch<'a> {
     }
 
     fn close_cycles(&mut self) {
-        while let Some(mut cycle) = self.cycles.as_mut().and_then(|it| it.finished(self.tools.jni))
-        {
+        let (sampler, dealt_with, jni) = (&self.hooks.sampler, self.pause, self.tools.jni);
+        let waiting = || sampler.pauses() > dealt_with;
+        while let Some(mut cycle) = self.cycles.as_mut().and_then(|it| it.finished(jni, waiting)) {
             cycle.record.usage =
                 Usage { used_before: cycle.record.usage.used_before, ..self.usage_now() };
             let used = cycle.record.usage.used.unwrap_or(0);
