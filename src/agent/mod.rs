@@ -2,3 +2,11 @@
 //! `build.rs` compiles this into a shared library, which the `heaptop` executable embeds.
 
 pub(crate) mod jvm;
+pub(crate) mod python;
+
+#[cfg(feature = "agent")]
+mod guard;
+#[cfg(feature = "agent")]
+mod load;
+#[cfg(feature = "agent")]
+mod symbols;

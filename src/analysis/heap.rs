@@ -58,7 +58,7 @@ pub(super) struct Point {
 pub(super) struct Snapshot {
     pub time_ns: u64,
     pub measurement: u64,
-    /// The runtime's own total of what lasts: the old space, or else the heap.
+    /// The runtime's own total of what lasts: the old space, or else the heap, or else the process.
     pub lasting_bytes: Option<u64>,
     /// Of all classes.
     pub live_bytes: f64,
@@ -199,7 +199,8 @@ impl HeapHistory {
         let snapshot = Snapshot {
             time_ns: record.time_ns,
             measurement: self.measurements,
-            lasting_bytes: record.usage.old.map(|old| old.used).or(record.usage.used),
+            lasting_bytes: (record.usage.old.map(|old| old.used).or(record.usage.used))
+                .or(record.process.map(|it| it.resident)),
             live_bytes: self.live_bytes(),
             points: self.points.as_slice().into(),
         };

@@ -46,7 +46,13 @@ impl Names {
 
 /// Whether programs use this class mostly as a part of their own.
 pub(crate) fn is_building_block(name: &str) -> bool {
-    name.ends_with("[]") || name.starts_with("java.") || name.eq_ignore_ascii_case("string")
+    const OF_PYTHON: [&str; 10] =
+        ["bytearray", "bytes", "cell", "dict", "float", "int", "list", "set", "str", "tuple"];
+    name.ends_with("[]")
+        || name.starts_with('(')
+        || OF_PYTHON.contains(&name)
+        || name.starts_with("java.")
+        || name.eq_ignore_ascii_case("string")
 }
 
 /// Splits after the last `.` or `::` that is not within type arguments.

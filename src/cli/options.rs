@@ -22,6 +22,9 @@ pub(super) struct Watch {
     /// Take the stacks of sampled allocations, to show the lines that live objects come from
     #[arg(long)]
     sites: bool,
+    /// Count every object in place of sampling, which slows the program (CPython)
+    #[arg(long)]
+    exact: bool,
     /// The longest that heaptop may stop the program unasked
     #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
     max_pause: Duration,
@@ -29,7 +32,12 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn options(&self) -> source::Options {
-        source::Options { max_pause: self.max_pause, census: self.census, sites: self.sites }
+        source::Options {
+            max_pause: self.max_pause,
+            census: self.census,
+            sites: self.sites,
+            exact: self.exact,
+        }
     }
 }
 

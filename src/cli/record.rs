@@ -70,7 +70,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
 
     let stop = stop_on_signals()?;
-    let mut program = Launched::prepared(&args.command, |command| {
+    let mut program = Launched::prepared(&args.command, &options, |command| {
         if destination.is_stdout() {
             command.stdout(io::stderr());
         }

@@ -31,7 +31,7 @@ pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
     let stop = record::stop_on_signals()?;
     let (writers, output, path) =
         output_file().explain("cannot make a file for the program's output", "Check TMPDIR.")?;
-    let started = Launched::prepared(&words, |command| {
+    let started = Launched::prepared(&words, &live.watch.options(), |command| {
         // In a group of its own it gets neither Ctrl-C nor the hangup of our terminal.
         command.stdin(Stdio::null()).stdout(writers.0).stderr(writers.1).process_group(0);
     });

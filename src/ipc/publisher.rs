@@ -115,6 +115,11 @@ impl Publisher {
         lock(&self.shared.stream).monitors.len()
     }
 
+    #[cfg(feature = "agent")]
+    pub(crate) fn is_closed(&self) -> bool {
+        lock(&self.shared.stream).end.is_some()
+    }
+
     /// Stops listening and tells the monitors why. One that is not reading is not waited for.
     pub(crate) fn close(&self, reason: &str) {
         lock(&self.listener).take();

@@ -96,6 +96,16 @@ pub struct HeapInfo {
 }
 
 impl HeapInfo {
+    /// `why` says why a measure is absent, from the heap or from some of its classes.
+    pub(crate) fn new<'a>(
+        name: &str,
+        accuracy: Accuracies,
+        why: impl Fn(Measure) -> Option<&'a str>,
+    ) -> Self {
+        let absent = Measure::ALL.into_iter().filter_map(|it| Some(Absence::new(it, why(it)?)));
+        Self { name: name.into(), accuracy, absent: absent.collect(), ..Self::default() }
+    }
+
     /// Why the source lacks `measure`, if it says.
     pub fn why_absent(&self, measure: Measure) -> Option<&str> {
         let absence = self.absent.iter().find(|absence| absence.measure == Some(measure));

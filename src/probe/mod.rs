@@ -33,6 +33,8 @@ mod books;
 mod c;
 mod collection;
 mod config;
+#[cfg(any(feature = "agent", test))]
+pub(crate) mod counted;
 mod counters;
 mod heap;
 mod journal;

@@ -13,8 +13,13 @@ pub(crate) fn write_json(mut out: impl Write, candidates: &[Candidate]) -> io::R
 
 pub(crate) fn write_text(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
     writeln!(out, "{:>7} {:>6} {:>10}  {:<22} NAME", "PID", "UID", "RESIDENT", "RUNTIME")?;
-    candidates.iter().try_for_each(|Candidate { pid, name, runtime, uid, resident_bytes }| {
+    candidates.iter().try_for_each(|candidate| {
+        let Candidate { pid, name, runtime, uid, resident_bytes, .. } = candidate;
         let (resident, name) = (units::bytes(*resident_bytes), printable(name));
-        writeln!(out, "{pid:>7} {uid:>6} {resident:>10}  {runtime:<22} {name}")
+        writeln!(
+            out,
+            "{pid:>7} {uid:>6} {resident:>10}  {runtime:<22} {name}{}",
+            candidate.role_in_brackets()
+        )
     })
 }

@@ -2,30 +2,49 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{Attachment, Options, Process, RUNTIMES, Source, pump, recognise};
+use super::{Attachment, Options, Process, RUNTIMES, SUPPORTED, backlog_of, recognise};
 use crate::error::{Error, Explain, Result};
-use crate::model::Message;
+use crate::model::now_ns;
 
 const FIRST_LOOKS: Duration = Duration::from_millis(2);
 const EXITING: Duration = Duration::from_millis(500);
 const LATER_LOOKS: Duration = Duration::from_millis(50);
 /// A script's child that ends sooner, such as `java -version`, gives way to the next one.
 const PROBATION: Duration = Duration::from_secs(2);
-/// The messages that can wait meanwhile.
-const BACKLOG: usize = 256;
 
 /// How a program is started, which each runtime has a say in: it is not yet known which it has.
 pub(super) struct Plan {
     pub words: Vec<OsString>,
     pub environment: Vec<(&'static str, OsString)>,
-    pub until_attached: Vec<OwnedFd>,
+    pub exact: bool,
+    until_attached: Vec<OwnedFd>,
+}
+
+fn mark() -> String {
+    format!("heaptop-waits-{}-", std::process::id())
+}
+
+impl Plan {
+    /// The name of a socket. An agent starts only while that is there, and it goes with us, however we end.
+    pub(super) fn waiting_socket(&mut self) -> Option<String> {
+        let name = format!("{}{}", mark(), now_ns());
+        let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).ok()?).ok()?;
+        self.until_attached.push(socket.into());
+        Some(name)
+    }
+}
+
+/// Whether it was started with the name of a [`Plan::waiting_socket`] of ours.
+pub(super) fn is_awaited_by_us(process: &Process) -> bool {
+    ["cmdline", "environ"].iter().any(|file| process.read(file).contains(&mark()))
 }
 
 pub(crate) struct Launched {
@@ -38,10 +57,15 @@ impl Launched {
     /// Starts a program of any runtime, so that it can be watched from its first allocation.
     pub(crate) fn prepared(
         words: &[OsString],
+        options: &Options,
         configure: impl FnOnce(&mut Command),
     ) -> Result<Self> {
-        let mut plan =
-            Plan { words: words.to_vec(), environment: Vec::new(), until_attached: Vec::new() };
+        let mut plan = Plan {
+            words: words.to_vec(),
+            environment: Vec::new(),
+            exact: options.exact,
+            until_attached: Vec::new(),
+        };
         RUNTIMES.iter().for_each(|runtime| runtime.prepare(&mut plan));
         let mut command = Command::new(&plan.words[0]);
         configure(command.args(&plan.words[1..]).envs(plan.environment));
@@ -76,7 +100,7 @@ impl Launched {
                             "{} ended ({status}) before there was anything to watch",
                             self.program
                         ),
-                        "heaptop watches HotSpot JVMs and programs built with its probe.",
+                        format!("{SUPPORTED}."),
                     )
                 });
             }
@@ -85,8 +109,9 @@ impl Launched {
                 let (is_program, watched) = (process.pid == self.pid(), Process::open(process.pid));
                 let ends_within = |time| watched.as_ref().map_or(true, |it| it.exits_within(time));
                 match runtime.attach(process, options) {
-                    Ok(attachment) if !is_program => {
-                        let attachment = with_backlog(attachment);
+                    Ok(Attachment { source, remote }) if !is_program => {
+                        let attachment =
+                            Attachment { source: Box::new(backlog_of(source)), remote };
                         if !ends_within(PROBATION) {
                             return Ok(Some(attachment));
                         }
@@ -135,18 +160,5 @@ impl Launched {
             let _ =
                 kill_process_group(pid, Signal::TERM).or_else(|_| kill_process(pid, Signal::TERM));
         }
-    }
-}
-
-/// Keeps reading the target while nobody reads us.
-fn with_backlog(Attachment { source, remote }: Attachment) -> Attachment {
-    let (sender, backlog) = sync_channel(BACKLOG);
-    pump(source, move |message| sender.send(message).is_ok());
-    Attachment { source: Box::new(backlog), remote }
-}
-
-impl Source for Receiver<Message> {
-    fn next(&mut self) -> Message {
-        self.recv().unwrap_or_else(|_| Message::End("the stream has ended".into()))
     }
 }

@@ -3,12 +3,16 @@
 mod inside;
 mod jvm;
 mod launch;
+mod library;
 mod live;
+mod maps;
 mod pipe;
 mod probe;
 mod process;
+mod python;
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 pub(crate) use launch::Launched;
@@ -16,10 +20,13 @@ pub(crate) use pipe::{last_word, piped};
 use process::Process;
 
 use crate::error::{Error, Result};
-use crate::model::{Message, Request};
+use crate::model::{Action, Message, Request};
 
-/// In the order that they are tried: a JVM that is being watched has a probe's socket too.
-const RUNTIMES: [&dyn Runtime; 2] = [&jvm::HotSpot, &probe::Instrumented];
+/// In the order that they are tried: a process that is being watched has a probe's socket too.
+const RUNTIMES: [&dyn Runtime; 3] = [&jvm::HotSpot, &python::CPython, &probe::Instrumented];
+const SUPPORTED: &str = "heaptop watches HotSpot JVMs, CPython and programs built with its probe";
+/// The messages that can wait for a reader.
+const BACKLOG: usize = 256;
 
 /// A stream of messages. It is pulled, on a thread of its own, so a source can block on a channel
 /// or wait on its own clock and poll, or both.
@@ -38,12 +45,40 @@ pub(crate) struct Attachment {
     pub remote: Arc<dyn Remote>,
 }
 
+impl Attachment {
+    /// Tells an agent what the options want. One that holds its program back lets it go at the last of these.
+    fn with_first_requests(self, options: &Options) -> Result<Self> {
+        let max_pause_ns = (!options.census).then_some(options.max_pause.as_nanos() as u64);
+        for action in
+            options.sites.then_some(Action::StartSites).into_iter().chain([Action::Census])
+        {
+            self.remote.request(&Request { heap: 0, action, max_pause_ns, class: None })?;
+        }
+        Ok(self)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
     pub max_pause: Duration,
     /// Take the census whatever its pause.
     pub census: bool,
     pub sites: bool,
+    /// Count every object, where the default is to sample.
+    pub exact: bool,
+}
+
+impl Options {
+    /// For a runtime that cannot count every object.
+    fn refuse_exact(&self, runtime: &str) -> Result<()> {
+        match self.exact {
+            true => Err(Error::new(
+                format!("{runtime} cannot count every allocation"),
+                "Leave out --exact, which is for CPython.",
+            )),
+            false => Ok(()),
+        }
+    }
 }
 
 trait Runtime {
@@ -59,6 +94,15 @@ trait Runtime {
 struct Identity {
     name: String,
     runtime: String,
+    role: Option<String>,
+    /// Otherwise it is not listed, and attaching says why.
+    is_supported: bool,
+}
+
+impl Identity {
+    fn new(name: String, runtime: String) -> Self {
+        Self { name, runtime, role: None, is_supported: true }
+    }
 }
 
 /// A process that could be attached to.
@@ -69,6 +113,16 @@ pub(crate) struct Candidate {
     pub runtime: String,
     pub uid: u32,
     pub resident_bytes: u64,
+    /// In a server that forks: `master`, or `worker of` and a pid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+}
+
+impl Candidate {
+    /// What goes after its name.
+    pub(crate) fn role_in_brackets(&self) -> String {
+        self.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default()
+    }
 }
 
 fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
@@ -79,9 +133,16 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
 pub(crate) fn candidates() -> Vec<Candidate> {
     let mut found: Vec<Candidate> = Process::all()
         .filter_map(|process| {
-            let (_, Identity { name, runtime }) = recognise(&process)?;
-            let resident_bytes = process.resident_bytes()?;
-            Some(Candidate { pid: process.pid, name, runtime, uid: process.uid, resident_bytes })
+            let (_, Identity { name, runtime, role, is_supported }) = recognise(&process)?;
+            let resident_bytes = process.resident_bytes().filter(|_| is_supported)?;
+            Some(Candidate {
+                pid: process.pid,
+                name,
+                runtime,
+                uid: process.uid,
+                resident_bytes,
+                role,
+            })
         })
         .collect();
     found.sort_by_key(|candidate| std::cmp::Reverse(candidate.resident_bytes));
@@ -95,7 +156,8 @@ pub(crate) fn resolve(target: &str) -> Result<u32> {
     }
     let is_named = |candidate: &Candidate| {
         let command = Process::open(candidate.pid).map(|process| process.command);
-        let simple_name = candidate.name.rsplit('.').next().filter(|&last| last != "jar");
+        let simple_name =
+            candidate.name.rsplit('.').next().filter(|last| !["jar", "py", "js"].contains(last));
         [Some(&*candidate.name), simple_name, command.as_deref().ok()].contains(&Some(target))
     };
     let pids: Vec<u32> = candidates().into_iter().filter(is_named).map(|found| found.pid).collect();
@@ -135,7 +197,7 @@ pub(crate) fn find(pid: u32) -> Result<Found> {
     let Some((runtime, _)) = recognise(&process) else {
         return Err(Error::new(
             format!("process {pid} ({}) is not a supported runtime", process.command),
-            "heaptop watches HotSpot JVMs and programs built with its probe; `heaptop ps` lists them.",
+            format!("{SUPPORTED}; `heaptop ps` lists them."),
         ));
     };
     Ok(Found { process, runtime })
@@ -155,4 +217,17 @@ pub(crate) fn pump(
             }
         }
     });
+}
+
+/// Keeps reading the target while nobody reads us.
+fn backlog_of(source: Box<dyn Source>) -> Receiver<Message> {
+    let (sender, backlog) = sync_channel(BACKLOG);
+    pump(source, move |message| sender.send(message).is_ok());
+    backlog
+}
+
+impl Source for Receiver<Message> {
+    fn next(&mut self) -> Message {
+        self.recv().unwrap_or_else(|_| Message::End("the stream has ended".into()))
+    }
 }

@@ -62,6 +62,15 @@ impl Process {
         })
     }
 
+    /// Another handle on the same process, even if its pid has gone to another.
+    pub(super) fn again(&self) -> Result<Self> {
+        let handle = self
+            .handle
+            .try_clone()
+            .explain("cannot open a process", "Raise the limit on open files.")?;
+        Ok(Self { command: self.command.clone(), proc: self.proc.clone(), handle, ..*self })
+    }
+
     pub(super) fn all() -> impl Iterator<Item = Self> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         entries.filter_map(|entry| Self::open(entry.file_name().to_str()?.parse().ok()?).ok())
@@ -107,7 +116,12 @@ impl Process {
     }
 
     pub(super) fn catches(&self, signal: Signal) -> bool {
-        read_status(&self.proc).is_ok_and(|status| status.sigcgt >> (signal.as_raw() - 1) & 1 == 1)
+        self.caught_signals() >> (signal.as_raw() - 1) & 1 == 1
+    }
+
+    /// As a mask.
+    pub(super) fn caught_signals(&self) -> u64 {
+        read_status(&self.proc).map_or(0, |status| status.sigcgt)
     }
 
     /// The kernel keeps the first 15 bytes of a thread's name.

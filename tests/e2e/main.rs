@@ -2,7 +2,8 @@
 //!
 //! A test whose runtime is missing is ignored, or fails if `HEAPTOP_REQUIRE_RUNTIMES` is set.
 //! `HEAPTOP_TEST_JDKS` lists the JDKs to test, apart by colons; by default, the one on the path.
-//! `HEAPTOP_TEST_NODE` and `HEAPTOP_TEST_DART` list executables in the same way.
+//! `HEAPTOP_TEST_PYTHON`, `HEAPTOP_TEST_NODE` and `HEAPTOP_TEST_DART` list executables in the same way,
+//! and `HEAPTOP_TEST_UNFIT_PYTHON` those that heaptop must refuse.
 #![allow(clippy::unwrap_used)]
 
 mod c_api;
@@ -14,6 +15,9 @@ mod jvm_counts;
 mod jvm_harm;
 mod jvm_kinds;
 mod jvm_origins;
+mod python_counts;
+mod python_harm;
+mod python_servers;
 mod recordings;
 mod screen;
 mod stream;
@@ -109,6 +113,30 @@ const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
 const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
 const WITH_TOMCAT: Named<fn(&Jdk)> =
     named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
+const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
+    named!(python_counts:
+        a_census_and_exact_counting_make_no_error,
+        estimates_are_within_their_errors,
+        sizes_are_what_tracemalloc_says,
+        collections_have_records_and_are_joined_by_the_hundred,
+        objects_have_their_ages_lines_threads_and_spare_capacity,
+        a_census_waits_to_be_asked_if_it_would_pause_too_long,
+        tracemalloc_can_start_and_stop_at_any_time,
+        a_type_at_the_address_of_a_dead_one_has_its_own_name,
+    ),
+    named!(python_harm:
+        no_wait_is_cut_short_or_drawn_out,
+        killed_monitors_leave_a_busy_program_as_it_was,
+        a_forked_child_is_healthy_and_silent,
+        an_exit_raced_against_an_attach_keeps_its_status,
+        a_panic_only_detaches_the_agent,
+        other_interpreters_in_the_process_go_on,
+    ),
+    named!(python_servers: a_started_program_is_watched_from_its_first_line),
+];
+const WITH_STRACE: Named<fn(&Tool)> = named!(python_harm: a_kill_at_each_step_of_the_injection_does_no_harm, what_cannot_be_traced_is_refused);
+const WITH_GUNICORN: Named<fn(&Tool)> = named!(python_servers: a_leak_in_a_flask_worker_is_named);
+const WITH_UNFIT_PYTHON: Named<fn(&Tool)> = named!(python_harm: an_unfit_interpreter_is_refused);
 const WITH_NODE: Named<fn(&Tool)> =
     named!(imports: a_v8_log_has_each_isolate, a_v8_trace_has_the_planted_objects);
 const WITH_DART: Named<fn(&Tool)> = named!(imports: a_dart_profile_has_the_planted_objects);
@@ -165,7 +193,23 @@ fn main() {
             }
         }
     }
-    for (tests, tools) in [(WITH_NODE, Tool::all("node")), (WITH_DART, Tool::all("dart"))] {
+    let pythons_with = |needs: &dyn Fn(&Tool) -> bool| {
+        let fits = |it: &Tool| (10..=14).contains(&support::python::minor(it)) && needs(it);
+        Vec::from_iter(Tool::all("python").into_iter().map(|it| it.filter(fits)))
+    };
+    let has_strace = Tool::all("strace")[0].is_some();
+    let has_gunicorn = |python: &Tool| {
+        python.command(&["-c", "import flask, gunicorn"]).output().unwrap().status.success()
+    };
+    let mut groups = vec![
+        (WITH_STRACE, pythons_with(&|_| has_strace)),
+        (WITH_GUNICORN, pythons_with(&has_gunicorn)),
+        (WITH_UNFIT_PYTHON, Tool::all("unfit_python")),
+        (WITH_NODE, Tool::all("node")),
+        (WITH_DART, Tool::all("dart")),
+    ];
+    groups.extend(WITH_PYTHON.iter().map(|&tests| (tests, pythons_with(&|_| true))));
+    for (tests, tools) in groups {
         for (tool, &(name, test)) in
             tools.iter().flat_map(|tool| tests.iter().map(move |it| (tool, it)))
         {

@@ -1,10 +1,8 @@
 //! Where the JVM calls us. Nothing here waits for a monitor, and no panic gets out.
 #![allow(unsafe_code)]
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use jni_simple::jvmtiEvent::*;
@@ -19,6 +17,7 @@ use super::gauges::{Gauges, Reading};
 use super::sampler::{Allocation, Sampler};
 use super::vm::{Jni, Jvmti, Local};
 use super::watch::Event;
+use crate::agent::guard::{guarded, panic_if_told};
 use crate::model::now_ns;
 use crate::support::lock;
 
@@ -35,8 +34,7 @@ const EVENTS: [jvmtiEvent; 6] = [
     JVMTI_EVENT_SAMPLED_OBJECT_ALLOC,
 ];
 
-/// The library stays loaded, so these outlive a session.
-static PANICKED: AtomicBool = AtomicBool::new(false);
+/// The library stays loaded, so this outlives a session.
 static HOOKS: RwLock<Option<Arc<Hooks>>> = RwLock::new(None);
 
 /// What the JVM's threads share with the session.
@@ -69,26 +67,6 @@ impl Hooks {
         }
         HOOKS.write().unwrap_or_else(PoisonError::into_inner).take();
     }
-}
-
-/// Runs `work`; a panic in it makes the session detach.
-pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| PANICKED.store(true, Ordering::Relaxed)).ok()
-}
-
-pub(super) fn has_panicked() -> bool {
-    PANICKED.load(Ordering::Relaxed)
-}
-
-pub(super) fn forget_panic() {
-    PANICKED.store(false, Ordering::Relaxed);
-}
-
-/// For the test that a panic does no harm, which names a place in the JVM's environment.
-pub(super) fn panic_if_told(place: &str) {
-    static TOLD: LazyLock<Option<String>> =
-        LazyLock::new(|| std::env::var("HEAPTOP_TEST_PANIC").ok());
-    assert!(TOLD.as_deref() != Some(place));
 }
 
 fn with_hooks(work: impl FnOnce(&Hooks)) {

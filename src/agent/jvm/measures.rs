@@ -1,6 +1,6 @@
 //! What the agent can measure, and how well.
 
-use crate::model::{Absence, Accuracies, Accuracy, AgeUnit, FreedBy, HeapInfo, Kind, Measure};
+use crate::model::{Accuracies, Accuracy, AgeUnit, FreedBy, HeapInfo, Kind, Measure};
 use crate::probe::GENERATIONS_CAP;
 
 const OF_THE_LIVING: [Measure; 2] = [Measure::Live, Measure::Sizes];
@@ -58,16 +58,10 @@ pub(super) fn heap_info(follows: bool) -> HeapInfo {
         _ => Some(NOT_FOLLOWED),
     };
     HeapInfo {
-        name: "main".into(),
-        accuracy,
-        absent: Measure::ALL
-            .into_iter()
-            .filter_map(|it| Some(Absence::new(it, why(it)?)))
-            .collect(),
         age_unit: follows.then_some(AgeUnit::Collections),
         generations_cap: follows.then_some(GENERATIONS_CAP),
         freed_by: follows.then_some(FreedBy::Allocator),
         live_by_census: !follows,
-        ..HeapInfo::default()
+        ..HeapInfo::new("main", accuracy, why)
     }
 }

@@ -4,15 +4,13 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
-
-use rustix::time::{ClockId, clock_gettime};
+use std::time::Instant;
 
 use super::rows::Rows;
 use super::stacks::Stacks;
 use super::vm::{Jni, Jvmti, Local, Weak};
 use crate::model::clip_name;
-use crate::probe::sampled::{Rate, Sample, ThreadNews, Watcher};
+use crate::probe::sampled::{Rate, Sample, ThreadNews, Watcher, process_cpu_time};
 use crate::support::lock;
 
 /// The JVM's own interval, which holds before we come and after we go.
@@ -77,7 +75,7 @@ struct Inbox {
 
 impl Sampler {
     pub(super) fn new(jvmti: Jvmti, following: Following, release: u32) -> Self {
-        let rate = Rate::new(Instant::now(), cpu_time());
+        let rate = Rate::new(Instant::now(), process_cpu_time());
         jvmti.set_sampling_interval(rate.interval());
         let inbox = Inbox {
             open: true,
@@ -198,7 +196,7 @@ impl Sampler {
 
     /// Fits the interval to the allocation rate, if it is time to.
     pub(super) fn adapt(&self, jvmti: Jvmti) {
-        let interval = lock(&self.inbox).rate.adapt(Instant::now(), cpu_time);
+        let interval = lock(&self.inbox).rate.adapt(Instant::now(), process_cpu_time);
         interval.into_iter().for_each(|bytes| jvmti.set_sampling_interval(bytes));
     }
 
@@ -237,8 +235,4 @@ impl Sampler {
         let (samples, _) = self.drain(u64::MAX);
         samples.into_iter().filter_map(|sample| sample.handle).for_each(|weak| jni.release(weak));
     }
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

@@ -2,22 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::Duration;
 
 use jni_simple::{JNIEnv, JVMTIEnv, JavaVM, jint, jthread, jvmtiEventCallbacks};
 
 use super::failure::Failure;
-use super::hooks::{forget_panic, guarded};
 use super::session;
 use super::vm::{Jni, Jvmti};
+use crate::agent::guard::{self, guarded};
+use crate::agent::load::{WAIT_AT_START, is_awaited};
 use crate::support::spawn;
-
-/// How long `main` is held back for the monitor that started the JVM.
-const WAIT_AT_START: Duration = Duration::from_secs(3);
 
 /// The library stays loaded, so this outlives a session.
 static RUNNING: AtomicBool = AtomicBool::new(false);
@@ -28,15 +23,13 @@ extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_v
     start(vm, sync_channel(0).0).map_or_else(|why| why as jint, |()| 0)
 }
 
-/// The option names a socket that is there while a monitor waits for this JVM. Children inherit the
-/// option, so without the socket nothing happens. This never fails, which would end the JVM.
+/// The option is the name for [`is_awaited`]. This never fails, which would end the JVM.
 #[unsafe(no_mangle)]
 extern "system" fn Agent_OnLoad(vm: JavaVM, option: *mut c_char, _: *mut c_void) -> jint {
     guarded(|| {
         // SAFETY: the JVM gives a C string, or null.
         let name = unsafe { option.as_ref().map(|text| CStr::from_ptr(text)) }?;
-        let address = SocketAddr::from_abstract_name(name.to_bytes()).ok()?;
-        UnixDatagram::unbound().ok()?.connect_addr(&address).ok()?;
+        is_awaited(name.to_bytes()).then_some(())?;
         let jvmti = Jvmti::new(vm).ok()?;
         jvmti.set_callbacks(&jvmtiEventCallbacks::default().with_VMInit(on_ready));
         Some(jvmti.enable_vm_init())
@@ -62,9 +55,7 @@ fn start(vm: JavaVM, gate: SyncSender<()>) -> Result<(), Failure> {
         return Ok(());
     }
     let started = guarded(|| {
-        forget_panic();
-        // This hook is the library's own. The default would write on the program's stderr.
-        std::panic::set_hook(Box::new(|_| {}));
+        guard::reset();
         let (started, outcome) = sync_channel(1);
         let spawned = spawn("heaptop", move || {
             let ran = Jni::attached(vm, |jni| guarded(|| session::run(vm, jni, &started, gate)));

@@ -13,6 +13,8 @@ mod threads;
 
 pub(crate) use ledger::{Reach, SampledLedger, Watcher};
 pub(crate) use rate::Rate;
+#[cfg(feature = "agent")]
+pub(crate) use rate::process_cpu_time;
 pub(crate) use sample::Sample;
 pub(crate) use sites::Stack;
-pub(crate) use threads::ThreadNews;
+pub(crate) use threads::{ThreadBooks, ThreadNews};

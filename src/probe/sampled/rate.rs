@@ -14,7 +14,7 @@ const STACK_SHARE: f64 = 0.3;
 const INTERVALS: (f64, f64) = (4096.0, 8_388_608.0);
 const WINDOW: Duration = Duration::from_secs(1);
 /// A burst after a quiet spell ends the window early, which bounds what it can cost.
-const BURST: u32 = 3000;
+const BURST: f64 = 3000.0;
 
 pub(crate) struct Rate {
     interval: u32,
@@ -27,6 +27,13 @@ pub(crate) struct Rate {
     classes: FxHashMap<u32, [u32; 2]>,
     /// How many stacks one class gets in a window.
     stacks_each: u32,
+    factor: f64,
+}
+
+#[cfg(feature = "agent")]
+pub(crate) fn process_cpu_time() -> Duration {
+    use rustix::time::{ClockId, clock_gettime};
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 impl Rate {
@@ -39,7 +46,14 @@ impl Rate {
             bytes: 0.0,
             classes: FxHashMap::default(),
             stacks_each: 100,
+            factor: 1.0,
         }
+    }
+
+    /// With this many times the samples, and no more stacks.
+    #[cfg(feature = "agent")]
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self { factor, interval: (f64::from(self.interval) / factor) as u32, ..self }
     }
 
     /// The mean number of bytes between samples.
@@ -64,7 +78,7 @@ impl Rate {
     /// The interval to change to, if it is time to look again. `cpu` gives the process's CPU time.
     pub(crate) fn adapt(&mut self, now: Instant, cpu: impl FnOnce() -> Duration) -> Option<u32> {
         let elapsed = now.duration_since(self.since);
-        if elapsed < WINDOW && self.samples < BURST {
+        if elapsed < WINDOW && f64::from(self.samples) < BURST * self.factor {
             return None;
         }
         let (seconds, cpu) = (elapsed.as_secs_f64().max(1e-6), cpu());
@@ -74,7 +88,8 @@ impl Rate {
             .max(load * SAMPLES_PER_CPU_SECOND)
             .clamp(SAMPLES_PER_SECOND.0, SAMPLES_PER_SECOND.1);
         // It comes down in steps, so that a program that works in bursts is not met at the minimum.
-        let interval = (self.bytes / seconds / wanted).max(f64::from(self.interval) / 4.0);
+        let interval =
+            (self.bytes / seconds / wanted / self.factor).max(f64::from(self.interval) / 4.0);
         self.interval = interval.clamp(INTERVALS.0, INTERVALS.1) as u32;
         self.share_stacks((wanted * STACK_SHARE) as u32);
         (self.since, self.cpu, self.samples, self.bytes) = (now, cpu, 0, 0.0);

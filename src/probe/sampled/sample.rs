@@ -21,7 +21,7 @@ pub(crate) struct Sample<H> {
     /// The chance that it had of getting one.
     pub stack_chance: f32,
     /// The bytes that it had room for and did not use, when it was last looked into.
-    pub(super) spare: u32,
+    pub spare: u32,
     /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
     /// everything that was in the heap, and older ones go on only to show ages.
     pub(super) counted: bool,

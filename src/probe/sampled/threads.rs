@@ -59,6 +59,19 @@ impl ThreadBooks {
         self.sums(sample.thread).for_each(|sums| sums.freed.add(sample));
     }
 
+    /// Adds what was counted and not sampled.
+    #[cfg(feature = "agent")]
+    pub(crate) fn count(&mut self, thread: u32, done: &Activity) {
+        for sums in self.sums(thread) {
+            for (sum, more) in
+                [(&mut sums.allocated, done.allocated), (&mut sums.freed, done.freed)]
+            {
+                sum.objects += more.objects as f64;
+                sum.bytes += more.bytes as f64;
+            }
+        }
+    }
+
     pub(crate) fn all(&self) -> Activity {
         self.all.activity()
     }

@@ -26,11 +26,10 @@ pub(super) fn is_hotspot(process: &Process) -> bool {
 pub(super) fn identity(process: &Process) -> Identity {
     let counters = counters(process);
     let name = counters.as_ref().and_then(PerfData::program).or_else(|| program(process));
-    Identity {
-        name: name.unwrap_or_else(|| process.command.clone()),
-        runtime: counters
-            .map_or_else(|| "HotSpot".into(), |it| runtime_name(it.release(), it.collector())),
-    }
+    Identity::new(
+        name.unwrap_or_else(|| process.command.clone()),
+        counters.map_or_else(|| "HotSpot".into(), |it| runtime_name(it.release(), it.collector())),
+    )
 }
 
 /// Its `hsperfdata` file, which lies in a folder named for a user that we may not know.
@@ -122,10 +121,7 @@ fn check_settings(process: &Process) -> Result<()> {
 pub(super) fn why_no_agent(process: &Process) -> Option<String> {
     let why = match counters(process).and_then(|counters| counters.release()) {
         _ if is_jdk_8(process) => Failure::TooOld.clause(),
-        // Its loader would take glibc's libraries for its own, and might run the agent on them.
-        _ if process.read("maps").contains("/ld-musl-") != cfg!(target_env = "musl") => {
-            "it has another libc than the agent was built for"
-        }
+        _ if process.has_another_libc() => "it has another libc than the agent was built for",
         Some(..11) => Failure::TooOld.clause(),
         _ => return None,
     };

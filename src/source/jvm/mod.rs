@@ -2,19 +2,17 @@
 
 mod histograms;
 mod inspect;
-mod library;
 mod preload;
 mod socket;
 
 use std::time::{Duration, Instant};
 
-use self::library::Library;
-use super::launch::Plan;
+use super::launch::{Plan, is_awaited_by_us};
+use super::library::Library;
 use super::{Attachment, Identity, Options, Process, Runtime, live};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
 use crate::ipc::Connection;
-use crate::model::{Action, Request};
 
 /// For a JVM that is still starting, or an agent that is just leaving.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -34,23 +32,16 @@ impl Runtime for HotSpot {
     }
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
-        let attachment = match connect(&process)? {
-            Ok(connection) => live::attachment(process, connection),
-            Err(why) => return histograms::attach(process, options, &why),
-        };
-        let max_pause_ns = (!options.census).then_some(options.max_pause.as_nanos() as u64);
-        // An agent that holds `main` back lets it go at the last of these.
-        for action in
-            options.sites.then_some(Action::StartSites).into_iter().chain([Action::Census])
-        {
-            attachment.remote.request(&Request { heap: 0, action, max_pause_ns, class: None })?;
+        options.refuse_exact("a JVM")?;
+        match connect(&process)? {
+            Ok(connection) => live::attachment(process, connection).with_first_requests(options),
+            Err(why) => histograms::attach(process, options, &why),
         }
-        Ok(attachment)
     }
 }
 
 fn connect(process: &Process) -> Result<Result<Connection, NoAgent>> {
-    if preload::was_arranged_for(process) {
+    if is_awaited_by_us(process) {
         inspect::wait_for_agent(process);
     }
     // Another monitor's agent serves us too.

@@ -1,21 +1,13 @@
 //! Has a JVM that we start load the agent before its `main`.
 
 use std::ffi::OsString;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Process;
-use super::library::Library;
-use crate::model::now_ns;
 use crate::source::launch::Plan;
+use crate::source::library::Library;
 
 const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
-
-fn mark() -> String {
-    format!("heaptop-waits-{}-", std::process::id())
-}
 
 /// Where this cannot be done safely, the JVM is attached to once it runs.
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
@@ -26,9 +18,7 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     if refuses(&if is_java { program } else { home.unwrap_or_else(|| "java".into()) }, &library) {
         return None;
     }
-    // The agent starts only while this socket is there. It goes with us, however we end.
-    let name = format!("{}{}", mark(), now_ns());
-    let waiting = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).ok()?).ok()?;
+    let name = plan.waiting_socket()?;
     let mut option = OsString::from(format!("-agentpath:{library}={name}"));
     if is_java {
         plan.words.insert(1, option);
@@ -37,7 +27,6 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
         std::env::var_os(VARIABLE).into_iter().for_each(|own| option.extend([" ".into(), own]));
         plan.environment.push((VARIABLE, option));
     }
-    plan.until_attached.push(waiting.into());
     Some(())
 }
 
@@ -49,8 +38,4 @@ fn refuses(java: &Path, library: &str) -> bool {
         .into_iter()
         .for_each(|name| _ = trial.env_remove(name));
     trial.output().is_ok_and(|output| !output.status.success())
-}
-
-pub(super) fn was_arranged_for(process: &Process) -> bool {
-    ["cmdline", "environ"].iter().any(|file| process.read(file).contains(&mark()))
 }

@@ -12,7 +12,7 @@ use crate::analysis::{names, units};
 use crate::tui::picker::Picker;
 use crate::tui::theme::{BAD, FAINT, HEADING};
 
-const NOTHING_FOUND: &str = "Nothing to attach to: no JVM, and no program built with the probe. \
+const NOTHING_FOUND: &str = "Nothing to attach to: no process of a supported runtime. \
     Those of other users show under sudo. Enter starts the demo.";
 
 /// Returns how many rows a page has.
@@ -39,7 +39,10 @@ pub(in crate::tui) fn draw_picker(frame: &mut Frame, picker: &Picker) -> usize {
     };
     grid.draw(&mut canvas, list, |row, column, width| match (picker.candidates.get(row), column) {
         (Some(it), 0) => it.pid.to_string().into(),
-        (Some(it), 1) => names::shorten(&it.name, width).into(),
+        (Some(it), 1) => {
+            let role = it.role_in_brackets();
+            (names::shorten(&it.name, width.saturating_sub(role.len())) + &role).into()
+        }
         (Some(it), 2) => it.runtime.clone().into(),
         (Some(it), 3) => units::bytes(it.resident_bytes).into(),
         (Some(it), _) => it.uid.to_string().into(),

@@ -4,6 +4,7 @@ pub mod c;
 pub mod java;
 pub mod program;
 pub mod pty;
+pub mod python;
 pub mod tool;
 
 use std::path::{Path, PathBuf};
@@ -138,6 +139,13 @@ impl Recorder {
             assert!(running || found.is_some(), "the recorder ended before {what}");
             found
         })
+    }
+
+    /// The first record that was closed after this call.
+    #[track_caller]
+    pub fn next(&mut self) -> Record {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+        self.until("another record", |record| record.time_ns > now)
     }
 
     pub fn stop(&mut self) -> Vec<Record> {

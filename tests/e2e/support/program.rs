@@ -41,6 +41,13 @@ impl Program {
         writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    /// For a program that answers each line with one.
+    #[track_caller]
+    pub fn ask(&mut self, line: &str) -> String {
+        self.say(line);
+        self.line()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -65,6 +72,11 @@ impl Program {
         let rest: Vec<String> = self.lines.iter().collect();
         assert!(status.success(), "{status}: {rest:?}");
         rest
+    }
+
+    #[track_caller]
+    pub fn wait_until_left_alone(&self) {
+        until("the agent to leave", || self.threads_of_ours().is_empty().then_some(()));
     }
 
     /// The names of its threads that are heaptop's.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 #[derive(Clone)]
 pub struct Tool {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Such as `node24`.
     pub version: String,
 }
@@ -18,11 +18,13 @@ impl Tool {
             let said =
                 String::from_utf8(Command::new(&path).arg("--version").output().ok()?.stdout)
                     .ok()?;
-            let major =
-                said.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
-            Some(Self { path, version: format!("{name}{major}") })
+            let numbers = said.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty());
+            let release = Vec::from_iter(numbers.take(1 + usize::from(name.contains("python"))));
+            Some(Self { path, version: format!("{name}{}", release.join(".")) })
         };
-        std::env::split_paths(&listed.unwrap_or_else(|| name.into())).map(at).collect()
+        std::env::split_paths(&listed.unwrap_or_else(|| name.replace("python", "python3").into()))
+            .map(at)
+            .collect()
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -9,7 +9,7 @@ use jni_simple::{
 };
 
 use super::{Frame, Jvmti, Local, Method};
-use crate::agent::jvm::hooks::guarded;
+use crate::agent::guard::guarded;
 
 /// What a heap walk is told of each object: its class's tag, its size and its own tag.
 /// It may not call the JVM, and returns whether to go on.

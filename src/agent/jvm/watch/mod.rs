@@ -10,15 +10,15 @@ use jni_simple::JavaVM;
 use super::census_plan::Plan;
 use super::collections::{Classifier, Collection, Pause};
 use super::cycles::Cycles;
-use super::hooks::{Hooks, has_panicked, panic_if_told};
+use super::hooks::Hooks;
 use super::vm::{Containers, Jni, Jvmti, Weak};
 use super::{census, holders};
+use crate::agent::guard::{has_panicked, panic_if_told};
+use crate::agent::load::WAIT_FOR_MONITOR;
 use crate::ipc::{Link, Publisher};
 use crate::model::{Action, Holders, Kind, Record, Request, Usage};
 use crate::probe::sampled::{Reach, SampledLedger};
 
-/// A monitor that loaded us and was killed before it connected must not leave us running.
-const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
 /// The first samples are sent early, so that the screen is not empty for a whole tick.
 const FIRST_LOOK: Duration = Duration::from_millis(200);
 /// How often a concurrent cycle is asked whether it has ended.

@@ -1,4 +1,4 @@
-//! Puts the embedded agent where a JVM can load it, and where nobody else can swap it.
+//! Puts the embedded agent where a target can load it, and where nobody else can swap it.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
@@ -15,27 +15,27 @@ const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
 const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 pub(super) struct Library {
-    /// As the JVM sees it.
+    /// As the target sees it.
     pub path: PathBuf,
     folder: Folder,
 }
 
 impl Library {
-    /// For one attach. It has the same name each time, so a JVM loads each build only once.
+    /// For one attach. It has the same name each time, so a process loads each build only once.
     pub(super) fn for_process(process: &Process) -> io::Result<Self> {
         let name = format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid);
         let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
         process.as_its_user(|root| Self::place(root, &TEMPORARY, &name, is_root))
     }
 
-    /// A program that `inherits` the path may start a JVM long after we have gone. So it stays, and
+    /// A program that `inherits` the path may start another long after we have gone. So it stays, and
     /// not where a cleaner would remove it and any user could then put another.
     pub(super) fn for_started_programs(inherits: bool) -> io::Result<String> {
         let home = std::env::home_dir().filter(|_| !geteuid().is_root());
         let cache = home.map_or("/var/cache".into(), |home| home.join(".cache"));
         let _ = fs::create_dir(&cache);
-        // The JVM splits its options at these.
-        let cache = cache.to_str().filter(|path| !path.contains([' ', '=', '"', '\'']));
+        // The JVM splits its options at these, or the loader its list.
+        let cache = cache.to_str().filter(|path| !path.contains([' ', ':', '=', '"', '\'']));
         let places =
             Vec::from_iter(cache.into_iter().chain(TEMPORARY.into_iter().filter(|_| !inherits)));
         let name = format!("agent-{:08x}.so", crc32fast::hash(AGENT));
@@ -77,7 +77,7 @@ impl Library {
         if rustix::fs::fstatvfs(&place.0)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("is noexec"));
         }
-        // The JVM goes by the path, so whoever can rename our folder can have it load anything.
+        // The target goes by the path, so whoever can rename our folder can have it load anything.
         let sticky = Mode::from_raw_mode(status.st_mode).contains(Mode::SVTX);
         if !(status.st_uid == user || is_root(status.st_uid))
             || (status.st_mode & 0o022 != 0 && !sticky)
@@ -99,7 +99,7 @@ impl Library {
                 .filter(is_ours)
                 .ok_or_else(|| io::Error::other(format!("has another user's {own}")))?,
         );
-        // A wrapper script may start the JVM as another user.
+        // A wrapper script may start its program as another user.
         rustix::fs::fchmod(&folder.0, Mode::from_raw_mode(0o755))?;
 
         // Renamed into place, since writing over a library would crash whoever has it loaded.

@@ -1,0 +1,30 @@
+//! What the agents share for starting with their program.
+#![allow(unsafe_code)]
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
+
+use super::guard::guarded;
+
+/// How long a program is held back for the monitor that started it.
+pub(super) const WAIT_AT_START: Duration = Duration::from_secs(3);
+/// A monitor that loaded us and was killed before it connected must not leave us running.
+pub(super) const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
+
+/// The loader calls this.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        guarded(super::python::on_load);
+    }
+    on_load
+};
+
+/// Whether the socket of this name is there, which it is while a monitor waits for a program that it
+/// has started. Children inherit the name, and without the socket nothing happens in them.
+pub(super) fn is_awaited(name: &[u8]) -> bool {
+    let connect = || UnixDatagram::unbound()?.connect_addr(&SocketAddr::from_abstract_name(name)?);
+    connect().is_ok()
+}

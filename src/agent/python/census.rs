@@ -1,0 +1,182 @@
+//! Counts the blocks of the heap, and picks some to follow that add up to the same.
+
+use std::time::{Duration, Instant};
+
+use super::counter::Counter;
+use super::rows::{BUFFERS, DICT_TABLES, Known, Rows};
+use super::sampler::{Handle, Sampler};
+use super::vm::{Buffer, Found, Gil, Object};
+use crate::model::{SIZE_BUCKETS, Tally, size_bucket};
+use crate::probe::sampled::Sample;
+
+const NANOS_PER_BLOCK: u64 = 40;
+const FIXED_COST: Duration = Duration::from_millis(2);
+/// About this many are picked by their bytes,
+const SAMPLES: u64 = 12_000;
+const USUAL_BLOCK: u64 = 80;
+/// and more of the rare: each stands for at most this share of those like it that came before.
+const SHARE_OF_THE_LIKE: u64 = 6;
+
+pub(super) fn predicted_pause(blocks: u64) -> Duration {
+    FIXED_COST + Duration::from_nanos(blocks * NANOS_PER_BLOCK)
+}
+
+pub(super) struct Census {
+    pub counts: Vec<(u32, Tally)>,
+    pub samples: Vec<Sample<Handle>>,
+    /// How many blocks the allocator has out that were not found.
+    pub missed: u64,
+    pub pause: Duration,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Pick {
+    address: usize,
+    bytes: u64,
+    spare: u32,
+    container: Option<(Buffer, u8)>,
+}
+
+/// Blocks of one row and about one size.
+#[derive(Clone, Copy, Default)]
+struct Pile {
+    all: u64,
+    /// The latest of them, and the one among those that will stand for them.
+    objects: u64,
+    bytes: u64,
+    pick: Pick,
+    full_at: u64,
+}
+
+pub(super) struct Count<'a> {
+    gil: Gil,
+    rows: &'a mut Rows,
+    counter: Option<&'a mut Counter>,
+    began: Instant,
+    budget: Option<Duration>,
+    interval: u64,
+    /// The type of the last object, which the next one often shares.
+    last: (usize, Known),
+    piles: Vec<Option<Box<[Pile; SIZE_BUCKETS]>>>,
+    picks: Vec<(u32, Pick, Tally)>,
+    /// The blocks that count with another.
+    parts: u64,
+    random: fastrand::Rng,
+}
+
+impl<'a> Count<'a> {
+    pub(super) fn new(
+        gil: Gil,
+        rows: &'a mut Rows,
+        counter: Option<&'a mut Counter>,
+        blocks: u64,
+        budget: Option<Duration>,
+    ) -> Self {
+        // Without pymalloc there is no count of blocks to go by.
+        let blocks = if blocks > 0 { blocks } else { 10_000_000 };
+        Self {
+            gil,
+            rows,
+            counter,
+            began: Instant::now(),
+            budget,
+            interval: (blocks * USUAL_BLOCK / SAMPLES).max(4096),
+            last: (0, Known { row: 0, buffer: None, has_values_apart: false }),
+            piles: Vec::new(),
+            picks: Vec::new(),
+            parts: 0,
+            random: fastrand::Rng::new(),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, row: u32, pick: Pick) {
+        if let Some(counter) = &mut self.counter {
+            counter.found(pick.address, row, pick.bytes);
+        }
+        if u64::from(pick.spare) >= self.interval {
+            return self.picks.push((row, pick, Tally::new(1, pick.bytes)));
+        }
+        if row as usize >= self.piles.len() {
+            self.piles.resize(row as usize + 1, None);
+        }
+        let pile = &mut self.piles[row as usize].get_or_insert_default()[size_bucket(pick.bytes)];
+        if pile.objects == 0 {
+            pile.full_at = (pile.all / SHARE_OF_THE_LIKE).min(self.interval / pick.bytes);
+        }
+        (pile.all, pile.objects, pile.bytes) =
+            (pile.all + 1, pile.objects + 1, pile.bytes + pick.bytes);
+        if self.random.u64(..pile.objects) == 0 {
+            pile.pick = pick;
+        }
+        if pile.objects >= pile.full_at {
+            self.picks.push((row, pile.pick, Tally::new(pile.objects, pile.bytes)));
+            (pile.objects, pile.bytes) = (0, 0);
+        }
+    }
+
+    /// The allocator has `blocks` out.
+    pub(super) fn finish(mut self, sampler: &mut Sampler, blocks: u64) -> Census {
+        let mut counts = vec![Tally::default(); self.piles.len()];
+        for (row, piles) in (0..).zip(&self.piles) {
+            let rests = piles.iter().flat_map(|it| it.iter()).filter(|pile| pile.objects > 0);
+            self.picks.extend(rests.map(|it| (row, it.pick, Tally::new(it.objects, it.bytes))));
+        }
+        let samples = self.picks.iter().map(|&(row, pick, tally)| {
+            counts.resize(counts.len().max(row as usize + 1), Tally::default());
+            counts[row as usize] += tally;
+            let handle = sampler.follow(pick.address, pick.container);
+            let mut sample = Sample::new(
+                Some(handle),
+                row,
+                pick.bytes,
+                tally.objects as f64,
+                tally.bytes as f64,
+            );
+            sample.spare = pick.spare;
+            sample
+        });
+        let samples = samples.collect();
+        let found = counts.iter().map(|it| it.objects).sum::<u64>() + self.parts;
+        Census {
+            counts: (0..).zip(counts).filter(|(_, it)| it.objects > 0).collect(),
+            samples,
+            missed: blocks.saturating_sub(found),
+            pause: self.began.elapsed(),
+        }
+    }
+}
+
+impl Found for Count<'_> {
+    #[inline]
+    fn buffer_kind(&mut self, object: Object) -> Option<Buffer> {
+        let class = object.class();
+        if self.last.0 != class.address() {
+            self.last = (class.address(), self.rows.of(self.gil, class));
+        }
+        self.last.1.buffer
+    }
+
+    #[inline]
+    fn object(&mut self, object: Object, address: usize, bytes: u64, spare: usize) {
+        let Known { row, buffer, has_values_apart } = self.last.1;
+        let container = buffer.map(|kind| (kind, object.class().preheader() as u8));
+        self.parts += u64::from(has_values_apart);
+        let bytes = bytes + if has_values_apart { object.values_bytes() } else { 0 };
+        self.add(
+            row,
+            Pick { address, bytes, spare: spare.try_into().unwrap_or(u32::MAX), container },
+        );
+    }
+
+    #[inline]
+    fn buffer(&mut self, is_dict_table: bool, address: usize, bytes: u64) {
+        let row = if is_dict_table { DICT_TABLES } else { BUFFERS };
+        self.add(row, Pick { address, bytes, ..Pick::default() });
+    }
+
+    fn is_in_time(&mut self) -> bool {
+        // The rest is for following the picks.
+        self.budget.is_none_or(|budget| self.began.elapsed() < budget * 9 / 10)
+    }
+}

@@ -1,0 +1,207 @@
+//! Counts every block, for `--exact`.
+#![allow(unsafe_code)]
+
+use rustc_hash::FxHashMap;
+
+use super::rows::{Identity, MAX_ROWS, Rows};
+use super::shadow::{OWN_BITS, Shadow, Slot};
+use super::vm::{Block, Gil};
+use crate::model::{Activity, Class, Tally};
+use crate::probe::counted::CountedLedger;
+
+/// Most blocks are freed before this many more are allocated, and are looked at only then.
+const MAX_NEWBORN: usize = 4096;
+const ROW_BITS: u32 = 14;
+const SIZE_BITS: u32 = 16;
+/// A size from here up is kept apart.
+const LARGE: u64 = (1 << SIZE_BITS) - 1;
+/// In place of a row: a newborn, plus 1 if it is of the allocator for objects and 2 if it was blank.
+const NEWBORN: u32 = (1 << ROW_BITS) - 4;
+const _: () = assert!(MAX_ROWS <= NEWBORN as usize && OWN_BITS + ROW_BITS + SIZE_BITS == 32);
+
+/// What the shadow has of a block.
+#[derive(Clone, Copy)]
+struct Entry {
+    row: u32,
+    /// Of a newborn, what was asked for.
+    size: u64,
+    /// The ledger's stamp; of a newborn, its thread.
+    stamp: u32,
+}
+
+#[derive(Default)]
+struct LargeSizes(FxHashMap<usize, u64>);
+
+impl LargeSizes {
+    #[inline]
+    fn put(&mut self, slot: &Slot, address: usize, Entry { row, size, stamp }: Entry) {
+        if size >= LARGE {
+            self.0.insert(address, size);
+        }
+        slot.set(Some(
+            (u64::from(stamp) << SIZE_BITS | size.min(LARGE)) << ROW_BITS | u64::from(row),
+        ));
+    }
+
+    #[inline]
+    fn take(&mut self, slot: &Slot, address: usize) -> Option<Entry> {
+        let word = slot.get()?;
+        slot.set(None);
+        let size = match word >> ROW_BITS & LARGE {
+            LARGE => self.0.remove(&address)?,
+            size => size,
+        };
+        Some(Entry { row: row_in(word), size, stamp: (word >> (ROW_BITS + SIZE_BITS)) as u32 })
+    }
+}
+
+fn row_in(word: u64) -> u32 {
+    word as u32 % (1 << ROW_BITS)
+}
+
+/// What each thread has done since the last record. One thread mostly does a lot in a row.
+#[derive(Default)]
+struct Doings {
+    current: (u32, Activity),
+    others: FxHashMap<u32, Activity>,
+}
+
+impl Doings {
+    #[inline]
+    fn of(&mut self, thread: u32) -> &mut Activity {
+        if self.current.0 != thread {
+            let next = (thread, self.others.remove(&thread).unwrap_or_default());
+            let (other, activity) = std::mem::replace(&mut self.current, next);
+            self.others.insert(other, activity);
+        }
+        &mut self.current.1
+    }
+}
+
+#[inline]
+fn add_one(tally: &mut Tally, bytes: u64) {
+    (tally.objects, tally.bytes) = (tally.objects + 1, tally.bytes + bytes);
+}
+
+#[derive(Default)]
+pub(super) struct Counter {
+    /// Every block in here is allocated: the hooks take it out before it is freed.
+    shadow: Shadow,
+    large: LargeSizes,
+    newborn: Vec<usize>,
+    ledger: CountedLedger,
+    doings: Doings,
+    /// Set once a block could not be entered.
+    is_out_of_memory: bool,
+}
+
+pub(super) struct Counts {
+    /// Those that have changed, with no names.
+    pub classes: Vec<Class>,
+    /// Since the last record.
+    pub threads: FxHashMap<u32, Activity>,
+    pub is_out_of_memory: bool,
+}
+
+impl Counter {
+    #[inline]
+    pub(super) fn allocated(&mut self, gil: Gil, rows: &mut Rows, block: Block, thread: u32) {
+        if self.newborn.len() >= MAX_NEWBORN {
+            self.settle_all(gil, rows);
+        }
+        let (address, row) = (block.address(), NEWBORN + u32::from(block.is_for_objects()));
+        let Some(slot) = self.shadow.claim(address, block.size()) else {
+            return self.is_out_of_memory = true;
+        };
+        // A census found it, and its type frees in a way of its own.
+        if let Some(earlier) = self.large.take(&slot, address).filter(|it| it.row < NEWBORN) {
+            self.ledger.died(earlier.row, earlier.size, earlier.stamp);
+        }
+        self.large.put(&slot, address, Entry { row, size: block.size() as u64, stamp: thread });
+        self.newborn.push(address);
+    }
+
+    #[inline]
+    pub(super) fn freeing(&mut self, gil: Gil, rows: &mut Rows, address: usize, thread: u32) {
+        let entry = self.shadow.find(address).and_then(|slot| self.large.take(&slot, address));
+        let Some(mut entry) = entry else { return };
+        if entry.row >= NEWBORN {
+            self.newborn.pop_if(|last| *last == address);
+            let Identity::Counted { row, bytes, .. } = identify(gil, rows, address, entry, true)
+            else {
+                return;
+            };
+            add_one(&mut self.doings.of(entry.stamp).allocated, bytes);
+            entry = Entry { row, size: bytes, stamp: self.ledger.born(row, bytes) };
+        }
+        self.ledger.died(entry.row, entry.size, entry.stamp);
+        add_one(&mut self.doings.of(thread).freed, entry.size);
+    }
+
+    pub(super) fn settle_all(&mut self, gil: Gil, rows: &mut Rows) {
+        let (mut newborn, mut blank) = (std::mem::take(&mut self.newborn), Vec::new());
+        for address in newborn.drain(..) {
+            let is_newborn = |slot: &Slot| slot.get().is_some_and(|word| row_in(word) >= NEWBORN);
+            // An address is listed once for each time that it was given out.
+            let slot =
+                self.shadow.find(address).filter(is_newborn).filter(|_| !blank.contains(&address));
+            let Some(slot) = slot else { continue };
+            let Some(entry) = self.large.take(&slot, address) else { continue };
+            let settled = match identify(gil, rows, address, entry, blank.len() >= 16) {
+                Identity::Part => continue,
+                Identity::NotYet => {
+                    blank.push(address);
+                    Entry { row: entry.row | 2, ..entry }
+                }
+                Identity::Counted { row, bytes, .. } => {
+                    add_one(&mut self.doings.of(entry.stamp).allocated, bytes);
+                    Entry { row, size: bytes, stamp: self.ledger.born(row, bytes) }
+                }
+            };
+            self.large.put(&slot, address, settled);
+        }
+        newborn.extend(blank);
+        self.newborn = newborn;
+    }
+
+    /// For a block that a census has found.
+    #[inline]
+    pub(super) fn found(&mut self, address: usize, row: u32, bytes: u64) {
+        match self.shadow.claim(address, 0) {
+            Some(slot) if slot.get().is_none() => {
+                let stamp = self.ledger.found(row, bytes);
+                self.large.put(&slot, address, Entry { row, size: bytes, stamp });
+            }
+            slot => self.is_out_of_memory |= slot.is_none(),
+        }
+    }
+
+    /// After the hooks were off, any of the blocks may be gone.
+    pub(super) fn lose_all(&mut self) {
+        (self.shadow, self.large, self.newborn) = Default::default();
+        self.ledger.lose_all();
+    }
+
+    pub(super) fn close_record(&mut self) -> Counts {
+        let Doings { current, mut others } = std::mem::take(&mut self.doings);
+        others.extend([current]);
+        Counts {
+            classes: self.ledger.close_record(),
+            threads: others,
+            is_out_of_memory: self.is_out_of_memory,
+        }
+    }
+}
+
+#[inline]
+fn identify(
+    gil: Gil,
+    rows: &mut Rows,
+    address: usize,
+    newborn: Entry,
+    last_chance: bool,
+) -> Identity {
+    // SAFETY: it was in the shadow, and so is allocated, and these are what the hook saw.
+    let block = unsafe { Block::new(address, newborn.size as usize, newborn.row & 1 != 0) };
+    rows.identify(gil, block, last_chance || newborn.row & 2 != 0)
+}

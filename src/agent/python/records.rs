@@ -1,0 +1,180 @@
+//! Turns harvests into records.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::census::Census;
+use super::collections::{Collected, OLDEST};
+use super::measures::{accuracy, accuracy_of};
+use super::rows::{Row, Sight};
+use super::sampler::Handle;
+use super::tracker::Harvest;
+use crate::model::{Accuracy, Class, Kind, Measure, Record};
+use crate::probe::sampled::{Reach, SampledLedger, ThreadBooks, Watcher};
+
+const HOOKS_WERE_OFF: &str = "The hooks were taken off, as by tracemalloc.stop(): \
+    what lived then counts as freed, and is counted anew";
+
+struct Line {
+    row: Row,
+    /// The latest numbers, from counting where there is that and else from samples.
+    class: Class,
+    /// About how many of its live bytes a census did not find.
+    missed_bytes: f64,
+}
+
+pub(super) struct Books {
+    /// With `--exact` it gives only the sites and the spare capacity.
+    pub ledger: SampledLedger<Handle>,
+    /// Those that the ledger has no more use for, though they live.
+    pub released: Vec<Handle>,
+    counted_threads: Option<ThreadBooks>,
+    lines: Vec<Line>,
+    has_census: bool,
+    hooks_were_off: bool,
+}
+
+struct Fates<'a> {
+    dead: &'a FxHashSet<u64>,
+    released: &'a mut Vec<Handle>,
+}
+
+impl Watcher<Handle> for Fates<'_> {
+    fn is_dead(&mut self, handle: &Handle) -> bool {
+        self.dead.contains(&handle.id)
+    }
+
+    fn release(&mut self, handle: Handle) {
+        if !self.is_dead(&handle) {
+            self.released.push(handle);
+        }
+    }
+}
+
+impl Books {
+    pub(super) fn new(exact: bool) -> Self {
+        Self {
+            ledger: SampledLedger::new(fastrand::Rng::new()),
+            released: Vec::new(),
+            counted_threads: exact.then(ThreadBooks::default),
+            lines: Vec::new(),
+            has_census: false,
+            hooks_were_off: false,
+        }
+    }
+
+    pub(super) fn has_census(&self) -> bool {
+        self.has_census
+    }
+
+    pub(super) fn live_objects(&self) -> u64 {
+        self.lines.iter().filter_map(|line| line.class.live).map(|live| live.objects).sum()
+    }
+
+    pub(super) fn enter(&mut self, harvest: Harvest, sites: bool) -> Record {
+        let Harvest { time_ns, collections, collected, census, dead, counts, .. } = harvest;
+        for row in harvest.rows {
+            self.ledger.add_class(row.name.clone(), row.has_spare);
+            self.lines.push(Line { row, class: Class::default(), missed_bytes: 0.0 });
+        }
+        let threads = self.counted_threads.as_mut().unwrap_or(&mut self.ledger.threads);
+        harvest.threads.into_iter().for_each(|news| threads.hear(news));
+        counts.iter().flat_map(|it| &it.threads).for_each(|(&id, done)| threads.count(id, done));
+        harvest.samples.into_iter().for_each(|sample| self.ledger.add(sample));
+        let mut fates = Fates { dead: &dead, released: &mut self.released };
+        self.ledger.collect(Reach { newborn: true, up_to_age: u8::MAX }, &mut fates);
+        self.ledger.stay_small(&mut fates);
+        self.has_census &= !harvest.hooks_were_off;
+        self.hooks_were_off |= harvest.hooks_were_off;
+
+        let mut record = collected.map(of_collections).unwrap_or_default();
+        record.accuracy = accuracy(counts.is_some());
+        if let Some(census) = census {
+            (record.kind, record.pause_ns) = (Kind::Census, Some(census.pause.as_nanos() as u64));
+            record.accuracy =
+                record.accuracy.relabel(&[Measure::Live, Measure::Sizes], Accuracy::Exact);
+            self.enter_census(census);
+        }
+        if !sites {
+            record.accuracy = record.accuracy.with(&[Measure::Sites], None);
+        }
+        let threads = self.counted_threads.as_ref().unwrap_or(&self.ledger.threads);
+        Record {
+            time_ns,
+            collections,
+            partial: !self.has_census,
+            activity: Some(threads.all()),
+            threads: threads.each(),
+            notes: Vec::from_iter(self.hooks_were_off.then(|| HOOKS_WERE_OFF.into())),
+            classes: self.changed_classes(counts.map(|it| it.classes)),
+            ..record
+        }
+    }
+
+    /// The blocks that it missed are shared out among the types that they can be of.
+    fn enter_census(&mut self, census: Census) {
+        let may_miss = |&&(row, _): &&(u32, _)| self.lines[row as usize].row.sight != Sight::Whole;
+        let found: u64 = census.counts.iter().filter(may_miss).map(|(_, it)| it.objects).sum();
+        let share = census.missed as f64 / found.max(1) as f64;
+        for &(row, count) in &census.counts {
+            self.lines[row as usize].missed_bytes = share * count.bytes as f64;
+        }
+        self.ledger.census(&census.counts, census.samples);
+        self.has_census = true;
+    }
+
+    fn changed_classes(&mut self, counted: Option<Vec<Class>>) -> Vec<Arc<Class>> {
+        let mut changed = BTreeSet::new();
+        for sampled in self.ledger.changed_classes(0).into_iter().map(Arc::unwrap_or_clone) {
+            changed.insert(sampled.id);
+            let class = &mut self.lines[sampled.id as usize].class;
+            match counted {
+                Some(_) => {
+                    (class.sites, class.over_allocated) = (sampled.sites, sampled.over_allocated)
+                }
+                None => *class = sampled,
+            }
+        }
+        for counted in counted.into_iter().flatten() {
+            changed.insert(counted.id);
+            let class = &mut self.lines[counted.id as usize].class;
+            let (sites, over_allocated) = (class.sites.take(), class.over_allocated.take());
+            *class = Class { sites, over_allocated, ..counted };
+        }
+        changed.into_iter().map(|id| Arc::new(self.lines[id as usize].to_class(id))).collect()
+    }
+}
+
+impl Line {
+    fn to_class(&self, id: u32) -> Class {
+        let own = accuracy_of(self.row.sight);
+        let mut class =
+            Class { id, name: self.row.name.clone(), accuracy: own, ..self.class.clone() };
+        class.keep(&own.unwrap_or(accuracy(false)));
+        let tallies = [
+            (&mut class.live, self.missed_bytes),
+            (&mut class.allocated, self.missed_bytes),
+            (&mut class.freed, 0.0),
+        ];
+        for (tally, missed) in tallies.into_iter().filter(|_| own.is_some()) {
+            let Some(tally) = tally else { continue };
+            let missed = (missed / tally.bytes.max(1) as f64).min(1.0) as f32;
+            // Rounded, since the low bits of an error would fill a recording.
+            tally.error = Some((missed.hypot(tally.error.unwrap_or(0.0)) * 1024.0).ceil() / 1024.0);
+        }
+        class
+    }
+}
+
+fn of_collections(Collected { count, generation, longest, forced }: Collected) -> Record {
+    let joined = if count > 1 { format!(", longest of {count}") } else { String::new() };
+    Record {
+        kind: if generation >= OLDEST { Kind::Major } else { Kind::Minor },
+        cause: Some(format!("generation {generation}{joined}")),
+        pause_ns: longest.map(|pause| pause.as_nanos() as u64),
+        forced,
+        ..Record::default()
+    }
+}

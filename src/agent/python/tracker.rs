@@ -1,0 +1,221 @@
+//! What the hooks keep, under the interpreter's lock, and how it is handed over to the session.
+
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::census::{Census, Count};
+use super::collections::{Collected, Collections};
+use super::counter::{Counter, Counts};
+use super::rows::{Row, Rows};
+use super::sampler::{Handle, Sampler};
+use super::session::Event;
+use super::threads::Threads;
+use super::vm::{Block, Gil, GilCell, Runtime, allocator};
+use crate::agent::guard::{guarded, has_panicked, panic_if_told};
+use crate::model::now_ns;
+use crate::probe::sampled::{Sample, ThreadNews};
+
+pub(super) static TRACKER: GilCell<Tracker> = GilCell::empty();
+
+pub(super) struct Tracker {
+    runtime: &'static Runtime,
+    events: Sender<Event>,
+    /// The interpreter's id of the session's thread, whose allocations are not the program's.
+    own_thread: u64,
+    rows: Rows,
+    threads: Threads,
+    pub sampler: Sampler,
+    /// With the bytes until the next sample, since the hooks then pass on every allocation.
+    counter: Option<(Counter, isize)>,
+    collections: Collections,
+    hooks_were_off: bool,
+}
+
+/// All that has happened since the last one. Each becomes a record.
+pub(super) struct Harvest {
+    pub time_ns: u64,
+    pub collections: u64,
+    pub collected: Option<Collected>,
+    pub census: Option<Census>,
+    pub rows: Vec<Row>,
+    pub threads: Vec<ThreadNews>,
+    pub samples: Vec<Sample<Handle>>,
+    pub dead: FxHashSet<u64>,
+    pub counts: Option<Counts>,
+    pub hooks_were_off: bool,
+}
+
+/// `None` if there is no tracker, or this call comes from within another, or it panics.
+#[inline]
+pub(super) fn with<T>(gil: Gil, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
+    let sound = |tracker: &mut Option<Tracker>| {
+        tracker.as_mut().filter(|_| !has_panicked()).and_then(|it| guarded(|| work(it)))
+    };
+    TRACKER.with(gil, sound).flatten()
+}
+
+fn is_gone(gil: Gil) -> bool {
+    TRACKER.with(gil, |tracker| tracker.is_none()) == Some(true)
+}
+
+pub(super) fn install(gil: Gil, runtime: &'static Runtime, exact: bool, events: Sender<Event>) {
+    let tracker = Tracker {
+        runtime,
+        events,
+        own_thread: gil.thread_id(),
+        rows: Rows::new(runtime),
+        threads: Threads::default(),
+        sampler: Sampler::new(),
+        counter: exact.then(Default::default),
+        collections: Collections::new(runtime.collections(gil).unwrap_or(0)),
+        hooks_were_off: false,
+    };
+    TRACKER.with(gil, |place| *place = Some(tracker));
+    runtime.hear_collections(gil);
+    allocator::install(gil, exact);
+    with(gil, Tracker::restart_countdown);
+}
+
+/// What it returns can be large, and is best dropped without the lock.
+pub(super) fn remove(gil: Gil) -> Option<Tracker> {
+    let tracker = TRACKER.with(gil, Option::take).flatten()?;
+    allocator::remove(gil);
+    allocator::clear_marks();
+    tracker.runtime.stop_hearing(gil, !tracker.collections.is_under_way());
+    Some(tracker)
+}
+
+/// The countdown has run out.
+#[inline]
+pub(super) fn allocated(gil: Gil, block: Block) {
+    // Hooks outlive their tracker in a forked child, and under another's hooks.
+    if with(gil, |tracker| tracker.allocated(gil, block)).is_none() && is_gone(gil) {
+        allocator::remove(gil);
+    }
+}
+
+#[inline]
+pub(super) fn freeing(gil: Gil, address: usize) {
+    with(gil, |it| {
+        if let Some((counter, _)) = &mut it.counter {
+            let id = Some(gil.thread_id()).filter(|&id| id != it.own_thread);
+            counter.freeing(gil, &mut it.rows, address, id.map_or(0, |id| it.threads.number(id)));
+        }
+        if allocator::may_be_marked(address) {
+            it.sampler.freeing(gil, &mut it.rows, address);
+            it.rows.freeing(address);
+        }
+    });
+}
+
+/// One begins, or has `ended` with this generation as its oldest.
+pub(super) fn collection(gil: Gil, runtime: &Runtime, ended: Option<u8>) {
+    let is_due = with(gil, |it| {
+        let Some(generation) = ended else {
+            it.collections.begin();
+            return false;
+        };
+        panic_if_told("collection");
+        let is_first = it.collections.unrecorded.is_none();
+        let is_due = it.collections.end(generation, gil.thread_id() == it.own_thread);
+        if is_first && !is_due {
+            let _ = it.events.send(Event::Unrecorded);
+        }
+        is_due
+    });
+    match is_due {
+        Some(true) => drop(guarded(|| harvest(gil, None))),
+        None if is_gone(gil) => runtime.stop_hearing(gil, false),
+        _ => {}
+    }
+}
+
+/// Puts the hooks back if they were taken off. What was followed must not be read before this.
+pub(super) fn check_hooks(gil: Gil) {
+    if !is_gone(gil) && !allocator::are_reached(gil) {
+        let exact = with(gil, |it| {
+            it.sampler.lose_all();
+            it.rows.forget_addresses();
+            it.hooks_were_off = true;
+            it.counter.as_mut().map(|(counter, _)| counter.lose_all()).is_some()
+        });
+        allocator::install(gil, exact == Some(true));
+    }
+}
+
+/// Sends the session a harvest. Given a budget, which can be none, it takes a census too if it can.
+/// Returns whether it did that.
+pub(super) fn harvest(gil: Gil, census: Option<Option<Duration>>) -> bool {
+    check_hooks(gil);
+    // These allocate, so they come before the tracker is entered.
+    let census =
+        census.and_then(|budget| Some((budget, gil.allocated_blocks(), gil.collector_lists()?)));
+    let threads = with(gil, |it| it.threads.changes(gil)).map(|changes| changes.into_news(gil));
+    let reap = |it: &mut Tracker| {
+        it.sampler.settle_all(gil, &mut it.rows);
+        let mut counter = it.counter.as_mut().map(|(counter, _)| counter);
+        counter.iter_mut().for_each(|counter| counter.settle_all(gil, &mut it.rows));
+        let census = census.and_then(|(budget, blocks, lists)| {
+            let mut count = Count::new(gil, &mut it.rows, counter.as_deref_mut(), blocks, budget);
+            it.runtime.walk(gil, &lists, &mut count).then(|| count.finish(&mut it.sampler, blocks))
+        });
+        let counted = census.is_some();
+        let harvest = Harvest {
+            time_ns: now_ns(),
+            collections: it.collections.count,
+            collected: it.collections.unrecorded.take_if(|_| !counted),
+            census,
+            rows: std::mem::take(&mut it.rows.new),
+            threads: threads.unwrap_or_default(),
+            samples: std::mem::take(&mut it.sampler.samples),
+            dead: std::mem::take(&mut it.sampler.dead),
+            counts: counter.map(Counter::close_record),
+            hooks_were_off: std::mem::take(&mut it.hooks_were_off),
+        };
+        it.restart_countdown();
+        let _ = it.events.send(Event::Harvest(Box::new(harvest)));
+        counted
+    };
+    with(gil, reap) == Some(true)
+}
+
+impl Tracker {
+    pub(super) fn is_collecting(&self) -> bool {
+        self.collections.is_under_way()
+    }
+
+    pub(super) fn events(&self) -> &Sender<Event> {
+        &self.events
+    }
+
+    fn restart_countdown(&mut self) {
+        let bytes = self.sampler.draw();
+        allocator::count_down_from(match &mut self.counter {
+            Some((_, left)) => {
+                *left = bytes;
+                -1
+            }
+            None => bytes,
+        });
+    }
+
+    #[inline]
+    fn allocated(&mut self, gil: Gil, block: Block) {
+        let id = gil.thread_id();
+        if id == self.own_thread {
+            return self.restart_countdown();
+        }
+        let thread = self.threads.number(id);
+        if let Some((counter, left)) = &mut self.counter {
+            counter.allocated(gil, &mut self.rows, block, thread);
+            *left -= block.size() as isize;
+            if *left >= 0 {
+                return;
+            }
+        }
+        self.sampler.take(gil, self.runtime, block, thread);
+        self.restart_countdown();
+    }
+}

@@ -1,0 +1,246 @@
+//! The hooks on the allocators for objects and for their buffers. Most calls cost a subtraction or
+//! one load, and then go on to the allocator that was there.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU8};
+
+use rustix::mm::{Advice, madvise};
+
+use super::api::Raw;
+use super::block::Block;
+use super::gil::Gil;
+use crate::agent::python::tracker;
+
+const BUFFERS: usize = 0;
+const OBJECTS: usize = 1;
+/// Hooks that another's cover cannot leave. They look again after this many bytes.
+const IDLE_BYTES: isize = 1 << 24;
+const MARK_COUNT: usize = 1 << 22;
+
+/// `PyMemAllocatorEx`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Allocator {
+    context: Raw,
+    malloc: unsafe extern "C-unwind" fn(Raw, usize) -> Raw,
+    calloc: unsafe extern "C-unwind" fn(Raw, usize, usize) -> Raw,
+    realloc: unsafe extern "C-unwind" fn(Raw, Raw, usize) -> Raw,
+    free: unsafe extern "C-unwind" fn(Raw, Raw),
+}
+
+struct Inner(UnsafeCell<MaybeUninit<Allocator>>);
+
+// SAFETY: it is written only while no allocator leads to the hooks.
+unsafe impl Sync for Inner {}
+
+/// How many blocks of interest have addresses that lead to each.
+#[repr(align(4096))]
+struct Marks([AtomicU8; MARK_COUNT]);
+
+static INNER: [Inner; 2] = [const { Inner(UnsafeCell::new(MaybeUninit::uninit())) }; 2];
+/// The tracker hears of the allocation that takes this below zero. Interpreters with locks of their
+/// own race on it, which costs only precision.
+static COUNTDOWN: AtomicIsize = AtomicIsize::new(0);
+static MARKS: Marks = Marks([const { AtomicU8::new(0) }; MARK_COUNT]);
+static ALL_MARKED: AtomicU8 = AtomicU8::new(0);
+
+#[inline]
+fn mark_of(address: usize) -> &'static AtomicU8 {
+    &MARKS.0[address / 16 % MARK_COUNT]
+}
+
+/// Has the tracker hear when this block is freed, and when a few others are.
+pub(crate) fn mark(address: usize) {
+    let mark = mark_of(address);
+    mark.store(mark.load(Relaxed).saturating_add(1), Relaxed);
+}
+
+pub(crate) fn unmark(address: usize) {
+    let mark = mark_of(address);
+    // One that has overflowed stays.
+    if let count @ 1..u8::MAX = mark.load(Relaxed) {
+        mark.store(count - 1, Relaxed);
+    }
+}
+
+#[inline]
+pub(crate) fn may_be_marked(address: usize) -> bool {
+    mark_of(address).load(Relaxed) != 0
+}
+
+pub(crate) fn clear_marks() {
+    // SAFETY: the array is whole pages of zeroed memory, and atomics may change under their readers.
+    let _ =
+        unsafe { madvise(MARKS.0.as_ptr().cast_mut().cast(), MARK_COUNT, Advice::LinuxDontNeed) };
+}
+
+#[inline]
+pub(crate) fn count_down_from(bytes: isize) {
+    COUNTDOWN.store(bytes, Relaxed);
+}
+
+#[inline(always)]
+fn inner<const DOMAIN: usize>() -> &'static Allocator {
+    // SAFETY: `install` wrote it before any hook could be called.
+    unsafe { (*INNER[DOMAIN].0.get()).assume_init_ref() }
+}
+
+#[inline(always)]
+fn is_picked(size: usize) -> bool {
+    let left = COUNTDOWN.load(Relaxed).wrapping_sub(size as isize);
+    COUNTDOWN.store(left, Relaxed);
+    left < 0
+}
+
+/// Each hook has the context of the allocator under it, so replacing one by the other is safe
+/// word by word, and a plain call is a jump.
+unsafe extern "C-unwind" fn malloc<const DOMAIN: usize>(context: Raw, size: usize) -> Raw {
+    #[inline(never)]
+    unsafe extern "C-unwind" fn picked<const DOMAIN: usize>(context: Raw, size: usize) -> Raw {
+        // SAFETY: the interpreter's call is passed on, and its new block holds nothing yet.
+        unsafe { allocated::<DOMAIN>((inner::<DOMAIN>().malloc)(context, size), size, true) }
+    }
+    let next = if is_picked(size) { picked::<DOMAIN> } else { inner::<DOMAIN>().malloc };
+    // SAFETY: the interpreter's call is passed on.
+    unsafe { next(context, size) }
+}
+
+unsafe extern "C-unwind" fn calloc<const DOMAIN: usize>(
+    context: Raw,
+    count: usize,
+    each: usize,
+) -> Raw {
+    let (size, calloc) = (count.wrapping_mul(each), inner::<DOMAIN>().calloc);
+    // SAFETY: the interpreter's call is passed on.
+    unsafe {
+        match is_picked(size) {
+            true => allocated::<DOMAIN>(calloc(context, count, each), size, false),
+            false => calloc(context, count, each),
+        }
+    }
+}
+
+/// Counts as the end of one block and the start of another.
+unsafe extern "C-unwind" fn realloc<const DOMAIN: usize>(
+    context: Raw,
+    old: Raw,
+    size: usize,
+) -> Raw {
+    let realloc = inner::<DOMAIN>().realloc;
+    // SAFETY: the interpreter's call is passed on.
+    unsafe {
+        if is_of_interest(old) {
+            freeing(old);
+        }
+        match is_picked(size) {
+            true => allocated::<DOMAIN>(realloc(context, old, size), size, old == 0),
+            false => realloc(context, old, size),
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn free<const DOMAIN: usize>(context: Raw, address: Raw) {
+    #[inline(never)]
+    unsafe extern "C-unwind" fn marked<const DOMAIN: usize>(context: Raw, address: Raw) {
+        // SAFETY: the interpreter's call is passed on.
+        unsafe {
+            freeing(address);
+            (inner::<DOMAIN>().free)(context, address);
+        }
+    }
+    let next = if is_of_interest(address) { marked::<DOMAIN> } else { inner::<DOMAIN>().free };
+    // SAFETY: the interpreter's call is passed on.
+    unsafe { next(context, address) }
+}
+
+#[inline(always)]
+fn is_of_interest(address: Raw) -> bool {
+    mark_of(address).load(Relaxed) | ALL_MARKED.load(Relaxed) != 0
+}
+
+/// # Safety
+/// Only for a hook, with what the allocator gave. `is_stale` says that its contents do not matter.
+#[inline(always)]
+unsafe fn allocated<const DOMAIN: usize>(address: Raw, size: usize, is_stale: bool) -> Raw {
+    // SAFETY: these allocators are called with the lock held, and the block is new.
+    unsafe {
+        if let Some(gil) = Gil::assume().filter(|_| address != 0) {
+            let block = Block::new(address, size, DOMAIN == OBJECTS);
+            if is_stale {
+                block.wipe();
+            }
+            tracker::allocated(gil, block);
+        }
+    }
+    address
+}
+
+/// # Safety
+/// Only for a hook.
+#[inline(always)]
+unsafe fn freeing(address: Raw) {
+    // SAFETY: these allocators are called with the lock held.
+    if let Some(gil) = unsafe { Gil::assume() }.filter(|_| address != 0) {
+        tracker::freeing(gil, address);
+    }
+}
+
+fn hooks<const DOMAIN: usize>(context: Raw) -> Allocator {
+    let (malloc, calloc, realloc) = (malloc::<DOMAIN>, calloc::<DOMAIN>, realloc::<DOMAIN>);
+    Allocator { context, malloc, calloc, realloc, free: free::<DOMAIN> }
+}
+
+fn outermost(gil: Gil, domain: usize) -> Allocator {
+    let mut allocator = MaybeUninit::uninit();
+    // SAFETY: it fills the struct. The interpreter numbers these two domains from 1.
+    unsafe {
+        (gil.PyMem_GetAllocator)(domain as c_int + 1, allocator.as_mut_ptr());
+        allocator.assume_init()
+    }
+}
+
+/// Whether calls come by the hook, on top or under another's.
+fn is_reached(gil: Gil, domain: usize) -> bool {
+    let (malloc, free) =
+        [(gil.PyMem_Malloc, gil.PyMem_Free), (gil.PyObject_Malloc, gil.PyObject_Free)][domain];
+    let left = COUNTDOWN.swap(isize::MAX, Relaxed);
+    // SAFETY: we hold the lock.
+    unsafe { free(malloc(1)) };
+    COUNTDOWN.swap(left, Relaxed) != isize::MAX
+}
+
+/// False after `tracemalloc.stop()` has put back what it found, if it began before us.
+pub(crate) fn are_reached(gil: Gil) -> bool {
+    is_reached(gil, BUFFERS) && is_reached(gil, OBJECTS)
+}
+
+/// With `every_free`, the tracker hears of all blocks that are freed.
+pub(crate) fn install(gil: Gil, every_free: bool) {
+    clear_marks();
+    ALL_MARKED.store(every_free.into(), Relaxed);
+    for domain in [BUFFERS, OBJECTS].into_iter().filter(|&domain| !is_reached(gil, domain)) {
+        let found = outermost(gil, domain);
+        let hooks = [hooks::<BUFFERS>, hooks::<OBJECTS>][domain](found.context);
+        // SAFETY: nothing leads to this domain's hooks yet. They wrap what was there, which is the
+        // one change that is allowed once blocks are out.
+        unsafe {
+            (*INNER[domain].0.get()).write(found);
+            (gil.PyMem_SetAllocator)(domain as c_int + 1, &hooks);
+        }
+    }
+}
+
+pub(crate) fn remove(gil: Gil) {
+    count_down_from(IDLE_BYTES);
+    ALL_MARKED.store(0, Relaxed);
+    let ours = [hooks::<BUFFERS>(0), hooks::<OBJECTS>(0)];
+    for (domain, inner) in [(BUFFERS, inner::<BUFFERS> as fn() -> _), (OBJECTS, inner::<OBJECTS>)] {
+        if std::ptr::fn_addr_eq(outermost(gil, domain).malloc, ours[domain].malloc) {
+            // SAFETY: this is the allocator that all blocks really came from.
+            unsafe { (gil.PyMem_SetAllocator)(domain as c_int + 1, inner()) };
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Calls into the interpreter that allocate. None is made from within the allocator, and a failed
+//! one leaves no exception behind.
+
+use std::ffi::CStr;
+use std::ops::Deref;
+
+use super::api::Raw;
+use super::gil::Gil;
+use super::memory::word;
+use super::object::Object;
+
+/// An object of which we hold a reference.
+pub(super) struct Owned(Object);
+
+impl Deref for Owned {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        unsafe { (self.gil.Py_DecRef)(self.raw) };
+    }
+}
+
+impl Owned {
+    /// # Safety
+    /// `raw` must be a new reference, or null with an exception set.
+    pub(super) unsafe fn new(gil: Gil, raw: Raw) -> Option<Self> {
+        // SAFETY: as the caller says.
+        unsafe {
+            if raw == 0 {
+                (gil.PyErr_Clear)();
+            }
+            Object::at(gil, raw).map(Self)
+        }
+    }
+
+    /// Keeps it for good.
+    pub(super) fn leak(self) -> Raw {
+        std::mem::ManuallyDrop::new(self).raw
+    }
+}
+
+impl Gil {
+    pub(super) fn none(self) -> Object {
+        Object { raw: self._Py_NoneStruct, gil: self }
+    }
+
+    pub(super) fn string(self, text: &str) -> Option<Owned> {
+        // SAFETY: these bytes are UTF-8.
+        unsafe {
+            Owned::new(self, (self.PyUnicode_FromStringAndSize)(text.as_ptr(), text.len() as isize))
+        }
+    }
+
+    pub(super) fn number(self, number: u64) -> Option<Owned> {
+        // SAFETY: we hold the lock.
+        unsafe { Owned::new(self, (self.PyLong_FromUnsignedLongLong)(number)) }
+    }
+
+    pub(super) fn tuple(self, items: &[Object]) -> Option<Owned> {
+        // SAFETY: each place of the new tuple is filled once, and takes over a reference.
+        unsafe {
+            let tuple = Owned::new(self, (self.PyTuple_New)(items.len() as isize))?;
+            for (at, item) in (0..).zip(items) {
+                (self.PyTuple_SetItem)(tuple.raw, at, item.owned().leak());
+            }
+            Some(tuple)
+        }
+    }
+
+    pub(super) fn sys(self, name: &CStr) -> Option<Object> {
+        // SAFETY: it gives a borrowed reference, or null with no exception.
+        unsafe { Object::at(self, (self.PySys_GetObject)(name.as_ptr())) }
+    }
+
+    /// One that the program has imported.
+    pub(super) fn module(self, name: &str) -> Option<Object> {
+        self.sys(c"modules")?.item(*self.string(name)?)
+    }
+
+    /// A private copy of a built-in module. An import would run Python code, and show in `sys.modules`.
+    pub(super) fn built_in(self, name: &str) -> Option<Owned> {
+        let (name, imp) = (self.string(name)?, self.module("_imp")?);
+        // Any object with a `name` will do for its spec.
+        // SAFETY: all these are live objects.
+        let spec = unsafe {
+            let spec = Owned::new(self, (self.PyModule_NewObject)(name.raw))?;
+            if (self.PyObject_GenericSetAttr)(spec.raw, self.string("name")?.raw, name.raw) != 0 {
+                (self.PyErr_Clear)();
+            }
+            spec
+        };
+        let module = imp.attribute("create_builtin")?.call(&[*spec])?;
+        imp.attribute("exec_builtin")?.call(&[*module]).map(|_| module)
+    }
+
+    /// How many blocks the allocator has out; 0 if it is not pymalloc.
+    pub(crate) fn allocated_blocks(self) -> u64 {
+        let count = self.sys(c"getallocatedblocks").and_then(|function| function.call(&[]));
+        count.map_or(0, |count| count.number())
+    }
+
+    /// What `threading` calls the thread that the C library knows as `ident`.
+    pub(crate) fn thread_name(self, ident: u64) -> Option<String> {
+        let threads = self.module("threading")?.attribute("_active")?;
+        threads.item(*self.number(ident)?)?.attribute("_name")?.text()
+    }
+}
+
+impl Object {
+    pub(super) fn owned(self) -> Owned {
+        // SAFETY: it is live.
+        unsafe { (self.gil.Py_IncRef)(self.raw) };
+        Owned(self)
+    }
+
+    /// This passes by any `__getattr__`, which would be Python code.
+    pub(super) fn attribute(self, name: &str) -> Option<Owned> {
+        let (gil, name) = (self.gil, self.gil.string(name)?);
+        // SAFETY: both are live.
+        unsafe { Owned::new(gil, (gil.PyObject_GenericGetAttr)(self.raw, name.raw)) }
+    }
+
+    pub(super) fn call(self, arguments: &[Object]) -> Option<Owned> {
+        let (gil, arguments) = (self.gil, self.gil.tuple(arguments)?);
+        // SAFETY: both are live, and the second is a tuple.
+        unsafe { Owned::new(gil, (gil.PyObject_CallObject)(self.raw, arguments.raw)) }
+    }
+
+    /// Of a dict.
+    pub(super) fn item(self, key: Object) -> Option<Object> {
+        // SAFETY: it gives a borrowed reference, or null with no exception, also for what is no dict.
+        unsafe { Object::at(self.gil, (self.gil.PyDict_GetItem)(self.raw, key.raw)) }
+    }
+
+    /// Only for an `int` that the interpreter made.
+    pub(super) fn number(self) -> u64 {
+        // SAFETY: it is live.
+        unsafe { (self.gil.PyLong_AsUnsignedLongLongMask)(self.raw) }
+    }
+
+    /// Of a list.
+    pub(super) fn items(self) -> Vec<Object> {
+        // SAFETY: a list has its length, and a pointer to that many live objects.
+        unsafe {
+            let length = if self.is_list() { self.field(16) } else { 0 };
+            (0..length)
+                .filter_map(|at| Object::at(self.gil, word(self.field(24) + at * 8)))
+                .collect()
+        }
+    }
+
+    /// Into a list.
+    pub(super) fn insert(self, at: isize, item: Object) {
+        // SAFETY: both are live, and the call checks that this is a list.
+        unsafe {
+            if (self.gil.PyList_Insert)(self.raw, at, item.raw) != 0 {
+                (self.gil.PyErr_Clear)();
+            }
+        }
+    }
+
+    /// From a list. It keeps any pending exception.
+    pub(super) fn remove(self, item: Object) {
+        if let Some(at) = self.items().iter().position(|it| it.raw == item.raw) {
+            // SAFETY: this is a list, and that place is in it.
+            unsafe { (self.gil.PyList_SetSlice)(self.raw, at as isize, at as isize + 1, 0) };
+        }
+    }
+}

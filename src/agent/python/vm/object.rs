@@ -1,0 +1,327 @@
+//! Objects and types, read by their layout. Nothing here allocates in the interpreter or runs its
+//! code, so all of it can be called from within the allocator.
+
+use std::ffi::{CStr, c_char};
+
+use super::api::Raw;
+use super::block::DictTable;
+use super::gil::Gil;
+use super::memory::{is_readable, pooled_size, read, rounded, word};
+
+pub(super) const GC_HEADER: usize = 16;
+const MAX_TEXT: usize = 1024;
+
+mod flag {
+    pub const INLINE_VALUES: usize = 1 << 2;
+    pub const MANAGED_WEAKREF: usize = 1 << 3;
+    pub const MANAGED_DICT: usize = 1 << 4;
+    pub const HEAP_TYPE: usize = 1 << 9;
+    pub const HAS_GC: usize = 1 << 14;
+    pub const INT: usize = 1 << 24;
+    pub const LIST: usize = 1 << 25;
+    pub const TUPLE: usize = 1 << 26;
+    pub const BYTES: usize = 1 << 27;
+    pub const STR: usize = 1 << 28;
+    pub const DICT: usize = 1 << 29;
+    pub const TYPE: usize = 1 << 31;
+}
+
+/// A live object, of which we hold no reference.
+#[derive(Clone, Copy)]
+pub(crate) struct Object {
+    pub(super) raw: Raw,
+    pub(super) gil: Gil,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Type(pub(super) Object);
+
+/// How a type's objects keep their contents in a block apart.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Buffer {
+    List,
+    Dict,
+    Set,
+    ByteArray,
+}
+
+impl Object {
+    /// # Safety
+    /// `raw` must be null or a live object.
+    #[inline]
+    pub(crate) unsafe fn at(gil: Gil, raw: Raw) -> Option<Self> {
+        (raw != 0).then_some(Self { raw, gil })
+    }
+
+    /// # Safety
+    /// The object must have a word at `offset`.
+    #[inline]
+    pub(super) unsafe fn field(self, offset: usize) -> usize {
+        // SAFETY: as the caller says.
+        unsafe { word(self.raw + offset) }
+    }
+
+    #[inline]
+    pub(crate) fn class(self) -> Type {
+        // SAFETY: every object has its type there, and keeps it alive.
+        Type(Self { raw: unsafe { self.field(8) }, gil: self.gil })
+    }
+
+    /// Whether it is on one of the collector's lists.
+    #[inline]
+    pub(super) fn is_tracked(self) -> bool {
+        // SAFETY: such an object follows a header. A static type does not, but follows other data.
+        self.class().has_gc() && unsafe { word(self.raw - GC_HEADER) } != 0
+    }
+
+    pub(super) fn is_list(self) -> bool {
+        self.class().has(flag::LIST)
+    }
+
+    pub(super) fn is_dict(self) -> bool {
+        self.class().has(flag::DICT)
+    }
+
+    /// `None` for what is no `str`, or is a very long one.
+    pub(crate) fn text(self) -> Option<String> {
+        // SAFETY: a `str` has its length there.
+        let length = self.class().has(flag::STR).then(|| unsafe { self.field(16) })?;
+        let mut units = vec![0; Some(length).filter(|&it| it <= MAX_TEXT)?];
+        // SAFETY: there is room for all of it, so the call cannot fail.
+        unsafe { (self.gil.PyUnicode_AsUCS4)(self.raw, units.as_mut_ptr(), length as isize, 0) };
+        Some(units.into_iter().map(|it| char::from_u32(it).unwrap_or('\u{fffd}')).collect())
+    }
+
+    /// What was asked of the allocator for it, as far as its header tells.
+    pub(super) fn asked_size(self) -> usize {
+        let (class, minor) = (self.class(), self.gil.version.minor);
+        // SAFETY: all of these kinds have a length after their header, and a `str` then its state.
+        let items = unsafe {
+            if class.has(flag::STR) && read::<u8>(self.raw + 32) & 0x20 != 0 {
+                let (state, ascii, wide) = (read::<u8>(self.raw + 32), 40, 56);
+                let header = if state & 0x40 != 0 { ascii } else { wide };
+                let legacy = if minor >= 12 {
+                    0
+                } else if header == ascii {
+                    8
+                } else {
+                    16
+                };
+                return header + legacy + (self.field(16) + 1) * usize::from(state >> 2 & 7);
+            } else if class.has(flag::INT) && minor >= 12 {
+                self.field(16) >> 3
+            } else if class.has(flag::INT | flag::TUPLE | flag::BYTES | flag::TYPE)
+                || (class.0.raw == self.gil.PyCode_Type && minor >= 11)
+            {
+                (self.field(16) as isize).unsigned_abs()
+            } else {
+                0
+            }
+        };
+        let inline =
+            (minor >= 13 && class.has(flag::INLINE_VALUES)).then(|| class.values_size() + 8);
+        // SAFETY: this is `tp_itemsize`.
+        let item_size = unsafe { class.0.field(40) };
+        class.preheader() + class.basic_size() + items * item_size + inline.unwrap_or(0)
+    }
+
+    /// The block of its attributes, for a type that [keeps them apart](Type::has_values_apart).
+    pub(crate) fn values_bytes(self) -> u64 {
+        // SAFETY: the pointer is before the GC header, tagged in 3.12, and leads past a prefix whose
+        // last byte is its length.
+        let block = unsafe {
+            let values = match self.gil.version.minor {
+                11 => Some(word(self.raw - 32)).filter(|&it| it != 0),
+                _ => Some(word(self.raw - 24)).filter(|it| it & 1 == 1).map(|it| it + 1),
+            };
+            values.map(|it| it - usize::from(read::<u8>(it - 1)))
+        };
+        block.and_then(pooled_size).unwrap_or_else(|| self.class().values_bytes())
+    }
+
+    /// The address of its buffer and the bytes asked for that, and how many of them are unused.
+    pub(super) fn buffer(self, kind: Buffer) -> Option<(usize, usize, usize)> {
+        // SAFETY: these are fields of the struct that `kind` names, and a dict keeps its table alive.
+        let (block, size, spare) = unsafe {
+            match kind {
+                Buffer::List => {
+                    let room = (self.field(32) as isize).max(0) as usize;
+                    (self.field(24), room * 8, room.saturating_sub(self.field(16)) * 8)
+                }
+                Buffer::Set => {
+                    let (table, room) = (self.field(40), self.field(32) + 1);
+                    let apart = if table == self.raw + 64 { 0 } else { table };
+                    (apart, room * 16, room.saturating_sub(self.field(24)) * 16)
+                }
+                Buffer::ByteArray => (self.field(32), self.field(24), 0),
+                Buffer::Dict => {
+                    let keys = Some(self.field(32)).filter(|&it| it != 0)?;
+                    let table = DictTable::read(self.gil, keys)?;
+                    // The instances of a class share one table of keys, and all empty dicts another.
+                    let is_own = self.field(40) == 0 && word(keys) == 1;
+                    let unused = table.entries.saturating_sub(self.field(16));
+                    (keys, table.bytes, if is_own { unused * table.entry_bytes } else { 0 })
+                }
+            }
+        };
+        (block != 0).then_some((block, size, spare))
+    }
+
+    /// The unused bytes in the buffer of the container at `raw`.
+    ///
+    /// # Safety
+    /// `raw` must be an object of that kind whose block has not been freed. It may be on a free list.
+    pub(crate) unsafe fn spare_bytes(gil: Gil, raw: Raw, kind: Buffer) -> u32 {
+        let object = Self { raw, gil };
+        // From 3.14 on the free lists run through the counts, and all these kinds are tracked.
+        // SAFETY: the block is there.
+        let is_alive =
+            if gil.version.minor >= 14 { object.is_tracked() } else { unsafe { word(raw) != 0 } };
+        let buffer = is_alive.then(|| object.buffer(kind)).flatten();
+        buffer.map_or(0, |(.., spare)| u32::try_from(spare).unwrap_or(u32::MAX))
+    }
+}
+
+impl Type {
+    /// The type at `address`, which may be any number.
+    pub(super) fn check(gil: Gil, address: usize) -> Option<Self> {
+        let mut at = address;
+        for _ in 0..6 {
+            (is_readable(at) && is_readable(at + 400)).then_some(())?;
+            // SAFETY: both ends were found readable, and a page is longer.
+            let is_metatype = unsafe { word(at + 168) } & flag::TYPE != 0;
+            if at == gil.PyType_Type {
+                return Some(Self(Object { raw: address, gil }));
+            }
+            // SAFETY: as above.
+            at = (at == address || is_metatype).then(|| unsafe { word(at + 8) })?;
+            // Only a type has `type`, or a subclass of it, for its type.
+            // SAFETY: read only if readable.
+            (is_readable(at + 168) && unsafe { word(at + 168) } & flag::TYPE != 0).then_some(())?;
+        }
+        None
+    }
+
+    #[inline]
+    pub(crate) fn address(self) -> usize {
+        self.0.raw
+    }
+
+    /// Its own block, if it can be freed.
+    pub(crate) fn block(self) -> Option<usize> {
+        self.has(flag::HEAP_TYPE).then(|| self.0.raw - GC_HEADER)
+    }
+
+    /// The inverse of [`block`](Self::block).
+    #[inline]
+    pub(crate) fn address_in(block: usize) -> usize {
+        block + GC_HEADER
+    }
+
+    #[inline]
+    fn has(self, any: usize) -> bool {
+        // SAFETY: this is `tp_flags`.
+        unsafe { self.0.field(168) & any != 0 }
+    }
+
+    #[inline]
+    pub(super) fn has_gc(self) -> bool {
+        self.has(flag::HAS_GC)
+    }
+
+    pub(super) fn basic_size(self) -> usize {
+        // SAFETY: this is `tp_basicsize`.
+        unsafe { self.0.field(32) }
+    }
+
+    /// How far into its block an object of it begins.
+    #[inline]
+    pub(crate) fn preheader(self) -> usize {
+        let managed = self.has(flag::MANAGED_DICT | flag::MANAGED_WEAKREF);
+        GC_HEADER * (usize::from(self.has_gc()) + usize::from(managed))
+    }
+
+    /// Whether an instance's attributes are in a second block, as in 3.11 and 3.12.
+    #[inline]
+    pub(crate) fn has_values_apart(self) -> bool {
+        self.0.gil.version.minor < 13
+            && self.has(flag::MANAGED_DICT)
+            && !self.has(!0 << 24)
+            && self.is_made_by_object()
+    }
+
+    /// `object.__new__` makes that block. The `__new__` of other bases does not.
+    fn is_made_by_object(self) -> bool {
+        // SAFETY: these are `tp_base`, which ends at `object`, and `tp_new`.
+        unsafe {
+            let mut base = self.0;
+            while let Some(above) = Object::at(base.gil, base.field(256)) {
+                if !Self(base).has(flag::HEAP_TYPE) && base.field(312) != above.field(312) {
+                    return false;
+                }
+                base = above;
+            }
+        }
+        true
+    }
+
+    /// The size of that block for an instance that is made now.
+    pub(crate) fn values_bytes(self) -> u64 {
+        rounded(self.values_size())
+    }
+
+    fn values_size(self) -> usize {
+        let cached_keys = self.0.gil.layout.qualified_name + 8;
+        // SAFETY: a heap type has `ht_cached_keys`, with its usable and its taken entries.
+        let room = unsafe {
+            let keys = if self.has(flag::HEAP_TYPE) { self.0.field(cached_keys) } else { 0 };
+            if keys == 0 { 0 } else { word(keys + 16) + word(keys + 24) }
+        };
+        (room + 2).next_multiple_of(8) + room * 8
+    }
+
+    /// `None` too where its objects are freed in a way that the hooks might not see.
+    pub(crate) fn buffer(self) -> Option<Buffer> {
+        let gil = self.0.gil;
+        // SAFETY: both are types.
+        let is = |other| unsafe { (gil.PyType_IsSubtype)(self.0.raw, other) != 0 };
+        match () {
+            () if !self.is_freed_plainly() => None,
+            () if self.has(flag::LIST) => Some(Buffer::List),
+            () if self.has(flag::DICT) => Some(Buffer::Dict),
+            () if is(gil.PySet_Type) || is(gil.PyFrozenSet_Type) => Some(Buffer::Set),
+            () => is(gil.PyByteArray_Type).then_some(Buffer::ByteArray),
+        }
+    }
+
+    fn is_freed_plainly(self) -> bool {
+        let gil = self.0.gil;
+        // SAFETY: this is `tp_free`.
+        [gil.PyObject_GC_Del, gil.PyObject_Free as usize].contains(&unsafe { self.0.field(320) })
+    }
+
+    /// Whether it is of a `class` statement, as `model` is, and its objects are all tracked.
+    pub(crate) fn is_plain_class(self, model: usize) -> bool {
+        // SAFETY: this is `tp_dealloc`.
+        self.has_gc() && self.is_freed_plainly() && unsafe { self.0.field(48) } == model
+    }
+
+    /// As a programmer writes it, such as `app.models.User`. `module_key` is `"__module__"`.
+    pub(super) fn name(self, module_key: Object) -> String {
+        let gil = self.0.gil;
+        // SAFETY: a heap type has a qualified name, and a dict unless it is being cleared. Looking
+        // up a `str` keeps any pending exception. Every type has `tp_name`.
+        unsafe {
+            let qualified = self.has(flag::HEAP_TYPE).then(|| {
+                let name = Object::at(gil, self.0.field(gil.layout.qualified_name))?.text()?;
+                let dict = Object::at(gil, self.0.field(264))?;
+                let module = Object::at(gil, (gil.PyDict_GetItem)(dict.raw, module_key.raw));
+                let module = module.and_then(Object::text)?;
+                Some(if module == "builtins" { name } else { format!("{module}.{name}") })
+            });
+            qualified.flatten().unwrap_or_else(|| {
+                CStr::from_ptr(self.0.field(24) as *const c_char).to_string_lossy().into_owned()
+            })
+        }
+    }
+}

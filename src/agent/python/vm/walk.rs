@@ -1,0 +1,186 @@
+//! Finds the blocks of the heap: what is on the collector's lists, frozen or not, and what that or
+//! a running function refers to. It writes to none of them, so pages shared with a parent stay so.
+
+use std::ffi::{c_int, c_void};
+
+use super::api::Raw;
+use super::callbacks::Runtime;
+use super::calls::Owned;
+use super::gil::Gil;
+use super::memory::{Seen, is_readable, word};
+use super::object::{Buffer, GC_HEADER, Object};
+
+/// The size of `struct gc_generation`.
+const GENERATION: usize = 24;
+/// The low bits of a link are flags.
+const LINK: usize = !3;
+/// Untracked containers that are nested deeper wait their turn, to spare the stack.
+const MAX_DEPTH: u32 = 64;
+const STEPS_BETWEEN_LOOKS: u32 = 2048;
+
+type Visit = unsafe extern "C" fn(Raw, *mut c_void) -> c_int;
+type Traverse = unsafe extern "C" fn(Raw, Visit, *mut c_void) -> c_int;
+
+/// What a walk tells. None of this may call into the interpreter in a way that allocates.
+pub(crate) trait Found {
+    /// Of the object's type.
+    fn buffer_kind(&mut self, object: Object) -> Option<Buffer>;
+    /// It follows `buffer_kind` for the same object. `spare` is the unused bytes in its buffer.
+    fn object(&mut self, object: Object, block: usize, bytes: u64, spare: usize);
+    fn buffer(&mut self, is_dict_table: bool, block: usize, bytes: u64);
+    fn is_in_time(&mut self) -> bool;
+}
+
+struct Walk<'a, F> {
+    gil: Gil,
+    runtime: &'a Runtime,
+    found: &'a mut F,
+    seen: Seen,
+    waiting: Vec<Object>,
+    depth: u32,
+    steps: u32,
+    late: bool,
+}
+
+/// The heads of the collector's lists.
+pub(crate) struct Lists([Raw; 4]);
+
+impl Gil {
+    /// A new container goes to the end of the youngest list, so it links to that list's head.
+    pub(crate) fn collector_lists(self) -> Option<Lists> {
+        // SAFETY: the new list is tracked. The other heads follow that one in the collector's state,
+        // before 3.14 with a pointer to the first ahead of the frozen one.
+        unsafe {
+            let newest = Owned::new(self, (self.PyList_New)(0))?;
+            let young = word(newest.raw - GC_HEADER) & LINK;
+            let after = young + 3 * GENERATION;
+            let frozen = if word(after) == young { after + 8 } else { after };
+            let heads = [young, young + GENERATION, young + 2 * GENERATION, frozen];
+            let is_head = |&head: &Raw| {
+                let first = word(head) & LINK;
+                is_readable(first + 8) && word(first + 8) & LINK == head
+            };
+            heads.iter().all(is_head).then_some(Lists(heads))
+        }
+    }
+}
+
+impl Runtime {
+    /// Returns whether it came to the end.
+    pub(crate) fn walk<F: Found>(&self, gil: Gil, lists: &Lists, found: &mut F) -> bool {
+        let (seen, waiting) = (Seen::new(), Vec::new());
+        let mut walk =
+            Walk { gil, runtime: self, found, seen, waiting, depth: 0, steps: 0, late: false };
+        for &head in &lists.0 {
+            // SAFETY: each list is a ring of headers, each before a live object, and nothing changes it.
+            let next = |node: Raw| unsafe { word(node) } & LINK;
+            let mut node = next(head);
+            while node != head && walk.step() {
+                let object = Object { raw: node + GC_HEADER, gil };
+                walk.count(object);
+                walk.look_into(object);
+                node = next(node);
+            }
+        }
+        let frames = gil.thread_states().flat_map(|thread| self.stack_of(gil, thread));
+        frames.flat_map(|frame| frame.locals()).for_each(|local| walk.reach(local));
+        while let Some(object) = walk.waiting.pop().filter(|_| walk.step()) {
+            walk.look_into(object);
+        }
+        !walk.late
+    }
+}
+
+impl<F: Found> Walk<'_, F> {
+    #[inline]
+    fn step(&mut self) -> bool {
+        self.steps = self.steps.wrapping_add(1);
+        if self.steps.is_multiple_of(STEPS_BETWEEN_LOOKS) {
+            self.late |= !self.found.is_in_time();
+        }
+        !self.late
+    }
+
+    /// Returns whether it is new, and on the heap.
+    #[inline]
+    fn count(&mut self, object: Object) -> bool {
+        let block = object.raw - object.class().preheader();
+        let Some(bytes) = self.seen.first_sight(block, || object.asked_size()) else {
+            return false;
+        };
+        let kind = self.found.buffer_kind(object);
+        let buffer = kind.and_then(|kind| object.buffer(kind));
+        self.found.object(object, block, bytes, buffer.map_or(0, |(.., spare)| spare));
+        if let Some((block, asked, _)) = buffer
+            && let Some(bytes) = self.seen.first_sight(block, || asked)
+        {
+            self.found.buffer(kind == Some(Buffer::Dict), block, bytes);
+        }
+        if kind == Some(Buffer::Dict) && self.gil.version.minor == 10 {
+            // SAFETY: this is `ma_values`, which an instance's dict has in place of a table.
+            let (values, used) = unsafe { (object.field(40), object.field(16)) };
+            if let Some(bytes) = Some(values)
+                .filter(|&it| it != 0)
+                .and_then(|it| self.seen.first_sight(it, || used * 8))
+            {
+                self.found.buffer(false, values, bytes);
+            }
+        }
+        true
+    }
+
+    /// A tracked object has its turn on a list.
+    #[inline]
+    fn reach(&mut self, object: Object) {
+        let (gil, class) = (self.gil, object.class().address());
+        // A static type that was never used has no type yet.
+        if class == 0 || object.is_tracked() || !self.count(object) {
+            return;
+        }
+        // Other untracked containers may be half made.
+        if class == gil.PyTuple_Type || class == gil.PyDict_Type || class == gil.PyCode_Type {
+            if self.depth < MAX_DEPTH { self.look_into(object) } else { self.waiting.push(object) }
+        }
+    }
+
+    fn look_into(&mut self, object: Object) {
+        let (gil, class) = (self.gil, object.class());
+        self.depth += 1;
+        // SAFETY: these are the fields that the type lists, its `tp_traverse` as the collector calls
+        // it, and the entries of a dict, which give borrowed references.
+        unsafe {
+            if class.address() == gil.PyCode_Type {
+                let runtime = self.runtime;
+                let fields =
+                    runtime.code.objects.iter().filter_map(|&at| Object::at(gil, object.field(at)));
+                fields.for_each(|field| self.reach(field));
+            } else if class.address() != gil.PyDict_Type
+                && let Some(traverse) =
+                    std::mem::transmute::<usize, Option<Traverse>>(class.0.field(184))
+            {
+                traverse(object.raw, Self::visit, (&raw mut *self).cast());
+            }
+            // `tp_traverse` skips keys that are strings.
+            let (mut at, mut key, mut value) = (0, 0, 0);
+            while object.is_dict()
+                && self.step()
+                && (gil.PyDict_Next)(object.raw, &mut at, &mut key, &mut value) != 0
+            {
+                [key, value]
+                    .into_iter()
+                    .filter_map(|it| Object::at(gil, it))
+                    .for_each(|it| self.reach(it));
+            }
+        }
+        self.depth -= 1;
+    }
+
+    unsafe extern "C" fn visit(raw: Raw, walk: *mut c_void) -> c_int {
+        // SAFETY: `look_into` passed itself, and the type passes what its object refers to.
+        unsafe {
+            let walk = &mut *walk.cast::<Self>();
+            Object::at(walk.gil, raw).into_iter().for_each(|object| walk.reach(object));
+            (!walk.step()).into()
+        }
+    }
+}

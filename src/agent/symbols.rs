@@ -1,0 +1,35 @@
+//! What the program that we were loaded into exports.
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+
+pub(super) fn find(name: &str) -> Option<usize> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string.
+    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize;
+    if address == 0 {
+        // SAFETY: this only clears the thread's error, which the program might take for its own.
+        unsafe { libc::dlerror() };
+    }
+    (address != 0).then_some(address)
+}
+
+/// # Safety
+/// `F` must be the type of a pointer to that function.
+pub(super) unsafe fn function<F: Copy>(name: &str) -> Option<F> {
+    const { assert!(size_of::<F>() == size_of::<usize>()) };
+    // SAFETY: the sizes agree, and the caller vouches for the type.
+    find(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
+/// What this library was loaded as.
+pub(super) fn own_path() -> &'static [u8] {
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: the address is in this library, which stays loaded, and so does the name that it gives.
+    unsafe {
+        match libc::dladdr(own_path as *const _, info.as_mut_ptr()) {
+            0 => &[],
+            _ => std::ffi::CStr::from_ptr(info.assume_init().dli_fname).to_bytes(),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! An executable or a library, read from the memory of a process: its file may have been replaced
+//! by an upgrade, or lie in a container.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use crate::source::maps::Mapping;
+
+const PAGE: u64 = 4096;
+const X86_64: u16 = 62;
+const LOAD: u32 = 1;
+const DYNAMIC: u32 = 2;
+const EXECUTABLE: u32 = 1;
+const STRINGS: u64 = 5;
+const SYMBOLS: u64 = 6;
+const GNU_HASH: u64 = 0x6fff_fef5;
+/// What a process claims is not trusted to end.
+const MOST_STEPS: usize = 256;
+
+pub(super) struct Memory(pub File);
+
+impl Memory {
+    fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    }
+
+    fn u16(&self, address: u64) -> Option<u16> {
+        self.bytes(address).map(u16::from_le_bytes)
+    }
+
+    fn u32(&self, address: u64) -> Option<u32> {
+        self.bytes(address).map(u32::from_le_bytes)
+    }
+
+    pub(super) fn u64(&self, address: u64) -> Option<u64> {
+        self.bytes(address).map(u64::from_le_bytes)
+    }
+
+    fn has_text(&self, address: u64, text: &str) -> bool {
+        let mut bytes = vec![0; text.len() + 1];
+        self.0.read_exact_at(&mut bytes, address).is_ok()
+            && bytes.strip_suffix(&[0]) == Some(text.as_bytes())
+    }
+
+    /// `None` if no ELF header is there.
+    pub(super) fn is_x86_64(&self, first: &Mapping) -> Option<bool> {
+        let start = first.addresses.start;
+        let [magic @ .., class] = self.bytes::<5>(start)?;
+        (magic == *b"\x7fELF").then(|| class == 2 && self.u16(start + 18) == Some(X86_64))
+    }
+}
+
+pub(super) struct Image<'a> {
+    memory: &'a Memory,
+    bias: u64,
+    /// The kind, flags and addresses of each.
+    segments: Vec<(u32, u32, Range<u64>)>,
+}
+
+/// The sum of addresses that a process gave.
+fn at(address: u64, offset: u64) -> u64 {
+    address.wrapping_add(offset)
+}
+
+impl<'a> Image<'a> {
+    /// `first` has the start of the file.
+    pub(super) fn read(memory: &'a Memory, first: &Mapping) -> Option<Self> {
+        memory.is_x86_64(first).filter(|&it| it)?;
+        let start = first.addresses.start;
+        let headers = (0..u64::from(memory.u16(start + 56)?)).take(MOST_STEPS);
+        let table = at(start, memory.u64(start + 32)?);
+        let segment = |index| {
+            let header = at(table, index * 56);
+            let (address, size) = (memory.u64(at(header, 16))?, memory.u64(at(header, 40))?);
+            Some((memory.u32(header)?, memory.u32(at(header, 4))?, address..at(address, size)))
+        };
+        let segments: Vec<_> = headers.map(segment).collect::<Option<_>>()?;
+        let lowest = segments.iter().filter(|it| it.0 == LOAD).map(|it| it.2.start).min()?;
+        Some(Self { memory, bias: start.wrapping_sub(lowest / PAGE * PAGE), segments })
+    }
+
+    fn table(&self, tag: u64) -> Option<u64> {
+        let start = at(self.bias, self.segments.iter().find(|it| it.0 == DYNAMIC)?.2.start);
+        let mut entries = (0..MOST_STEPS as u64).map(|index| at(start, index * 16));
+        let entry =
+            entries.find(|&entry| self.memory.u64(entry).is_none_or(|it| it == tag || it == 0))?;
+        let address =
+            self.memory.u64(at(entry, 8)).filter(|_| self.memory.u64(entry) == Some(tag))?;
+        // The loader adds the bias in place, once it gets there.
+        Some(if address < self.bias { at(address, self.bias) } else { address })
+    }
+
+    /// The address of what it exports by this name.
+    pub(super) fn symbol(&self, name: &str) -> Option<u64> {
+        let (memory, hashes) = (self.memory, self.table(GNU_HASH)?);
+        let (symbols, strings) = (self.table(SYMBOLS)?, self.table(STRINGS)?);
+        let hash = name
+            .bytes()
+            .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let field = |offset| memory.u32(at(hashes, offset)).map(u64::from);
+        let (bucket_count, first, filter_words) = (field(0)?, field(4)?, field(8)?);
+        let buckets = 16 + filter_words * 8;
+        let start = field(buckets + u64::from(hash).checked_rem(bucket_count)? * 4)?;
+        for index in (start..).take(MOST_STEPS) {
+            let link = field(buckets + (bucket_count + index.checked_sub(first)?) * 4)?;
+            let symbol = at(symbols, index * 24);
+            if link | 1 == u64::from(hash | 1)
+                && memory.has_text(at(strings, memory.u32(symbol)?.into()), name)
+                && memory.u16(at(symbol, 6))? != 0
+            {
+                return Some(at(self.bias, memory.u64(at(symbol, 8))?));
+            }
+            (link & 1 == 0).then_some(())?;
+        }
+        None
+    }
+
+    /// From the end of its code to the end of that page: executable, and used by nothing.
+    pub(super) fn padding(&self) -> Option<Range<u64>> {
+        let loaded = || self.segments.iter().filter(|it| it.0 == LOAD);
+        let end = loaded().find(|it| it.1 & EXECUTABLE != 0)?.2.end;
+        let padding = end.checked_next_multiple_of(16)?..end.checked_next_multiple_of(PAGE)?;
+        let is_free = loaded().all(|it| it.2.end <= end || it.2.start >= padding.end);
+        is_free.then(|| at(self.bias, padding.start)..at(self.bias, padding.end))
+    }
+}

@@ -1,0 +1,34 @@
+//! Has an interpreter that we start load the agent before the program's first line.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::Path;
+
+use super::Process;
+use crate::agent::python::entry::{EXACT, VARIABLE};
+use crate::source::launch::{Plan, is_awaited_by_us};
+use crate::source::library::Library;
+
+/// Where this is not done, the interpreter is attached to once it runs.
+pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
+    // A program built with a sanitizer, for one, refuses to start with a preloaded library.
+    let names_python = plan.words.iter().any(|word| word.to_string_lossy().contains("python"));
+    (names_python || is_script(Path::new(plan.words.first()?))).then_some(())?;
+    let mut libraries = OsString::from(Library::for_started_programs(true).ok()?);
+    std::env::var_os("LD_PRELOAD").into_iter().for_each(|own| libraries.extend([":".into(), own]));
+    let value = plan.waiting_socket()? + if plan.exact { EXACT } else { "" };
+    plan.environment.extend([("LD_PRELOAD", libraries), (VARIABLE, value.into())]);
+    Some(())
+}
+
+fn is_script(program: &Path) -> bool {
+    let path = std::env::var_os("PATH").filter(|_| program.iter().count() == 1).unwrap_or_default();
+    let file =
+        std::env::split_paths(&path).find_map(|it| std::fs::File::open(it.join(program)).ok());
+    let mut start = [0; 2];
+    file.is_some_and(|mut file| file.read_exact(&mut start).is_ok() && start == *b"#!")
+}
+
+pub(super) fn was_arranged_for(process: &Process) -> bool {
+    is_awaited_by_us(process) && process.read("environ").contains(VARIABLE)
+}

@@ -1,0 +1,87 @@
+//! Python as people run it: from a venv, through scripts, and under gunicorn.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use heaptop::model::Kind;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::support::program::Program;
+use crate::support::python::PROGRAMS;
+use crate::support::tool::Tool;
+use crate::support::{Recorder, class, heaptop, json_of, records, stdout_of, until};
+
+pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
+    let folder = tempfile::tempdir().unwrap();
+    stdout_of(python.command(&["-m", "venv", "--copies", "--without-pip"]).arg(folder.path()));
+    let in_venv = folder.path().join("bin/python").display().to_string();
+    let script = format!("{in_venv} planted.py; exit $?");
+    let ways = [
+        &[&*in_venv, "-I", "-S", "planted.py"][..],
+        &[&in_venv, "-B", "-m", "planted"],
+        &["sh", "-c", &script],
+    ];
+    for (at, words) in ways.into_iter().enumerate() {
+        let path = folder.path().join(format!("{at}.heaptop"));
+        let mut record = heaptop(&["record", "--exact", "-o"]);
+        let mut record =
+            Program::start(record.arg(&path).arg("--").args(words).current_dir(PROGRAMS));
+        assert_eq!(record.line(), "ready");
+        assert_eq!(
+            record.ask("import os; answer = {'LD_PRELOAD', 'HEAPTOP_PYTHON'} & set(os.environ)"),
+            "set()"
+        );
+        record.say("drop(1_000); sys.exit(5)");
+        assert_eq!(record.wait().code(), Some(5));
+        let all = records(&path);
+        assert!(all[0].kind == Kind::Census && class(&all[0], "__main__.Early").is_none());
+        let allocated = |name| class(all.last().unwrap(), name).unwrap().allocated.unwrap().objects;
+        assert_eq!(["__main__.Early", "__main__.Brief"].map(allocated), [50_000, 1_000]);
+    }
+}
+
+struct Server(Program);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let group = Pid::from_raw(self.0.pid().parse().unwrap()).unwrap();
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+}
+
+pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("shop.sock");
+    let mut gunicorn: Command =
+        python.command(&["-B", "-m", "gunicorn", "--workers=2", "shop:app"]);
+    gunicorn.arg(format!("--bind=unix:{}", socket.display())).env("HOME", folder.path());
+    let server = Server(Program::start(gunicorn.current_dir(PROGRAMS).process_group(0)));
+    let checkout = || {
+        let (mut stream, mut reply) = (UnixStream::connect(&socket).ok()?, String::new());
+        stream.write_all(b"GET /checkout HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        Some(assert!(reply.contains(r#"{"receipts":200}"#), "{reply}"))
+    };
+    until("the server", checkout);
+    let worker = until("the workers to be listed", || {
+        let listed = json_of(&mut heaptop(&["ps", "--json"]));
+        let of =
+            |role: String| listed.as_array().unwrap().iter().filter(move |it| it["role"] == role);
+        let workers = Vec::from_iter(of(format!("worker of {}", server.0.pid())));
+        of("master".into())
+            .find(|it| it["pid"].to_string() == server.0.pid() && it["name"] == "gunicorn")?;
+        (workers.len() == 2).then(|| workers[0]["pid"].to_string())
+    });
+
+    let recorder = Recorder::of_pid(&worker, &["--sites", "--census"]);
+    let report = until("the leak to be named", || {
+        (0..60).for_each(|_| checkout().unwrap());
+        Some(recorder.report()).filter(|it| it["suspects"][0]["name"] == "shop.Receipt")
+    });
+    let source = std::fs::read_to_string(format!("{PROGRAMS}/shop.py")).unwrap();
+    let line = source.lines().position(|line| line.ends_with("# checkout")).unwrap() + 1;
+    let site = &crate::support::named(&report, "shop.Receipt")["sites"][0]["frames"][0];
+    assert!(site.as_str().unwrap().ends_with(&format!("shop.py:{line})")), "{site}");
+}

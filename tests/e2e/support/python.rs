@@ -1,0 +1,32 @@
+//! The programs in `tests/python`.
+
+use std::process::Command;
+
+use super::program::Program;
+use super::tool::Tool;
+
+pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python");
+
+pub fn minor(python: &Tool) -> u32 {
+    python.version.rsplit('.').next().unwrap().parse().unwrap()
+}
+
+/// Its standard error joins its output, where a test sees any line that it did not expect.
+pub fn command(python: &Tool, words: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$0" -B "$@" 2>&1"#]).arg(&python.path).args(words.split(' '));
+    command.current_dir(PROGRAMS);
+    command
+}
+
+pub fn start(python: &Tool, words: &str) -> Program {
+    let mut program = Program::start(&mut command(python, words));
+    assert_eq!(program.line(), "ready");
+    program
+}
+
+/// Has `planted.py` run this code.
+#[track_caller]
+pub fn tell(program: &mut Program, code: &str) {
+    assert_eq!(program.ask(code), "done");
+}
