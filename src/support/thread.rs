@@ -19,7 +19,8 @@ pub(crate) fn spawn(
         for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
             libc::sigdelset(blocked.as_mut_ptr(), fault);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+        // Not added to the mask, which in injected code has the signal that `setuid` waits on.
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
     // The new thread inherits the mask, so there is no moment at which it could take a signal.
     let spawned = Builder::new().name(name.to_owned()).spawn(work);

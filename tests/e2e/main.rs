@@ -129,6 +129,7 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         killed_monitors_leave_a_busy_program_as_it_was,
         a_forked_child_is_healthy_and_silent,
         an_exit_raced_against_an_attach_keeps_its_status,
+        a_change_of_user_and_a_debug_allocator_are_not_disturbed,
         a_panic_only_detaches_the_agent,
         other_interpreters_in_the_process_go_on,
     ),

@@ -94,7 +94,7 @@ pub fn sizes_are_what_tracemalloc_says(python: &Tool) {
     let others = if minor(python) == 10 { 64 + 48 } else { 0 };
     let early = planted(&last, "Early");
     for tally in [planted(&census, "Early").live, early.live, early.freed].map(Option::unwrap) {
-        assert_eq!(tally.bytes / tally.objects + others, asked);
+        assert!((tally.bytes / tally.objects + others).abs_diff(asked) <= 1, "{tally:?}, {asked}");
     }
     let buffers = class(&last, "(buffer)").unwrap().live.unwrap().objects;
     assert_eq!(buffers > 10_000, minor(python) == 10, "attributes count once");

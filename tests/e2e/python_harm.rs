@@ -191,6 +191,20 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(python: &Tool) {
     }
 }
 
+pub fn a_change_of_user_and_a_debug_allocator_are_not_disturbed(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    let _recorder = Recorder::start(&program, &[]);
+    // The C library has every thread do this, by a signal.
+    tell(&mut program, "import os; os.seteuid(os.geteuid())");
+
+    let mut started = heaptop(&["record", "-o", "/dev/null", "--"]);
+    started
+        .arg(&python.path)
+        .args(["-X", "dev", "-c"])
+        .arg("import gc, time\nwhile not gc.callbacks: time.sleep(0.01)\nraise SystemExit(5)");
+    assert_eq!(started.output().unwrap().status.code(), Some(5));
+}
+
 pub fn a_panic_only_detaches_the_agent(python: &Tool) {
     let mut program =
         Program::start(command(python, "busy.py").env("HEAPTOP_TEST_PANIC", "collection"));

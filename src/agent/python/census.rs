@@ -55,8 +55,8 @@ pub(super) struct Count<'a> {
     began: Instant,
     budget: Option<Duration>,
     interval: u64,
-    /// The type of the last object, which the next one often shares.
-    last: (usize, Known),
+    /// The type of the object in hand.
+    last: Known,
     piles: Vec<Option<Box<[Pile; SIZE_BUCKETS]>>>,
     picks: Vec<(u32, Pick, Tally)>,
     /// The blocks that count with another.
@@ -81,7 +81,7 @@ impl<'a> Count<'a> {
             began: Instant::now(),
             budget,
             interval: (blocks * USUAL_BLOCK / SAMPLES).max(4096),
-            last: (0, Known { row: 0, buffer: None, has_values_apart: false }),
+            last: Known::NOTHING,
             piles: Vec::new(),
             picks: Vec::new(),
             parts: 0,
@@ -149,24 +149,16 @@ impl<'a> Count<'a> {
 
 impl Found for Count<'_> {
     #[inline]
-    fn buffer_kind(&mut self, object: Object) -> Option<Buffer> {
-        let class = object.class();
-        if self.last.0 != class.address() {
-            self.last = (class.address(), self.rows.of(self.gil, class));
-        }
-        self.last.1.buffer
+    fn shape(&mut self, object: Object) -> (Option<Buffer>, bool) {
+        self.last = self.rows.of(self.gil, object.class());
+        (self.last.buffer, self.last.has_values_apart)
     }
 
     #[inline]
-    fn object(&mut self, object: Object, address: usize, bytes: u64, spare: usize) {
-        let Known { row, buffer, has_values_apart } = self.last.1;
-        let container = buffer.map(|kind| (kind, object.class().preheader() as u8));
-        self.parts += u64::from(has_values_apart);
-        let bytes = bytes + if has_values_apart { object.values_bytes() } else { 0 };
-        self.add(
-            row,
-            Pick { address, bytes, spare: spare.try_into().unwrap_or(u32::MAX), container },
-        );
+    fn object(&mut self, address: usize, bytes: u64, spare: usize) {
+        let (spare, container) = (spare.try_into().unwrap_or(u32::MAX), self.last.container());
+        self.parts += u64::from(self.last.has_values_apart);
+        self.add(self.last.row, Pick { address, bytes, spare, container });
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::rows::{Identity, MAX_ROWS, Rows};
+use super::rows::{Chance, Identity, MAX_ROWS, Rows};
 use super::shadow::{OWN_BITS, Shadow, Slot};
 use super::vm::{Block, Gil};
 use crate::model::{Activity, Class, Tally};
@@ -167,13 +167,18 @@ impl Counter {
     /// For a block that a census has found.
     #[inline]
     pub(super) fn found(&mut self, address: usize, row: u32, bytes: u64) {
-        match self.shadow.claim(address, 0) {
-            Some(slot) if slot.get().is_none() => {
-                let stamp = self.ledger.found(row, bytes);
-                self.large.put(&slot, address, Entry { row, size: bytes, stamp });
-            }
-            slot => self.is_out_of_memory |= slot.is_none(),
+        let Some(slot) = self.shadow.claim(address, 0) else {
+            return self.is_out_of_memory = true;
+        };
+        if slot.get().map(row_in).is_some_and(|known| known == row || known >= NEWBORN) {
+            return;
         }
+        // Its `__class__` has been assigned to.
+        if let Some(earlier) = self.large.take(&slot, address) {
+            self.ledger.died(earlier.row, earlier.size, earlier.stamp);
+        }
+        let stamp = self.ledger.found(row, bytes);
+        self.large.put(&slot, address, Entry { row, size: bytes, stamp });
     }
 
     /// After the hooks were off, any of the blocks may be gone.
@@ -203,5 +208,6 @@ fn identify(
 ) -> Identity {
     // SAFETY: it was in the shadow, and so is allocated, and these are what the hook saw.
     let block = unsafe { Block::new(address, newborn.size as usize, newborn.row & 1 != 0) };
-    rows.identify(gil, block, last_chance || newborn.row & 2 != 0)
+    let chance = if newborn.row & 2 != 0 { Chance::Second } else { Chance::First };
+    rows.identify(gil, block, if last_chance { Chance::Last } else { chance })
 }

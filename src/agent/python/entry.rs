@@ -11,6 +11,18 @@ pub(crate) const FUNCTION: &str = "heaptop_python";
 pub(crate) const VARIABLE: &str = "HEAPTOP_PYTHON";
 pub(crate) const EXACT: &str = ",exact";
 
+/// Such an interpreter would abort at its exit, freeing an audit hook that was added before it
+/// started. So a preloaded agent stays out of it, and is injected.
+pub(crate) fn changes_allocator(command_line: &[u8], environment: &[u8]) -> bool {
+    let is_set = |it: &[u8]| it.starts_with(b"PYTHONMALLOC=") || it.starts_with(b"PYTHONDEVMODE=");
+    let words = Vec::from_iter(command_line.split(|&byte| byte == 0));
+    let is_option = |word: &[u8], end: &[u8]| word.starts_with(b"-") && word.ends_with(end);
+    environment.split(|&byte| byte == 0).any(is_set)
+        || words.windows(2).any(|pair| {
+            is_option(pair[0], b"Xdev") || (is_option(pair[0], b"X") && pair[1] == b"dev")
+        })
+}
+
 /// The script or module that a command line runs. Its arguments are left out.
 pub(crate) fn program_of(command_line: &str) -> String {
     let file_name = |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned);

@@ -11,6 +11,7 @@ pub(super) const BUFFERS: u32 = 0;
 pub(super) const DICT_TABLES: u32 = 1;
 const OTHERS: u32 = 2;
 pub(super) const MAX_ROWS: usize = 12_000;
+const RECENT: usize = 1024;
 
 /// The types that the interpreter keeps dead objects of for reuse, each with the first version that does.
 const WITH_FREE_LISTS: [(&str, u8); 19] = [
@@ -55,9 +56,22 @@ pub(super) struct Row {
 
 #[derive(Clone, Copy)]
 pub(super) struct Known {
+    address: usize,
     pub row: u32,
+    preheader: u8,
+    /// Of a block that has room for all the fields of such an object.
+    least_size: u32,
     pub buffer: Option<Buffer>,
     pub has_values_apart: bool,
+}
+
+/// Of a block to have been written to.
+#[derive(Clone, Copy)]
+pub(super) enum Chance {
+    First,
+    /// The last, unless a collection has come between an allocation and its object.
+    Second,
+    Last,
 }
 
 /// What a block has turned out to be.
@@ -76,15 +90,24 @@ pub(super) struct Rows {
     runtime: &'static Runtime,
     /// By the address of a live type.
     known: FxHashMap<usize, Known>,
+    /// Some of those, each at the one place that its address gives.
+    recent: Box<[Known; RECENT]>,
     by_name: HashMap<String, u32>,
+    pub is_collecting: bool,
     /// Those that the session has not been told of.
     pub new: Vec<Row>,
 }
 
 impl Rows {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
-        let mut rows =
-            Self { runtime, known: FxHashMap::default(), by_name: HashMap::new(), new: Vec::new() };
+        let mut rows = Self {
+            runtime,
+            known: FxHashMap::default(),
+            recent: Box::new([Known::NOTHING; RECENT]),
+            by_name: HashMap::new(),
+            is_collecting: false,
+            new: Vec::new(),
+        };
         let fixed = [
             ("(buffer)", Sight::Most),
             ("(dict table)", Sight::Recycled),
@@ -111,7 +134,12 @@ impl Rows {
 
     #[inline]
     pub(super) fn of(&mut self, gil: Gil, class: Type) -> Known {
-        self.known.get(&class.address()).copied().unwrap_or_else(|| self.learn(gil, class))
+        let address = class.address();
+        if self.recent[place(address)].address != address {
+            let known = self.known.get(&address).copied();
+            self.recent[place(address)] = known.unwrap_or_else(|| self.learn(gil, class));
+        }
+        self.recent[place(address)]
     }
 
     #[cold]
@@ -131,7 +159,14 @@ impl Rows {
         let buffer = class.buffer();
         let has_spare = buffer.is_some_and(|it| it != Buffer::ByteArray);
         let row = self.add(Row { name: clip_name(&name).into(), sight, has_spare });
-        let known = Known { row, buffer, has_values_apart: class.has_values_apart() };
+        let known = Known {
+            address: class.address(),
+            row,
+            preheader: class.preheader() as u8,
+            least_size: (class.preheader() + class.basic_size()) as u32,
+            buffer,
+            has_values_apart: class.has_values_apart(),
+        };
         class.block().into_iter().for_each(allocator::mark);
         self.known.insert(class.address(), known);
         known
@@ -141,34 +176,81 @@ impl Rows {
     #[inline]
     pub(super) fn freeing(&mut self, block: usize) {
         if self.known.remove(&Type::address_in(block)).is_some() {
+            self.recent[place(Type::address_in(block))] = Known::NOTHING;
             allocator::unmark(block);
         }
     }
 
     pub(super) fn forget_addresses(&mut self) {
         self.known.clear();
+        self.recent.fill(Known::NOTHING);
     }
 
-    /// Unless it is the `last_chance`, a block that is still blank can be asked about again.
+    /// A block that is still blank can be asked about again, up to the last chance.
     #[inline]
-    pub(super) fn identify(&mut self, gil: Gil, block: Block, last_chance: bool) -> Identity {
-        let other = |row| Identity::Counted { row, bytes: block.bytes(), container: None };
-        match block.content(gil, |address| self.known.contains_key(&address)) {
-            Content::Object(class) => {
-                let known = self.of(gil, class);
-                let values = known.has_values_apart.then(|| {
-                    block.living(class).map_or_else(|| class.values_bytes(), |it| it.values_bytes())
-                });
-                Identity::Counted {
-                    row: known.row,
-                    bytes: block.bytes() + values.unwrap_or(0),
-                    container: known.buffer.map(|kind| (kind, class.preheader() as u8)),
-                }
-            }
-            Content::DictTable => other(DICT_TABLES),
-            Content::Values => Identity::Part,
-            Content::Blank if !last_chance => Identity::NotYet,
-            Content::Buffer | Content::Blank => other(BUFFERS),
+    pub(super) fn identify(&mut self, gil: Gil, block: Block, chance: Chance) -> Identity {
+        if block.is_dict_table(gil) {
+            return Identity::Counted { row: DICT_TABLES, bytes: block.bytes(), container: None };
         }
+        let recent =
+            |address, at| Some(&self.recent[place(address)]).filter(|it| it.is(address, at));
+        match block.find_type(recent) {
+            Some(known) => known.identity_of(gil, block),
+            None => self.identify_other(gil, block, chance),
+        }
+    }
+
+    fn identify_other(&mut self, gil: Gil, block: Block, chance: Chance) -> Identity {
+        let known = |address, at| self.known.get(&address).copied().filter(|it| it.is(address, at));
+        if let Some(known) = block.find_type(known) {
+            self.recent[place(known.address)] = known;
+            return known.identity_of(gil, block);
+        }
+        match (block.content(gil), chance) {
+            (Content::Object(class), _) => self.of(gil, class).identity_of(gil, block),
+            (Content::Values, _) => Identity::Part,
+            (Content::Blank, Chance::First) => Identity::NotYet,
+            (Content::Blank, Chance::Second) if self.is_collecting => Identity::NotYet,
+            _ => Identity::Counted { row: BUFFERS, bytes: block.bytes(), container: None },
+        }
+    }
+}
+
+#[inline]
+fn place(address: usize) -> usize {
+    address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - RECENT.ilog2())
+}
+
+impl Known {
+    pub(super) const NOTHING: Self = Self {
+        address: 1,
+        row: OTHERS,
+        preheader: u8::MAX,
+        least_size: 0,
+        buffer: None,
+        has_values_apart: false,
+    };
+
+    #[inline]
+    fn is(&self, address: usize, preheader: usize) -> bool {
+        self.address == address && usize::from(self.preheader) == preheader
+    }
+
+    /// What is only taken for an object has no pointer followed, so this goes by its type.
+    #[inline]
+    #[allow(unsafe_code)]
+    fn identity_of(&self, gil: Gil, block: Block) -> Identity {
+        // SAFETY: a type is forgotten before it is freed.
+        let values = self.has_values_apart.then(|| unsafe { Type::at(gil, self.address) });
+        Identity::Counted {
+            row: self.row,
+            bytes: block.bytes() + values.map_or(0, Type::values_bytes),
+            container: self.container().filter(|_| block.size() >= self.least_size as usize),
+        }
+    }
+
+    #[inline]
+    pub(super) fn container(&self) -> Option<(Buffer, u8)> {
+        self.buffer.map(|kind| (kind, self.preheader))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rows::{Identity, Rows};
+use super::rows::{Chance, Identity, Rows};
 use super::stacks::Stacks;
 use super::vm::{Block, Buffer, Gil, Object, Runtime, allocator};
 use crate::probe::sampled::{Rate, Sample, Stack, process_cpu_time};
@@ -152,7 +152,8 @@ impl Sampler {
         let (mut newborn, id) = (followed.newborn.take()?, followed.id);
         // SAFETY: it is followed, and so allocated, and these are what the hook saw.
         let block = unsafe { Block::new(address, newborn.size, newborn.for_objects) };
-        match rows.identify(gil, block, dying || newborn.was_blank) {
+        let chance = if newborn.was_blank { Chance::Second } else { Chance::First };
+        match rows.identify(gil, block, if dying { Chance::Last } else { chance }) {
             Identity::NotYet => {
                 newborn.was_blank = true;
                 followed.newborn = Some(newborn);

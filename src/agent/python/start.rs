@@ -8,7 +8,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
-use super::entry::{EXACT, VARIABLE};
+use super::entry::{EXACT, VARIABLE, changes_allocator};
 use super::session::{self, Event};
 use super::tracker::{self, TRACKER};
 use super::vm::{Api, Gil, Visitor, allocator, fork};
@@ -46,12 +46,14 @@ fn start(exact: bool, gate: SyncSender<()>) -> Option<()> {
     let api = Api::get().filter(|api| api.is_running() && !has_exited())?;
     (!RUNNING.swap(true, Ordering::AcqRel)).then_some(())?;
     guard::reset();
-    static AT_FORK: Once = Once::new();
-    // SAFETY: the library stays loaded.
-    AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
     fork::wrap(api);
     let (joined, wait) = sync_channel::<()>(0);
     let spawned = spawn("heaptop", move || {
+        // On this thread, since the interrupted one may be within a fork handler of its own.
+        static AT_FORK: Once = Once::new();
+        // SAFETY: the library stays loaded.
+        AT_FORK
+            .call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
         if let Some(visitor) = Visitor::new(api) {
             drop(joined);
             guarded(|| session::run(api, &visitor, exact, gate));
@@ -94,6 +96,8 @@ pub(crate) fn on_load() -> Option<()> {
     let api = Api::get().filter(|api| !api.is_running())?;
     hide_preload();
     is_awaited(value.trim_end_matches(EXACT).as_bytes()).then_some(())?;
+    let own = |file| std::fs::read(format!("/proc/self/{file}")).unwrap_or_default();
+    (!changes_allocator(&own("cmdline"), &own("environ"))).then_some(())?;
     PRELOADED.set(value.ends_with(EXACT)).ok()?;
     api.add_audit_hook(on_audit);
     Some(())

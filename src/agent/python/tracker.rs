@@ -130,6 +130,7 @@ pub(super) fn collection(gil: Gil, runtime: &Runtime, ended: Option<u8>) {
         None if is_gone(gil) => runtime.stop_hearing(gil, false),
         _ => {}
     }
+    with(gil, |it| it.rows.is_collecting = ended.is_none());
 }
 
 /// Puts the hooks back if they were taken off. What was followed must not be read before this.

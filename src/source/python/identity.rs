@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::build::{Build, not_permitted};
 use super::{Identity, Process};
-use crate::agent::python::entry::{VERSIONS, program_of};
+use crate::agent::python::entry::program_of;
 
 /// The kernel's mark on a process that was forked and has run no other program since.
 const FORKED_WITHOUT_EXEC: u32 = 0x40;
@@ -45,17 +46,16 @@ pub(super) fn flavour(process: &Process) -> Option<Flavour> {
 }
 
 pub(super) fn of(process: &Process) -> Option<Identity> {
-    let (runtime, is_known) = match flavour(process)? {
-        Flavour::PyPy => ("PyPy".into(), false),
-        Flavour::CPython(None) => ("CPython".into(), true),
-        Flavour::CPython(Some((major, minor, is_free_threaded))) => (
-            format!("CPython {major}.{minor}"),
-            major == 3 && VERSIONS.contains(&minor) && !is_free_threaded,
-        ),
+    let runtime = match flavour(process)? {
+        Flavour::PyPy => "PyPy".into(),
+        Flavour::CPython(None) => "CPython".into(),
+        Flavour::CPython(Some((major, minor, _))) => format!("CPython {major}.{minor}"),
     };
+    // With sudo, one that only lacks the permission could be watched.
+    let is_refused = Build::check(process).is_err_and(|it| it != not_permitted(process.pid));
     Some(Identity {
         role: role(process),
-        is_supported: is_known && !process.has_another_libc(),
+        is_supported: !is_refused,
         ..Identity::new(program_of(&process.read("cmdline")), runtime)
     })
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Process;
-use crate::agent::python::entry::{EXACT, VARIABLE};
+use crate::agent::python::entry::{EXACT, VARIABLE, changes_allocator};
 use crate::source::launch::{Plan, is_awaited_by_us};
 use crate::source::library::Library;
 
@@ -30,5 +30,8 @@ fn is_script(program: &Path) -> bool {
 }
 
 pub(super) fn was_arranged_for(process: &Process) -> bool {
-    is_awaited_by_us(process) && process.read("environ").contains(VARIABLE)
+    let (words, environment) = (process.read("cmdline"), process.read("environ"));
+    is_awaited_by_us(process)
+        && environment.contains(VARIABLE)
+        && !changes_allocator(words.as_bytes(), environment.as_bytes())
 }

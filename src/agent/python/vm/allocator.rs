@@ -61,7 +61,7 @@ pub(crate) fn mark(address: usize) {
 pub(crate) fn unmark(address: usize) {
     let mark = mark_of(address);
     // One that has overflowed stays.
-    if let count @ 1..u8::MAX = mark.load(Relaxed) {
+    if let count @ 1..=254 = mark.load(Relaxed) {
         mark.store(count - 1, Relaxed);
     }
 }

@@ -19,7 +19,6 @@ pub(crate) struct Block {
 pub(crate) enum Content {
     /// Of this type. It may be dead, or half made.
     Object(Type),
-    DictTable,
     /// The attributes of an instance, which count with that.
     Values,
     Buffer,
@@ -72,55 +71,40 @@ impl Block {
         if offset + 8 <= self.size { unsafe { word(self.address + offset) } } else { 0 }
     }
 
-    /// Where an object's type would be if its preheader were the only one that fits these words.
-    /// Tracked, a GC header has two pointers, and else none. An object has a small count and one.
+    /// What `known` gives for the first word that it takes for a type with that preheader. In this
+    /// order, since an object's fields can point to types and its headers cannot.
     #[inline]
-    fn likely_preheader(self) -> usize {
-        let is_gc_header = |at| (self.word(at) >> 16 == 0) == (self.word(at + 8) >> 16 == 0);
-        match (is_gc_header(GC_HEADER) && self.word(40) != 0, is_gc_header(0)) {
-            (true, _) => 2 * GC_HEADER,
-            (false, true) => GC_HEADER,
-            (false, false) => 0,
-        }
+    pub(crate) fn find_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
+        self.for_objects.then_some(())?;
+        let at = |preheader| known(self.word(preheader + 8), preheader);
+        at(0).or_else(|| at(GC_HEADER)).or_else(|| at(2 * GC_HEADER))
     }
 
-    /// `is_known` tells the addresses of some live types, which spares the system calls of a check.
+    /// To be asked first, since the hashes in a table can be the addresses of types.
     #[inline]
-    pub(crate) fn content(self, gil: Gil, is_known: impl Fn(usize) -> bool) -> Content {
-        if self.for_objects {
-            for preheader in [self.likely_preheader(), 0] {
-                let raw = self.word(preheader + 8);
-                let class = Type(Object { raw, gil });
-                if is_known(raw) && class.preheader() == preheader {
-                    return Content::Object(class);
-                }
-            }
-        }
-        self.other_content(gil)
-    }
-
-    fn other_content(self, gil: Gil) -> Content {
-        let minor = gil.version.minor;
+    pub(crate) fn is_dict_table(self, gil: Gil) -> bool {
         // SAFETY: a table's header is shorter than this.
         let table = (self.size >= HEADERS).then(|| unsafe { DictTable::read(gil, self.address) });
-        if table.flatten().is_some_and(|table| table.bytes == self.size) {
-            return Content::DictTable;
-        }
+        table.flatten().is_some_and(|table| table.bytes == self.size)
+    }
+
+    /// For a block that is no dict table. It takes system calls to prove a type.
+    #[inline]
+    pub(crate) fn content(self, gil: Gil) -> Content {
+        let minor = gil.version.minor;
         if !self.for_objects {
             let is_values = matches!(minor, 11 | 12) && self.is_values();
             return if is_values { Content::Values } else { Content::Buffer };
         }
-        let preheaders = [0, GC_HEADER, 2 * GC_HEADER];
-        let class = preheaders.into_iter().find_map(|preheader| {
-            Type::check(gil, self.word(preheader + 8)).filter(|it| it.preheader() == preheader)
-        });
+        let class =
+            self.find_type(|word, at| Type::check(gil, word).filter(|it| it.preheader() == at));
         match class {
             Some(class) => Content::Object(class),
             // The free list of floats runs through their type pointers.
             None if self.size == FLOAT_BYTES && minor < 14 => {
                 Content::Object(Type(Object { raw: gil.PyFloat_Type, gil }))
             }
-            None if preheaders.iter().all(|at| self.word(at + 8) == 0) => Content::Blank,
+            None if self.find_type(|word, _| (word != 0).then_some(())).is_none() => Content::Blank,
             None => Content::Buffer,
         }
     }
@@ -132,13 +116,6 @@ impl Block {
                 && ((self.size - prefix) / 8 + 2).next_multiple_of(8) == prefix
                 && self.word(prefix - 8) >> 56 == prefix
         })
-    }
-
-    /// The object in it, unless that has died. Only for a type that has no free list.
-    pub(crate) fn living(self, class: Type) -> Option<Object> {
-        let preheader = class.preheader();
-        (self.word(preheader) != 0)
-            .then_some(Object { raw: self.address + preheader, gil: class.0.gil })
     }
 }
 
@@ -153,6 +130,7 @@ pub(super) struct DictTable {
 impl DictTable {
     /// # Safety
     /// Two words must be readable at `address`.
+    #[inline]
     pub(super) unsafe fn read(gil: Gil, address: usize) -> Option<Self> {
         // SAFETY: as the caller says.
         let (size, [power, index_power, kind]) =
@@ -162,7 +140,8 @@ impl DictTable {
             let width = [0xff, 0xffff, 0xffff_ffff].iter().filter(|&&most| size > most).count();
             (40, size, size << width, 24)
         } else {
-            (power < 40 && (power..=power + 3).contains(&index_power) && kind <= 2).then_some(())?;
+            ((3..40).contains(&power) && (power..=power + 3).contains(&index_power) && kind <= 2)
+                .then_some(())?;
             (32, 1 << power, 1 << index_power, if kind == 0 { 24 } else { 16 })
         };
         let entries = slots * 2 / 3;

@@ -60,12 +60,6 @@ fn starts_a_block(address: usize, size: usize) -> bool {
     ((address % POOL) as u32).wrapping_sub(POOL_HEADER as u32).is_multiple_of(size as u32)
 }
 
-/// The size of the block at `address`, if pymalloc made it.
-pub(super) fn pooled_size(address: usize) -> Option<u64> {
-    let size = pool_blocks(address / POOL * POOL)?;
-    starts_a_block(address, size).then_some(size as u64)
-}
-
 struct Stretch {
     blocks: Option<usize>,
     seen: [u64; POOL / GRAIN / 64],

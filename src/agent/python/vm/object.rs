@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use super::api::Raw;
 use super::block::DictTable;
 use super::gil::Gil;
-use super::memory::{is_readable, pooled_size, read, rounded, word};
+use super::memory::{is_readable, read, rounded, word};
 
 pub(super) const GC_HEADER: usize = 16;
 const MAX_TEXT: usize = 1024;
@@ -15,6 +15,7 @@ mod flag {
     pub const INLINE_VALUES: usize = 1 << 2;
     pub const MANAGED_WEAKREF: usize = 1 << 3;
     pub const MANAGED_DICT: usize = 1 << 4;
+    pub const IMMUTABLE: usize = 1 << 8;
     pub const HEAP_TYPE: usize = 1 << 9;
     pub const HAS_GC: usize = 1 << 14;
     pub const INT: usize = 1 << 24;
@@ -126,17 +127,18 @@ impl Object {
     }
 
     /// The block of its attributes, for a type that [keeps them apart](Type::has_values_apart).
-    pub(crate) fn values_bytes(self) -> u64 {
+    pub(super) fn values(self) -> Option<usize> {
         // SAFETY: the pointer is before the GC header, tagged in 3.12, and leads past a prefix whose
-        // last byte is its length.
-        let block = unsafe {
+        // last byte is its length. Once `__dict__` has been asked for, that is there and has them.
+        unsafe {
             let values = match self.gil.version.minor {
                 11 => Some(word(self.raw - 32)).filter(|&it| it != 0),
                 _ => Some(word(self.raw - 24)).filter(|it| it & 1 == 1).map(|it| it + 1),
             };
+            let dict = || Object::at(self.gil, word(self.raw - 24)).filter(|it| it.is_dict());
+            let values = values.or_else(|| Some(dict()?.field(40)).filter(|&it| it != 0));
             values.map(|it| it - usize::from(read::<u8>(it - 1)))
-        };
-        block.and_then(pooled_size).unwrap_or_else(|| self.class().values_bytes())
+        }
     }
 
     /// The address of its buffer and the bytes asked for that, and how many of them are unused.
@@ -202,6 +204,13 @@ impl Type {
         None
     }
 
+    /// # Safety
+    /// `address` must be that of a live type.
+    #[inline]
+    pub(crate) unsafe fn at(gil: Gil, address: usize) -> Self {
+        Self(Object { raw: address, gil })
+    }
+
     #[inline]
     pub(crate) fn address(self) -> usize {
         self.0.raw
@@ -229,7 +238,7 @@ impl Type {
         self.has(flag::HAS_GC)
     }
 
-    pub(super) fn basic_size(self) -> usize {
+    pub(crate) fn basic_size(self) -> usize {
         // SAFETY: this is `tp_basicsize`.
         unsafe { self.0.field(32) }
     }
@@ -252,11 +261,14 @@ impl Type {
 
     /// `object.__new__` makes that block. The `__new__` of other bases does not.
     fn is_made_by_object(self) -> bool {
-        // SAFETY: these are `tp_base`, which ends at `object`, and `tp_new`.
+        let module = self.0.gil.layout.qualified_name + 16;
+        // SAFETY: these are `tp_base`, which ends at `object`, `tp_new`, and `ht_module` of a type
+        // that is not static, since those are immutable.
         unsafe {
             let mut base = self.0;
             while let Some(above) = Object::at(base.gil, base.field(256)) {
-                if !Self(base).has(flag::HEAP_TYPE) && base.field(312) != above.field(312) {
+                let is_of_c = Self(base).has(flag::IMMUTABLE) || base.field(module) != 0;
+                if is_of_c && base.field(312) != above.field(312) {
                     return false;
                 }
                 base = above;
@@ -270,7 +282,7 @@ impl Type {
         rounded(self.values_size())
     }
 
-    fn values_size(self) -> usize {
+    pub(super) fn values_size(self) -> usize {
         let cached_keys = self.0.gil.layout.qualified_name + 8;
         // SAFETY: a heap type has `ht_cached_keys`, with its usable and its taken entries.
         let room = unsafe {

@@ -23,10 +23,10 @@ type Traverse = unsafe extern "C" fn(Raw, Visit, *mut c_void) -> c_int;
 
 /// What a walk tells. None of this may call into the interpreter in a way that allocates.
 pub(crate) trait Found {
-    /// Of the object's type.
-    fn buffer_kind(&mut self, object: Object) -> Option<Buffer>;
-    /// It follows `buffer_kind` for the same object. `spare` is the unused bytes in its buffer.
-    fn object(&mut self, object: Object, block: usize, bytes: u64, spare: usize);
+    /// The kind of buffer that the object's type has, and whether that has values apart.
+    fn shape(&mut self, object: Object) -> (Option<Buffer>, bool);
+    /// It follows `shape` for the same object. `spare` is the unused bytes in its buffer.
+    fn object(&mut self, block: usize, bytes: u64, spare: usize);
     fn buffer(&mut self, is_dict_table: bool, block: usize, bytes: u64);
     fn is_in_time(&mut self) -> bool;
 }
@@ -108,9 +108,13 @@ impl<F: Found> Walk<'_, F> {
         let Some(bytes) = self.seen.first_sight(block, || object.asked_size()) else {
             return false;
         };
-        let kind = self.found.buffer_kind(object);
+        let (kind, has_values_apart) = self.found.shape(object);
+        let values = has_values_apart.then(|| object.values()).flatten();
+        let values =
+            values.and_then(|it| self.seen.first_sight(it, || object.class().values_size()));
+        let bytes = bytes + values.unwrap_or(0);
         let buffer = kind.and_then(|kind| object.buffer(kind));
-        self.found.object(object, block, bytes, buffer.map_or(0, |(.., spare)| spare));
+        self.found.object(block, bytes, buffer.map_or(0, |(.., spare)| spare));
         if let Some((block, asked, _)) = buffer
             && let Some(bytes) = self.seen.first_sight(block, || asked)
         {
