@@ -2,6 +2,7 @@
 //! `build.rs` compiles this into a shared library, which the `heaptop` executable embeds.
 
 pub(crate) mod jvm;
+pub(crate) mod node;
 pub(crate) mod python;
 
 #[cfg(feature = "agent")]

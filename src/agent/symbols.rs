@@ -33,3 +33,22 @@ pub(super) fn own_path() -> &'static [u8] {
         }
     }
 }
+
+/// Declares a struct of C functions that are found by name, all or none, by its `get`.
+macro_rules! functions {
+    (struct $api:ident; $($field:ident: fn($($argument:ty),*) $(-> $result:ty)? = $symbol:literal;)*) => {
+        struct $api {
+            $($field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl $api {
+            fn get() -> Option<&'static Self> {
+                static FOUND: std::sync::OnceLock<Option<$api>> = std::sync::OnceLock::new();
+                // SAFETY: the declaration gives each the signature that it has in the headers.
+                let find = || unsafe { Some($api { $($field: $crate::agent::symbols::function($symbol)?,)* }) };
+                FOUND.get_or_init(find).as_ref()
+            }
+        }
+    };
+}
+pub(super) use functions;

@@ -122,7 +122,7 @@ impl HeapHistory {
 
     pub(super) fn skim(&mut self, record: &Arc<Record>, info: &HeapInfo) {
         let (measures, _) = self.count(record, info);
-        self.skimmed_majors |= measures && record.kind == Kind::Major;
+        self.skimmed_majors |= measures && record.is_floor();
         self.state.apply(record);
         self.timeline.skim(record);
         self.pauses.apply(record);
@@ -204,7 +204,7 @@ impl HeapHistory {
             live_bytes: self.live_bytes(),
             points: self.points.as_slice().into(),
         };
-        if record.kind == Kind::Major {
+        if record.is_floor() {
             self.majors += 1;
             for (track, class) in self.tracks.iter_mut().zip(self.state.classes()) {
                 track.average.add(class.live.unwrap_or_default());

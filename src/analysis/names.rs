@@ -48,9 +48,23 @@ impl Names {
 pub(crate) fn is_building_block(name: &str) -> bool {
     const OF_PYTHON: [&str; 10] =
         ["bytearray", "bytes", "cell", "dict", "float", "int", "list", "set", "str", "tuple"];
+    const OF_JAVASCRIPT: [&str; 4] = ["Array", "Map", "Object", "Set"];
+    const OF_DART: [&str; 11] = [
+        "Context",
+        "_Closure",
+        "_Double",
+        "_GrowableList",
+        "_List",
+        "_Map",
+        "_Mint",
+        "_OneByteString",
+        "_Set",
+        "_TwoByteString",
+        "_Uint32List",
+    ];
     name.ends_with("[]")
         || name.starts_with('(')
-        || OF_PYTHON.contains(&name)
+        || [&OF_PYTHON[..], &OF_JAVASCRIPT, &OF_DART].iter().any(|names| names.contains(&name))
         || name.starts_with("java.")
         || name.eq_ignore_ascii_case("string")
 }

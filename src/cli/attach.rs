@@ -8,14 +8,14 @@ use crate::source;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A pid, or the name of one attachable process
+    /// A pid, the name of one attachable process, or the URI of a Dart VM service
     pub target: String,
     #[command(flatten)]
     pub live: Live,
 }
 
 pub(super) fn run(Args { target, live }: Args) -> Result<ExitCode> {
-    let found = source::find(source::resolve(&target)?)?;
+    let found = source::find(&target)?;
     live.check()?;
     let attachment = found.attach(&live.watch.options())?;
     let terminal = live.screen.open()?;

@@ -21,6 +21,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
+use crate::source;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,7 +36,7 @@ Examples:
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    /// A pid, or the name of one attachable process; with none, heaptop lets you choose
+    /// A pid, the name of one attachable process, or the URI of a Dart VM service; with none, heaptop lets you choose
     target: Option<String>,
     #[command(flatten)]
     live: options::Live,
@@ -63,6 +64,8 @@ enum Command {
     Diff(diff::Args),
     /// Fail if a recording breaks a rule, as a gate for CI
     Check(check::Args),
+    #[command(name = source::HELPER, hide = true)]
+    Helper { pid: u32 },
 }
 
 /// Runs the `heaptop` command with this process's arguments.
@@ -81,6 +84,10 @@ pub fn run() -> ExitCode {
         (Some(Command::Export(args)), _) => export::run(&args),
         (Some(Command::Diff(args)), _) => diff::run(args),
         (Some(Command::Check(args)), _) => check::run(&args),
+        (Some(Command::Helper { pid }), _) => {
+            source::run_helper(pid);
+            Ok(ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         if error.is_unread() {

@@ -13,7 +13,7 @@ pub(super) fn run(live: Live) -> Result<ExitCode> {
     live.check()?;
     let (mut terminal, options) = (live.screen.open()?, live.watch.options());
     let opened = tui::pick(&mut terminal, |pick| match pick {
-        Pick::Process(pid) => Ok((source::find(pid)?.attach(&options)?, None)),
+        Pick::Process(pid) => Ok((source::find_process(pid)?.attach(&options)?, None)),
         Pick::Demo => demo::start(Workload::Leak, &options).map(|(it, child)| (it, Some(child))),
     })?;
     if let Some((attachment, _demo)) = opened {

@@ -34,7 +34,7 @@ pub(super) struct Args {
     /// Stop after this long; otherwise at a signal, or when the target exits
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
-    /// A pid, or the name of one attachable process
+    /// A pid, the name of one attachable process, or the URI of a Dart VM service
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     target: Option<String>,
     /// A program to start and record
@@ -65,7 +65,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     Recorder::check(&destination, args.keeping.max_size)?;
     let options = args.watch.options();
     if let Some(target) = &args.target {
-        let attachment = source::find(source::resolve(target)?)?.attach(&options)?;
+        let attachment = source::find(target)?.attach(&options)?;
         return record(attachment, &destination, args).map(|_| ExitCode::SUCCESS);
     }
 

@@ -141,8 +141,10 @@ impl Shared {
         }
     }
 
-    fn join(&self) -> u64 {
+    /// `None` if the stream has ended during the handshake. The monitor then tries again.
+    fn join(&self) -> Option<u64> {
         let mut stream = lock(&self.stream);
+        stream.end.is_none().then_some(())?;
         let mut outbox = Outbox::default();
         outbox.description = Some(stream.description.clone());
         for state in stream.heaps.values() {
@@ -153,7 +155,7 @@ impl Shared {
         stream.monitors.insert(monitor, outbox);
         drop(stream);
         (self.on_link)(Link::Changed);
-        monitor
+        Some(monitor)
     }
 
     fn leave(&self, monitor: u64) {
@@ -183,7 +185,7 @@ fn serve(shared: &Arc<Shared>, door: UnixStream) -> io::Result<()> {
     let room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
     let (messages, requests) = handshake::answer(&door, room)?;
     drop(door);
-    let monitor = shared.join();
+    let Some(monitor) = shared.join() else { return Ok(()) };
     let sender = shared.clone();
     if spawn("heaptop-send", move || send_all(&sender, monitor, &messages)).is_ok() {
         while let Ok(Some(bytes)) = wire::receive(&requests) {

@@ -88,6 +88,19 @@ pub(crate) struct Offer {
     /// The pause that it is expected to cause.
     #[n(1)]
     pub pause_ns: Option<u64>,
+    /// What it does in this runtime, as a sentence, where its name does not say all.
+    #[n(2)]
+    pub what: Option<String>,
+}
+
+impl Offer {
+    pub(crate) fn new(action: Action, pause_ns: Option<u64>) -> Self {
+        Self { action: Some(action), pause_ns, what: None }
+    }
+
+    pub(crate) fn described(self, what: &str) -> Self {
+        Self { what: Some(what.into()), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -129,8 +142,9 @@ mod tests {
         let unknown_kind = minicbor::to_vec(std::collections::BTreeMap::from([(99, "new")]));
         assert_eq!(Message::from_bytes(&unknown_kind.unwrap()).unwrap(), None);
 
-        let unknown_action = minicbor::to_vec(((99, ()), 5, "another field")).unwrap();
+        let unknown_action =
+            minicbor::to_vec(((99, ()), 5, None::<&str>, "another field")).unwrap();
         let offer: Offer = minicbor::decode(&unknown_action).unwrap();
-        assert_eq!(offer, Offer { action: None, pause_ns: Some(5) });
+        assert_eq!(offer, Offer { action: None, pause_ns: Some(5), what: None });
     }
 }

@@ -13,6 +13,7 @@ mod message;
 mod origin;
 mod record;
 mod state;
+mod tables;
 mod text;
 
 pub use accuracy::{Accuracies, Accuracy, Measure};
@@ -33,4 +34,5 @@ pub(crate) use limits::MAX_CLASSES;
 pub(crate) use message::{Action, Message, Offer, Request};
 pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
+pub(crate) use tables::Tables;
 pub(crate) use text::{clip_name, printable};

@@ -118,10 +118,19 @@ pub struct Record {
     /// Set where [`time_ns`](Self::time_ns) is not wall-clock time.
     #[n(20)]
     pub clock: Option<Clock>,
+    /// Of a census: whether it counts what a major collection has just left.
+    #[n(21)]
+    #[cbor(default)]
+    pub follows_major: bool,
 }
 
 #[cfg(feature = "monitor")]
 impl Record {
+    /// Whether its live objects have all been tested by the collector.
+    pub(crate) fn is_floor(&self) -> bool {
+        self.kind == Kind::Major || self.follows_major
+    }
+
     /// What a partial record lacks, as a clause.
     pub(crate) fn left_out(&self) -> Option<&'static str> {
         self.partial.then_some(match self.lacks_classes() {

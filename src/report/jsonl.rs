@@ -32,6 +32,7 @@ object!((&Description, &Record), |(target, it)| {
     "age_unit"? target.heap(it.heap).and_then(|heap| heap.age_unit).map(age_unit),
     "generations_cap"? target.heap(it.heap).and_then(|heap| heap.generations_cap),
     "live_by_census"? target.heap(it.heap).and_then(|heap| heap.live_by_census.then_some(true)),
+    "follows_major"? it.follows_major.then_some(true),
     "accuracy": Json(it.accuracy),
     "usage": Json(&it.usage),
     "process"? it.process.map(Json),

@@ -104,8 +104,9 @@ impl Launched {
                     )
                 });
             }
+            let runtime_of = |it: &_| recognise(it).filter(|(_, identity)| !identity.is_launcher);
             let mut family = self.family().into_iter();
-            if let Some((runtime, process)) = family.find_map(|it| Some((recognise(&it)?.0, it))) {
+            if let Some((runtime, process)) = family.find_map(|it| Some((runtime_of(&it)?.0, it))) {
                 let (is_program, watched) = (process.pid == self.pid(), Process::open(process.pid));
                 let ends_within = |time| watched.as_ref().map_or(true, |it| it.exits_within(time));
                 match runtime.attach(process, options) {

@@ -14,6 +14,9 @@ use crate::support::{Folder, Root};
 const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
 const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
+/// A name and its bytes.
+type File<'a> = (&'a str, &'a [u8]);
+
 pub(super) struct Library {
     /// As the target sees it.
     pub path: PathBuf,
@@ -25,12 +28,23 @@ impl Library {
     pub(super) fn for_process(process: &Process) -> io::Result<Self> {
         let name = format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid);
         let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
-        process.as_its_user(|root| Self::place(root, &TEMPORARY, &name, is_root))
+        process.as_its_user(|root| Self::place(root, &TEMPORARY, (&name, AGENT), is_root))
     }
 
     /// A program that `inherits` the path may start another long after we have gone. So it stays, and
     /// not where a cleaner would remove it and any user could then put another.
     pub(super) fn for_started_programs(inherits: bool) -> io::Result<String> {
+        Self::keep(inherits, (&format!("agent-{:08x}.so", crc32fast::hash(AGENT)), AGENT))
+    }
+
+    /// A script that finds the agent beside it, by its own name less the last part.
+    pub(super) fn script_for_started_programs(script: &str) -> io::Result<String> {
+        Self::for_started_programs(true)?;
+        let [agent, own] = [AGENT, script.as_bytes()].map(crc32fast::hash);
+        Self::keep(true, (&format!("agent-{agent:08x}-{own:08x}.cjs"), script.as_bytes()))
+    }
+
+    fn keep(inherits: bool, file: File) -> io::Result<String> {
         let home = std::env::home_dir().filter(|_| !geteuid().is_root());
         let cache = home.map_or("/var/cache".into(), |home| home.join(".cache"));
         let _ = fs::create_dir(&cache);
@@ -38,8 +52,7 @@ impl Library {
         let cache = cache.to_str().filter(|path| !path.contains([' ', ':', '=', '"', '\'']));
         let places =
             Vec::from_iter(cache.into_iter().chain(TEMPORARY.into_iter().filter(|_| !inherits)));
-        let name = format!("agent-{:08x}.so", crc32fast::hash(AGENT));
-        Ok(Self::place(&Root::open("/")?, &places, &name, |uid| uid == 0)?
+        Ok(Self::place(&Root::open("/")?, &places, file, |uid| uid == 0)?
             .path
             .display()
             .to_string())
@@ -48,14 +61,14 @@ impl Library {
     fn place(
         root: &Root,
         places: &[&str],
-        name: &str,
+        file: File,
         is_root: impl Fn(u32) -> bool,
     ) -> io::Result<Self> {
         let mut refusals = Vec::new();
         for place in places {
             match root
                 .folder(place)
-                .and_then(|opened| Self::write(opened, Path::new(place), name, &is_root))
+                .and_then(|opened| Self::write(opened, Path::new(place), file, &is_root))
             {
                 Ok(library) => return Ok(library),
                 Err(error) if error.kind() == io::ErrorKind::Other => {
@@ -70,7 +83,7 @@ impl Library {
     fn write(
         place: Folder,
         inner: &Path,
-        name: &str,
+        (name, bytes): File,
         is_root: impl Fn(u32) -> bool,
     ) -> io::Result<Self> {
         let (user, status) = (geteuid().as_raw(), rustix::fs::fstat(&place.0)?);
@@ -104,13 +117,13 @@ impl Library {
 
         // Renamed into place, since writing over a library would crash whoever has it loaded.
         let mut file = tempfile::NamedTempFile::new_in(folder.entry(""))?;
-        file.write_all(AGENT)?;
+        file.write_all(bytes)?;
         file.as_file().set_permissions(Permissions::from_mode(0o555))?;
         file.persist(folder.entry(name))?;
         Ok(Self { path: inner.join(own).join(name), folder })
     }
 
-    pub(super) fn remove(self) {
+    pub(super) fn remove(&self) {
         let _ = fs::remove_file(self.folder.entry(self.path.file_name().unwrap_or_default()));
     }
 }

@@ -2,15 +2,17 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use super::{Attachment, Process, Remote, Source};
+use super::{Attachment, Process, Remote, Source, backlog_of};
 use crate::error::{Explain, Result};
 use crate::ipc::{Connection, Messages, Requests};
-use crate::model::{Message, ProcessMemory, Request};
+use crate::model::{Description, Message, ProcessMemory, Request};
 
 /// A dying process closes its channels a moment before it counts as exited.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
+const LOOKS_FOR_EXIT: Duration = Duration::from_millis(1500);
 
 struct Live {
     messages: Messages,
@@ -57,5 +59,37 @@ impl Source for Live {
 impl Remote for Requests {
     fn request(&self, request: &Request) -> Result<()> {
         self.send(request).explain("the target did not take the request", "Attach again.")
+    }
+}
+
+/// Connects to an agent, if one is listening and is not just leaving.
+pub(super) fn join(process: &Process) -> Result<Option<(Arc<Description>, Attachment)>> {
+    let Ok(connection) = connect(process) else { return Ok(None) };
+    let Attachment { mut source, remote } = attachment(process.again()?, connection);
+    let Message::Description(target) = source.next() else { return Ok(None) };
+    let first = Some(Message::Description(target.clone()));
+    let source = UntilExit { first, rest: backlog_of(source), process: process.again()? };
+    Ok(Some((target, Attachment { source: Box::new(source), remote })))
+}
+
+/// Forked children have copies of the agent's channel, so it can stay open when the process is killed.
+struct UntilExit {
+    first: Option<Message>,
+    rest: Receiver<Message>,
+    process: Process,
+}
+
+impl Source for UntilExit {
+    fn next(&mut self) -> Message {
+        self.first.take().unwrap_or_else(|| {
+            loop {
+                match self.rest.recv_timeout(LOOKS_FOR_EXIT) {
+                    Ok(message) => return message,
+                    Err(RecvTimeoutError::Timeout)
+                        if !self.process.exits_within(Duration::ZERO) => {}
+                    Err(_) => return Message::End("the process has exited".into()),
+                }
+            }
+        })
     }
 }

@@ -1,21 +1,26 @@
 //! Finding targets and attaching to them. Whatever the runtime, what comes out is a [`Source`].
 
+mod dart;
 mod inside;
 mod jvm;
 mod launch;
 mod library;
 mod live;
 mod maps;
+mod node;
 mod pipe;
+mod ports;
 mod probe;
 mod process;
 mod python;
+mod rpc;
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 pub(crate) use launch::Launched;
+pub(crate) use node::{HELPER, run_helper};
 pub(crate) use pipe::{last_word, piped};
 use process::Process;
 
@@ -23,8 +28,10 @@ use crate::error::{Error, Result};
 use crate::model::{Action, Message, Request};
 
 /// In the order that they are tried: a process that is being watched has a probe's socket too.
-const RUNTIMES: [&dyn Runtime; 3] = [&jvm::HotSpot, &python::CPython, &probe::Instrumented];
-const SUPPORTED: &str = "heaptop watches HotSpot JVMs, CPython and programs built with its probe";
+const RUNTIMES: [&dyn Runtime; 5] =
+    [&jvm::HotSpot, &python::CPython, &node::Node, &dart::Dart, &probe::Instrumented];
+const SUPPORTED: &str =
+    "heaptop watches HotSpot JVMs, CPython, Node, Dart and programs built with its probe";
 /// The messages that can wait for a reader.
 const BACKLOG: usize = 256;
 
@@ -97,11 +104,13 @@ struct Identity {
     role: Option<String>,
     /// Otherwise it is not listed, and attaching says why.
     is_supported: bool,
+    /// Whether it only starts the program that is meant, as npm does.
+    is_launcher: bool,
 }
 
 impl Identity {
     fn new(name: String, runtime: String) -> Self {
-        Self { name, runtime, role: None, is_supported: true }
+        Self { name, runtime, role: None, is_supported: true, is_launcher: false }
     }
 }
 
@@ -133,7 +142,7 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
 pub(crate) fn candidates() -> Vec<Candidate> {
     let mut found: Vec<Candidate> = Process::all()
         .filter_map(|process| {
-            let (_, Identity { name, runtime, role, is_supported }) = recognise(&process)?;
+            let (_, Identity { name, runtime, role, is_supported, .. }) = recognise(&process)?;
             let resident_bytes = process.resident_bytes().filter(|_| is_supported)?;
             Some(Candidate {
                 pid: process.pid,
@@ -150,14 +159,17 @@ pub(crate) fn candidates() -> Vec<Candidate> {
 }
 
 /// The pid that `target` means: itself, or that of the one candidate with that name.
-pub(crate) fn resolve(target: &str) -> Result<u32> {
+fn resolve(target: &str) -> Result<u32> {
     if let Ok(pid) = target.parse() {
         return Ok(pid);
     }
     let is_named = |candidate: &Candidate| {
         let command = Process::open(candidate.pid).map(|process| process.command);
-        let simple_name =
-            candidate.name.rsplit('.').next().filter(|last| !["jar", "py", "js"].contains(last));
+        let simple_name = candidate
+            .name
+            .rsplit('.')
+            .next()
+            .filter(|last| !["jar", "py", "js", "cjs", "mjs", "ts", "dart"].contains(last));
         [Some(&*candidate.name), simple_name, command.as_deref().ok()].contains(&Some(target))
     };
     let pids: Vec<u32> = candidates().into_iter().filter(is_named).map(|found| found.pid).collect();
@@ -178,20 +190,35 @@ pub(crate) fn resolve(target: &str) -> Result<u32> {
     }
 }
 
-/// A process of a supported runtime, which has only been read about so far.
-pub(crate) struct Found {
-    process: Process,
-    runtime: &'static dyn Runtime,
+/// A target of a supported runtime, which has only been read about so far.
+pub(crate) struct Found(Place);
+
+enum Place {
+    Process(Process, &'static dyn Runtime),
+    DartService(dart::Address),
 }
 
 impl Found {
     pub(crate) fn attach(self, options: &Options) -> Result<Attachment> {
-        self.process.check_running()?;
-        self.runtime.attach(self.process, options)
+        match self.0 {
+            Place::Process(process, runtime) => {
+                process.check_running()?;
+                runtime.attach(process, options)
+            }
+            Place::DartService(address) => dart::attach(&address, options),
+        }
     }
 }
 
-pub(crate) fn find(pid: u32) -> Result<Found> {
+/// By a pid, a name, or the URI of a Dart VM service.
+pub(crate) fn find(target: &str) -> Result<Found> {
+    match target.contains("://") {
+        true => Ok(Found(Place::DartService(dart::Address::parse(target)?))),
+        false => find_process(resolve(target)?),
+    }
+}
+
+pub(crate) fn find_process(pid: u32) -> Result<Found> {
     let process = Process::open(pid)?;
     process.check_access()?;
     let Some((runtime, _)) = recognise(&process) else {
@@ -200,7 +227,7 @@ pub(crate) fn find(pid: u32) -> Result<Found> {
             format!("{SUPPORTED}; `heaptop ps` lists them."),
         ));
     };
-    Ok(Found { process, runtime })
+    Ok(Found(Place::Process(process, runtime)))
 }
 
 /// Pulls `source` on a new thread until it ends, or `deliver` returns false.

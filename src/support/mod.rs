@@ -1,5 +1,7 @@
 //! Small helpers over the standard library that every layer shares.
 
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod budget;
 mod folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod java;
@@ -11,6 +13,8 @@ mod thread;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(any(feature = "agent", feature = "monitor"))]
+pub(crate) use budget::Budget;
 pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use java::java_source_name;

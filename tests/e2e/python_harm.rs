@@ -59,7 +59,7 @@ pub fn killed_monitors_leave_a_busy_program_as_it_was(python: &Tool) {
     }
     check_left_as_it_was(&mut program);
     assert_eq!(program.descriptors(), descriptors);
-    let growth = peaks[peaks.len() - 1] - peaks[peaks.len() / 2];
+    let growth = peaks[peaks.len() - 1].saturating_sub(peaks[peaks.len() / 2]);
     assert!(growth < 8 << 20, "{growth} bytes in the second half");
     assert_eq!(program.finish(), [""; 0]);
 }

@@ -9,7 +9,7 @@ use super::vm::{Buffer, Found, Gil, Object};
 use crate::model::{SIZE_BUCKETS, Tally, size_bucket};
 use crate::probe::sampled::Sample;
 
-const NANOS_PER_BLOCK: u64 = 40;
+const NANOS_PER_BLOCK: u64 = 65;
 const FIXED_COST: Duration = Duration::from_millis(2);
 /// About this many are picked by their bytes,
 const SAMPLES: u64 = 12_000;

@@ -1,7 +1,7 @@
 //! Counts every block, for `--exact`.
 #![allow(unsafe_code)]
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rows::{Chance, Identity, MAX_ROWS, Rows};
 use super::shadow::{OWN_BITS, Shadow, Slot};
@@ -11,6 +11,7 @@ use crate::probe::counted::CountedLedger;
 
 /// Most blocks are freed before this many more are allocated, and are looked at only then.
 const MAX_NEWBORN: usize = 4096;
+const MAX_BLANK: usize = 64;
 const ROW_BITS: u32 = 14;
 const SIZE_BITS: u32 = 16;
 /// A size from here up is kept apart.
@@ -139,7 +140,7 @@ impl Counter {
     }
 
     pub(super) fn settle_all(&mut self, gil: Gil, rows: &mut Rows) {
-        let (mut newborn, mut blank) = (std::mem::take(&mut self.newborn), Vec::new());
+        let (mut newborn, mut blank) = (std::mem::take(&mut self.newborn), FxHashSet::default());
         for address in newborn.drain(..) {
             let is_newborn = |slot: &Slot| slot.get().is_some_and(|word| row_in(word) >= NEWBORN);
             // An address is listed once for each time that it was given out.
@@ -147,10 +148,12 @@ impl Counter {
                 self.shadow.find(address).filter(is_newborn).filter(|_| !blank.contains(&address));
             let Some(slot) = slot else { continue };
             let Some(entry) = self.large.take(&slot, address) else { continue };
-            let settled = match identify(gil, rows, address, entry, blank.len() >= 16) {
+            // Buffers of zeros stay blank, and must not pile up during a run of collections.
+            let is_crowded_out = entry.row & 2 != 0 && blank.len() >= MAX_BLANK;
+            let settled = match identify(gil, rows, address, entry, is_crowded_out) {
                 Identity::Part => continue,
                 Identity::NotYet => {
-                    blank.push(address);
+                    blank.insert(address);
                     Entry { row: entry.row | 2, ..entry }
                 }
                 Identity::Counted { row, bytes, .. } => {

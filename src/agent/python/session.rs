@@ -201,6 +201,6 @@ impl Session<'_> {
             (Action::Collect, blocks * FULL_COLLECTION_NANOS_PER_BLOCK),
             (if self.sites { Action::StopSites } else { Action::StartSites }, 0),
         ];
-        offers.map(|(action, pause)| Offer { action: Some(action), pause_ns: Some(pause) }).into()
+        offers.map(|(action, pause)| Offer::new(action, Some(pause))).into()
     }
 }

@@ -20,30 +20,50 @@ const REMEDY: &str = "Give the reply to getAllocationProfile as the VM wrote it.
 /// A profile, or the JSON-RPC reply around one.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Profile {
+pub(crate) struct Profile {
     #[serde(rename = "type", default)]
     kind: String,
     #[serde(skip_serializing)]
     result: Option<Box<Profile>>,
     #[serde(rename = "_heaps", skip_serializing)]
-    heaps: Option<Heaps>,
+    pub heaps: Option<Heaps>,
     memory_usage: Option<MemoryUsage>,
     #[serde(rename = "_heaptop")]
     labels: Option<Labels>,
     members: Option<Vec<Member>>,
 }
 
-#[derive(Deserialize)]
-struct Heaps {
-    new: HeapSpace,
-    old: HeapSpace,
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct Heaps {
+    pub new: HeapSpace,
+    pub old: HeapSpace,
 }
 
-#[derive(Deserialize)]
-struct HeapSpace {
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct HeapSpace {
     collections: u64,
     used: u64,
     capacity: u64,
+    /// The seconds that all its collections have taken.
+    #[serde(default)]
+    pub time: f64,
+}
+
+impl Heaps {
+    pub(crate) fn collections(&self) -> u64 {
+        self.new.collections.saturating_add(self.old.collections)
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let [new, old] = [self.new, self.old].map(|it| SpaceUsage::new(it.used, it.capacity));
+        Usage {
+            used: Some(new.used.saturating_add(old.used)),
+            capacity: Some(new.capacity.saturating_add(old.capacity)),
+            new: Some(new),
+            old: Some(old),
+            ..Usage::default()
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,12 +120,11 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 );
             }
         };
-        let mut profile = profile.result.take().map_or(profile, |result| *result);
-        match profile.members.take() {
-            Some(members) => {
-                let (place, record) =
-                    (format!("{}, line {line}", text.name), profile.record(&members));
-                let classes = members.into_iter().filter_map(Member::into_class).collect();
+        let profile = profile.result.take().map_or(profile, |result| *result);
+        match profile.members {
+            Some(_) => {
+                let place = format!("{}, line {line}", text.name);
+                let (record, classes) = profile.into_table();
                 let time = dates.take(importer)?;
                 importer.add(Table { place, heap: "main".into(), record, time, classes })?;
             }
@@ -119,6 +138,16 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
 }
 
 impl Profile {
+    pub(crate) fn has_table(&self) -> bool {
+        self.members.is_some()
+    }
+
+    /// A record with no classes, and the classes with the VM's ids for them.
+    pub(crate) fn into_table(mut self) -> (Record, Vec<(String, Class)>) {
+        let members = self.members.take().unwrap_or_default();
+        (self.record(&members), members.into_iter().filter_map(Member::into_class).collect())
+    }
+
     /// Nothing in a reply says whether it was asked for with a collection, so it may count garbage.
     fn record(&self, members: &[Member]) -> Record {
         let bound = Some(Accuracy::UpperBound);
@@ -126,20 +155,14 @@ impl Profile {
         let accuracy = Accuracies::default()
             .with(&[Measure::Live], bound)
             .with(&[Measure::Spaces], bound.filter(|_| with_spaces));
-        let space = |it: &HeapSpace| SpaceUsage::new(it.used, it.capacity);
         Record {
             kind: Kind::Census,
-            collections: self
-                .heaps
-                .as_ref()
-                .map_or(0, |it| it.new.collections.saturating_add(it.old.collections)),
+            collections: self.heaps.map_or(0, |it| it.collections()),
             accuracy: self.labels.map_or(accuracy, |labels| labels.apply(accuracy)),
             usage: Usage {
                 used: self.memory_usage.as_ref().map(|it| it.heap_usage),
                 capacity: self.memory_usage.as_ref().map(|it| it.heap_capacity),
-                new: self.heaps.as_ref().map(|it| space(&it.new)),
-                old: self.heaps.as_ref().map(|it| space(&it.old)),
-                ..Usage::default()
+                ..self.heaps.map(|it| it.usage()).unwrap_or_default()
             },
             partial: self.labels.is_some_and(|labels| labels.partial),
             ..Record::default()

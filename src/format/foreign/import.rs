@@ -3,14 +3,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use crate::error::{Error, Result};
 use crate::format::files::{Event, Sink, Warning};
-use crate::model::{
-    Absence, Class, Clock, Description, HeapInfo, HeapState, Kind, Measure, Message, Record, Tally,
-    limits,
-};
+use crate::model::{Class, Clock, Description, HeapInfo, Kind, Message, Record, Tables, limits};
 
 /// Between tables that have no time.
 const STEP_NS: u64 = 60_000_000_000;
@@ -31,10 +26,8 @@ pub(in crate::format) struct Import {
 struct Heap {
     /// What the file calls it.
     key: String,
-    /// By name, then by what tells namesakes apart, then by how many such came before in the table.
-    ids: FxHashMap<(String, String), Vec<u32>>,
-    count: usize,
-    state: HeapState,
+    tables: Tables,
+    latest: Arc<Record>,
 }
 
 /// One table, as its file has it.
@@ -94,7 +87,7 @@ impl Importer<'_, '_> {
 
     /// The latest record of any heap.
     pub(super) fn latest(&self) -> Option<&Record> {
-        self.import.heaps.iter().map(|heap| heap.state.latest()).max_by_key(|record| record.time_ns)
+        self.import.heaps.iter().map(|heap| &*heap.latest).max_by_key(|record| record.time_ns)
     }
 
     pub(super) fn heap_count(&self) -> usize {
@@ -173,11 +166,11 @@ impl Importer<'_, '_> {
             ))?;
         }
         let heap = &mut self.import.heaps[at];
-        let classes = heap.changes(table.classes, table.record.partial).map_err(refusal)?;
-        let seq = heap.state.latest().seq + 1;
+        let classes = heap.tables.changes(table.classes, table.record.partial).map_err(refusal)?;
+        let seq = heap.latest.seq + 1;
         let record =
             Arc::new(Record { heap: at as u32, seq, time_ns, clock, classes, ..table.record });
-        heap.state.apply(&record);
+        heap.latest = record.clone();
         self.import.records += 1;
         (self.sink)(Event::Message(Message::Record(record)))
     }
@@ -187,7 +180,7 @@ impl Importer<'_, '_> {
         // An address can come again for a new isolate, whose collections count from the start.
         let goes_on = |at: &usize| {
             table.record.kind == Kind::Census
-                || heaps[*at].state.latest().collections < table.record.collections
+                || heaps[*at].latest.collections < table.record.collections
         };
         if let Some(at) = heaps.iter().rposition(|heap| heap.key == table.heap).filter(goes_on) {
             return Ok(at);
@@ -204,15 +197,11 @@ impl Importer<'_, '_> {
             nth => format!("{}#{nth}", heaps[at].key),
         };
         let why = format!("not in the {}", description.runtime);
-        let absent = Measure::ALL.into_iter().filter(|&measure| !record.accuracy.has(measure));
-        let absent = absent.map(|measure| Absence::new(measure, &why)).collect();
+        let why = |measure| (!record.accuracy.has(measure)).then_some(&*why);
         let info = HeapInfo {
             id: at as u32,
-            name,
-            accuracy: record.accuracy,
-            absent,
             live_by_census: record.kind == Kind::Census,
-            ..HeapInfo::default()
+            ..HeapInfo::new(&name, record.accuracy, why)
         };
         description.heaps.push(info);
         (self.sink)(Event::Message(Message::Description(Arc::new(description.clone()))))?;
@@ -222,7 +211,7 @@ impl Importer<'_, '_> {
 
     /// Once a table has had no time, later ones have only their order.
     fn time_of(&mut self, at: usize, table: &Table) -> Result<(u64, Option<Clock>)> {
-        let last = self.import.heaps[at].state.latest();
+        let last = &self.import.heaps[at].latest;
         let (first, last_ns, last_clock) = (last.seq == 0, last.time_ns, last.clock);
         let given = match table.time {
             Some(Time::Wall(time_ns)) => Some((time_ns, None)),
@@ -252,64 +241,5 @@ impl Importer<'_, '_> {
             self.remark(format!("{}: {flaw}, so no rate is given", table.place))
         })?;
         Ok((last_ns.saturating_add(STEP_NS), Some(Clock::Order)))
-    }
-}
-
-impl Heap {
-    /// A class that the table leaves out has no objects, unless the table is `partial`.
-    fn changes(
-        &mut self,
-        classes: Vec<(String, Class)>,
-        partial: bool,
-    ) -> Result<Vec<Arc<Class>>, &'static str> {
-        let (mut changed, mut listed) = (Vec::new(), vec![false; self.count]);
-        let mut namesakes: FxHashMap<u32, usize> = FxHashMap::default();
-        for (origin, mut class) in classes {
-            limits::check_class(0, &class.name)?;
-            let ids = self.ids.entry((class.name.clone(), origin)).or_default();
-            let nth = ids.first().map_or(0, |first| namesakes.get(first).copied().unwrap_or(0));
-            if nth == ids.len() {
-                limits::check_class_count(self.count + 1)?;
-                ids.push(self.count as u32);
-                listed.push(false);
-                self.count += 1;
-            }
-            namesakes.insert(ids[0], nth + 1);
-            class.id = ids[nth];
-            listed[class.id as usize] = true;
-            if self.state.class(class.id).is_none_or(|was| **was != class) {
-                changed.push(Arc::new(class));
-            }
-        }
-        for was in self.state.classes().iter().filter(|was| !listed[was.id as usize]) {
-            let now = if partial { unknown(was) } else { emptied(was) };
-            changed.extend((now != **was).then(|| Arc::new(now)));
-        }
-        Ok(changed)
-    }
-}
-
-fn unknown(class: &Class) -> Class {
-    Class {
-        id: class.id,
-        name: class.name.clone(),
-        accuracy: Some(Default::default()),
-        ..Class::default()
-    }
-}
-
-/// The same measures, all zero.
-fn emptied(class: &Class) -> Class {
-    let (zero, mut spaces) = (Some(Tally::default()), class.spaces.clone());
-    spaces.iter_mut().for_each(|it| (it.new.live, it.old.live) = (zero, zero));
-    Class {
-        before: class.before.and(zero),
-        live: zero,
-        spaces,
-        sizes: class.sizes.map(|_| Default::default()),
-        dead_sizes: class.dead_sizes.map(|_| Default::default()),
-        over_allocated: class.over_allocated.as_ref().map(|_| Default::default()),
-        accuracy: None,
-        ..unknown(class)
     }
 }

@@ -257,7 +257,7 @@ impl Ledger {
     fn record(&mut self, faults: &Faults) -> Record {
         (self.last_record, self.has_news) = (Some(Instant::now()), false);
         let pause_ns = self.last_major_pause.map(|pause| pause.as_nanos() as u64);
-        let collect = Offer { action: Some(Action::Collect), pause_ns };
+        let collect = Offer::new(Action::Collect, pause_ns);
         let mut record = Record {
             time_ns: now_ns(),
             collections: self.collections,

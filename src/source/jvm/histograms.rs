@@ -10,7 +10,7 @@ use crate::agent::jvm::perf_data::PerfData;
 use crate::error::{Explain, Result};
 use crate::format::foreign::Histograms;
 use crate::model::{
-    Absence, Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer,
+    Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer,
     ProcessMemory, Record, Request, TICK, Usage, now_ns,
 };
 use crate::source::{Remote, Source};
@@ -48,14 +48,8 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
     // Whatever is wrong with the socket is an error now, and not a screen that stays empty.
     socket::command(&process, ["agentProperties", "", "", ""])?;
     let (counters, identity) = (inspect::counters(&process), inspect::identity(&process));
-    let absent = Measure::ALL.into_iter().filter(|&measure| measure != Measure::Live);
-    let heap = HeapInfo {
-        name: "main".into(),
-        accuracy: bound(),
-        absent: absent.map(|measure| Absence::new(measure, "it takes the agent")).collect(),
-        live_by_census: true,
-        ..HeapInfo::default()
-    };
+    let why_absent = |measure| (measure != Measure::Live).then_some("it takes the agent");
+    let heap = HeapInfo { live_by_census: true, ..HeapInfo::new("main", bound(), why_absent) };
     let target = Description {
         pid: Some(process.pid),
         heaps: vec![heap],
@@ -139,10 +133,7 @@ impl Poller {
         self.template.usage = usage;
         self.template.process =
             resident.map(|resident| ProcessMemory { resident, limit: self.memory_limit });
-        self.template.offers = vec![Offer {
-            action: Some(Action::Census),
-            pause_ns: Some(expected.as_nanos() as u64),
-        }];
+        self.template.offers = vec![Offer::new(Action::Census, Some(expected.as_nanos() as u64))];
         let due = expected <= self.max_pause && now >= self.rest[usize::from(!collected)];
         if (std::mem::take(&mut self.insisted) || due) && self.process.check_running().is_ok() {
             self.count(bytes);

@@ -11,19 +11,17 @@ mod stub;
 #[cfg(target_arch = "x86_64")]
 mod tracee;
 
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use self::build::Build;
 use super::launch::Plan;
-use super::{Attachment, Identity, Options, Process, Runtime, Source, backlog_of, live};
+use super::{Attachment, Identity, Options, Process, Runtime, live};
 use crate::error::{Error, Result};
-use crate::model::{Accuracy, Measure, Message};
+use crate::model::{Accuracy, Measure};
 
 /// For an interpreter that is still starting, or an agent that is just leaving.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOOKS: Duration = Duration::from_millis(2);
-const LOOKS_FOR_EXIT: Duration = Duration::from_millis(1500);
 
 pub(super) struct CPython;
 
@@ -91,37 +89,8 @@ enum Absent {
 }
 
 fn join(process: &Process, options: &Options) -> Result<Result<Attachment, Absent>> {
-    let Ok(connection) = live::connect(process) else { return Ok(Err(Absent::NoAgent)) };
-    let Attachment { mut source, remote } = live::attachment(process.again()?, connection);
-    let first = source.next();
-    let Message::Description(target) = &first else { return Ok(Err(Absent::NoAgent)) };
+    let Some((target, attachment)) = live::join(process)? else { return Ok(Err(Absent::NoAgent)) };
     let live = target.heaps.first().and_then(|heap| heap.accuracy.of(Measure::Live));
-    if options.exact && live != Some(Accuracy::Exact) {
-        return Ok(Err(Absent::CountsOtherwise));
-    }
-    let source =
-        UntilExit { first: Some(first), rest: backlog_of(source), process: process.again()? };
-    Ok(Ok(Attachment { source: Box::new(source), remote }))
-}
-
-/// Forked children have copies of the agent's channel, so it can stay open when the process is killed.
-struct UntilExit {
-    first: Option<Message>,
-    rest: Receiver<Message>,
-    process: Process,
-}
-
-impl Source for UntilExit {
-    fn next(&mut self) -> Message {
-        self.first.take().unwrap_or_else(|| {
-            loop {
-                match self.rest.recv_timeout(LOOKS_FOR_EXIT) {
-                    Ok(message) => return message,
-                    Err(RecvTimeoutError::Timeout)
-                        if !self.process.exits_within(Duration::ZERO) => {}
-                    Err(_) => return Message::End("the process has exited".into()),
-                }
-            }
-        })
-    }
+    let fits = !options.exact || live == Some(Accuracy::Exact);
+    Ok(if fits { Ok(attachment) } else { Err(Absent::CountsOtherwise) })
 }

@@ -7,7 +7,7 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 use super::footer::hint;
 use super::{Canvas, panel};
 use crate::analysis::units;
-use crate::model::Action;
+use crate::model::{Action, printable};
 use crate::tui::keys::{BINDINGS, Binding};
 use crate::tui::state::{App, Geometry, Overlay, Target, View, choosable};
 use crate::tui::theme::{FAINT, HEADING, PLAIN, SELECTED, STRONG};
@@ -113,12 +113,14 @@ fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
 /// The price follows the heap for as long as the question is open.
 fn question(app: &App, action: Action) -> Vec<Line<'static>> {
     let what = match action {
-        Action::Census => " A census counts every object in the heap.",
-        Action::Collect => " This forces a major collection.",
-        Action::Holders => " This follows every reference, and may take 50 MB meanwhile.",
-        Action::StartSites | Action::StopSites => " This changes whether stacks are taken.",
+        Action::Census => "A census counts every object in the heap.",
+        Action::Collect => "This forces a major collection.",
+        Action::Holders => "This follows every reference, and may take 50 MB meanwhile.",
+        Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",
     };
-    let cost = match app.offer(action).and_then(|offer| offer.pause_ns) {
+    let offer = app.offer(action);
+    let what = format!(" {}", printable(offer.and_then(|it| it.what.as_deref()).unwrap_or(what)));
+    let cost = match offer.and_then(|offer| offer.pause_ns) {
         Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),
         None => " It stops the program, for a time that is not known.".into(),
     };

@@ -122,7 +122,7 @@ pub(super) fn sampled() -> Vec<Message> {
             record.kind = Kind::Tick;
         }
         record.usage.used = record.usage.used.map(|used| used + 20 * MIB);
-        record.offers = vec![Offer { action: Some(Action::Census), pause_ns: Some(1_200_000_000) }];
+        record.offers = vec![Offer::new(Action::Census, Some(1_200_000_000))];
         change_classes(&mut record, |class| {
             class.keep(&estimated);
             let tallies =
@@ -190,8 +190,8 @@ pub(super) fn with_origins() -> Vec<Message> {
             };
             class.holders = (class.name == "shop.Receipt").then(|| holders.into());
         });
-        let offers = [Action::StopSites, Action::Holders]
-            .map(|it| Offer { action: Some(it), pause_ns: Some(100_000_000) });
+        let offers =
+            [Action::StopSites, Action::Holders].map(|it| Offer::new(it, Some(100_000_000)));
         Record { accuracy, offers: offers.into(), ..record }
     });
     stream(description(accuracy), records)

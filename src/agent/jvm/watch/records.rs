@@ -54,7 +54,7 @@ impl Watch<'_> {
         offers
             .into_iter()
             .flatten()
-            .map(|(action, pause_ns)| Offer { action: Some(action), pause_ns })
+            .map(|(action, pause_ns)| Offer::new(action, pause_ns))
             .collect()
     }
 

@@ -206,10 +206,11 @@ fn outermost(gil: Gil, domain: usize) -> Allocator {
 fn is_reached(gil: Gil, domain: usize) -> bool {
     let (malloc, free) =
         [(gil.PyMem_Malloc, gil.PyMem_Free), (gil.PyObject_Malloc, gil.PyObject_Free)][domain];
-    let left = COUNTDOWN.swap(isize::MAX, Relaxed);
+    // No more than this, since another interpreter may write it back after we have.
+    let left = COUNTDOWN.swap(1, Relaxed);
     // SAFETY: we hold the lock.
     unsafe { free(malloc(1)) };
-    COUNTDOWN.swap(left, Relaxed) != isize::MAX
+    COUNTDOWN.swap(left, Relaxed) != 1
 }
 
 /// False after `tracemalloc.stop()` has put back what it found, if it began before us.

@@ -1,0 +1,85 @@
+// What the agent needs JavaScript for. It runs once in each thread, and gives the function that does
+// its tasks. Nothing may be thrown out of here, and nothing may keep the event loop alive.
+(require, library, tell) => {
+  'use strict';
+  const quietly = (work) => (...given) => {
+    try {
+      work(...given);
+    } catch {}
+  };
+  const connect = () => {
+    const session = new (require('inspector').Session)();
+    session.connect();
+    return session;
+  };
+  const later = (work, milliseconds) => require('timers').setTimeout(quietly(work), milliseconds).unref();
+  const { isMainThread, threadId } = require('worker_threads');
+
+  // A scan is believed once it has found these. They are of a derived class, which is the hard case.
+  class HeaptopBase {}
+  class HeaptopWitness extends HeaptopBase {}
+  let witnesses = Array.from({ length: 100 }, () => new HeaptopWitness());
+
+  // A worker cannot exit while a session is attached to it, so each is let go as soon as it answers.
+  let search = null;
+  const findWorkers = () => {
+    search = null;
+    const session = connect();
+    const expression = `(module => {
+      process.dlopen(module, ${JSON.stringify(library)});
+      module.exports.start(require, false);
+    })({ exports: {} })`;
+    const params = { expression, includeCommandLineAPI: true, silent: true };
+    const message = JSON.stringify({ id: 1, method: 'Runtime.evaluate', params });
+    const post = (method, given) => process.nextTick(quietly(() => session.post(method, given, () => {})));
+    session.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) =>
+      post('NodeWorker.sendMessageToWorker', { sessionId, message }));
+    session.on('NodeWorker.receivedMessageFromWorker', ({ params: { sessionId } }) =>
+      post('NodeWorker.detach', { sessionId }));
+    session.post('NodeWorker.enable', { waitForDebuggerOnStart: false }, () => {});
+    later(() => session.disconnect(), 250);
+  };
+  // One that lives for less than this is not worth a heap.
+  const onWorker = quietly(() => (search ??= later(findWorkers, 1000)));
+  const workers = require('diagnostics_channel').channel('worker_threads');
+
+  let tracing = null;
+  const startStats = () => {
+    const traceConfig = { includedCategories: ['disabled-by-default-v8.gc_stats'] };
+    tracing ??= connect();
+    tracing.post('NodeTracing.start', { traceConfig }, () => {});
+  };
+  // One line a type: its isolate, its name, and the numbers of its living and then its dead.
+  const tableOf = ({ live, dead }) => {
+    const [living, died] = [JSON.parse(live), JSON.parse(dead)];
+    const numbers = (it) => [it.count, it.overall, it.over_allocated, ...it.histogram].join(' ');
+    const names = Object.keys(living.type_data).filter((name) => name !== 'END');
+    const line = (name) => `${name} ${numbers(living.type_data[name])} ${numbers(died.type_data[name])}`;
+    return [living.isolate, ...names.map(line)].join('\n');
+  };
+  const stopStats = () => {
+    const session = tracing;
+    tracing = null;
+    session?.on('NodeTracing.dataCollected', quietly(({ params: { value } }) =>
+      value.filter((it) => it.name === 'V8.GC_Objects_Stats').forEach((it) => tell(tableOf(it.args)))));
+    // Its last events come after the answer.
+    session?.post('NodeTracing.stop', () => later(() => session.disconnect(), 1000));
+  };
+
+  const tasks = {
+    Begin() {
+      workers.subscribe(onWorker);
+      findWorkers();
+    },
+    StartStats: startStats,
+    StopStats: stopStats,
+    Leave() {
+      witnesses = null;
+      workers.unsubscribe(onWorker);
+      require('timers').clearTimeout(search);
+      stopStats();
+    },
+  };
+  const name = isMainThread ? 'main' : `worker-${threadId}`;
+  return [name, quietly((task) => witnesses && tasks[task]())];
+}

@@ -1,0 +1,91 @@
+//! What the monitor and the agent agree on.
+
+/// For a started program: the name of a socket that is there while the monitor waits.
+pub(crate) const VARIABLE: &str = "HEAPTOP_NODE";
+
+/// Programs that only start the one that is meant.
+const LAUNCHERS: [&str; 10] = [
+    "npm",
+    "npx",
+    "yarn",
+    "pnpm",
+    "pnpx",
+    "corepack",
+    "nodemon",
+    "tsx",
+    "cross-env",
+    "concurrently",
+];
+/// Options of `node` whose value can be the next word.
+const VALUED: [&str; 10] = [
+    "-r",
+    "--require",
+    "--import",
+    "--loader",
+    "--experimental-loader",
+    "-C",
+    "--conditions",
+    "--env-file",
+    "--inspect-port",
+    "--title",
+];
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The options that a command line gives to `node` itself, and the script after them.
+pub(crate) fn split(command_line: &str) -> (Vec<&str>, Option<&str>) {
+    let (mut words, mut options) = (command_line.split_terminator('\0').skip(1), Vec::new());
+    while let Some(word) = words.next().filter(|word| !word.is_empty()) {
+        if !word.starts_with('-') {
+            return (options, Some(word));
+        }
+        options.push(word);
+        if ["-e", "--eval", "-p", "--print", "-", "--run"].contains(&word) {
+            break;
+        }
+        options.extend(words.by_ref().take(usize::from(VALUED.contains(&word))));
+    }
+    (options, None)
+}
+
+/// The script that a command line runs. Its arguments are left out.
+pub(crate) fn program_of(command_line: &str) -> &str {
+    // A program that sets its title has one word, with spaces.
+    let title = || command_line.split(['\0', ' ']).next().unwrap_or_default();
+    file_name(split(command_line).1.unwrap_or_else(title))
+}
+
+pub(crate) fn is_launcher(command_line: &str) -> bool {
+    let name = program_of(command_line).split('.').next().unwrap_or_default();
+    let starts_another = |option: &&str| {
+        matches!(option.split('=').next(), Some("--run" | "--watch" | "--watch-path"))
+    };
+    LAUNCHERS.contains(&name.trim_end_matches("-cli"))
+        || split(command_line).0.iter().any(starts_another)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_is_named_without_its_arguments() {
+        for (line, name, launches) in [
+            (
+                "/usr/bin/node|--expose-gc|-r|dotenv/config|/srv/app.js|--watch|secret",
+                "app.js",
+                false,
+            ),
+            ("node|-e|password = 1", "node", false),
+            ("node|/usr/lib/node_modules/npm/bin/npm-cli.js|start", "npm-cli.js", true),
+            ("npm run secret|||", "npm", true),
+            ("node|--watch|app.js", "app.js", true),
+            ("node|--run|start", "node", true),
+        ] {
+            let line = line.replace('|', "\0");
+            assert_eq!((program_of(&line), is_launcher(&line)), (name, launches));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The sums of one scan.
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{self, SIZE_BUCKETS, Sizes, Tally, size_bucket};
+
+/// V8's object stats have edges that are exclusive, and the two kinds of table share a description.
+pub(crate) const SIZE_LIMITS: [u64; SIZE_BUCKETS - 1] = {
+    let (mut limits, mut at) = (model::SIZE_LIMITS, 0);
+    while at < limits.len() {
+        limits[at] -= 1;
+        at += 1;
+    }
+    limits
+};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sum {
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+impl Sum {
+    #[inline]
+    pub(super) fn add(&mut self, objects: u64, each: u64) {
+        self.objects += objects;
+        self.bytes += objects * each;
+    }
+
+    pub(super) fn tally(self) -> Tally {
+        Tally::new(self.objects, self.bytes)
+    }
+}
+
+pub(super) fn bucket(bytes: u64) -> usize {
+    size_bucket(bytes + 1)
+}
+
+#[derive(Default)]
+pub(super) struct Count {
+    /// By the index of their map.
+    pub sums: Vec<Sum>,
+    /// Of the few maps whose objects differ in size.
+    pub sizes: FxHashMap<u32, Sizes>,
+    /// By the function's shared info.
+    pub closures: FxHashMap<u64, Sum>,
+    /// The shared info of a function, by what it has for its prototype or its first map.
+    pub constructors: FxHashMap<u64, u64>,
+}
+
+impl Count {
+    #[inline]
+    pub(super) fn add(&mut self, map: u32, bytes: u64) {
+        if self.sums.len() <= map as usize {
+            self.sums.resize(map as usize + 1, Sum::default());
+        }
+        self.sums[map as usize].add(1, bytes);
+    }
+}

@@ -1,0 +1,175 @@
+//! V8's instance types and field offsets, from the constants that each build exports.
+
+use std::sync::OnceLock;
+
+use crate::agent::node::vm::constant;
+
+/// How the size of an object is found, where its map does not have it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Fixed(u32),
+    /// A header, and then as many units as the upper half of its second word says.
+    Counted {
+        header: u8,
+        unit: u8,
+    },
+    Properties,
+    Descriptors,
+    BigInt,
+    /// It reaches to the next word that points to a map.
+    Unknown,
+}
+
+/// What a row is made of.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sort {
+    /// It is named for its constructor.
+    Receiver,
+    Closure,
+    /// The names are those of a heap snapshot.
+    Internal(&'static str),
+    Gap,
+}
+
+pub(super) struct Layout {
+    /// By instance type, up to the first of JavaScript's own.
+    internal: Vec<(Sort, Extent)>,
+    first_function: u64,
+    pub map: u64,
+    pub scope_info: u64,
+    /// These are indices of words.
+    pub function_shared: u64,
+    pub shared_name: u64,
+    pub scope_variables: u64,
+}
+
+pub(super) const FIRST_NON_STRING: u64 = 128;
+pub(super) const ONE_BYTE: u64 = 8;
+pub(super) const THIN: u64 = 5;
+/// In all the supported versions, the types of functions are in a row of this many.
+const FUNCTION_TYPES: u64 = 17;
+const SYSTEM: Sort = Sort::Internal("(system)");
+const STORE: Sort = Sort::Internal("(array)");
+const CODE: Sort = Sort::Internal("(compiled code)");
+const SHAPE: Sort = Sort::Internal("(object shape)");
+const WORDS: Extent = counted(16, 8);
+
+const fn counted(header: u8, unit: u8) -> Extent {
+    Extent::Counted { header, unit }
+}
+
+/// Of `FixedArray`, `type_FixedArray__FIXED_ARRAY_TYPE`.
+fn type_of(class: &str) -> Option<u64> {
+    let mut upper = String::new();
+    for (at, letter) in class.replace("JS", "Js").char_indices() {
+        upper.extend((at > 0 && letter.is_uppercase()).then_some('_'));
+        upper.push(letter.to_ascii_uppercase());
+    }
+    constant(&format!("type_{class}__{upper}_TYPE"))
+}
+
+impl Layout {
+    /// `None` for a build that lacks the constants, or compresses its pointers.
+    pub(super) fn get() -> Option<&'static Self> {
+        static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
+        LAYOUT.get_or_init(Self::find).as_ref()
+    }
+
+    fn find() -> Option<Self> {
+        let assumed = [
+            ("TaggedSize", 8),
+            ("SmiShiftSize", 31),
+            ("class_Map__instance_size_in_words__char", 8),
+            ("class_Map__instance_type__uint16_t", 12),
+            ("class_Map__prototype__Object", 24),
+            ("bit_field3_is_dictionary_map_shift", 21),
+            ("class_String__length__int32_t", 12),
+            ("FirstNonstringType", FIRST_NON_STRING),
+        ];
+        assumed.iter().all(|&(name, value)| constant(name) == Some(value)).then_some(())?;
+        let shared_name =
+            ["Object", "Tagged_Object_", "Tagged_NameOrScopeInfoT_"].iter().find_map(|it| {
+                constant(&format!("class_SharedFunctionInfo__name_or_scope_info__{it}"))
+            })?;
+        Some(Self {
+            internal: Self::internal_types()?,
+            first_function: constant("FirstJSFunctionType").or_else(|| type_of("JSFunction"))?,
+            map: type_of("Map")?,
+            scope_info: type_of("ScopeInfo")?,
+            function_shared: constant("class_JSFunction__shared__SharedFunctionInfo")? / 8,
+            shared_name: shared_name / 8,
+            scope_variables: constant("scopeinfo_idx_first_vars")? + 1,
+        })
+    }
+
+    fn internal_types() -> Option<Vec<(Sort, Extent)>> {
+        let mut types = vec![(SYSTEM, Extent::Unknown); type_of("JSProxy")? as usize];
+        let mut set = |at: u64, to| types.get_mut(at as usize).into_iter().for_each(|it| *it = to);
+        for string in 0..FIRST_NON_STRING {
+            let name = match string & 7 {
+                1 => "(concatenated string)",
+                3 => "(sliced string)",
+                _ => "(string)",
+            };
+            set(
+                string,
+                (Sort::Internal(name), counted(16, if string & ONE_BYTE == 0 { 2 } else { 1 })),
+            );
+        }
+        // Hash tables and dictionaries are kinds of this.
+        (type_of("FixedArray")?..type_of("ByteArray")?).for_each(|at| set(at, (STORE, WORDS)));
+        (constant("FirstContextType")?..=constant("LastContextType")?)
+            .for_each(|at| set(at, (Sort::Internal("(context)"), WORDS)));
+        let bytecode = counted(constant("class_BytecodeArray__data__uintptr_t")? as u8, 1);
+        // Some have no constant, and follow a type that has. Not each version has all.
+        for (class, after, sort, extent) in [
+            ("Symbol", 0, Sort::Internal("(symbol)"), Extent::Unknown),
+            ("Symbol", 1, Sort::Internal("(bigint)"), Extent::BigInt),
+            ("HeapNumber", 0, Sort::Internal("(number)"), Extent::Unknown),
+            ("ByteArray", 0, STORE, counted(16, 1)),
+            ("FixedDoubleArray", 0, STORE, WORDS),
+            ("PropertyArray", 0, STORE, Extent::Properties),
+            ("FeedbackVector", 1, Sort::Gap, Extent::Unknown),
+            ("FeedbackVector", 2, Sort::Gap, counted(0, 1)),
+            ("Map", 0, SHAPE, Extent::Unknown),
+            ("DescriptorArray", 0, SHAPE, Extent::Descriptors),
+            ("StrongDescriptorArray", 0, SHAPE, Extent::Descriptors),
+            ("WeakFixedArray", 0, SYSTEM, WORDS),
+            ("WeakFixedArray", 1, SHAPE, WORDS),
+            ("WeakArrayList", 0, SYSTEM, counted(24, 8)),
+            ("ArrayList", 0, SYSTEM, counted(24, 8)),
+            ("BytecodeArray", 0, CODE, bytecode),
+            ("TrustedByteArray", 0, CODE, counted(16, 1)),
+            ("TrustedFixedArray", 0, CODE, WORDS),
+            ("TrustedWeakFixedArray", 0, CODE, WORDS),
+            ("ProtectedFixedArray", 0, CODE, WORDS),
+            ("ClosureFeedbackCellArray", 0, CODE, WORDS),
+        ] {
+            type_of(class).into_iter().for_each(|at| set(at + after, (sort, extent)));
+        }
+        let of_code = [
+            "Code",
+            "InstructionStream",
+            "SharedFunctionInfo",
+            "ScopeInfo",
+            "FeedbackVector",
+            "FeedbackCell",
+        ];
+        of_code.into_iter().filter_map(type_of).for_each(|at| set(at, (CODE, Extent::Unknown)));
+        Some(types)
+    }
+
+    pub(super) fn is_function(&self, instance_type: u64) -> bool {
+        instance_type.wrapping_sub(self.first_function) < FUNCTION_TYPES
+    }
+
+    /// `words` is the size that its map gives, or zero.
+    pub(super) fn of(&self, instance_type: u64, words: u32) -> (Sort, Extent) {
+        let is_function = self.is_function(instance_type);
+        let (sort, extent) = match self.internal.get(instance_type as usize) {
+            Some(&internal) => internal,
+            None => (if is_function { Sort::Closure } else { Sort::Receiver }, Extent::Unknown),
+        };
+        (sort, if words == 0 { extent } else { Extent::Fixed(8 * words) })
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds the pages of one heap, by V8's own lists. Pages that merely look like its are stale.
+
+use std::ops::Range;
+
+use super::layout::Layout;
+use super::peek::is_pointer;
+use crate::agent::node::vm::{Env, read};
+
+pub(super) const PAGE_BYTES: u64 = 256 << 10;
+/// No constants tell of these, so each is tried on a page that is known.
+const RECORDS: [Fields; 3] = [
+    Fields { is_apart: false, heap: 2, start: 3, end: 4, owner: 8, sweeping: 28 },
+    Fields { is_apart: true, heap: 3, start: 4, end: 5, owner: 9, sweeping: 30 },
+    Fields { is_apart: true, heap: 8, start: 9, end: 7, owner: 10, sweeping: 30 },
+];
+const NEXT: usize = 33;
+const PREVIOUS: usize = 34;
+const FREE_LISTS: usize = 35;
+/// Bounds a walk along a list that is being changed. It is 64 GiB of pages.
+const MAX_PAGES: usize = 1 << 18;
+/// The heap is a field of its isolate.
+const ISOLATE_BYTES: u64 = 1 << 20;
+
+/// The indices of words in V8's record of a page.
+#[derive(Clone, Copy)]
+struct Fields {
+    /// Whether the page only points to its record.
+    is_apart: bool,
+    heap: usize,
+    start: usize,
+    end: usize,
+    owner: usize,
+    sweeping: usize,
+}
+
+type Record = [u64; FREE_LISTS + 1];
+
+pub(super) struct Page {
+    pub area: Range<u64>,
+    pub is_swept: bool,
+}
+
+/// The way into one heap.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchor {
+    pub(super) layout: &'static Layout,
+    fields: Fields,
+    heap: u64,
+    /// Where V8 keeps the top and the limit of the young allocation area. The old one's are next.
+    tops: u64,
+}
+
+fn words<const N: usize>(address: u64) -> Option<[u64; N]> {
+    let mut words = [0; N];
+    read(address, &mut words).map(|()| words)
+}
+
+impl Fields {
+    fn record_around(&self, address: u64) -> Option<u64> {
+        let page = address & !(PAGE_BYTES - 1);
+        if self.is_apart { words::<2>(page).map(|header| header[1]) } else { Some(page) }
+    }
+}
+
+impl Anchor {
+    /// Works back from an object that is made for the purpose.
+    pub(crate) fn find(env: Env) -> Result<Self, &'static str> {
+        let layout = Layout::get().ok_or("this build of V8 lays objects out in another way")?;
+        let isolate = env.isolate.address();
+        words::<1>(isolate).ok_or("the process may not call process_vm_readv")?;
+        let anchor = || {
+            let [object] = words(env.newest_object()?).filter(|it| is_pointer(it[0]))?;
+            let [map] = words(object - 1)?;
+            let top = object - 1 + 8 * (words::<2>(map.wrapping_sub(1))?[1] & 0xff);
+            let is_area =
+                |it: &[u64]| it[0] <= it[1] && it[1] == top && it[2].wrapping_sub(top) < PAGE_BYTES;
+            let tops =
+                isolate + 8 * (words::<1024>(isolate)?.windows(3).position(is_area)? as u64 + 1);
+            RECORDS.into_iter().find_map(|fields| {
+                let record: Record = words(fields.record_around(object)?)?;
+                let anchor = Self { layout, fields, heap: record[fields.heap], tops };
+                // Young pages with free lists are of a collector that leaves gaps between objects.
+                let fits =
+                    anchor.heap.wrapping_sub(isolate) < ISOLATE_BYTES && record[FREE_LISTS] == 0;
+                (fits && anchor.area_of(&record)?.contains(&object)).then_some(anchor)
+            })
+        };
+        anchor().ok_or("this build of V8 lays pages out in another way")
+    }
+
+    fn area_of(&self, record: &Record) -> Option<Range<u64>> {
+        let area = record[self.fields.start]..record[self.fields.end];
+        let is_sound = (area.start | area.end) % 8 == 0 && !area.is_empty() && area.end >> 48 == 0;
+        (record[self.fields.heap] == self.heap && is_sound).then_some(area)
+    }
+
+    fn record(&self, address: u64) -> Option<Record> {
+        words(address).filter(|record| self.area_of(record).is_some())
+    }
+
+    pub(super) fn page(&self, record: u64) -> Option<Page> {
+        let record = words(record)?;
+        Some(Page { area: self.area_of(&record)?, is_swept: record[self.fields.sweeping] == 0 })
+    }
+
+    /// The records of one list from `first` on, each with its address.
+    fn list(&self, first: u64, link: usize) -> impl Iterator<Item = (u64, Record)> {
+        let at = |address| Some((address, self.record(address)?));
+        std::iter::successors(at(first), move |(_, record)| at(record[link])).take(MAX_PAGES)
+    }
+
+    /// As far as they have been filled since the last scavenge.
+    pub(super) fn young_pages(&self) -> Vec<Page> {
+        let Some([top]) = words(self.tops) else { return Vec::new() };
+        let newest = self.fields.record_around(top.wrapping_sub(1)).unwrap_or(0);
+        let areas = self.list(newest, PREVIOUS).filter_map(|(_, record)| self.area_of(&record));
+        let filled = |area: Range<u64>| if area.contains(&top) { area.start..top } else { area };
+        areas.map(|area| Page { area: filled(area), is_swept: true }).collect()
+    }
+
+    /// Of every space that the heap points to, large objects and code included.
+    pub(super) fn old_records(&self) -> Vec<u64> {
+        let mut spaces = Vec::from(words::<512>(self.heap).unwrap_or([0; _]));
+        spaces.retain(|&word| is_pointer(word | 1));
+        spaces.sort_unstable();
+        spaces.dedup();
+        let first_record = |space: u64| {
+            let start = words::<12>(space).filter(|it| it[..4].contains(&self.heap))?;
+            let is_first = |it: Record| it[self.fields.owner] == space && it[PREVIOUS] == 0;
+            start.into_iter().find(|&word| self.record(word).is_some_and(is_first))
+        };
+        let lists = spaces.into_iter().filter_map(first_record).flat_map(|it| self.list(it, NEXT));
+        lists.map(|(address, _)| address).collect()
+    }
+
+    /// What the program is about to fill in the old space, which still has its last occupants.
+    pub(super) fn unused_old(&self) -> Range<u64> {
+        words::<5>(self.tops).map_or(0..0, |tops| tops[3]..tops[4])
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads single words anywhere, and keeps the blocks around them for the length of a scan.
+
+use crate::agent::node::vm::read;
+
+const BLOCK_WORDS: usize = 128;
+const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
+const BLOCKS: usize = 1024;
+
+pub(super) struct Peek {
+    /// The number of the block in each slot. Block 0 is never readable.
+    held: Vec<u64>,
+    blocks: Vec<[u64; BLOCK_WORDS]>,
+}
+
+/// Whether `word` could point to an object: tagged, aligned, and in user space.
+pub(super) fn is_pointer(word: u64) -> bool {
+    word & 7 == 1 && word >> 48 == 0 && word > 0xffff
+}
+
+/// The integer in a word that V8 has tagged as one.
+pub(super) fn small_integer(word: u64) -> u64 {
+    word >> 32
+}
+
+impl Peek {
+    pub(super) fn new() -> Self {
+        Self { held: vec![0; BLOCKS], blocks: vec![[0; _]; BLOCKS] }
+    }
+
+    /// The word at `index` of the object that `pointer` points to.
+    pub(super) fn word(&mut self, pointer: u64, index: u64) -> Option<u64> {
+        let address = is_pointer(pointer).then(|| pointer - 1 + 8 * index)?;
+        let block = address / BLOCK_BYTES;
+        let slot = (block ^ (block >> 10)) as usize % BLOCKS;
+        if self.held[slot] != block {
+            self.held[slot] = 0;
+            read(block * BLOCK_BYTES, &mut self.blocks[slot])?;
+            self.held[slot] = block;
+        }
+        Some(self.blocks[slot][(address % BLOCK_BYTES / 8) as usize])
+    }
+}

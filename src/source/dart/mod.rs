@@ -1,0 +1,96 @@
+//! The Dart VM: no agent, only its service protocol. It is never signalled, since the signal that
+//! toggles the service of a JIT process kills a compiled one.
+
+mod address;
+mod group;
+mod protocol;
+mod watch;
+
+use std::time::{Duration, Instant};
+
+pub(super) use self::address::Address;
+use super::launch::Plan;
+use super::{Attachment, Identity, Options, Process, Runtime};
+use crate::error::{Error, Result};
+
+/// For a VM that is still starting its service.
+const PATIENCE: Duration = Duration::from_secs(10);
+const LOOKS: Duration = Duration::from_millis(20);
+
+pub(super) struct Dart;
+
+fn is_vm(process: &Process) -> bool {
+    process.executable().is_some_and(|it| it.ends_with("/dartvm") || it.ends_with("/dart"))
+}
+
+impl Runtime for Dart {
+    fn recognise(&self, process: &Process) -> Option<Identity> {
+        // A compiled program has only this to show for it.
+        (is_vm(process) || process.has_thread("dart:io EventHa")).then_some(())?;
+        Some(Identity {
+            is_supported: is_vm(process) && !address::of(process).is_empty(),
+            ..Identity::new(program_of(process), "Dart".into())
+        })
+    }
+
+    /// The service listens on the loopback only, and takes a token that only our user can read.
+    fn prepare(&self, plan: &mut Plan) {
+        let has_service =
+            |word: &std::ffi::OsString| address::opens_service(&word.to_string_lossy());
+        if !plan.words.first().is_some_and(|it| std::path::Path::new(it).ends_with("dart")) {
+            return;
+        }
+        let file = tempfile::Builder::new().prefix("heaptop-dart-").suffix(".json").tempfile();
+        let Some((_, path)) = file.ok().and_then(|file| file.keep().ok()) else { return };
+        let mut words = vec![format!("--write-service-info={}", path.display())];
+        if !plan.words.iter().any(has_service) {
+            words.extend(
+                ["--enable-vm-service=0", "--no-dds", "-DSILENT_VM_SERVICE=true"].map(String::from),
+            );
+        }
+        plan.words.splice(1..1, words.into_iter().map(Into::into));
+    }
+
+    fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
+        let (pid, deadline) = (process.pid, Instant::now() + PATIENCE);
+        if !is_vm(&process) {
+            return Err(Error::new(
+                format!("process {pid} is a compiled Dart program, which has no VM service"),
+                "Run its source with `heaptop run -- dart FILE`.",
+            ));
+        }
+        let mut failure = Error::new(
+            format!("the VM service of process {pid} was not found"),
+            "Give heaptop the URI that the VM printed, or start the program with `heaptop run`.",
+        );
+        loop {
+            for address in address::of(&process) {
+                match watch::attach(&address, Some(&process), options) {
+                    Ok(attachment) => return Ok(attachment),
+                    Err(error) => failure = error,
+                }
+            }
+            // It is empty for a moment, as `dart` turns into `dartvm`.
+            let words = process.read("cmdline");
+            let may_come = words.is_empty() || words.split('\0').any(address::opens_service);
+            if !may_come || Instant::now() > deadline {
+                return Err(failure);
+            } else if process.exits_within(LOOKS) {
+                return Err(process.exited());
+            }
+        }
+    }
+}
+
+/// For a VM that is known by its URI alone, and may be on another machine.
+pub(super) fn attach(address: &Address, options: &Options) -> Result<Attachment> {
+    watch::attach(address, None, options)
+}
+
+/// Its arguments are left out.
+fn program_of(process: &Process) -> String {
+    let words = process.read("cmdline");
+    let script =
+        words.split('\0').skip(1).find(|word| !word.starts_with('-') && word.contains('.'));
+    script.and_then(|it| it.rsplit('/').next()).unwrap_or(&process.command).into()
+}

@@ -1,0 +1,297 @@
+//! Follows the collections of a VM, and asks for a class table as often as it can afford.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, eventfd};
+use serde_json::{Value, json};
+
+use super::group::{Group, heap_info};
+use super::protocol::{Isolate, Notice, Vm};
+use super::{Address, program_of};
+use crate::error::{Error, Explain, Result};
+use crate::format::foreign::dart::Profile;
+use crate::model::{
+    Action, Description, Kind, Message, ProcessMemory, Record, Request, TICK, limits,
+};
+use crate::source::rpc::{Incoming, Rpc};
+use crate::source::{Attachment, Options, Process, Remote, Source};
+use crate::support::Budget;
+
+/// Of the time, for the round trips of all profiles. The program stands still for a part of each.
+const PROFILE_SHARE: f64 = 0.045;
+/// An isolate in a blocking call answers late, and that wait costs it nothing.
+const LONGEST_COST: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+const TOO_LARGE: &str =
+    "The table is not being renewed: that would pause for longer than --max-pause";
+
+/// What an answer is awaited for. The number is a heap's id.
+enum Call {
+    Vm,
+    Size(u32),
+    Profile { heap: u32, is_exact: bool, follows_major: bool, began: Instant },
+}
+
+struct Watch {
+    rpc: Rpc,
+    process: Option<Process>,
+    target: Description,
+    groups: Vec<Group>,
+    calls: BTreeMap<u64, Call>,
+    ready: VecDeque<Message>,
+    requests: Receiver<Request>,
+    /// Ends a wait for the VM when a request comes.
+    bell: Arc<OwnedFd>,
+    budget: Budget,
+    max_pause: Duration,
+    memory: Option<ProcessMemory>,
+    next_look: Instant,
+}
+
+struct Asker(Sender<Request>, Arc<OwnedFd>);
+
+impl Remote for Asker {
+    fn request(&self, request: &Request) -> Result<()> {
+        self.0.request(request)?;
+        rustix::io::write(&self.1, &1u64.to_ne_bytes())
+            .map(drop)
+            .explain("the watch has ended", "Attach again.")
+    }
+}
+
+fn call(rpc: &mut Rpc, method: &str, params: Value) -> io::Result<u64> {
+    rpc.send(json!({"jsonrpc": "2.0"}), method, params)
+}
+
+pub(super) fn attach(
+    address: &Address,
+    process: Option<&Process>,
+    options: &Options,
+) -> Result<Attachment> {
+    options.refuse_exact("Dart")?;
+    let mut rpc = match process {
+        Some(process) => process.in_its_network(|| address.connect()).explain(
+            format_args!("cannot enter the network of process {}", process.pid),
+            "Run heaptop as root, or in its container.",
+        )??,
+        None => address.connect()?,
+    };
+    let mut begin = || -> io::Result<(Vm, Arc<OwnedFd>)> {
+        let id = call(&mut rpc, "getVM", json!({}))?;
+        let vm = rpc.answer(id, Instant::now() + PATIENCE)?;
+        call(&mut rpc, "streamListen", json!({"streamId": "GC"}))?;
+        Ok((vm, Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)))
+    };
+    let (vm, bell) = begin()
+        .explain(format_args!("the VM service at {address} did not answer"), "Try again.")?;
+    if process.is_some_and(|it| it.inner_pid != vm.pid) || vm.isolates.is_empty() {
+        let cause = format!("the VM service at {address} is not running that program");
+        return Err(Error::new(
+            cause,
+            "It may be starting or shutting down. Try again in a moment.",
+        ));
+    }
+
+    let program = process.map_or_else(|| format!("Dart at {address}"), program_of);
+    let runtime = format!("Dart {}", vm.version.split(' ').next().unwrap_or_default());
+    let (remote, requests) = channel();
+    let mut watch = Watch {
+        rpc,
+        target: Description {
+            pid: Some(process.map_or(vm.pid, |it| it.pid)),
+            ..Description::new(&program, &runtime)
+        },
+        groups: Vec::new(),
+        calls: BTreeMap::new(),
+        ready: VecDeque::new(),
+        requests,
+        bell: bell.clone(),
+        budget: Budget::new(PROFILE_SHARE),
+        max_pause: options.max_pause,
+        memory: Some(ProcessMemory { resident: 0, limit: process.and_then(Process::memory_limit) }),
+        next_look: Instant::now() + TICK,
+        process: process.map(Process::again).transpose()?,
+    };
+    watch.see(vm).explain(format_args!("the VM service at {address} hung up"), "Try again.")?;
+    watch.groups.iter_mut().for_each(|group| group.wants_exact = options.census);
+    Ok(Attachment { source: Box::new(watch), remote: Arc::new(Asker(remote, bell)) })
+}
+
+impl Source for Watch {
+    fn next(&mut self) -> Message {
+        loop {
+            if let Some(message) = self.ready.pop_front() {
+                return message;
+            }
+            if let Err(error) = self.step() {
+                return Message::End(match &self.process {
+                    Some(process) if process.exits_within(EXIT_GRACE) => "the process has exited".into(),
+                    _ if error.kind() == io::ErrorKind::InvalidData => {
+                        format!("the VM service sent what cannot be read: {error}")
+                    }
+                    _ => "the connection to the VM service was dropped, as it is when the program exits".into(),
+                });
+            }
+        }
+    }
+}
+
+impl Watch {
+    fn step(&mut self) -> io::Result<()> {
+        let ticks = self.groups.iter().map(|group| group.next_tick);
+        let deadline = ticks.fold(self.next_look, Instant::min);
+        if let Some(incoming) = self.rpc.receive(deadline, Some(self.bell.as_fd()))? {
+            self.take(incoming)?;
+        }
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        for request in self
+            .requests
+            .try_iter()
+            .filter(|it| matches!(it.action, Action::Census | Action::Collect))
+        {
+            self.groups.iter_mut().for_each(|group| group.wants_exact |= group.id == request.heap);
+        }
+        let now = Instant::now();
+        for at in 0..self.groups.len() {
+            if self.groups[at].next_tick <= now {
+                let record = self.groups[at].record(Kind::Tick);
+                self.push(at, record);
+            }
+        }
+        if self.next_look <= now {
+            self.next_look = now + TICK;
+            if !self.calls.values().any(|call| matches!(call, Call::Vm)) {
+                self.ask(Call::Vm, "getVM", json!({}))?;
+            }
+        }
+        self.ask_for_profile()
+    }
+
+    fn ask(&mut self, what: Call, method: &str, params: Value) -> io::Result<()> {
+        self.calls.insert(call(&mut self.rpc, method, params)?, what);
+        Ok(())
+    }
+
+    /// An isolate can end before it answers, so an answer that is not the expected one is passed over.
+    fn take(&mut self, incoming: Incoming) -> io::Result<()> {
+        let position = |groups: &[Group], heap| groups.iter().position(|it| it.id == heap);
+        match incoming.id.map(|id| self.calls.remove(&id)) {
+            None => {
+                if let Ok(Notice { event }) = incoming.content()
+                    && let Some(at) = self.group_of(&event.isolate)?
+                    && let Some(record) = self.groups[at].collected(event)
+                {
+                    self.push(at, record);
+                }
+            }
+            Some(Some(Call::Vm)) => self.see(incoming.content()?)?,
+            Some(Some(Call::Size(heap))) => {
+                let heaps = incoming.content().ok().and_then(|isolate: Profile| isolate.heaps);
+                if let Some((at, heaps)) = position(&self.groups, heap).zip(heaps) {
+                    self.groups[at].begin_at(heaps);
+                }
+            }
+            Some(Some(Call::Profile { heap, is_exact, follows_major, began })) => {
+                let Some(at) = position(&self.groups, heap) else { return Ok(()) };
+                let most = LONGEST_COST + self.groups[at].pause(is_exact).unwrap_or_default();
+                self.budget.spend(if is_exact {
+                    Duration::ZERO
+                } else {
+                    began.elapsed().min(most)
+                });
+                if let Some(profile) = incoming.content().ok().filter(Profile::has_table) {
+                    let record = self.groups[at].counted(profile, is_exact, follows_major);
+                    self.push(at, record);
+                }
+            }
+            Some(None) => {}
+        }
+        Ok(())
+    }
+
+    fn see(&mut self, vm: Vm) -> io::Result<()> {
+        let limit = self.memory.and_then(|it| it.limit);
+        self.memory = vm.resident_bytes.map(|resident| ProcessMemory { resident, limit });
+        self.groups.retain(|group| vm.isolates.iter().any(|it| it.isolate_group_id == group.key));
+        for isolate in &vm.isolates {
+            if let Some(at) = self.group_of(isolate)?
+                && vm.isolates.iter().all(|it| it.id != self.groups[at].isolate)
+            {
+                self.groups[at].isolate.clone_from(&isolate.id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a heap for a group that is new.
+    fn group_of(&mut self, isolate: &Isolate) -> io::Result<Option<usize>> {
+        let known = self.groups.iter().position(|group| group.key == isolate.isolate_group_id);
+        let id = self.target.heaps.len();
+        if known.is_some() || isolate.is_system_isolate || limits::check_heap_count(id + 1).is_err()
+        {
+            return Ok(known);
+        }
+        let is_taken = self.target.heaps.iter().any(|heap| heap.name == isolate.name);
+        let name = if is_taken { format!("{}#{id}", isolate.name) } else { isolate.name.clone() };
+        self.target.heaps.push(heap_info(id as u32, &name));
+        self.ready.push_back(Message::Description(Arc::new(self.target.clone())));
+        self.groups.push(Group::new(
+            id as u32,
+            isolate.isolate_group_id.clone(),
+            isolate.id.clone(),
+        ));
+        self.ask(Call::Size(id as u32), "getIsolate", json!({"isolateId": isolate.id}))?;
+        Ok(Some(self.groups.len() - 1))
+    }
+
+    /// One at a time for a group, and for the group that has waited longest.
+    fn ask_for_profile(&mut self) -> io::Result<()> {
+        let is_awaited = |group: &Group| {
+            self.calls
+                .values()
+                .any(|call| matches!(call, Call::Profile { heap, .. } if *heap == group.id))
+        };
+        let is_due = |group: &Group| {
+            let fits = group.pause(false).is_some_and(|pause| pause <= self.max_pause);
+            let has_rested = group
+                .asked
+                .is_none_or(|at| at.elapsed() >= TICK && self.budget.allows(group.owes_profile));
+            group.wants_exact || (group.has_changed && fits && has_rested)
+        };
+        let due =
+            self.groups.iter().enumerate().filter(|(_, group)| !is_awaited(group) && is_due(group));
+        let Some((at, _)) = due.min_by_key(|(_, group)| (!group.wants_exact, group.asked)) else {
+            return Ok(());
+        };
+        let (group, began) = (&mut self.groups[at], Instant::now());
+        let (is_exact, follows_major) = (group.wants_exact, group.owes_profile);
+        (group.wants_exact, group.owes_profile, group.has_changed, group.asked) =
+            (false, false, false, Some(began));
+        let mut params = json!({"isolateId": group.isolate});
+        if is_exact {
+            params["gc"] = true.into();
+        }
+        // The private call has the spaces too.
+        let heap = group.id;
+        self.ask(
+            Call::Profile { heap, is_exact, follows_major, began },
+            "_getAllocationProfile",
+            params,
+        )
+    }
+
+    fn push(&mut self, at: usize, mut record: Record) {
+        let is_too_large = self.groups[at].pause(false).is_some_and(|pause| pause > self.max_pause);
+        match record.accuracy == Default::default() {
+            true => record.partial = is_too_large,
+            false => record.notes.extend(is_too_large.then(|| TOO_LARGE.into())),
+        }
+        self.ready.push_back(Message::Record(Arc::new(Record { process: self.memory, ..record })));
+    }
+}

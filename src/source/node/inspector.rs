@@ -1,0 +1,65 @@
+//! A visit to the inspector of a Node process.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Instant;
+
+use regex::bytes::Regex;
+use serde_json::{Value, json};
+
+use crate::source::ports::connect;
+use crate::source::rpc::Rpc;
+
+const MAX_LISTING_BYTES: u64 = 1 << 16;
+
+pub(super) struct Inspector(Rpc);
+
+impl Inspector {
+    pub(super) fn open(mut address: SocketAddr) -> io::Result<Self> {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let url = format!("ws://{address}/{}", session_id(address)?);
+        Rpc::open(connect(address)?, &url).map(Self).map_err(io::Error::other)
+    }
+
+    fn send(&mut self, expression: &str) -> io::Result<u64> {
+        let params =
+            json!({"expression": expression, "includeCommandLineAPI": true, "silent": true});
+        self.0.send(json!({}), "Runtime.evaluate", params)
+    }
+
+    /// It interrupts whatever JavaScript is running. An exception is the error.
+    pub(super) fn evaluate(&mut self, expression: &str, deadline: Instant) -> io::Result<()> {
+        let id = self.send(expression)?;
+        let answer: Value = self.0.answer(id, deadline)?;
+        match answer["exceptionDetails"]["exception"]["description"].as_str() {
+            Some(thrown) => Err(io::Error::other(thrown.lines().next().unwrap_or_default())),
+            None => Ok(()),
+        }
+    }
+
+    /// The program does this as soon as it runs JavaScript, whether or not we are still there.
+    pub(super) fn close(mut self, deadline: Instant) -> io::Result<()> {
+        let id = self.send("require('inspector').close()")?;
+        // The end of the connection is the answer.
+        drop(self.0.answer::<Value>(id, deadline));
+        Ok(())
+    }
+}
+
+fn session_id(address: SocketAddr) -> io::Result<String> {
+    let mut stream = connect(address)?;
+    write!(stream, "GET /json/list HTTP/1.1\r\nHost: {address}\r\n\r\n")?;
+    let pattern = Regex::new(r#""id": "([0-9a-f-]+)""#).expect("the pattern is valid");
+    let (mut stream, mut listing, mut piece) =
+        (stream.take(MAX_LISTING_BYTES), Vec::new(), [0; 4096]);
+    // Node does not hang up after its answer.
+    while let count @ 1.. = stream.read(&mut piece)? {
+        listing.extend(&piece[..count]);
+        if let Some(found) = pattern.captures(&listing) {
+            return Ok(String::from_utf8_lossy(&found[1]).into_owned());
+        }
+    }
+    Err(io::Error::other("it is no inspector"))
+}
