@@ -20,6 +20,7 @@ pub(super) struct Port {
     pub address: SocketAddr,
     /// Otherwise another process in its network listens there.
     pub is_own: bool,
+    pub uid: u32,
 }
 
 impl Process {
@@ -35,7 +36,11 @@ impl Process {
         }));
         let listening = sockets.into_iter().filter(|it| it.state == TcpState::Listen);
         listening
-            .map(|it| Port { address: it.local_address, is_own: own.contains(&it.inode) })
+            .map(|it| Port {
+                address: it.local_address,
+                is_own: own.contains(&it.inode),
+                uid: it.uid,
+            })
             .collect()
     }
 

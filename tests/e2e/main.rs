@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod c_api;
+mod dart;
 mod errors;
 mod exports;
 mod imports;
@@ -15,6 +16,8 @@ mod jvm_counts;
 mod jvm_harm;
 mod jvm_kinds;
 mod jvm_origins;
+mod node_counts;
+mod node_harm;
 mod python_counts;
 mod python_harm;
 mod python_servers;
@@ -138,9 +141,35 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
 const WITH_STRACE: Named<fn(&Tool)> = named!(python_harm: a_kill_at_each_step_of_the_injection_does_no_harm, what_cannot_be_traced_is_refused);
 const WITH_GUNICORN: Named<fn(&Tool)> = named!(python_servers: a_leak_in_a_flask_worker_is_named);
 const WITH_UNFIT_PYTHON: Named<fn(&Tool)> = named!(python_harm: an_unfit_interpreter_is_refused);
-const WITH_NODE: Named<fn(&Tool)> =
-    named!(imports: a_v8_log_has_each_isolate, a_v8_trace_has_the_planted_objects);
-const WITH_DART: Named<fn(&Tool)> = named!(imports: a_dart_profile_has_the_planted_objects);
+const WITH_NODE: &[Named<fn(&Tool)>] = &[
+    named!(imports: a_v8_log_has_each_isolate, a_v8_trace_has_the_planted_objects),
+    named!(node_counts:
+        constructors_are_counted_at_the_attach_and_after_a_major_collection,
+        a_busy_loop_has_every_collection_and_no_undercount,
+        object_stats_come_on_request,
+        a_build_that_fails_the_proof_has_collections_and_object_stats,
+        workers_are_heaps_of_their_own,
+        a_leak_in_a_server_is_named,
+    ),
+    named!(node_harm:
+        killed_monitors_leave_no_port_and_no_thread,
+        an_exit_raced_against_an_attach_keeps_its_status,
+        an_inspector_of_the_user_stays_and_a_late_one_is_closed,
+        what_the_signal_would_harm_is_refused,
+        a_started_program_needs_no_inspector,
+        a_panic_only_detaches_the_agent,
+    ),
+];
+const WITH_DART: &[Named<fn(&Tool)>] = &[
+    named!(imports: a_dart_profile_has_the_planted_objects),
+    named!(dart:
+        planted_classes_are_exact_on_request,
+        a_group_is_one_heap_and_each_collection_one_record,
+        a_started_program_has_its_leak_named,
+        a_wrong_token_and_a_dropped_connection_are_named,
+        a_compiled_program_is_refused_and_not_signalled,
+    ),
+];
 const WITH_CC: Named<fn()> =
     named!(c_api: two_heaps_are_told_apart_and_misuse_is_shown, the_off_switch_needs_no_library);
 const WITH_LUA: Named<fn()> = named!(c_api: lua_counts_the_same_bytes);
@@ -206,9 +235,9 @@ fn main() {
         (WITH_STRACE, pythons_with(&|_| has_strace)),
         (WITH_GUNICORN, pythons_with(&has_gunicorn)),
         (WITH_UNFIT_PYTHON, Tool::all("unfit_python")),
-        (WITH_NODE, Tool::all("node")),
-        (WITH_DART, Tool::all("dart")),
     ];
+    groups.extend(WITH_NODE.iter().map(|&tests| (tests, Tool::all("node"))));
+    groups.extend(WITH_DART.iter().map(|&tests| (tests, Tool::all("dart"))));
     groups.extend(WITH_PYTHON.iter().map(|&tests| (tests, pythons_with(&|_| true))));
     for (tests, tools) in groups {
         for (tool, &(name, test)) in

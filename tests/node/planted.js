@@ -20,20 +20,18 @@ const kept = {
   foreign: make(10_000, () => new Größe()),
   dates: make(7_000, (at) => new Date(at)),
   handlers: make(40_000, (at) => function onReceipt() { return at; }),
-  lines: make(50_000, (at) => Buffer.from(String(at).padEnd(1500)).toString('latin1')),
+  lines: make(20_000, (at) => Buffer.from(String(at).padEnd(1500)).toString('latin1')),
 };
 
 // It never lets the event loop turn.
-function spin(seconds) {
+function spinUntil(file) {
   console.log('spinning');
-  for (const end = Date.now() + 1000 * seconds; Date.now() < end && !require('fs').existsSync(process.env.STOP ?? ''); ) {
-    kept.brief = make(10_000, (at) => new Order(at));
-  }
+  while (!require('fs').existsSync(file)) kept.brief = make(10_000, (at) => new Order(at));
 }
 
 function work(count) {
   const code = `class Job {} const jobs = Array.from({ length: ${count} }, () => new Job());
-    require('worker_threads').parentPort.on('message', () => gc(jobs));`;
+    require('worker_threads').parentPort.on('message', () => gc() ?? jobs);`;
   return new (require('worker_threads').Worker)(code, { eval: true });
 }
 

@@ -20,10 +20,20 @@
   class HeaptopWitness extends HeaptopBase {}
   let witnesses = Array.from({ length: 100 }, () => new HeaptopWitness());
 
-  // A worker cannot exit while a session is attached to it, so each is let go as soon as it answers.
+  // A worker is left alone for this long: it may still be loading Node's own modules, or be short-lived.
+  const YOUTH = 1000;
+  const young = new Set();
   let search = null;
+  const searchLater = () => (search ??= later(findWorkers, YOUTH));
+  const onWorker = quietly(({ worker: { threadId } }) => {
+    young.add(String(threadId));
+    later(() => young.delete(String(threadId)), YOUTH);
+    searchLater();
+  });
+  // A worker cannot exit while a session is attached to it, so each is let go as soon as it answers.
   const findWorkers = () => {
     search = null;
+    if (young.size > 0) searchLater();
     const session = connect();
     const expression = `(module => {
       process.dlopen(module, ${JSON.stringify(library)});
@@ -32,15 +42,17 @@
     const params = { expression, includeCommandLineAPI: true, silent: true };
     const message = JSON.stringify({ id: 1, method: 'Runtime.evaluate', params });
     const post = (method, given) => process.nextTick(quietly(() => session.post(method, given, () => {})));
-    session.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) =>
-      post('NodeWorker.sendMessageToWorker', { sessionId, message }));
+    let isListing = true;
+    session.on('NodeWorker.attachedToWorker', ({ params: { sessionId, workerInfo } }) => {
+      const isReady = isListing && !young.has(workerInfo.workerId);
+      post(isReady ? 'NodeWorker.sendMessageToWorker' : 'NodeWorker.detach', { sessionId, message });
+    });
     session.on('NodeWorker.receivedMessageFromWorker', ({ params: { sessionId } }) =>
       post('NodeWorker.detach', { sessionId }));
     session.post('NodeWorker.enable', { waitForDebuggerOnStart: false }, () => {});
+    isListing = false;
     later(() => session.disconnect(), 250);
   };
-  // One that lives for less than this is not worth a heap.
-  const onWorker = quietly(() => (search ??= later(findWorkers, 1000)));
   const workers = require('diagnostics_channel').channel('worker_threads');
 
   let tracing = null;
@@ -69,7 +81,7 @@
   const tasks = {
     Begin() {
       workers.subscribe(onWorker);
-      findWorkers();
+      searchLater();
     },
     StartStats: startStats,
     StopStats: stopStats,

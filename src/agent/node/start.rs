@@ -96,10 +96,13 @@ fn join(env: Env, require: Value) -> Option<()> {
         running.isolates.push(isolate);
         running.events.clone()
     })?;
-    let library = env.string(&String::from_utf8_lossy(own_path()))?;
-    let script = env.evaluate(include_str!("agent.js"))?;
-    let made = env.call(script, &[require, library, env.function::<Tell>()?])?;
-    Port::open(env, env.text_of(env.element(made, 0)?)?, env.element(made, 1)?, events)
+    let open = || {
+        let library = env.string(&String::from_utf8_lossy(own_path()))?;
+        let script = env.evaluate(include_str!("agent.js"))?;
+        let made = env.call(script, &[require, library, env.function::<Tell>()?])?;
+        Port::open(env, env.text_of(env.element(made, 0)?)?, env.element(made, 1)?, events)
+    };
+    open().ok_or_else(|| forget(isolate)).ok()
 }
 
 /// Its address may go to a new isolate.

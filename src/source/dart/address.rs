@@ -99,7 +99,7 @@ pub(super) fn opens_service(word: &str) -> bool {
 }
 
 /// What its options, the file that they name and its output say, the likeliest first. Only ports at
-/// which it listens, or the development service that is its child, are given.
+/// which its user listens are given: the development service in front of it is another process.
 pub(super) fn of(process: &Process) -> Vec<Address> {
     let words = process.read("cmdline").replace("--write_service_info", "--write-service-info");
     let named = words.split('\0').filter_map(|word| word.strip_prefix("--write-service-info="));
@@ -126,8 +126,7 @@ pub(super) fn of(process: &Process) -> Vec<Address> {
         }));
     }
     if !addresses.is_empty() {
-        let family = Process::all().filter(|it| [it.pid, it.parent].contains(&process.pid));
-        let ports = Vec::from_iter(family.flat_map(|it| it.ports()).filter(|it| it.is_own));
+        let ports = Vec::from_iter(process.ports().into_iter().filter(|it| it.uid == process.uid));
         addresses.retain(|address| ports.iter().any(|it| it.address.port() == address.port));
     }
     addresses

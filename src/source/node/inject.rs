@@ -25,7 +25,8 @@ pub(crate) const HELPER: &str = "load-into-node";
 const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
 const LOADED: &str = "loaded";
 const PATIENCE: Duration = Duration::from_secs(3);
-/// A program that was in a blocking call opens its inspector when that returns.
+const BUSY: Duration = Duration::from_millis(200);
+/// A program that was in `execSync` or the like opens its inspector when that returns.
 const LINGER: Duration = Duration::from_secs(600);
 const LOOKS_WHILE_LINGERING: Duration = Duration::from_millis(400);
 
@@ -101,6 +102,35 @@ fn within<T>(
     }
 }
 
+/// The signal would make a synchronous read fail with `EINTR`, and aborts a Node that is shutting
+/// down. So it is sent while the main thread waits in its event loop, or has been busy for a while.
+fn signal(process: &Process) -> Result<()> {
+    let began = Instant::now();
+    let is_ready = || {
+        // The kernel's function in which it sleeps.
+        let place = process.read("wchan");
+        let is_busy = ["", "0"].contains(&&*place) || place.contains("futex");
+        let waits_for_events = place.contains("ep_poll") || place.contains("epoll");
+        (waits_for_events || (is_busy && began.elapsed() > BUSY))
+            .then(|| process.signal(Signal::USR1))
+    };
+    match within(process, PATIENCE, LOOKS / 4, is_ready) {
+        Some(Ok(())) => Ok(()),
+        _ if process.exits_within(LOOKS) => Err(process.exited()),
+        Some(Err(error)) => Err(error).explain(
+            format_args!("cannot signal process {}", process.pid),
+            "Run heaptop as its user or as root.",
+        ),
+        None => Err(Error::new(
+            format!(
+                "process {} is in a synchronous call, which the signal would break",
+                process.pid
+            ),
+            format!("Try again once that has returned. {RUN_INSTEAD}"),
+        )),
+    }
+}
+
 impl<'a> Visit<'a> {
     /// Refuses whatever can be told without touching the process.
     fn prepare(process: &'a Process) -> Result<Self> {
@@ -140,17 +170,20 @@ impl<'a> Visit<'a> {
     fn run(self, say: impl Fn(Result<()>)) {
         let pid = self.process.pid;
         let users = self.before.iter().find(|it| it.port() == self.port).copied();
-        let opened = users.or_else(|| {
-            self.process.signal(Signal::USR1).ok()?;
-            within(self.process, PATIENCE, LOOKS, || self.new_port())
-        });
+        if users.is_none()
+            && let Err(error) = signal(self.process)
+        {
+            self.library.remove();
+            return say(Err(error));
+        }
+        let opened = users.or_else(|| within(self.process, PATIENCE, LOOKS, || self.new_port()));
         let loaded = opened.map(|address| self.load(address, users.is_none()));
         self.library.remove();
         let Some(loaded) = loaded else {
             say(Err(Error::new(
                 format!("process {pid} opened no inspector"),
                 format!(
-                    "It may have its own SIGUSR1 handler, or be in a blocking call. {RUN_INSTEAD}"
+                    "It may have its own SIGUSR1 handler, or be in a synchronous call. {RUN_INSTEAD}"
                 ),
             )));
             return self.close_a_late_one();

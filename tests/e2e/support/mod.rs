@@ -2,6 +2,7 @@
 
 pub mod c;
 pub mod java;
+pub mod node;
 pub mod program;
 pub mod pty;
 pub mod python;
@@ -103,6 +104,11 @@ pub fn live_total(within: &Value) -> [u64; 2] {
 
 pub fn class<'a>(record: &'a Record, name: &str) -> Option<&'a Class> {
     record.classes.iter().map(|class| &**class).find(|class| class.name == name)
+}
+
+/// The live objects of the class with this name; zero if there is none.
+pub fn objects(record: &Record, name: &str) -> u64 {
+    class(record, name).and_then(|it| it.live).map_or(0, |it| it.objects)
 }
 
 pub fn records(path: &Path) -> Vec<Record> {

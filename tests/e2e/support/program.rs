@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
+use procfs::net::TcpState;
+use procfs::process::FDTarget;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{PATIENCE, until};
@@ -90,6 +92,17 @@ impl Program {
     pub fn peak_resident_bytes(&self) -> u64 {
         let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
         process.status().unwrap().vmhwm.unwrap() * 1024
+    }
+
+    /// The TCP ports that it listens at.
+    pub fn ports(&self) -> Vec<u16> {
+        let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
+        let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|it| it.target));
+        let is_own = |inode| {
+            descriptors.iter().any(|it| matches!(it, FDTarget::Socket(own) if *own == inode))
+        };
+        let sockets = process.tcp().unwrap().into_iter().filter(|it| it.state == TcpState::Listen);
+        sockets.filter(|it| is_own(it.inode)).map(|it| it.local_address.port()).collect()
     }
 
     pub fn descriptors(&self) -> usize {
