@@ -21,6 +21,11 @@ fn main() {
     if env::var_os("CARGO_FEATURE_MONITOR").is_none() {
         return;
     }
+    // A lint links nothing, and is spared the build.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return println!("cargo::rustc-env=HEAPTOP_AGENT=/dev/null");
+    }
     for source in AGENT_SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }

@@ -1,4 +1,4 @@
-//! What the agent costs a JVM: `cargo bench --bench jvm [NAME]`. It needs a JDK and Debian's H2.
+//! What the agent costs a JVM, beside its peers: `cargo bench --bench jvm [NAME]`. It needs a JDK and Debian's H2.
 //!
 //! Two warmed-up twins run at once on one core, so that they share whatever noise there is. One is
 //! watched, and their CPU time for a step of work is compared; then they swap. The monitor runs on
@@ -14,12 +14,22 @@ use std::time::Duration;
 
 use support::java::Jdk;
 use support::program::Program;
-use support::{HEAPTOP, until};
+use support::{HEAPTOP, stdout_of};
 
 const WARM_UP: Duration = Duration::from_secs(40);
-const SETTLE: Duration = Duration::from_secs(3);
-const SPAN: Duration = Duration::from_secs(15);
+const SETTLE: Duration = Duration::from_secs(2);
+const SPAN: Duration = Duration::from_secs(10);
 const ROUNDS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Watcher {
+    Nobody,
+    Heaptop(&'static [&'static str]),
+    /// `jcmd GC.class_histogram`, a second apart.
+    Histograms,
+    /// With its profile settings, which sample allocations and old objects.
+    FlightRecorder,
+}
 
 struct Twin {
     jvm: Program,
@@ -56,18 +66,31 @@ impl Twin {
 }
 
 /// The CPU time of a step, and the mean young pause, of the first over those of the second.
-fn ratios(twins: [&mut Twin; 2], options: Option<&[&str]>) -> [f64; 2] {
-    let monitor = options.map(|options| {
-        let mut record = Command::new("taskset");
-        Program::start(
-            record
-                .args(["-c", "1", HEAPTOP, "record", "-o", "/dev/null", &twins[0].jvm.pid()])
-                .args(options),
-        )
-    });
+fn ratios(jdk: &Jdk, twins: [&mut Twin; 2], watcher: Watcher) -> [f64; 2] {
+    let (pid, jcmd) = (twins[0].jvm.pid(), jdk.tool("jcmd"));
+    let tell = |words: &[&str]| stdout_of(Command::new(&jcmd).arg(&pid).args(words));
+    let mut monitor = Command::new("taskset");
+    monitor.args(["-c", "1"]);
+    let monitor = match watcher {
+        Watcher::Nobody => None,
+        Watcher::Heaptop(options) => {
+            Some(monitor.args([HEAPTOP, "record", "-o", "/dev/null", &pid]).args(options))
+        }
+        Watcher::Histograms => {
+            let each_second = r#"while "$0" $1 GC.class_histogram > /dev/null; do sleep 1; done"#;
+            Some(monitor.args(["sh", "-c", each_second]).arg(&jcmd).arg(&pid))
+        }
+        Watcher::FlightRecorder => {
+            Some(tell(&["JFR.start", "name=peer", "settings=profile"])).and(None)
+        }
+    };
+    let monitor = monitor.map(Program::start);
     std::thread::sleep(SETTLE);
     let mut twins = twins.map(|twin| (twin.read(), twin));
-    assert_eq!(twins[0].1.jvm.threads_of_ours().is_empty(), monitor.is_none());
+    assert_eq!(
+        twins[0].1.jvm.threads_of_ours().is_empty(),
+        !matches!(watcher, Watcher::Heaptop(_))
+    );
     std::thread::sleep(SPAN);
     let [watched, other] = twins.each_mut().map(|(from, twin)| {
         let to = twin.read();
@@ -78,7 +101,10 @@ fn ratios(twins: [&mut Twin; 2], options: Option<&[&str]>) -> [f64; 2] {
         ]
     });
     drop(monitor);
-    until("the agent to leave", || twins[0].1.jvm.threads_of_ours().is_empty().then_some(()));
+    if watcher == Watcher::FlightRecorder {
+        tell(&["JFR.stop", "name=peer"]);
+    }
+    twins[0].1.jvm.wait_until_left_alone();
     [watched[0] / other[0], watched[1] / other[1]]
 }
 
@@ -91,13 +117,18 @@ fn main() {
         let (mut a, mut b) = (Twin::start(&jdk, line), Twin::start(&jdk, line));
         assert_eq!([a.jvm.line(), b.jvm.line()], ["ready"; 2]);
         std::thread::sleep(WARM_UP);
-        for (mode, options) in
-            [("no agent", None), ("watched", Some(&[][..])), ("with sites", Some(&["--sites"][..]))]
-        {
+        for (mode, watcher) in [
+            ("no agent", Watcher::Nobody),
+            ("watched", Watcher::Heaptop(&[])),
+            ("with sites", Watcher::Heaptop(&["--sites"])),
+            ("jcmd loop", Watcher::Histograms),
+            ("JFR", Watcher::FlightRecorder),
+        ] {
             let round = |at: usize| {
                 ratios(
+                    &jdk,
                     if at.is_multiple_of(2) { [&mut a, &mut b] } else { [&mut b, &mut a] },
-                    options,
+                    watcher,
                 )
             };
             let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(round).collect();

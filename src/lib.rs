@@ -33,4 +33,7 @@ mod support;
 mod tui;
 
 #[cfg(feature = "monitor")]
-pub use {cli::run, error::Error, format::Recording};
+#[doc(hidden)] // It is for `main.rs` alone.
+pub use cli::run;
+#[cfg(feature = "monitor")]
+pub use {error::Error, format::Recording};

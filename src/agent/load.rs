@@ -3,14 +3,34 @@
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::guard::guarded;
+use crate::ipc::Publisher;
 
 /// How long a program is held back for the monitor that started it.
 pub(super) const WAIT_AT_START: Duration = Duration::from_secs(3);
 /// A monitor that loaded us and was killed before it connected must not leave us running.
-pub(super) const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
+const WAIT_FOR_MONITOR: Duration = Duration::from_secs(5);
+
+/// Tells how long a session lasts: until its last monitor has gone, or none has come in time.
+pub(super) struct Audience {
+    awaited_until: Instant,
+}
+
+impl Audience {
+    pub(super) fn awaited() -> Self {
+        Self { awaited_until: Instant::now() + WAIT_FOR_MONITOR }
+    }
+
+    pub(super) fn has_come(&mut self) {
+        self.awaited_until = Instant::now();
+    }
+
+    pub(super) fn remains(&self, publisher: &Publisher) -> bool {
+        publisher.monitors() > 0 || Instant::now() < self.awaited_until
+    }
+}
 
 /// The loader calls this.
 #[used]

@@ -8,6 +8,8 @@ pub(crate) mod python;
 #[cfg(feature = "agent")]
 mod guard;
 #[cfg(feature = "agent")]
+mod limits;
+#[cfg(feature = "agent")]
 mod load;
 #[cfg(feature = "agent")]
 mod symbols;

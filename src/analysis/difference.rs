@@ -59,7 +59,7 @@ impl Difference {
                 // Generated names have an address or a count in them, which differs from run to run.
                 let name = track.names.family.as_ref().unwrap_or(&track.names.full);
                 *by_name.entry(name).or_default()[side].get_or_insert_default() +=
-                    Figures::of(heap, position, None);
+                    &Figures::of(heap, position, None);
             }
         }
         by_name.retain(|name, sides| sides.iter().flatten().any(|it| filter.matches(name, it)));
@@ -79,7 +79,7 @@ impl Difference {
                 .filter(|(name, it)| change(name, **it).growth().is_some())
                 .filter_map(|(_, it)| it[side])
                 .reduce(|mut sum, more| {
-                    sum += more;
+                    sum += &more;
                     sum
                 })
         };

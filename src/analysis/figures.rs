@@ -14,7 +14,7 @@ use crate::model::{
 #[derive(Clone, Debug)]
 pub(crate) struct Baseline {
     pub collection: u64,
-    live: FxHashMap<u32, u64>,
+    live: Arc<FxHashMap<u32, u64>>,
 }
 
 impl Baseline {
@@ -22,7 +22,7 @@ impl Baseline {
     pub(crate) fn of(heap: &HeapHistory) -> Option<Self> {
         heap.latest().accuracy.of(Measure::Live)?;
         let live = heap.state.classes().iter().filter_map(|it| Some((it.id, it.live?.bytes)));
-        Some(Self { collection: heap.latest().collections, live: live.collect() })
+        Some(Self { collection: heap.latest().collections, live: Arc::new(live.collect()) })
     }
 }
 
@@ -49,6 +49,7 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
+    #[inline]
     pub(super) fn of(heap: &HeapHistory, position: usize, baseline: Option<&Baseline>) -> Self {
         let (class, record) = (&heap.state.classes()[position], &heap.latest().accuracy);
         let accuracy = class.accuracy_in(record);
@@ -87,8 +88,9 @@ impl Figures {
     }
 }
 
-impl AddAssign for Figures {
-    fn add_assign(&mut self, other: Self) {
+impl AddAssign<&Self> for Figures {
+    #[inline]
+    fn add_assign(&mut self, other: &Self) {
         if self.accuracy != other.accuracy {
             self.accuracy = weakest(&self.accuracy, &other.accuracy);
         }
@@ -142,7 +144,10 @@ impl HeapHistory {
     pub(crate) fn combined(&self, positions: &[usize]) -> Class {
         let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());
         for class in positions.iter().map(|&position| &self.state.classes()[position]) {
-            accuracy = weakest(&accuracy, &class.accuracy_in(&self.latest().accuracy));
+            let own = class.accuracy_in(&self.latest().accuracy);
+            if own != accuracy {
+                accuracy = weakest(&accuracy, &own);
+            }
             add_class(&mut sum, class);
         }
         if let &[only] = positions {
@@ -159,8 +164,11 @@ impl HeapHistory {
 }
 
 fn add_class(sum: &mut Class, class: &Class) {
-    fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: Option<[u64; N]>) {
-        merge(sum, more, |a, b| std::array::from_fn(|at| a[at].saturating_add(b[at])));
+    fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: &Option<[u64; N]>) {
+        if let Some(more) = more {
+            let sum = sum.get_or_insert([0; N]);
+            sum.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+        }
     }
     fn space(sum: &mut SpaceTallies, more: &SpaceTallies) {
         tally(&mut sum.before, more.before);
@@ -175,10 +183,10 @@ fn add_class(sum: &mut Class, class: &Class) {
     tally(&mut sum.live, class.live);
     tally(&mut sum.allocated, class.allocated);
     tally(&mut sum.freed, class.freed);
-    counts(&mut sum.sizes, class.sizes);
-    counts(&mut sum.dead_sizes, class.dead_sizes);
-    counts(&mut sum.survival, class.survival);
-    counts(&mut sum.live_ages, class.live_ages);
+    counts(&mut sum.sizes, &class.sizes);
+    counts(&mut sum.dead_sizes, &class.dead_sizes);
+    counts(&mut sum.survival, &class.survival);
+    counts(&mut sum.live_ages, &class.live_ages);
     merge(&mut sum.generations, class.generations, u32::max);
     if let Some(more) = &class.spaces {
         let spaces = sum.spaces.get_or_insert_default();
@@ -189,6 +197,6 @@ fn add_class(sum: &mut Class, class: &Class) {
     if let Some(more) = &class.over_allocated {
         let OverAllocation { bytes, sizes } = &mut **sum.over_allocated.get_or_insert_default();
         *bytes = bytes.saturating_add(more.bytes);
-        counts(sizes, more.sizes);
+        counts(sizes, &more.sizes);
     }
 }

@@ -72,7 +72,7 @@ impl LiveLimit {
     pub(crate) fn judge(&self, heap: &HeapHistory) -> Result<Outcome> {
         let (pattern, limit) = (printable(self.filter.text()), units::bytes(self.bytes));
         let table = Table::of(heap, &Query { filter: self.filter.clone(), ..Query::default() });
-        let total = &table.rows[0];
+        let total = table.total();
         if total.positions().is_empty() {
             return Err(self.filter.matches_nothing());
         }

@@ -12,6 +12,8 @@ use crate::model::{
 
 /// Allocation rates forget with this time constant.
 const RATE_SECONDS: f64 = 4.0;
+/// Bounds the work for the trend of very many classes together.
+const MAX_POINTS_A_STEP: usize = 20_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct HeapHistory {
@@ -19,6 +21,8 @@ pub(crate) struct HeapHistory {
     /// These two run parallel to the state's classes.
     pub(super) tracks: Vec<Track>,
     points: Vec<Point>,
+    /// Their positions in the order of their names, which is too slow to find at a key press.
+    by_name: Vec<u32>,
     /// The classes after each collection, and after the major ones alone.
     pub(super) trend: Series<Snapshot, 96>,
     pub(super) floors: Series<Snapshot, 40>,
@@ -143,6 +147,11 @@ impl HeapHistory {
             self.follow(class, (measures && !leap).then_some(live), added);
         }
 
+        if self.by_name.len() < self.tracks.len() {
+            self.by_name.extend(self.by_name.len() as u32..self.tracks.len() as u32);
+            // This sort only merges the run that is in order.
+            self.by_name.sort_by_key(|&at| &self.tracks[at as usize].names.lowercase);
+        }
         self.timeline.apply(record, allocated);
         self.pauses.apply(record);
         if measures {
@@ -214,6 +223,13 @@ impl HeapHistory {
         self.trend.push(snapshot);
     }
 
+    /// The place of each class in the order of names.
+    pub(super) fn ranks_by_name(&self) -> Vec<u32> {
+        let mut ranks = vec![0; self.by_name.len()];
+        self.by_name.iter().zip(0..).for_each(|(&at, rank)| ranks[at as usize] = rank);
+        ranks
+    }
+
     pub(crate) fn latest(&self) -> &Record {
         self.state.latest()
     }
@@ -271,13 +287,15 @@ impl HeapHistory {
             true => at.live_bytes,
             false => positions.iter().map(|&it| f64::from(at.point(it).bytes)).sum(),
         };
+        let cost = if positions.len() == self.points.len() { 1 } else { positions.len() };
         let total = |step: usize| {
             let time = time_at(step + 1);
             let [first, after] =
                 [time_at(step), time].map(|edge| all.partition_point(|it| it.time_ns <= edge));
             // A mean, since one value from each step would turn a saw-tooth into noise.
             if let Some(within @ [_, _, ..]) = all.get(first..after) {
-                return within.iter().map(sum).sum::<f64>() / within.len() as f64;
+                let some = within.iter().step_by(1 + within.len() * cost / MAX_POINTS_A_STEP);
+                return some.clone().map(sum).sum::<f64>() / some.count() as f64;
             }
             let (from, to) = (&all[after.saturating_sub(1)], &all[after.min(all.len() - 1)]);
             let share = time.saturating_sub(from.time_ns) as f64

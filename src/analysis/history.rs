@@ -7,6 +7,9 @@ use super::HeapHistory;
 use crate::error::{Error, Result};
 use crate::model::{Description, Message, Record};
 
+/// How many are kept of the heaps that the target has let go of, besides the first.
+const ENDED_HEAPS: usize = 64;
+
 #[derive(Clone, Default)]
 pub(crate) struct History {
     pub description: Arc<Description>,
@@ -19,7 +22,14 @@ impl History {
     pub(crate) fn apply(&mut self, message: &Message) {
         match message {
             Message::Description(description) => {
-                self.description = Arc::new(self.description.updated(description))
+                let mut merged = self.description.updated(description);
+                let excess =
+                    merged.heaps.len().saturating_sub(description.heaps.len() + ENDED_HEAPS);
+                let ended = merged
+                    .heaps
+                    .extract_if(1.min(excess).., |it| description.heap(it.id).is_none());
+                ended.take(excess).for_each(|heap| drop(self.heaps.remove(&heap.id)));
+                self.description = Arc::new(merged)
             }
             Message::Record(record) => {
                 // A record of a heap that was never described has no place to be shown.
@@ -69,5 +79,26 @@ impl Description {
                 None => Error::new("the target has no heap", "Watch it until it has made one."),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::HeapInfo;
+
+    #[test]
+    fn workers_can_come_and_go_for_good() {
+        let mut history = History::default();
+        for worker in 1..500 {
+            let heaps = [0, worker].map(|id| HeapInfo { id, ..HeapInfo::default() }).into();
+            history.apply(&Message::Description(Arc::new(Description {
+                heaps,
+                ..Description::default()
+            })));
+            history.apply(&Message::Record(Arc::new(Record { heap: worker, ..Record::default() })));
+        }
+        assert_eq!((history.heaps.len(), history.description.heaps[0].id), (ENDED_HEAPS + 1, 0));
+        assert!(history.heap(499).is_some() && history.heap(1).is_none());
     }
 }

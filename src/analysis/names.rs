@@ -27,6 +27,7 @@ static PACKAGES: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct Names {
     pub full: Arc<str>,
+    pub lowercase: Box<str>,
     /// For a generated class: what it has in common with its siblings.
     pub family: Option<Arc<str>>,
     pub package: Arc<str>,
@@ -38,6 +39,7 @@ impl Names {
         let package = split_package(&folded).0.trim_end_matches(['.', ':']);
         Self {
             full: name.into(),
+            lowercase: name.to_lowercase().into(),
             family: (folded != name).then(|| folded.as_ref().into()),
             package: if package.is_empty() { "(no package)" } else { package }.into(),
         }

@@ -13,7 +13,6 @@ use crate::model::Measure;
 use crate::report::difference;
 
 #[derive(clap::Args)]
-#[command(after_help = input::FORMATS)]
 pub(super) struct Args {
     /// The earlier file
     a: PathBuf,

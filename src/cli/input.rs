@@ -23,7 +23,6 @@ A file is a recording, or what one of these wrote:
   getAllocationProfile of the Dart VM service";
 
 #[derive(clap::Args)]
-#[command(after_help = FORMATS)]
 pub(super) struct Input {
     /// A recording or its parts, or the output of other tools, in order; - is standard input
     #[arg(value_name = "FILE", required = true)]

@@ -6,6 +6,7 @@ mod demo;
 mod diff;
 mod export;
 mod input;
+mod manual;
 mod options;
 mod pick;
 mod ps;
@@ -26,9 +27,14 @@ use crate::source;
 const EXAMPLES: &str = "\
 Examples:
   heaptop                              choose a process
-  heaptop 4182 --record shop.heaptop   watch a running JVM, and record it
+  heaptop 4182 --record shop.heaptop   watch a JVM, Python, Node or Dart, and record it
+  heaptop run -- node app.js           start a program and watch it
   heaptop replay shop.heaptop          look at the recording later
   heaptop demo                         watch a built-in program that leaks";
+
+macro_rules! examples {
+    ($($line:literal),*) => { concat!("Examples:", $("\n  ", $line),*) };
+}
 
 /// top for garbage-collected heaps
 #[derive(Parser)]
@@ -45,25 +51,41 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// List the processes that can be watched, without touching them
+    #[command(after_help = examples!("heaptop ps", "sudo heaptop ps --json"))]
     Ps(ps::Args),
     /// Watch a running process; `heaptop TARGET` is short for this
+    #[command(after_help = examples!("heaptop attach 4182 --sites", "heaptop attach app.py --exact", "heaptop attach http://127.0.0.1:8181/TOKEN=/"))]
     Attach(attach::Args),
     /// Start a program and watch it
+    #[command(after_help = examples!("heaptop run -- java -jar shop.jar", "heaptop run --record shop.heaptop -- npm start"))]
     Run(run::Args),
     /// Watch the built-in runtime
+    #[command(after_help = examples!("heaptop demo --workload steady"))]
     Demo(demo::Args),
     /// Record a process with no screen
+    #[command(after_help = examples!("heaptop record 4182 -o shop.heaptop --max-size 100MiB", "heaptop record -o tests.heaptop -- python -m pytest"))]
     Record(record::Args),
     /// Show a recording on the screen
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop replay shop.heaptop", "ssh host heaptop record 4182 -o - | heaptop replay -"), input::FORMATS))]
     Replay(replay::Args),
     /// Sum up a recording, and name its suspects
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop report shop.heaptop", "heaptop report --json histogram-*.txt"), input::FORMATS))]
     Report(report::Args),
     /// Write a recording in another format
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop export shop.heaptop --format csv --filter shop. -o shop.csv"), input::FORMATS))]
     Export(export::Args),
     /// Show what grew between two recordings
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop diff before.heaptop after.heaptop"), input::FORMATS))]
     Diff(diff::Args),
     /// Fail if a recording breaks a rule, as a gate for CI
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop check tests.heaptop --no-leaks --max-live 'Session=10MiB'"), input::FORMATS))]
     Check(check::Args),
+    /// Write the completions for a shell
+    #[command(after_help = examples!("heaptop completions bash > ~/.local/share/bash-completion/completions/heaptop"))]
+    Completions { shell: clap_complete::Shell },
+    /// Write the man page
+    #[command(after_help = examples!("heaptop man | man -l -"))]
+    Man,
     #[command(name = source::HELPER, hide = true)]
     Helper { pid: u32 },
 }
@@ -84,6 +106,8 @@ pub fn run() -> ExitCode {
         (Some(Command::Export(args)), _) => export::run(&args),
         (Some(Command::Diff(args)), _) => diff::run(args),
         (Some(Command::Check(args)), _) => check::run(&args),
+        (Some(Command::Completions { shell }), _) => manual::completions(shell, Cli::command()),
+        (Some(Command::Man), _) => manual::man(Cli::command()),
         (Some(Command::Helper { pid }), _) => {
             source::run_helper(pid);
             Ok(ExitCode::SUCCESS)

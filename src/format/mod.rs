@@ -9,4 +9,4 @@ mod recording;
 pub(crate) use destination::Destination;
 pub(crate) use files::{Event, Files, Warning};
 pub use recording::Recording;
-pub(crate) use recording::{Recorder, Store};
+pub(crate) use recording::{Packed, Packer, Recorder, Store};

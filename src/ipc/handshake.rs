@@ -10,15 +10,19 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcOneShotServer};
+use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcOneShotServer, IpcSender};
 use minicbor::{Decode, Encode};
+
+use crate::model::now_ns;
 
 /// Raised only for a change that an older reader cannot skip. Every side keeps speaking the
 /// older versions, and the two use the lower of their numbers.
 pub(super) const PROTOCOL: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(5);
-/// `ipc-channel` silently cuts a longer socket path.
-const MAX_SOCKET_PATH: usize = 107;
+/// `ipc-channel` adds 18 bytes, and silently cuts a socket's path at 107.
+const MAX_TMPDIR: usize = 89;
+/// The most that a handshake has open at once, besides the caller's.
+const DESCRIPTORS: usize = 8;
 
 /// The target's ends of the channels: for messages, and for requests.
 pub(super) type TargetEnds = (IpcBytesSender, IpcBytesReceiver);
@@ -56,21 +60,30 @@ impl Greeting {
 /// The target's side. `room` is whether it can take another monitor.
 pub(super) fn answer(mut door: &UnixStream, room: bool) -> io::Result<TargetEnds> {
     let protocol = Greeting::read(door)?.protocol.min(PROTOCOL);
-    let opened = if room { open_server() } else { Err(io::Error::other("too many monitors")) };
+    let opened = if room { open_server(door) } else { Err(io::Error::other("too many monitors")) };
     let (server, name) = opened.inspect_err(|error| {
         let _ = Greeting { protocol, server: None, refusal: Some(error.to_string()) }.write(door);
     })?;
-    Greeting { protocol, server: Some(name), refusal: None }.write(door)?;
+    Greeting { protocol, server: Some(name.clone()), refusal: None }.write(door)?;
     door.read_exact(&mut [0])?;
+    // Behind a monitor that has connected this is never seen. Without one it ends the wait.
+    drop(IpcSender::<TargetEnds>::connect(name)?);
     let (_, ends) = server.accept().map_err(io::Error::other)?;
     Ok(ends)
 }
 
-fn open_server() -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
-    let (server, name) = IpcOneShotServer::new()?;
-    if name.len() > MAX_SOCKET_PATH {
-        return Err(io::Error::other("its TMPDIR is too long to hold a socket"));
+fn open_server(door: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
+    // `ipc-channel` panics at each of these, and for lack of descriptors is then broken for good.
+    let temporary = std::env::temp_dir();
+    if temporary.to_str().is_none_or(|path| path.len() > MAX_TMPDIR) {
+        return Err(io::Error::other("its TMPDIR is too long to hold a socket, or is not UTF-8"));
     }
+    let trial = temporary.join(format!("heaptop-{}-{:?}", now_ns(), std::thread::current().id()));
+    let made = std::fs::create_dir(&trial).and_then(|()| std::fs::remove_dir(&trial));
+    made.map_err(|error| io::Error::other(format!("its TMPDIR cannot be written to: {error}")))?;
+    drop((0..DESCRIPTORS).map(|_| door.try_clone()).collect::<io::Result<Vec<_>>>()?);
+
+    let (server, name) = IpcOneShotServer::new()?;
     let folder = Path::new(&name).parent().ok_or(io::ErrorKind::NotFound)?;
     std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o700))?;
     Ok((server, name))

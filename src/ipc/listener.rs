@@ -1,58 +1,83 @@
-//! The socket at which a target waits for monitors.
+//! The socket at which a target waits for monitors. All its descriptors stay on its own threads.
 
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rustix::io::Errno;
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::geteuid;
 
-use super::rendezvous::{PrivateFolder, socket_name};
-use crate::support::{peer, spawn};
+use super::rendezvous::{PrivateFolder, socket_name, user_folder};
+use crate::support::{keep_descriptors_apart, peer, spawn};
 
 /// Each caller costs the target a thread, so past this many they are hung up on.
 const MAX_CALLERS: usize = 64;
+/// For the thread to see that it is over, if it could not be called to hear that.
+const LOOKS: Duration = Duration::from_secs(30);
 
 /// Dropping it removes the socket and ends its thread.
 pub(super) struct Listener {
-    socket: Arc<UnixListener>,
-    folder: PrivateFolder,
-    name: String,
+    path: PathBuf,
+    is_over: Arc<AtomicBool>,
     pid: u32,
 }
 
 impl Listener {
     /// Runs `serve` on a thread of its own for each caller that is root or this process's user.
     pub(super) fn open(serve: impl Fn(UnixStream) + Send + Sync + 'static) -> io::Result<Self> {
-        let (folder, pid) = (PrivateFolder::own()?, std::process::id());
-        let name = socket_name(Path::new("/proc/self"), pid)?;
-        folder.sweep(&name);
-        // An `exec` keeps the pid and the start time, and leaves the old program's socket behind.
-        let path = folder.entry(&name);
-        if UnixStream::connect(&path).is_err() {
-            let _ = std::fs::remove_file(&path);
-        }
-        let socket = Arc::new(UnixListener::bind(path)?);
-        let listener = Self { socket: socket.clone(), folder, name, pid };
-        spawn("heaptop-listen", move || take_callers(&socket, Arc::new(serve)))?;
-        Ok(listener)
+        let (is_over, (bound, outcome)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+        let seen_over = is_over.clone();
+        spawn("heaptop-listen", move || {
+            // SAFETY: the socket and all that comes of it stay on this thread and those that it starts.
+            #[allow(unsafe_code)]
+            unsafe {
+                keep_descriptors_apart();
+            }
+            match bind() {
+                Ok((socket, path)) => {
+                    let _ = bound.send(Ok(path));
+                    take_callers(&socket, &seen_over, Arc::new(serve));
+                }
+                Err(error) => drop(bound.send(Err(error))),
+            }
+        })?;
+        Ok(Self {
+            path: outcome.recv().map_err(io::Error::other)??,
+            is_over,
+            pid: std::process::id(),
+        })
     }
 }
 
-fn take_callers(socket: &UnixListener, serve: Arc<impl Fn(UnixStream) + Send + Sync + 'static>) {
-    loop {
-        let door = match socket.accept() {
-            Ok((door, _)) => door,
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => return,
-            Err(_) => {
-                // Out of descriptors or memory, which may pass.
-                thread::sleep(Duration::from_millis(200));
-                continue;
-            }
+fn bind() -> io::Result<(UnixListener, PathBuf)> {
+    let folder = PrivateFolder::own()?;
+    let name = socket_name(Path::new("/proc/self"), std::process::id())?;
+    folder.sweep(&name);
+    // An `exec` keeps the pid and the start time, and leaves the old program's socket behind.
+    let path = folder.entry(&name);
+    if UnixStream::connect(&path).is_err() {
+        let _ = std::fs::remove_file(&path);
+    }
+    let socket = UnixListener::bind(path)?;
+    set_socket_timeout(&socket, Timeout::Recv, Some(LOOKS))?;
+    Ok((socket, user_folder(geteuid().as_raw()).join(name)))
+}
+
+fn take_callers(
+    socket: &UnixListener,
+    is_over: &AtomicBool,
+    serve: Arc<impl Fn(UnixStream) + Send + Sync + 'static>,
+) {
+    for caller in socket.incoming().take_while(|_| !is_over.load(Ordering::Acquire)) {
+        let Ok(door) = caller else {
+            // No caller; or no descriptors or memory, which may pass.
+            thread::sleep(Duration::from_millis(200));
+            continue;
         };
         let trusted = peer(&door).is_ok_and(|caller| [0, geteuid().as_raw()].contains(&caller.uid));
         // Each caller's thread holds one reference.
@@ -63,12 +88,20 @@ fn take_callers(socket: &UnixListener, serve: Arc<impl Fn(UnixStream) + Send + S
     }
 }
 
+/// Never waits, as `UnixStream::connect` would at a full queue.
+fn knock(path: &Path) -> io::Result<()> {
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    Ok(rustix::net::connect(socket, &SocketAddrUnix::new(path)?)?)
+}
+
 impl Drop for Listener {
     fn drop(&mut self) {
-        // A forked child shares the socket, and must leave it to its parent.
+        // A forked child must leave the socket to its parent.
         if self.pid == std::process::id() {
-            let _ = std::fs::remove_file(self.folder.entry(&self.name));
-            let _ = shutdown(&*self.socket, Shutdown::Both);
+            self.is_over.store(true, Ordering::Release);
+            let _ = knock(&self.path);
+            let _ = std::fs::remove_file(&self.path);
         }
     }
 }

@@ -117,7 +117,7 @@ impl<'a> Summary<'a> {
         let columns = || shown.into_iter().filter(|column| table.columns.contains(column));
         let title =
             |column: Column| if column == Column::Trend { "GROWTH" } else { column.spec().title };
-        let rows = table.rows.iter().map(|row| {
+        let rows = table.rows(self.heap).map(|row| {
             format!(
                 "{}  {}",
                 cells(columns().map(|column| column.text(&row.figures))),
@@ -137,8 +137,8 @@ impl<'a> Summary<'a> {
         }
         let sort = Sort { column: Column::Average, inverted: false };
         let table = Table::of(self.heap, &Query { sort, ..Query::default() });
-        let total = table.rows[0].figures.average.unwrap_or(0).max(1) as f64;
-        let rows = table.rows.iter().skip(1).take(TOP_AVERAGES).map(|row| {
+        let total = table.total().figures.average.unwrap_or(0).max(1) as f64;
+        let rows = table.rows(self.heap).skip(1).take(TOP_AVERAGES).map(|row| {
             let averages = row.positions().iter().filter_map(|&at| self.heap.average(at));
             let objects = averages.map(|it| it.objects).fold(0, u64::saturating_add);
             let objects = units::mark(row.figures.accuracy.of(Measure::Live)).to_owned()

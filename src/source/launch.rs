@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ pub(super) struct Plan {
     pub words: Vec<OsString>,
     pub environment: Vec<(&'static str, OsString)>,
     pub exact: bool,
+    /// Files that are of use for as long as the program runs.
+    pub leftovers: Vec<PathBuf>,
     until_attached: Vec<OwnedFd>,
 }
 
@@ -50,6 +53,7 @@ pub(super) fn is_awaited_by_us(process: &Process) -> bool {
 pub(crate) struct Launched {
     child: Child,
     program: String,
+    leftovers: Vec<PathBuf>,
     until_attached: Vec<OwnedFd>,
 }
 
@@ -64,19 +68,24 @@ impl Launched {
             words: words.to_vec(),
             environment: Vec::new(),
             exact: options.exact,
+            leftovers: Vec::new(),
             until_attached: Vec::new(),
         };
         RUNTIMES.iter().for_each(|runtime| runtime.prepare(&mut plan));
         let mut command = Command::new(&plan.words[0]);
         configure(command.args(&plan.words[1..]).envs(plan.environment));
-        Ok(Self { until_attached: plan.until_attached, ..Self::start(&mut command)? })
+        Ok(Self {
+            until_attached: plan.until_attached,
+            leftovers: plan.leftovers,
+            ..Self::start(&mut command)?
+        })
     }
 
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().to_string_lossy().into_owned();
         let child =
             command.spawn().explain(format!("cannot start {program}"), "Check the command.")?;
-        Ok(Self { child, program, until_attached: Vec::new() })
+        Ok(Self { child, program, leftovers: Vec::new(), until_attached: Vec::new() })
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -141,7 +150,9 @@ impl Launched {
     }
 
     pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.child.try_wait().ok().flatten()
+        let status = self.child.try_wait().ok().flatten()?;
+        self.leftovers.drain(..).for_each(|path| drop(std::fs::remove_file(path)));
+        Some(status)
     }
 
     /// What a shell would give as its status, if it ends by `deadline`.

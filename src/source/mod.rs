@@ -24,7 +24,7 @@ pub(crate) use node::{HELPER, run_helper};
 pub(crate) use pipe::{last_word, piped};
 use process::Process;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Explain, Result};
 use crate::model::{Action, Message, Request};
 
 /// In the order that they are tried: a process that is being watched has a probe's socket too.
@@ -32,6 +32,9 @@ const RUNTIMES: [&dyn Runtime; 5] =
     [&jvm::HotSpot, &python::CPython, &node::Node, &dart::Dart, &probe::Instrumented];
 const SUPPORTED: &str =
     "heaptop watches HotSpot JVMs, CPython, Node, Dart and programs built with its probe";
+const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
+/// More than an attach has open at once.
+const DESCRIPTORS: usize = 14;
 /// The messages that can wait for a reader.
 const BACKLOG: usize = 256;
 
@@ -212,13 +215,22 @@ impl Found {
 
 /// By a pid, a name, or the URI of a Dart VM service.
 pub(crate) fn find(target: &str) -> Result<Found> {
-    match target.contains("://") {
+    // What has a port is never repeated in a message, since a token may follow.
+    match target
+        .split(':')
+        .skip(1)
+        .any(|rest| rest.starts_with(|it: char| it == '/' || it.is_ascii_digit()))
+    {
         true => Ok(Found(Place::DartService(dart::Address::parse(target)?))),
         false => find_process(resolve(target)?),
     }
 }
 
 pub(crate) fn find_process(pid: u32) -> Result<Found> {
+    // Each step would otherwise take the lack for something else, and `ipc-channel` panics at it.
+    let spare =
+        (0..DESCRIPTORS).map(|_| std::fs::File::open("/")).collect::<std::io::Result<Vec<_>>>();
+    drop(spare.explain("cannot open what an attach needs", "Raise the limit on open files.")?);
     let process = Process::open(pid)?;
     process.check_access()?;
     let Some((runtime, _)) = recognise(&process) else {

@@ -23,6 +23,16 @@ impl Budget {
         self.paid_at = self.paid_at.max(Instant::now()) + self.rest;
     }
 
+    pub(crate) fn spend_on(&mut self, work: impl FnOnce()) {
+        let began = Instant::now();
+        work();
+        self.spend(began.elapsed());
+    }
+
+    pub(crate) fn paid_at(&self) -> Instant {
+        self.paid_at
+    }
+
     pub(crate) fn allows(&self, is_urgent: bool) -> bool {
         let debt = self.paid_at.saturating_duration_since(Instant::now());
         debt <= if is_urgent { self.rest * RESERVE } else { Duration::ZERO }

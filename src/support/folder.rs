@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Folder(pub OwnedFd);
 
 impl Folder {
-    /// A path to `name` that is good while this value lives.
+    /// A path to `name` that is good while this value lives, on any thread that has the descriptor.
     pub(crate) fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
-        Path::new("/proc/self/fd").join(self.0.as_raw_fd().to_string()).join(name)
+        Path::new("/proc/thread-self/fd").join(self.0.as_raw_fd().to_string()).join(name)
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod budget;
+mod descriptors;
 mod folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod java;
@@ -15,6 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use budget::Budget;
+pub(crate) use descriptors::keep_descriptors_apart;
 pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use java::java_source_name;

@@ -14,9 +14,14 @@ use crate::error::Result;
 use crate::format::{Destination, Recorder};
 use crate::model::{Message, now_ns};
 use crate::source::{self, Launched, Remote, Source};
+use crate::support::Budget;
 
 /// Records that come faster than this share a picture. A key press is drawn at once.
 const FRAME: Duration = Duration::from_millis(30);
+/// Of the time, for putting the rows in order and for judging them, as records come. The numbers in
+/// the rows of single classes are always the latest.
+const TABLE_SHARE: f64 = 0.02;
+const VERDICT_SHARE: f64 = 0.003;
 /// A program says goodbye a moment before it exits.
 const EXITING: Duration = Duration::from_millis(300);
 const OUTPUT_POLL: Duration = Duration::from_millis(200);
@@ -46,6 +51,8 @@ struct Shell<'a> {
     recorder: Option<Recorder>,
     program: Option<&'a mut Launched>,
     ending: Ending,
+    table_budget: Budget,
+    verdict_budget: Budget,
 }
 
 pub(crate) fn watch(
@@ -53,18 +60,23 @@ pub(crate) fn watch(
     session: Session,
     settings: Settings,
 ) -> Result<Ending> {
-    let Session { archive, source, remote, recorder, program } = session;
+    let Session { mut archive, source, remote, recorder, program } = session;
     let (program, output) = program.unzip();
+    let mut packer = archive.take_packer();
     let app = App::new(settings, archive, remote.is_some(), output.is_some());
     if let Some(source) = source {
         let inputs = terminal.sender();
-        source::pump(source, move |message| inputs.send(Input::Message(message)).is_ok());
+        source::pump(source, move |message| {
+            inputs.send(Input::Message(packer.pack(message))).is_ok()
+        });
     }
     if let Some(output) = output {
         let inputs = terminal.sender();
         std::thread::spawn(move || follow(output, &inputs));
     }
-    let mut shell = Shell { app, remote, recorder, program, ending: Ending::default() };
+    let (table_budget, verdict_budget) = (Budget::new(TABLE_SHARE), Budget::new(VERDICT_SHARE));
+    let ending = Ending::default();
+    let mut shell = Shell { app, remote, recorder, program, ending, table_budget, verdict_budget };
     shell.run(&mut terminal)?;
     shell.stop_recording();
     Ok(shell.ending)
@@ -72,10 +84,14 @@ pub(crate) fn watch(
 
 impl Shell<'_> {
     fn run(&mut self, terminal: &mut Terminal) -> Result<()> {
-        let mut draw_at = Some(Instant::now());
+        let (mut draw_at, mut answers_key) = (Some(Instant::now()), false);
         loop {
             if draw_at.take_if(|at| *at <= Instant::now()).is_some() {
+                if !std::mem::take(&mut answers_key) {
+                    self.renew();
+                }
                 self.draw(terminal)?;
+                draw_at = self.next_renewal();
             }
             let next = draw_at.into_iter().chain(self.app.wake_at()).min();
             let input = terminal.wait(next.map(|at| at.saturating_duration_since(Instant::now())));
@@ -84,15 +100,16 @@ impl Shell<'_> {
             let event = match input {
                 Some(Input::Terminal(event)) => {
                     if !event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_moved()) {
-                        due = now;
+                        (due, answers_key) = (now, true);
                     }
                     self.app.program_runs =
                         self.program.as_mut().is_some_and(|it| it.exit_status().is_none());
                     Event::Terminal(event)
                 }
                 Some(Input::Message(message)) => {
-                    self.record(&message);
-                    if let (Message::End(_), Some(program)) = (&message, &mut self.program) {
+                    self.record(&message.message);
+                    if let (Message::End(_), Some(program)) = (&message.message, &mut self.program)
+                    {
                         self.app.program_status = program.exit_code_by(now + EXITING);
                     }
                     Event::Message(message)
@@ -100,7 +117,7 @@ impl Shell<'_> {
                 Some(Input::Output(lines)) => Event::Output(lines),
                 Some(Input::Suspend) => Event::Suspend,
                 Some(Input::Hangup) => return Ok(()),
-                None => Event::Time,
+                Some(Input::Look) | None => Event::Time,
             };
             draw_at = Some(draw_at.map_or(due, |at| at.min(due)));
             match self.app.update(event, now) {
@@ -119,6 +136,22 @@ impl Shell<'_> {
                 None => {}
             }
         }
+    }
+
+    fn renew(&mut self) {
+        if self.app.is_table_stale && self.table_budget.allows(false) {
+            self.table_budget.spend_on(|| self.app.renew_table());
+        }
+        if self.app.are_findings_stale && self.verdict_budget.allows(false) {
+            self.verdict_budget.spend_on(|| self.app.renew_findings());
+        }
+    }
+
+    /// For when no more records come.
+    fn next_renewal(&self) -> Option<Instant> {
+        let table = self.app.is_table_stale.then(|| self.table_budget.paid_at());
+        let verdict = self.app.are_findings_stale.then(|| self.verdict_budget.paid_at());
+        table.into_iter().chain(verdict).min().map(|at| at.max(Instant::now() + FRAME))
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
 use crossterm::event::{DisableMouseCapture, EnableMouseCapture};
@@ -15,22 +15,24 @@ use signal_hook::iterator::Signals;
 
 use super::Theme;
 use crate::error::{Error, Explain, Result};
-use crate::model::Message;
+use crate::format::Packed;
 
 /// When this many inputs are waiting the source waits too, and a live target drops records.
 const BACKLOG: usize = 32;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// Everything that the screen waits for, on one channel.
+/// Everything that the screen waits for.
 pub(super) enum Input {
     Terminal(crossterm::event::Event),
-    Message(Message),
+    Message(Packed),
     /// Lines that a program which we started has written.
     Output(Vec<String>),
     Suspend,
     /// A signal to end, or the loss of the terminal.
     Hangup,
+    /// A key is waiting.
+    Look,
 }
 
 pub(crate) struct Terminal {
@@ -39,6 +41,8 @@ pub(crate) struct Terminal {
     mouse: bool,
     sender: SyncSender<Input>,
     inputs: Receiver<Input>,
+    /// These go before the records that are waiting.
+    keys: Receiver<crossterm::event::Event>,
 }
 
 impl Terminal {
@@ -59,7 +63,7 @@ impl Terminal {
     }
 
     fn try_open(theme: Theme, mouse: bool) -> io::Result<Self> {
-        let (sender, inputs) = sync_channel(BACKLOG);
+        let ((sender, inputs), (typed, keys)) = (sync_channel(BACKLOG), channel());
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP])?;
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -69,7 +73,7 @@ impl Terminal {
             std::process::exit(101);
         }));
         let screen = ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?;
-        let terminal = Self { screen, theme, mouse, sender, inputs };
+        let terminal = Self { screen, theme, mouse, sender, inputs, keys };
         terminal.take()?;
 
         let (to_screen, from_signals) = (terminal.sender(), terminal.sender());
@@ -84,7 +88,8 @@ impl Terminal {
         });
         std::thread::spawn(move || {
             while let Ok(event) = crossterm::event::read() {
-                let _ = to_screen.send(Input::Terminal(event));
+                let _ = typed.send(event);
+                let _ = to_screen.try_send(Input::Look);
             }
             let _ = to_screen.send(Input::Hangup);
         });
@@ -103,9 +108,15 @@ impl Terminal {
     }
 
     pub(super) fn wait(&self, patience: Option<Duration>) -> Option<Input> {
-        match patience {
-            Some(patience) => self.inputs.recv_timeout(patience).ok(),
-            None => self.inputs.recv().ok(),
+        loop {
+            let next = || match patience {
+                Some(patience) => self.inputs.recv_timeout(patience).ok(),
+                None => self.inputs.recv().ok(),
+            };
+            match self.keys.try_recv().map(Input::Terminal).ok().or_else(next) {
+                Some(Input::Look) => {}
+                input => return input,
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::support::program::Program;
 use crate::support::tool::Tool;
-use crate::support::{Recorder, class, error_of, heaptop, json_of, objects, stdout_of, until};
+use crate::support::{Recorder, class, error_of, heaptop, listed, objects, stdout_of, until};
 
 const PLANTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/dart/planted.dart");
 
@@ -120,8 +120,7 @@ pub fn a_compiled_program_is_refused_and_not_signalled(dart: &Tool) {
         assert!(
             error_of(&mut heaptop(&["record", "-o", "/dev/null", &program.pid()])).contains(cause)
         );
-        let listed = json_of(&mut heaptop(&["ps", "--json"]));
-        assert!(listed.as_array().unwrap().iter().all(|it| it["pid"].to_string() != program.pid()));
+        assert_eq!(listed(&program), None);
         assert_eq!(program.finish(), [""; 0]);
     }
 }

@@ -10,12 +10,14 @@ mod c_api;
 mod dart;
 mod errors;
 mod exports;
+mod faults;
 mod imports;
 mod jvm_apart;
 mod jvm_counts;
 mod jvm_harm;
 mod jvm_kinds;
 mod jvm_origins;
+mod manual;
 mod node_counts;
 mod node_harm;
 mod python_counts;
@@ -69,6 +71,14 @@ const PLAIN: &[Named<fn()>] = &[
         killed_and_silent_monitors_keep_nobody_out,
         a_started_program_gives_its_status,
     ),
+    named!(faults:
+        a_target_outlives_monitors_that_are_newer_silent_or_garbled,
+        a_monitor_names_a_target_that_is_newer_or_garbled,
+        either_side_can_be_killed_within_a_large_record,
+        a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor,
+        a_lack_of_descriptors_or_of_a_tmpdir_is_named_and_passes,
+    ),
+    named!(manual: every_command_has_examples_completions_and_a_section_of_the_man_page),
     named!(screen:
         sort_filter_record_and_replay,
         the_last_screen_stays_when_the_target_exits,
@@ -125,6 +135,7 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         objects_have_their_ages_lines_threads_and_spare_capacity,
         a_census_waits_to_be_asked_if_it_would_pause_too_long,
         tracemalloc_can_start_and_stop_at_any_time,
+        an_object_that_holds_a_type_is_not_taken_for_one_of_that,
         a_type_at_the_address_of_a_dead_one_has_its_own_name,
     ),
     named!(python_harm:
@@ -133,6 +144,7 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         a_forked_child_is_healthy_and_silent,
         an_exit_raced_against_an_attach_keeps_its_status,
         a_change_of_user_and_a_debug_allocator_are_not_disturbed,
+        a_program_can_close_every_descriptor,
         a_panic_only_detaches_the_agent,
         other_interpreters_in_the_process_go_on,
     ),
@@ -186,6 +198,7 @@ fn trial<T: Send + 'static>(
 }
 
 fn main() {
+    support::crowd::run_if_told();
     let mut trials = Vec::new();
     let (cc, lua) = (support::c::has_compiler(), support::c::lua_flags().is_some());
     for (tests, present) in
@@ -196,6 +209,10 @@ fn main() {
         );
     }
     let (apart, tomcat) = (jvm_apart::is_possible(), tomcat::is_installed());
+    let reuse = |()| faults::a_reused_pid_is_another_process();
+    trials.push(
+        trial("faults::a_reused_pid_is_another_process", Some(()), reuse).with_ignored_flag(!apart),
+    );
     for jdk in Jdk::all() {
         let release = jdk.as_ref().map_or(0, |jdk| jdk.release);
         let mut groups = Vec::from_iter(WITH_ANY_JDK.iter().map(|&tests| (tests, true)));

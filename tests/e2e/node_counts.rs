@@ -72,7 +72,12 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
         assert!(PLANTED.iter().all(|&(name, truth)| objects(scan, name) >= truth), "{}", scan.seq);
     }
     std::fs::write(stop, "").unwrap();
-    assert_eq!(program.finish(), ["done"]);
+    assert_eq!(program.line(), "done");
+    until("the inspector to stay closed", || {
+        (0..3).for_each(|_| drop(program.ask("")));
+        program.ports().is_empty().then_some(())
+    });
+    assert_eq!(program.finish(), [""; 0]);
 }
 
 pub fn object_stats_come_on_request(node: &Tool) {

@@ -216,6 +216,20 @@ pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
     assert_eq!(program.finish(), [""; 0]);
 }
 
+pub fn an_object_that_holds_a_type_is_not_taken_for_one_of_that(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    let mut recorder = Recorder::start(&program, &["--exact"]);
+    recorder.until("the census", |it| it.kind == Kind::Census);
+    tell(
+        &mut program,
+        "Late = type('Late', (), {'__slots__': ('a', 'b')}); late = [Late() for _ in range(1000)]; [setattr(it, name, Early) for it in late for name in 'ab']",
+    );
+    let record = recorder.next();
+    let counts =
+        ["__main__.Late", "__main__.Early"].map(|name| crate::support::objects(&record, name));
+    assert_eq!(counts, [1000, 50_000]);
+}
+
 pub fn a_type_at_the_address_of_a_dead_one_has_its_own_name(python: &Tool) {
     let mut program = start(python, PLANTED);
     let mut recorder = Recorder::start(&program, &["--exact"]);

@@ -9,7 +9,7 @@ use crate::jvm_harm::repeats;
 use crate::support::program::{Program, state};
 use crate::support::python::{command, minor, start, tell};
 use crate::support::tool::Tool;
-use crate::support::{HEAPTOP, Recorder, class, error_of, heaptop, json_of, until};
+use crate::support::{HEAPTOP, Recorder, class, error_of, heaptop, listed, until};
 
 fn record(program: &Program) -> Command {
     heaptop(&["record", "-o", "/dev/null", &program.pid()])
@@ -136,8 +136,7 @@ pub fn an_unfit_interpreter_is_refused(python: &Tool) {
         ["free-threaded", "PyPy", "is CPython 3.9"].iter().any(|it| message.contains(it)),
         "{message}"
     );
-    let listed = json_of(&mut heaptop(&["ps", "--json"]));
-    assert!(listed.as_array().unwrap().iter().all(|it| it["pid"].to_string() != program.pid()));
+    assert_eq!(listed(&program), None);
     assert!(!has_agent(&program));
     assert_eq!(program.finish(), [""; 0]);
 
@@ -203,6 +202,20 @@ pub fn a_change_of_user_and_a_debug_allocator_are_not_disturbed(python: &Tool) {
         .args(["-X", "dev", "-c"])
         .arg("import gc, time\nwhile not gc.callbacks: time.sleep(0.01)\nraise SystemExit(5)");
     assert_eq!(started.output().unwrap().status.code(), Some(5));
+}
+
+pub fn a_program_can_close_every_descriptor(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    let mut recorder = Recorder::start(&program, &[]);
+    tell(
+        &mut program,
+        "import os, select, socket; os.closerange(3, 1024); pairs = [socket.socketpair() for _ in range(20)]",
+    );
+    recorder.next();
+    recorder.stop();
+    program.wait_until_left_alone();
+    tell(&mut program, "assert select.select(sum(pairs, ()), [], [], 0)[0] == []");
+    assert_eq!(program.finish(), [""; 0]);
 }
 
 pub fn a_panic_only_detaches_the_agent(python: &Tool) {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::support::program::Program;
 use crate::support::python::PROGRAMS;
 use crate::support::tool::Tool;
-use crate::support::{Recorder, class, heaptop, json_of, records, stdout_of, until};
+use crate::support::{Recorder, class, heaptop, json_of, listed, records, stdout_of, until};
 
 pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
     let folder = tempfile::tempdir().unwrap();
@@ -62,16 +62,16 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
         let (mut stream, mut reply) = (UnixStream::connect(&socket).ok()?, String::new());
         stream.write_all(b"GET /checkout HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
-        Some(assert!(reply.contains(r#"{"receipts":200}"#), "{reply}"))
+        assert!(reply.contains(r#"{"receipts":200}"#), "{reply}");
+        Some(())
     };
     until("the server", checkout);
     let worker = until("the workers to be listed", || {
-        let listed = json_of(&mut heaptop(&["ps", "--json"]));
-        let of =
-            |role: String| listed.as_array().unwrap().iter().filter(move |it| it["role"] == role);
-        let workers = Vec::from_iter(of(format!("worker of {}", server.0.pid())));
-        of("master".into())
-            .find(|it| it["pid"].to_string() == server.0.pid() && it["name"] == "gunicorn")?;
+        let (all, role) =
+            (json_of(&mut heaptop(&["ps", "--json"])), format!("worker of {}", server.0.pid()));
+        let workers =
+            Vec::from_iter(all.as_array().unwrap().iter().filter(|it| it["role"] == role));
+        listed(&server.0).filter(|it| it["role"] == "master" && it["name"] == "gunicorn")?;
         (workers.len() == 2).then(|| workers[0]["pid"].to_string())
     });
 

@@ -7,7 +7,7 @@ use rustix::process::{Signal, geteuid};
 use serde_json::Value;
 
 use crate::support::{
-    HEAPTOP, Recorder, class, demo, heaptop, records, stdout_of, unpaced_demo, until,
+    HEAPTOP, Recorder, class, demo, heaptop, listed, records, stdout_of, unpaced_demo, until,
 };
 
 /// The laws that hold wherever a source is exact and has counted from the start.
@@ -53,10 +53,7 @@ pub fn a_late_attach_sees_true_totals() {
     let mut early = Recorder::start(&target, &[]);
     early.until("a major collection", |record| record.kind == Kind::Major);
     let mut late = Recorder::start(&target, &[]);
-    let listed: Value = serde_json::from_str(&stdout_of(&mut heaptop(&["ps", "--json"]))).unwrap();
-    assert!(
-        listed.as_array().unwrap().iter().any(|it| it["pid"].as_u64() == target.pid().parse().ok())
-    );
+    assert!(listed(&target).is_some());
     target.signal(Signal::TERM);
     let average = target.finish();
 

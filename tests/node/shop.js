@@ -35,7 +35,6 @@ require('readline')
   .createInterface({ input: process.stdin })
   .on('line', (line) => {
     if (line === 'gc') gc();
-    if (line === 'snapshot') require('v8').writeHeapSnapshot('/dev/null');
     const { user, system } = process.cpuUsage();
     console.log(served, (user + system) / 1e6);
   })

@@ -3,7 +3,7 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jni_simple::jvmtiEvent::*;
 use jni_simple::{
@@ -18,11 +18,9 @@ use super::sampler::{Allocation, Sampler};
 use super::vm::{Jni, Jvmti, Local};
 use super::watch::Event;
 use crate::agent::guard::{guarded, panic_if_told};
+use crate::agent::limits::LAST_WORDS;
 use crate::model::now_ns;
 use crate::support::lock;
-
-/// How long an exiting JVM waits for the last records to go out.
-const LAST_WORDS: Duration = Duration::from_millis(250);
 
 /// Sampling comes last, so that no sample is taken before pauses are being counted.
 const EVENTS: [jvmtiEvent; 6] = [

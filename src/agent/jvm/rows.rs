@@ -1,18 +1,19 @@
 //! Gives classes their rows in the table. A tag holds a class's row, and does not keep it alive.
 
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
 use super::names::{class_name, family, is_primitive_array};
 use super::vm::{Jvmti, Local};
+use crate::agent::limits::MAX_ROWS;
 use crate::model::clip_name;
 use crate::support::lock;
 
-/// Classes past this many share the first row. Each row takes over a kilobyte.
-const MAX_ROWS: u32 = 12_000;
 /// Classes that are generated, or loaded again and again, would use them all up.
 const MAX_IN_FAMILY: u32 = 32;
+const PATIENCE: Duration = Duration::from_millis(5);
 /// Set in the tag of a primitive array's class, above the row.
 const PRIMITIVE_ARRAY: i64 = 1 << 32;
 const TAGGED: i64 = 1 << 33;
@@ -50,7 +51,15 @@ impl Rows {
 
     pub(super) fn of(&self, jvmti: Jvmti, class: Local) -> Option<Row> {
         Self::known(jvmti, class).or_else(|| {
-            let mut counts = lock(&self.counts);
+            // A debugger can suspend the thread that holds it, within a call to the JVM.
+            let deadline = Instant::now() + PATIENCE;
+            let mut counts = loop {
+                match self.counts.try_lock() {
+                    Ok(counts) => break counts,
+                    Err(_) if Instant::now() > deadline => return None,
+                    Err(_) => std::thread::yield_now(),
+                }
+            };
             Self::known(jvmti, class).or_else(|| {
                 let signature = jvmti.signature(class).unwrap_or_default();
                 let id = self.place(&mut counts, &class_name(&signature));
@@ -63,7 +72,7 @@ impl Rows {
 
     fn place(&self, counts: &mut Counts, name: &str) -> u32 {
         use std::hash::BuildHasher;
-        let (family, full) = (family(name), counts.last_row + 1 >= MAX_ROWS);
+        let (family, full) = (family(name), counts.last_row as usize + 1 >= MAX_ROWS);
         let key = rustc_hash::FxBuildHasher.hash_one(&family);
         match counts.families.get(&key).copied().unwrap_or_default() {
             (rows, shared) if rows > MAX_IN_FAMILY => shared,

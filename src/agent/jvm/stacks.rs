@@ -8,14 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::names::{class_name, is_of_the_jdk};
 use super::vm::{Jni, Jvmti, Position};
+use crate::agent::limits::{CALLERS, DEEP};
 use crate::model::clip_name;
 use crate::probe::sampled::Stack;
 use crate::support::lock;
 
-/// How far the first frame outside the JDK is looked for, and how many of its callers are kept.
+/// How many frames are taken at first, which is mostly enough.
 const SHALLOW: usize = 8;
-const DEEP: usize = 24;
-const CALLERS: usize = 4;
 const MAX_FRAMES: usize = 8192;
 const MAX_STACKS: usize = 8192;
 /// A full table is looked through for unused entries once in this many misses.

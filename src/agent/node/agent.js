@@ -44,7 +44,7 @@
     const post = (method, given) => process.nextTick(quietly(() => session.post(method, given, () => {})));
     let isListing = true;
     session.on('NodeWorker.attachedToWorker', ({ params: { sessionId, workerInfo } }) => {
-      const isReady = isListing && !young.has(workerInfo.workerId);
+      const isReady = isListing && !young.has(/\d+/.exec(workerInfo.title)?.[0]);
       post(isReady ? 'NodeWorker.sendMessageToWorker' : 'NodeWorker.detach', { sessionId, message });
     });
     session.on('NodeWorker.receivedMessageFromWorker', ({ params: { sessionId } }) =>

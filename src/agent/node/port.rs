@@ -1,7 +1,7 @@
 //! The agent's foothold in one thread of JavaScript: it reports collections, and runs errands.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -42,6 +42,8 @@ pub(super) struct Port {
     /// Of the collection under way: when it began, and what was in use.
     began: Mutex<Option<(Instant, Option<u64>)>>,
     is_forcing: AtomicBool,
+    /// The tasks that wait for the event loop, as bits. A blocked loop gets each only once.
+    waiting: AtomicU8,
     has_left: AtomicBool,
     errands: Errands,
     events: SyncSender<Event>,
@@ -63,6 +65,7 @@ impl Port {
             epochs: Epochs::default(),
             began: Mutex::default(),
             is_forcing: false.into(),
+            waiting: 0.into(),
             has_left: false.into(),
             errands: Errands::default(),
             events,
@@ -72,7 +75,9 @@ impl Port {
     }
 
     pub(super) fn ask(&self, task: Task) {
-        self.errands.send(task as u8);
+        if self.waiting.fetch_or(1 << task as u8, Relaxed) & (1 << task as u8) == 0 {
+            self.errands.send(task as u8);
+        }
     }
 
     /// Its hooks do nothing from now on, and come off when its event loop next turns.
@@ -133,6 +138,7 @@ impl Errand for Port {
     }
 
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8) {
+        self.waiting.fetch_and(!(1 << task), Relaxed);
         match TASKS[usize::from(task)] {
             Task::Measure => *lock(&self.usage) = env.isolate.usage(),
             // Whoever asked for this pause has gone.

@@ -12,7 +12,7 @@ use super::port::{Port, Task};
 use super::scan::{self, SIZE_LIMITS, Scan};
 use super::stats;
 use crate::agent::guard::{guarded, has_panicked};
-use crate::agent::load::WAIT_FOR_MONITOR;
+use crate::agent::load::Audience;
 use crate::ipc::{Link, Publisher};
 use crate::model::{Action, Description, Record, Request, TICK};
 use crate::support::{Budget, spawn};
@@ -87,8 +87,8 @@ pub(super) fn turn_away(inbox: &Receiver<Event>) {
 impl Session<'_> {
     /// Returns why it has ended, unless it has failed.
     fn serve(&mut self, inbox: &Receiver<Event>, gate: SyncSender<()>) -> Option<&'static str> {
-        let (mut give_up, mut gate) = (Instant::now() + WAIT_FOR_MONITOR, Some(gate));
-        while self.publisher.monitors() > 0 || Instant::now() < give_up {
+        let (mut audience, mut gate) = (Audience::awaited(), Some(gate));
+        while audience.remains(self.publisher) {
             let tick = self.heaps.iter().map(|books| books.next_tick).min();
             match inbox
                 .recv_timeout(tick.map_or(TICK, |it| it.saturating_duration_since(Instant::now())))
@@ -109,7 +109,7 @@ impl Session<'_> {
                 }
                 Ok(Event::Done(task)) => self.go_on_with_stats(task),
                 Ok(Event::Stats(table)) => drop(self.enter_stats(&table)),
-                Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
+                Ok(Event::Link(Link::Changed)) => audience.has_come(),
                 Ok(Event::Link(Link::Request(request))) => {
                     self.obey(&request);
                     gate.take();

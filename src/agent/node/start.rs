@@ -4,18 +4,17 @@
 use std::ffi::c_void;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Mutex, Once};
-use std::time::Duration;
 
 use super::entry::{VARIABLE, is_launcher};
 use super::port::Port;
 use super::session::{self, Event};
 use super::vm::{Call, Env, Value};
 use crate::agent::guard::{self, guarded};
+use crate::agent::limits::LAST_WORDS;
 use crate::agent::load::{WAIT_AT_START, is_awaited};
 use crate::agent::symbols::own_path;
 use crate::support::{lock, spawn};
 
-const LAST_WORDS: Duration = Duration::from_millis(300);
 /// Collections that can wait for the session's thread.
 const BACKLOG: usize = 512;
 

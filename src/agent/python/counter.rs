@@ -3,9 +3,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rows::{Chance, Identity, MAX_ROWS, Rows};
+use super::rows::{Chance, Identity, Rows};
 use super::shadow::{OWN_BITS, Shadow, Slot};
 use super::vm::{Block, Gil};
+use crate::agent::limits::MAX_ROWS;
 use crate::model::{Activity, Class, Tally};
 use crate::probe::counted::CountedLedger;
 

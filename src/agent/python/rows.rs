@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 
 use super::vm::{Block, Buffer, Content, Gil, Runtime, Type, allocator};
+use crate::agent::limits::MAX_ROWS;
 use crate::model::clip_name;
 
 pub(super) const BUFFERS: u32 = 0;
 pub(super) const DICT_TABLES: u32 = 1;
 const OTHERS: u32 = 2;
-pub(super) const MAX_ROWS: usize = 12_000;
 const RECENT: usize = 1024;
 
 /// The types that the interpreter keeps dead objects of for reuse, each with the first version that does.
@@ -194,7 +194,7 @@ impl Rows {
         }
         let recent =
             |address, at| Some(&self.recent[place(address)]).filter(|it| it.is(address, at));
-        match block.find_type(recent) {
+        match block.guess_type(recent) {
             Some(known) => known.identity_of(gil, block),
             None => self.identify_other(gil, block, chance),
         }
@@ -202,7 +202,7 @@ impl Rows {
 
     fn identify_other(&mut self, gil: Gil, block: Block, chance: Chance) -> Identity {
         let known = |address, at| self.known.get(&address).copied().filter(|it| it.is(address, at));
-        if let Some(known) = block.find_type(known) {
+        if let Some(known) = block.guess_type(known) {
             self.recent[place(known.address)] = known;
             return known.identity_of(gil, block);
         }
@@ -236,7 +236,7 @@ impl Known {
         self.address == address && usize::from(self.preheader) == preheader
     }
 
-    /// What is only taken for an object has no pointer followed, so this goes by its type.
+    /// It is only taken for an object, so this goes by its type and follows none of its pointers.
     #[inline]
     #[allow(unsafe_code)]
     fn identity_of(&self, gil: Gil, block: Block) -> Identity {

@@ -14,7 +14,7 @@ use super::start::has_exited;
 use super::tracker::{self, Harvest};
 use super::vm::{Api, Runtime, Visitor};
 use crate::agent::guard::{guarded, has_panicked};
-use crate::agent::load::WAIT_FOR_MONITOR;
+use crate::agent::load::Audience;
 use crate::ipc::{Link, Publisher};
 use crate::model::{Action, Description, Offer, Record, Request, TICK};
 
@@ -86,8 +86,8 @@ pub(super) fn run(api: &Api, visitor: &Visitor, exact: bool, gate: SyncSender<()
 impl Session<'_> {
     /// Returns why it has ended, unless it has failed.
     fn serve(mut self, events: &Receiver<Event>, gate: SyncSender<()>) -> Option<&'static str> {
-        let (mut give_up, mut gate) = (Instant::now() + WAIT_FOR_MONITOR, Some(gate));
-        while self.publisher.monitors() > 0 || Instant::now() < give_up {
+        let (mut audience, mut gate) = (Audience::awaited(), Some(gate));
+        while audience.remains(self.publisher) {
             let wait =
                 self.next_record.min(self.next_chores).saturating_duration_since(Instant::now());
             match events.recv_timeout(wait) {
@@ -100,7 +100,7 @@ impl Session<'_> {
                 Ok(Event::Unrecorded) => {
                     self.next_record = self.next_record.min(Instant::now() + 2 * SPACING)
                 }
-                Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
+                Ok(Event::Link(Link::Changed)) => audience.has_come(),
                 Ok(Event::Link(Link::Request(request))) => self.obey(&request),
                 Ok(Event::Exiting(_waiting)) => self.publisher.close("the program has exited"),
                 Err(_) => {

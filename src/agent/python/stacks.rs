@@ -4,11 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::vm::{Gil, Runtime};
+use crate::agent::limits::{CALLERS, DEEP};
 use crate::probe::sampled::Stack;
 
-/// How far the first frame outside the standard library is looked for, and how many of its callers are kept.
-const DEEP: usize = 24;
-const CALLERS: usize = 4;
 const FIRST_SWEEP: usize = 4096;
 
 #[derive(Default)]

@@ -13,13 +13,13 @@ use super::session::{self, Event};
 use super::tracker::{self, TRACKER};
 use super::vm::{Api, Gil, Visitor, allocator, fork};
 use crate::agent::guard::{self, guarded};
+use crate::agent::limits::LAST_WORDS;
 use crate::agent::load::{WAIT_AT_START, is_awaited};
 use crate::agent::symbols;
 use crate::support::spawn;
 
 /// While the thread that we were injected into waits, it can neither fork nor end the interpreter.
 const WAIT_FOR_THREAD: Duration = Duration::from_millis(20);
-const LAST_WORDS: Duration = Duration::from_millis(300);
 
 /// The library stays loaded, so these outlive a session.
 static RUNNING: AtomicBool = AtomicBool::new(false);
@@ -51,9 +51,10 @@ fn start(exact: bool, gate: SyncSender<()>) -> Option<()> {
     let spawned = spawn("heaptop", move || {
         // On this thread, since the interrupted one may be within a fork handler of its own.
         static AT_FORK: Once = Once::new();
-        // SAFETY: the library stays loaded.
-        AT_FORK
-            .call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) });
+        AT_FORK.call_once(|| {
+            // SAFETY: the library stays loaded.
+            unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        });
         if let Some(visitor) = Visitor::new(api) {
             drop(joined);
             guarded(|| session::run(api, &visitor, exact, gate));
@@ -108,7 +109,8 @@ fn hide_preload() {
     let (all, ours) = (std::env::var_os("LD_PRELOAD").unwrap_or_default(), symbols::own_path());
     let others = all.as_bytes().split(|&byte| byte == b':').filter(|&path| path != ours);
     let others = Vec::from_iter(others).join(&b':');
-    // SAFETY: the interpreter has not started, and so has started no thread.
+    // SAFETY: this is before `main`. Were another library's thread reading the environment, glibc
+    // frees no string, and changes the list in place when it only removes and replaces.
     unsafe {
         std::env::remove_var(VARIABLE);
         match others.is_empty() {

@@ -148,8 +148,9 @@ impl Findings {
         }
     }
 
+    /// `positions` are in order.
     pub(crate) fn about(&self, positions: &[usize]) -> Option<&Suspect> {
-        self.suspects.iter().find(|suspect| positions.contains(&suspect.position))
+        self.suspects.iter().find(|suspect| positions.binary_search(&suspect.position).is_ok())
     }
 }
 

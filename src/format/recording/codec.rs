@@ -12,7 +12,7 @@ use zstd::zstd_safe::{self, CCtx, DCtx};
 
 use super::columns::{Coder, ColumnReader, ColumnWriter};
 use super::frame::{Frame, TOO_LARGE};
-use super::predict::{numbers, without_numbers};
+use super::predict::{differ_only_in_numbers, numbers, without_numbers};
 use crate::model::{
     Class, Description, HeapState, Kind, Message, Misuse, Offer, Record, Thread, limits,
     shared_classes,
@@ -171,7 +171,7 @@ impl Encoder {
             columns.next_class();
             id = columns.number(class.id.into(), u64::from(id) + 1) as u32;
             let was = base.state.class(id).map_or(&nothing, |was| was);
-            let label = Some(without_numbers(class)).filter(|label| *label != without_numbers(was));
+            let label = (!differ_only_in_numbers(class, was)).then(|| without_numbers(class));
             columns.number(label.is_some().into(), 0);
             labels.extend(label.map(Arc::new));
             numbers(&mut columns, record.kind.is_collection(), was, class, &mut Class::default());

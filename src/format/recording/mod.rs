@@ -13,7 +13,7 @@ mod writer;
 
 pub use public::Recording;
 pub(super) use reader::Reader;
-pub(crate) use store::Store;
+pub(crate) use store::{Packed, Packer, Store};
 pub(crate) use writer::Recorder;
 
 use super::input::Input;

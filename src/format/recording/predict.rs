@@ -37,6 +37,12 @@ pub(super) fn without_numbers(class: &Class) -> Class {
     }
 }
 
+/// Whether [`without_numbers`] would give the same for both.
+pub(super) fn differ_only_in_numbers(a: &Class, b: &Class) -> bool {
+    (&a.name, &a.subtypes, a.accuracy, &a.sites, &a.holders)
+        == (&b.name, &b.subtypes, b.accuracy, &b.sites, &b.holders)
+}
+
 /// Passes the numbers of `given` through `coder`, and sets them in `now`.
 pub(super) fn numbers(
     coder: &mut impl Coder,

@@ -53,13 +53,33 @@ impl Entry {
     }
 }
 
+/// Compresses the messages for one store, in their order.
+#[derive(Default)]
+pub(crate) struct Packer(Encoder);
+
+pub(crate) struct Packed {
+    pub message: Message,
+    entry: Option<Entry>,
+}
+
+impl Packer {
+    pub(crate) fn pack(&mut self, message: Message) -> Packed {
+        let mark = match &message {
+            Message::Record(record) => Some(Mark::of(record, self.0.would_be_whole(record))),
+            _ => None,
+        };
+        let entry =
+            self.0.encode(&message).ok().map(|frame| Entry { place: Place::Memory(frame), mark });
+        Packed { message, entry }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Store {
     entries: BTreeMap<usize, Entry>,
     end: usize,
     bytes: usize,
     file: Option<Window>,
-    encoder: Encoder,
     decoder: Decoder,
     /// The position of each heap's record that was decoded last.
     decoded: BTreeMap<u32, usize>,
@@ -99,14 +119,10 @@ impl Store {
     }
 
     /// A message that is too large for a frame takes up a position, and is not kept.
-    pub(crate) fn push(&mut self, message: &Message) {
-        let mark = match message {
-            Message::Record(record) => Some(Mark::of(record, self.encoder.would_be_whole(record))),
-            _ => None,
-        };
-        match self.encoder.encode(message) {
-            Ok(frame) => self.add(Entry { place: Place::Memory(frame), mark }),
-            Err(_) => self.end += 1,
+    pub(crate) fn push(&mut self, packed: Packed) {
+        match packed.entry {
+            Some(entry) => self.add(entry),
+            None => self.end += 1,
         }
     }
 

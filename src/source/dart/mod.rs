@@ -48,6 +48,7 @@ impl Runtime for Dart {
                 ["--enable-vm-service=0", "--no-dds", "-DSILENT_VM_SERVICE=true"].map(String::from),
             );
         }
+        plan.leftovers.push(path);
         plan.words.splice(1..1, words.into_iter().map(Into::into));
     }
 

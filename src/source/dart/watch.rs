@@ -15,9 +15,7 @@ use super::protocol::{Isolate, Notice, Vm};
 use super::{Address, program_of};
 use crate::error::{Error, Explain, Result};
 use crate::format::foreign::dart::Profile;
-use crate::model::{
-    Action, Description, Kind, Message, ProcessMemory, Record, Request, TICK, limits,
-};
+use crate::model::{Action, Description, Kind, Message, ProcessMemory, Record, Request, TICK};
 use crate::source::rpc::{Incoming, Rpc};
 use crate::source::{Attachment, Options, Process, Remote, Source};
 use crate::support::Budget;
@@ -232,21 +230,19 @@ impl Watch {
     /// Adds a heap for a group that is new.
     fn group_of(&mut self, isolate: &Isolate) -> io::Result<Option<usize>> {
         let known = self.groups.iter().position(|group| group.key == isolate.isolate_group_id);
-        let id = self.target.heaps.len();
-        if known.is_some() || isolate.is_system_isolate || limits::check_heap_count(id + 1).is_err()
-        {
+        if known.is_some() || isolate.is_system_isolate {
             return Ok(known);
         }
-        let is_taken = self.target.heaps.iter().any(|heap| heap.name == isolate.name);
-        let name = if is_taken { format!("{}#{id}", isolate.name) } else { isolate.name.clone() };
-        self.target.heaps.push(heap_info(id as u32, &name));
+        let id = self.target.heaps.last().map_or(0, |heap| heap.id + 1);
+        // Readers keep the heaps that have ended.
+        self.target
+            .heaps
+            .retain(|heap| heap.id == 0 || self.groups.iter().any(|it| it.id == heap.id));
+        let name = if id == 0 { isolate.name.clone() } else { format!("{}#{id}", isolate.name) };
+        self.target.heaps.push(heap_info(id, &name));
         self.ready.push_back(Message::Description(Arc::new(self.target.clone())));
-        self.groups.push(Group::new(
-            id as u32,
-            isolate.isolate_group_id.clone(),
-            isolate.id.clone(),
-        ));
-        self.ask(Call::Size(id as u32), "getIsolate", json!({"isolateId": isolate.id}))?;
+        self.groups.push(Group::new(id, isolate.isolate_group_id.clone(), isolate.id.clone()));
+        self.ask(Call::Size(id), "getIsolate", json!({"isolateId": isolate.id}))?;
         Ok(Some(self.groups.len() - 1))
     }
 

@@ -17,12 +17,12 @@ use super::flags::Flags;
 use super::inspector::Inspector;
 use super::{LOOKS, Node};
 use crate::error::{Error, Explain, Result};
+use crate::source::RUN_INSTEAD;
 use crate::source::library::Library;
 use crate::source::{Process, Runtime};
 
 /// The hidden command that does it.
 pub(crate) const HELPER: &str = "load-into-node";
-const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
 const LOADED: &str = "loaded";
 const PATIENCE: Duration = Duration::from_secs(3);
 const BUSY: Duration = Duration::from_millis(200);
@@ -77,8 +77,8 @@ pub(crate) fn run_helper(pid: u32) {
 struct Visit<'a> {
     process: &'a Process,
     port: u16,
-    /// The ports that it listened at before.
-    before: Vec<SocketAddr>,
+    /// The ports that it listened at before, and those that have turned out to be the program's.
+    others: Vec<SocketAddr>,
     library: Library,
 }
 
@@ -91,7 +91,7 @@ fn within<T>(
     process: &Process,
     time: Duration,
     looks: Duration,
-    look: impl Fn() -> Option<T>,
+    mut look: impl FnMut() -> Option<T>,
 ) -> Option<T> {
     let deadline = Instant::now() + time;
     loop {
@@ -102,16 +102,20 @@ fn within<T>(
     }
 }
 
+/// `place` is the kernel's function in which the main thread sleeps.
+fn waits_for_events(place: &str) -> bool {
+    place.contains("ep_poll") || place.contains("epoll")
+}
+
 /// The signal would make a synchronous read fail with `EINTR`, and aborts a Node that is shutting
 /// down. So it is sent while the main thread waits in its event loop, or has been busy for a while.
-fn signal(process: &Process) -> Result<()> {
+fn signal(process: &Process, ports_before: &mut Vec<SocketAddr>) -> Result<()> {
     let began = Instant::now();
     let is_ready = || {
-        // The kernel's function in which it sleeps.
+        *ports_before = own_ports(process);
         let place = process.read("wchan");
         let is_busy = ["", "0"].contains(&&*place) || place.contains("futex");
-        let waits_for_events = place.contains("ep_poll") || place.contains("epoll");
-        (waits_for_events || (is_busy && began.elapsed() > BUSY))
+        (waits_for_events(&place) || (is_busy && began.elapsed() > BUSY))
             .then(|| process.signal(Signal::USR1))
     };
     match within(process, PATIENCE, LOOKS / 4, is_ready) {
@@ -137,8 +141,8 @@ impl<'a> Visit<'a> {
         let refusal =
             |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
         let flags = Flags::of(&process.read("cmdline"), &process.read("environ"));
-        let before = own_ports(process);
-        let is_open = before.iter().any(|it| it.port() == flags.port);
+        let others = own_ports(process);
+        let is_open = others.iter().any(|it| it.port() == flags.port);
         let is_free =
             || process.ports().iter().all(|it| it.is_own || it.address.port() != flags.port);
         let holds_soon = |check: &dyn Fn() -> bool| {
@@ -164,59 +168,73 @@ impl<'a> Visit<'a> {
             format_args!("process {} has no safe place for the agent", process.pid),
             "Give it a /tmp that is sticky and allows execution.",
         )?;
-        Ok(Self { process, port: flags.port, before, library })
+        Ok(Self { process, port: flags.port, others, library })
     }
 
-    fn run(self, say: impl Fn(Result<()>)) {
+    fn run(mut self, say: impl Fn(Result<()>)) {
         let pid = self.process.pid;
-        let users = self.before.iter().find(|it| it.port() == self.port).copied();
-        if users.is_none()
-            && let Err(error) = signal(self.process)
-        {
-            self.library.remove();
-            return say(Err(error));
-        }
-        let opened = users.or_else(|| within(self.process, PATIENCE, LOOKS, || self.new_port()));
-        let loaded = opened.map(|address| self.load(address, users.is_none()));
-        self.library.remove();
-        let Some(loaded) = loaded else {
-            say(Err(Error::new(
-                format!("process {pid} opened no inspector"),
-                format!(
-                    "It may have its own SIGUSR1 handler, or be in a synchronous call. {RUN_INSTEAD}"
-                ),
-            )));
-            return self.close_a_late_one();
+        let users = self.others.iter().find(|it| it.port() == self.port).copied();
+        let inspector = match users {
+            Some(address) => Inspector::open(address).ok(),
+            None => match signal(self.process, &mut self.others) {
+                Ok(()) => self.find_inspector(PATIENCE, LOOKS),
+                Err(error) => {
+                    self.library.remove();
+                    return say(Err(error));
+                }
+            },
         };
-        say(loaded.explain(format_args!("process {pid} did not load the agent"), RUN_INSTEAD));
+        if let Some(inspector) = inspector {
+            let loaded = self.load(inspector, users.is_none());
+            self.library.remove();
+            return say(
+                loaded.explain(format_args!("process {pid} did not load the agent"), RUN_INSTEAD)
+            );
+        }
+        self.library.remove();
+        // In `execSync` it waits for events too.
+        let may_come = users.is_none()
+            && (!waits_for_events(&self.process.read("wchan"))
+                || Process::all().any(|it| it.parent == pid));
+        let late = if may_come { "; one that opens within ten minutes will be closed" } else { "" };
+        say(Err(Error::new(
+            format!("process {pid} opened no inspector{late}"),
+            format!(
+                "It may have its own SIGUSR1 handler, or be in a synchronous call. {RUN_INSTEAD}"
+            ),
+        )));
+        if let Some(inspector) =
+            may_come.then(|| self.find_inspector(LINGER, LOOKS_WHILE_LINGERING)).flatten()
+        {
+            let _ = inspector.close(Instant::now() + PATIENCE);
+        }
     }
 
-    /// The program may have chosen another port since it started.
-    fn new_port(&self) -> Option<SocketAddr> {
-        let new = own_ports(self.process).into_iter().filter(|it| !self.before.contains(it));
-        new.filter(|it| it.ip().is_loopback()).max_by_key(|it| it.port() == self.port)
+    /// The program may have chosen another port since it started, or be opening one of its own.
+    fn find_inspector(&mut self, time: Duration, looks: Duration) -> Option<Inspector> {
+        let (began, port, others) = (Instant::now(), self.port, &mut self.others);
+        within(self.process, time, looks, || {
+            let is_likely = |it: &SocketAddr| {
+                let is_local = it.ip().is_loopback() || it.ip().is_unspecified();
+                it.port() == port || (is_local && (port == 0 || began.elapsed() > BUSY))
+            };
+            let new = own_ports(self.process).into_iter().filter(|it| !others.contains(it));
+            let address = new.filter(is_likely).max_by_key(|it| it.port() == port)?;
+            let opened = Inspector::open(address).ok();
+            others.extend((opened.is_none() && address.port() != port).then_some(address));
+            opened
+        })
     }
 
-    fn load(&self, address: SocketAddr, closes: bool) -> io::Result<()> {
-        let path = serde_json::to_string(&self.library.path)?;
+    fn load(&self, mut inspector: Inspector, closes: bool) -> io::Result<()> {
+        let path = serde_json::Value::from(self.library.path.to_string_lossy());
         let loader = format!(
             "(module => {{ process.dlopen(module, {path}); module.exports.start(require, false) }})({{ exports: {{}} }})"
         );
-        let mut inspector = Inspector::open(address)?;
         let loaded = inspector.evaluate(&loader, Instant::now() + PATIENCE);
         if closes {
             inspector.close(Instant::now() + PATIENCE)?;
         }
         loaded
-    }
-
-    fn close_a_late_one(&self) {
-        let expected = || self.new_port().filter(|it| self.port == 0 || it.port() == self.port);
-        let late = within(self.process, LINGER, LOOKS_WHILE_LINGERING, expected);
-        // Another heaptop may have opened it, and be about to close it.
-        if late.is_some() && !self.process.exits_within(LOOKS_WHILE_LINGERING) {
-            let inspector = expected().and_then(|address| Inspector::open(address).ok());
-            inspector.into_iter().for_each(|it| drop(it.close(Instant::now() + PATIENCE)));
-        }
     }
 }

@@ -41,7 +41,10 @@ impl Inspector {
 
     /// The program does this as soon as it runs JavaScript, whether or not we are still there.
     pub(super) fn close(mut self, deadline: Instant) -> io::Result<()> {
-        let id = self.send("require('inspector').close()")?;
+        // The signal has also left word with the event loop, which opens it anew when it next turns.
+        let id = self.send(
+            "(({ close }, { setImmediate: later }) => { later(() => later(close)); close() })(require('inspector'), require('timers'))",
+        )?;
         // The end of the connection is the answer.
         drop(self.0.answer::<Value>(id, deadline));
         Ok(())

@@ -1,6 +1,6 @@
 //! Has a Node that we start load the agent before the program's first line.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use super::flags::Flags;
 use crate::agent::node::entry::VARIABLE;
@@ -14,8 +14,19 @@ const LOADER: &str = include_str!("preload.cjs");
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     let own = std::env::var_os("NODE_OPTIONS");
     // Under the permission model, Node would stop at a file that it may not read.
-    let mut words = plan.words.iter().chain(&own);
-    (!words.any(|word| word.to_string_lossy().contains("-permission"))).then_some(())?;
+    let is_script =
+        |path: &&OsStr| std::fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() < 1 << 16);
+    let files = plan
+        .words
+        .iter()
+        .map(OsString::as_os_str)
+        .chain(["package.json".as_ref()])
+        .filter(is_script);
+    let words = plan.words.iter().chain(&own).map(|word| word.to_string_lossy().into_owned());
+    let texts = words.chain(files.filter_map(|path| std::fs::read_to_string(path).ok()));
+    let is_restricted = { texts }
+        .any(|text| text.contains("--experimental-permission") || text.contains("--permission"));
+    (!is_restricted).then_some(())?;
     let mut options =
         OsString::from(format!("--require={}", Library::script_for_started_programs(LOADER).ok()?));
     own.into_iter().for_each(|own| options.extend([" ".into(), own]));

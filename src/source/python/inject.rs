@@ -12,10 +12,10 @@ use super::stub::{self, Frame, RED_ZONE};
 use super::tracee::Tracee;
 use super::{LOOKS, PATIENCE, Process};
 use crate::error::{Error, Explain, Result};
+use crate::source::RUN_INSTEAD;
 use crate::source::library::Library;
 use crate::source::maps::Mapping;
 
-const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
 const WAIT_FOR_AGENT: Duration = Duration::from_millis(500);
 
 /// What the kernel leaves in `rax` for a call that it would make again.

@@ -39,12 +39,14 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         }
     };
     let headings = columns.iter().map(heading).collect();
-    let grid =
-        Grid { headings, rows: table.rows.len(), selected: app.selected_index(), total: true };
+    let grid = Grid { headings, rows: table.len(), selected: app.selected_index(), total: true };
     grid.draw(canvas, list, |row, column, width| {
-        cell(app, heap, &table.rows[row], columns[column], width)
+        table
+            .row(heap, row)
+            .map(|row| cell(app, heap, &row, columns[column], width))
+            .unwrap_or_default()
     });
-    if table.rows.len() == 1 && list.height > 3 {
+    if table.len() == 1 && list.height > 3 {
         let why = if app.query.filter.is_empty() {
             "No class has been seen yet."
         } else {
@@ -54,7 +56,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     }
 
     let [sizes, survival] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
-    let subject = Subject::of(app, heap, selected);
+    let subject = Subject::of(app, heap, &selected);
     subject.draw_sizes(canvas.picture, sizes);
     subject.draw_survival(canvas.picture, survival);
 }

@@ -21,7 +21,7 @@ const MIN_PANEL_HEIGHT: u16 = 7;
 type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
-    let Some(row) = app.selected_row() else { return };
+    let Some(row) = &app.selected_row() else { return };
     let subject = Subject::of(app, heap, row).unnamed();
     let facts = facts(&subject, row);
     let panels: [Panel; 6] = [

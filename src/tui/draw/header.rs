@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, fitting, line_of};
-use crate::analysis::{HeapHistory, Suspect, TOGETHER, Verdict, names, units};
+use crate::analysis::{HeapHistory, Suspect, TOGETHER, Table, Verdict, names, units};
 use crate::model::{Action, Measure, printable};
 use crate::report::kind_name;
 use crate::tui::state::{App, Motion, Target, View};
@@ -123,6 +123,8 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     if let Some((rate, accuracy)) =
         heap.timeline.allocation_rate().zip(record.accuracy.of(Measure::Allocated))
     {
+        // It is the threads' total where there is one.
+        let accuracy = record.accuracy.of(Measure::Threads).unwrap_or(accuracy);
         parts.push((
             5,
             figure(
@@ -249,7 +251,9 @@ fn draw_tabs(canvas: &mut Canvas, area: Rect, app: &App) {
 }
 
 fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
-    let (Some(heap), Some(total)) = (app.heap(), app.rows().first()) else { return Vec::new() };
+    let (Some(heap), Some(total)) = (app.heap(), app.table.as_ref().map(Table::total)) else {
+        return Vec::new();
+    };
     let (filter, all) = (&app.query.filter, heap.state.classes().len());
     let note = |rank, style, text: String| (rank, vec![Span::styled(format!(" {text} "), style)]);
     let mut notes = Vec::new();

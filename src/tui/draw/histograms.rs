@@ -23,7 +23,7 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub(super) fn of(app: &'a App, heap: &HeapHistory, row: &'a Row) -> Self {
-        let mut class = heap.combined(row.positions());
+        let mut class = app.table.as_ref().map(|it| it.combined(heap, row)).unwrap_or_default();
         let accuracy = class.accuracy.unwrap_or_default();
         if let RowKey::Subtype(_, index) = row.key {
             let subtype = class.subtypes.iter().flatten().nth(index);

@@ -1,6 +1,6 @@
 //! The heap, allocation, pauses and the largest classes, over time.
 
-use std::cmp::Reverse;
+use std::cell::OnceCell;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::classes::suspect_in;
 use super::header::suspect_look;
 use super::{chart, explain, panel};
-use crate::analysis::{Column, HeapHistory, Moment, Row, names, units};
+use crate::analysis::{Column, HeapHistory, Moment, Query, Sort, Table, names, units};
 use crate::model::{Measure, Usage};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
@@ -151,18 +151,18 @@ fn draw_pauses(picture: &mut Buffer, area: Rect, axis: &TimeAxis) {
 
 fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory) {
     let inside = panel(picture, area, "Largest classes", "live bytes, each on its own scale", "");
-    let mut rows: Vec<&Row> = app
-        .rows()
-        .iter()
-        .skip(1)
-        .filter(|row| row.depth == 0 && row.figures.live.is_some())
-        .collect();
+    // The table at hand serves if it is in this order.
+    let query = || Query { sort: Sort::default(), ..app.query.clone() };
+    let (at_hand, by_size) =
+        (app.table.as_ref().filter(|it| it.sort == Sort::default()), OnceCell::new());
+    let table = at_hand.unwrap_or_else(|| by_size.get_or_init(|| Table::of(heap, &query())));
+    let largest = table.rows(heap).skip(1).filter(|row| row.depth == 0).take(inside.height.into());
+    let rows = Vec::from_iter(largest.filter(|row| row.figures.live.is_some()));
     if rows.is_empty() {
         return explain(picture, inside, "Not known until a collection.");
     }
-    rows.sort_by_key(|row| Reverse(Column::Live.value(&row.figures)));
     let name_width = usize::from(inside.width / 4).max(16);
-    for (row, line) in rows.into_iter().zip(inside.rows()) {
+    for (row, line) in rows.iter().zip(inside.rows()) {
         let name = names::shorten(&row.name, name_width);
         let label = format!(
             " {name}{}{:>10}  ",

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::analysis::History;
-use crate::format::Store;
+use crate::format::{Packed, Packer, Store};
 use crate::model::{Kind, Message};
 
 const LIVE_BYTES: usize = 12 << 20;
@@ -24,6 +24,7 @@ const LAST_COLLECTIONS: usize = 4;
 pub(crate) struct Archive {
     pub present: History,
     store: Store,
+    packer: Packer,
     /// Past this, the oldest messages are forgotten.
     max_bytes: usize,
     /// The first is the earliest moment that is kept.
@@ -38,6 +39,7 @@ impl Archive {
         Self {
             present: History::default(),
             store: Store::default(),
+            packer: Packer::default(),
             max_bytes,
             checkpoints: BTreeMap::from([(0, History::default())]),
             spacing: (JUMP_BYTES / 2).min(max_bytes / 8),
@@ -84,8 +86,18 @@ impl Archive {
     }
 
     pub(crate) fn push(&mut self, message: &Message) {
-        self.present.apply(message);
-        self.store.push(message);
+        let packed = self.packer.pack(message.clone());
+        self.push_packed(packed);
+    }
+
+    /// For packing on another thread, after which only [`Self::push_packed`] can be used.
+    pub(in crate::tui) fn take_packer(&mut self) -> Packer {
+        std::mem::take(&mut self.packer)
+    }
+
+    pub(super) fn push_packed(&mut self, packed: Packed) {
+        self.present.apply(&packed.message);
+        self.store.push(packed);
         self.since += self.store.bytes_in(self.end() - 1..self.end());
         if self.since < self.spacing {
             return;

@@ -18,7 +18,8 @@ pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
 use crate::error::{Error, Result};
-use crate::model::{Action, Class, HeapInfo, Message, Request, TICK, printable};
+use crate::format::Packed;
+use crate::model::{Action, Class, HeapInfo, Request, TICK, printable};
 
 const NOTICE: Duration = Duration::from_secs(5);
 const OUTPUT_LINES: usize = 5000;
@@ -35,7 +36,7 @@ pub(crate) struct Settings {
 
 pub(super) enum Event {
     Terminal(crossterm::event::Event),
-    Message(Message),
+    Message(Packed),
     Output(Vec<String>),
     Suspend,
     /// The time that [`App::wake_at`] asked for has come.
@@ -115,6 +116,9 @@ pub(super) struct App {
     /// Derived from the history and the query by [`refresh`](Self::refresh).
     pub table: Option<Table>,
     pub findings: Option<Findings>,
+    /// Whether records have come since. With many classes the two cannot be renewed for each.
+    pub is_table_stale: bool,
+    pub are_findings_stale: bool,
 
     pub recording: Option<Recording>,
     pub program_runs: bool,
@@ -143,6 +147,8 @@ impl App {
             output: has_output.then(Default::default),
             table: None,
             findings: None,
+            is_table_stale: false,
+            are_findings_stale: false,
             recording: None,
             program_runs: false,
             program_status: None,
@@ -163,10 +169,13 @@ impl App {
             Event::Terminal(event) => return self.on_input(event, now),
             Event::Suspend => return Some(Effect::Suspend),
             Event::Message(message) => {
+                let heap = self.heap_id().ok();
                 self.heard_at = Some(now);
-                self.playback.push(&message);
-                if self.playback.motion() == Motion::Following {
+                self.playback.push(message);
+                if heap != self.heap_id().ok() {
                     self.history_changed();
+                } else if self.playback.motion() == Motion::Following {
+                    (self.is_table_stale, self.are_findings_stale) = (true, true);
                 }
             }
             Event::Output(more) => {
@@ -212,14 +221,24 @@ impl App {
         (self.table, self.findings) = (None, None);
     }
 
-    /// Works out what has gone stale. It is put off until a picture or a key needs it.
+    /// Works out what is missing. It is put off until a picture or a key needs it.
     pub(super) fn refresh(&mut self) {
         if self.table.is_none() {
-            self.table = self.heap().map(|heap| Table::of(heap, &self.query));
+            self.renew_table();
         }
         if self.findings.is_none() {
-            self.findings = self.heap().map(Findings::of);
+            self.renew_findings();
         }
+    }
+
+    pub(super) fn renew_table(&mut self) {
+        self.table = self.heap().map(|heap| Table::of(heap, &self.query));
+        self.is_table_stale = false;
+    }
+
+    pub(super) fn renew_findings(&mut self) {
+        self.findings = self.heap().map(Findings::of);
+        self.are_findings_stale = false;
     }
 
     /// The heap that is shown, or why there is none.
@@ -235,17 +254,18 @@ impl App {
         self.playback.shown().heap(self.heap_id().ok()?)
     }
 
-    pub(super) fn rows(&self) -> &[Row] {
-        self.table.as_ref().map_or(&[], |table| &table.rows)
+    pub(super) fn row(&self, index: usize) -> Option<Row> {
+        self.table.as_ref()?.row(self.heap()?, index)
     }
 
     /// The total stands in while the selected row is filtered out or does not exist yet.
     pub(super) fn selected_index(&self) -> usize {
-        self.rows().iter().position(|row| row.key == self.selected).unwrap_or(0)
+        let shown = self.table.as_ref().zip(self.heap());
+        shown.and_then(|(table, heap)| table.index_of(heap, &self.selected)).unwrap_or(0)
     }
 
-    pub(super) fn selected_row(&self) -> Option<&Row> {
-        self.rows().get(self.selected_index())
+    pub(super) fn selected_row(&self) -> Option<Row> {
+        self.row(self.selected_index())
     }
 
     /// `None` for a row of several classes.

@@ -1,7 +1,9 @@
 //! Moving about in the views.
 
+use std::collections::BTreeSet;
+
 use super::{App, COUNTS, ThreadRow, View};
-use crate::analysis::{Column, Filter, RowKey, Sort};
+use crate::analysis::{Column, Filter, Sort, Table};
 use crate::tui::keys::Stride;
 
 impl App {
@@ -12,7 +14,7 @@ impl App {
     /// The selected row of the view's list, and how many rows there are.
     pub(in crate::tui) fn place(&self) -> (usize, usize) {
         match self.view {
-            View::Classes => (self.selected_index(), self.rows().len()),
+            View::Classes => (self.selected_index(), self.table.as_ref().map_or(0, Table::len)),
             View::Detail => {
                 (self.detail_scroll.min(self.geometry.max_scroll), self.geometry.max_scroll + 1)
             }
@@ -47,7 +49,7 @@ impl App {
             return;
         }
         match self.view {
-            View::Classes => self.selected = self.rows()[index].key.clone(),
+            View::Classes => self.selected = self.row(index).map(|it| it.key).unwrap_or_default(),
             View::Detail => self.detail_scroll = index,
             View::Timeline => {}
             View::Threads => self.threads.selected = self.thread_rows()[index].id,
@@ -90,12 +92,13 @@ impl App {
 
     /// Opens or closes the selected row. Closing what is not open closes the row that it is in.
     pub(super) fn set_open(&mut self, open: bool) {
-        let (rows, at) = (self.rows(), self.selected_index());
-        let Some(row) = rows.get(at) else { return };
-        let parent = rows[..at].iter().rfind(|above| above.depth < row.depth);
+        let at = self.selected_index();
+        let Some(row) = self.row(at) else { return };
+        let mut above = (0..at).rev().take_while(|_| row.depth > 0).filter_map(|at| self.row(at));
+        let parent = above.find(|above| above.depth < row.depth);
         let key = match (open, row.open, parent) {
-            (true, Some(_), _) | (false, Some(true), _) => row.key.clone(),
-            (false, _, Some(parent)) => parent.key.clone(),
+            (true, Some(_), _) | (false, Some(true), _) => row.key,
+            (false, _, Some(parent)) => parent.key,
             _ => return,
         };
         match open {
@@ -107,14 +110,10 @@ impl App {
 
     pub(super) fn select_next_suspect(&mut self) {
         let suspects = self.findings.iter().flat_map(|findings| &findings.suspects);
-        let row_of =
-            |position| self.rows().iter().skip(1).find(|row| row.positions().contains(&position));
-        let mut keys: Vec<RowKey> = Vec::new();
-        for row in suspects.filter_map(|suspect| row_of(suspect.position)) {
-            if !keys.contains(&row.key) {
-                keys.push(row.key.clone());
-            }
-        }
+        let shown = self.table.as_ref().zip(self.heap());
+        let keys = shown.map(|(table, heap)| table.keys_of(heap, suspects.map(|it| it.position)));
+        let (mut keys, mut seen) = (keys.unwrap_or_default(), BTreeSet::new());
+        keys.retain(|key| seen.insert(key.clone()));
         let next = keys
             .iter()
             .position(|key| *key == self.selected)

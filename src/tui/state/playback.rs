@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::archive::Archive;
 use crate::analysis::History;
-use crate::model::Message;
+use crate::format::Packed;
 use crate::tui::keys::Stride;
 
 /// A replay does not sit through a longer silence.
@@ -67,8 +67,8 @@ impl Playback {
         self.speed = (self.speed + by).clamp(-3, 8);
     }
 
-    pub(super) fn push(&mut self, message: &Message) {
-        self.archive.push(message);
+    pub(super) fn push(&mut self, message: Packed) {
+        self.archive.push_packed(message);
     }
 
     /// Live, this holds the picture or returns to the present. A replay plays on from where it is,

@@ -15,6 +15,7 @@ use super::Theme;
 use super::draw::draw;
 use super::keys::BINDINGS;
 use super::state::{App, Effect, Event, Settings};
+use crate::format::Packer;
 use crate::model::{Action, Class, Message, Record, Request, Tally};
 
 mod origins;
@@ -22,6 +23,7 @@ mod stream;
 
 struct Screen {
     app: App,
+    packer: Packer,
     size: (u16, u16),
     theme: Theme,
     now: Instant,
@@ -34,8 +36,14 @@ impl Screen {
             App::new(Settings::default(), super::Archive::live(), live, false),
             Theme { colour: true, ascii: false },
         );
-        let mut screen =
-            Self { app, size: (80, 24), theme, now: Instant::now(), effects: Vec::new() };
+        let mut screen = Self {
+            app,
+            packer: Packer::default(),
+            size: (80, 24),
+            theme,
+            now: Instant::now(),
+            effects: Vec::new(),
+        };
         screen.receive(messages);
         screen
     }
@@ -45,7 +53,12 @@ impl Screen {
     }
 
     fn receive(&mut self, messages: impl IntoIterator<Item = Message>) {
-        messages.into_iter().for_each(|message| self.send(Event::Message(message)));
+        for message in messages {
+            let packed = self.packer.pack(message);
+            self.send(Event::Message(packed));
+        }
+        self.app.renew_table();
+        self.app.renew_findings();
     }
 
     fn send(&mut self, event: Event) {

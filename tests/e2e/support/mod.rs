@@ -1,6 +1,7 @@
 //! Starting programs, waiting on conditions, and reading recordings.
 
 pub mod c;
+pub mod crowd;
 pub mod java;
 pub mod node;
 pub mod program;
@@ -83,6 +84,12 @@ pub fn json_of(command: &mut Command) -> Value {
 #[track_caller]
 pub fn json_lines_of(command: &mut Command) -> Vec<Value> {
     stdout_of(command).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// What `heaptop ps` says of the program, if it lists it.
+pub fn listed(program: &Program) -> Option<Value> {
+    let (all, pid) = (json_of(&mut heaptop(&["ps", "--json"])), program.pid().parse().ok());
+    all.as_array().unwrap().iter().find(|it| it["pid"].as_u64() == pid).cloned()
 }
 
 /// In a report, a diff or an exported record; null if there is none.

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, PtyPair, PtySize, native_pty_system};
@@ -19,6 +19,7 @@ pub struct Pty {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     emulator: Arc<Mutex<vt100::Parser>>,
+    changed: Arc<Condvar>,
 }
 
 impl Pty {
@@ -37,13 +38,16 @@ impl Pty {
         let child = pair.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(cells(24), cells(80), 0)));
         let (mut output, shared) = (pair.master.try_clone_reader().unwrap(), emulator.clone());
+        let changed = Arc::new(Condvar::new());
+        let tell = changed.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 1 << 16];
             while let Ok(count @ 1..) = output.read(&mut bytes) {
                 shared.lock().unwrap().process(&bytes[..count]);
+                tell.notify_all();
             }
         });
-        Self { keyboard: pair.master.take_writer().unwrap(), pair, child, emulator }
+        Self { keyboard: pair.master.take_writer().unwrap(), pair, child, emulator, changed }
     }
 
     pub fn keys(&mut self, keys: &str) {
@@ -58,13 +62,14 @@ impl Pty {
     #[track_caller]
     pub fn until<T>(&self, what: &str, check: impl Fn(&vt100::Screen) -> Option<T>) -> T {
         let deadline = Instant::now() + PATIENCE;
+        let mut emulator = self.emulator.lock().unwrap();
         loop {
-            let screen = self.emulator.lock().unwrap().screen().clone();
-            if let Some(found) = check(&screen) {
+            let screen = emulator.screen();
+            if let Some(found) = check(screen) {
                 return found;
             }
-            assert!(Instant::now() < deadline, "timed out waiting for {what}:\n{}", text(&screen));
-            std::thread::sleep(Duration::from_millis(2));
+            assert!(Instant::now() < deadline, "timed out waiting for {what}:\n{}", text(screen));
+            emulator = self.changed.wait_timeout(emulator, Duration::from_secs(1)).unwrap().0;
         }
     }
 

@@ -15,8 +15,8 @@ use crate::agent::jvm::failure::Failure;
 #[derive(Clone, Copy)]
 pub(in crate::agent) struct Jvmti(pub(super) JVMTIEnv);
 
-// For every call of this type, here and in the other files: the environment came from the JVM, which answers with an error once it is
-// disposed of; references are `Local`; and each out-pointer is to a local variable of the right type.
+// For every call of this type, here and in the other files: the environment came from the JVM, and a session
+// waits for the callbacks under way before it disposes of it; references are `Local`; and each out-pointer is to a local variable of the right type.
 impl Jvmti {
     pub(in crate::agent) fn from_event(env: JVMTIEnv) -> Self {
         Self(env)

@@ -14,7 +14,7 @@ use super::hooks::Hooks;
 use super::vm::{Containers, Jni, Jvmti, Weak};
 use super::{census, holders};
 use crate::agent::guard::{has_panicked, panic_if_told};
-use crate::agent::load::WAIT_FOR_MONITOR;
+use crate::agent::load::Audience;
 use crate::ipc::{Link, Publisher};
 use crate::model::{Action, Holders, Kind, Record, Request, Usage};
 use crate::probe::sampled::{Reach, SampledLedger};
@@ -101,17 +101,16 @@ impl<'a> Watch<'a> {
     }
 
     pub(super) fn serve(&mut self, events: Receiver<Event>, gate: SyncSender<()>) {
-        let (mut give_up, mut gate, mut asked) =
-            (Instant::now() + WAIT_FOR_MONITOR, Some(gate), false);
+        let (mut audience, mut gate, mut asked) = (Audience::awaited(), Some(gate), false);
         self.tick();
         self.next_tick = Instant::now() + FIRST_LOOK;
-        while !has_panicked() && (self.publisher.monitors() > 0 || Instant::now() < give_up) {
+        while !has_panicked() && audience.remains(self.publisher) {
             let in_cycle = self.cycles.as_ref().is_some_and(|it| it.is_open());
             let wait = self.next_tick.saturating_duration_since(Instant::now());
             match events.recv_timeout(if in_cycle { wait.min(CYCLE_LOOKS) } else { wait }) {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
                 Ok(Event::Walk(number)) => self.after_walk(number),
-                Ok(Event::Link(Link::Changed)) => give_up = Instant::now(),
+                Ok(Event::Link(Link::Changed)) => audience.has_come(),
                 Ok(Event::Link(Link::Request(request))) => {
                     // A monitor asks for a census last.
                     asked |= request.action == Action::Census;

@@ -9,6 +9,7 @@ use super::maps::{Map, Maps};
 use super::names::Namer;
 use super::pages::{Anchor, PAGE_BYTES, Page};
 use super::peek::small_integer;
+use crate::agent::limits::MAX_ROWS;
 use crate::agent::node::vm::read;
 use crate::model::{Class, Subtype};
 
@@ -20,7 +21,6 @@ const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
 const FEWEST_CLOSURES: u64 = 1000;
 const CLOSURE: &str = "(closure)";
 const LISTED_FUNCTIONS: usize = 8;
-const MAX_ROWS: usize = 12_000;
 
 pub(super) struct Walk<'a> {
     anchor: &'a Anchor,

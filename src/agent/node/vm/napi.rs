@@ -193,7 +193,7 @@ impl Errands {
                 function.0,
                 null_mut(),
                 name.0,
-                16,
+                0,
                 1,
                 data,
                 end,
@@ -209,7 +209,7 @@ impl Errands {
         Some(())
     }
 
-    /// Never waits: a task that finds the queue full is left out.
+    /// Never waits, since the queue has no bound.
     pub(crate) fn send(&self, task: u8) {
         let mut queue = lock(&self.0);
         if let Some((api, open)) = Api::get().zip(*queue) {

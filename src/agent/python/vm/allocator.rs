@@ -225,6 +225,10 @@ pub(crate) fn install(gil: Gil, every_free: bool) {
     for domain in [BUFFERS, OBJECTS].into_iter().filter(|&domain| !is_reached(gil, domain)) {
         let found = outermost(gil, domain);
         let hooks = [hooks::<BUFFERS>, hooks::<OBJECTS>][domain](found.context);
+        // Another interpreter's thread can make the trial err.
+        if std::ptr::fn_addr_eq(found.malloc, hooks.malloc) {
+            continue;
+        }
         // SAFETY: nothing leads to this domain's hooks yet. They wrap what was there, which is the
         // one change that is allowed once blocks are out.
         unsafe {

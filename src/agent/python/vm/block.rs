@@ -6,6 +6,8 @@ use super::object::{GC_HEADER, Object, Type};
 
 /// An object's type is within this much of the start of its block.
 const HEADERS: usize = 48;
+/// Above nearly all reference counts, but for those of immortal objects.
+const LOWEST_ADDRESS: usize = 1 << 22;
 const FLOAT_BYTES: usize = 24;
 
 /// A block that the hooks saw being allocated, and that is not yet freed.
@@ -74,10 +76,21 @@ impl Block {
     /// What `known` gives for the first word that it takes for a type with that preheader. In this
     /// order, since an object's fields can point to types and its headers cannot.
     #[inline]
-    pub(crate) fn find_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
+    fn find_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
         self.for_objects.then_some(())?;
         let at = |preheader| known(self.word(preheader + 8), preheader);
         at(0).or_else(|| at(GC_HEADER)).or_else(|| at(2 * GC_HEADER))
+    }
+
+    /// The same where `known` lacks some types, and so might pass over the real one for a field. What
+    /// comes before must then look like the collector's header, and not like a count and a type.
+    #[inline]
+    pub(crate) fn guess_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
+        let has_header = |preheader| match self.word(preheader - GC_HEADER) {
+            0 => self.word(preheader - 8) < 8,
+            next => next >= LOWEST_ADDRESS && (next as u32 as i32 >= 0 || next >> 32 != 0),
+        };
+        self.find_type(|word, at| known(word, at).filter(|_| at == 0 || has_header(at)))
     }
 
     /// To be asked first, since the hashes in a table can be the addresses of types.

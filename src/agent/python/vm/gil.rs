@@ -48,7 +48,8 @@ impl Gil {
     }
 
     pub(super) fn thread_states(self) -> impl Iterator<Item = Raw> {
-        // SAFETY: a thread deletes its state with the lock held, and new ones go in at the head.
+        // SAFETY: the interpreter deletes a state with the lock held, and new ones go in at the head.
+        // An embedder may delete one without it, and then races with `sys._current_frames` as with us.
         let first =
             unsafe { (self.PyInterpreterState_ThreadHead)((self.PyInterpreterState_Main)()) };
         // SAFETY: as above.

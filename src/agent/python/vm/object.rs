@@ -176,10 +176,12 @@ impl Object {
     pub(crate) unsafe fn spare_bytes(gil: Gil, raw: Raw, kind: Buffer) -> u32 {
         let object = Self { raw, gil };
         // From 3.14 on the free lists run through the counts, and all these kinds are tracked.
-        // SAFETY: the block is there.
-        let is_alive =
-            if gil.version.minor >= 14 { object.is_tracked() } else { unsafe { word(raw) != 0 } };
-        let buffer = is_alive.then(|| object.buffer(kind)).flatten();
+        // SAFETY: the block is there, with room for the fields of its kind.
+        let (count, keys) = unsafe { (word(raw), object.field(32)) };
+        let is_alive = if gil.version.minor >= 14 { object.is_tracked() } else { count != 0 };
+        // The kind of a block is a guess, and only a dict's buffer is found through a pointer.
+        let is_sound = kind != Buffer::Dict || (is_readable(keys) && is_readable(keys + 8));
+        let buffer = (is_alive && is_sound).then(|| object.buffer(kind)).flatten();
         buffer.map_or(0, |(.., spare)| u32::try_from(spare).unwrap_or(u32::MAX))
     }
 }
@@ -192,6 +194,8 @@ impl Type {
             (is_readable(at) && is_readable(at + 400)).then_some(())?;
             // SAFETY: both ends were found readable, and a page is longer.
             let is_metatype = unsafe { word(at + 168) } & flag::TYPE != 0;
+            // SAFETY: as above. A type that has been freed has no references.
+            (unsafe { word(at) } != 0).then_some(())?;
             if at == gil.PyType_Type {
                 return Some(Self(Object { raw: address, gil }));
             }

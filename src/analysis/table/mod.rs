@@ -1,0 +1,318 @@
+//! The class table: filtered, grouped and sorted. It holds only the order of its rows, and works out
+//! a row when that is asked for, so that a picture costs what is visible.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Baseline, Column, Figures, Filter, HeapHistory};
+use crate::model::{Class, Measure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sort {
+    pub column: Column,
+    /// Otherwise numbers fall and names rise.
+    pub inverted: bool,
+}
+
+impl Default for Sort {
+    fn default() -> Self {
+        Self { column: Column::Live, inverted: false }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Query {
+    pub filter: Filter,
+    pub sort: Sort,
+    pub by_package: bool,
+    /// The rows that show what is inside them.
+    pub opened: BTreeSet<RowKey>,
+    pub baseline: Option<Baseline>,
+}
+
+/// What a row is of, which stays the same as it moves.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RowKey {
+    #[default]
+    Total,
+    Class(u32),
+    /// A package, or generated classes folded together.
+    Group(Arc<str>),
+    Subtype(u32, usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Row {
+    pub key: RowKey,
+    pub name: Arc<str>,
+    pub figures: Figures,
+    pub depth: u8,
+    /// Whether it is open, if there is anything inside it.
+    pub open: Option<bool>,
+    /// Where its classes are in the heap's state. A sub-type's is the class that it is of.
+    positions: Arc<Vec<usize>>,
+}
+
+impl Row {
+    pub(crate) fn positions(&self) -> &[usize] {
+        &self.positions
+    }
+}
+
+/// The numbers are positions in the heap's state, or indices of sums.
+#[derive(Clone, Copy, PartialEq)]
+enum Line {
+    Sum(u32),
+    Class { position: u32, depth: u8 },
+    Subtype { position: u32, depth: u8, index: u16 },
+}
+
+/// It stays valid while its heap takes more records, and its order and sums grow stale.
+pub(crate) struct Table {
+    lines: Vec<Line>,
+    /// The total of the classes that pass the filter, and then the groups.
+    sums: Vec<Row>,
+    combined_total: OnceCell<Class>,
+    opened: BTreeSet<RowKey>,
+    baseline: Option<Baseline>,
+    /// The columns that are not absent.
+    pub columns: Vec<Column>,
+    /// The query's, unless that column is absent.
+    pub sort: Sort,
+}
+
+/// What a line is sorted by, lowest first. Ties go by age in the table, so that rows keep still.
+type Place = (i64, u32);
+
+fn place(column: Column, figures: &Figures, position: usize) -> Place {
+    let value = column.value(figures).map(|it| (-it).clamp(i64::MIN.into(), (i64::MAX - 1).into()));
+    (value.map_or(i64::MAX, |it| it as i64), position as u32)
+}
+
+#[derive(Default)]
+struct Group {
+    figures: Figures,
+    members: Vec<(Place, Line)>,
+}
+
+impl Table {
+    pub(crate) fn of(heap: &HeapHistory, query: &Query) -> Self {
+        let table = Self::sorted_by(heap, query, query.sort);
+        let stand_ins = [query.sort.column, Column::Live, Column::Rate, Column::Allocated];
+        let column = stand_ins.into_iter().find(|it| table.columns.contains(it));
+        match column.unwrap_or(Column::Class) {
+            column if column == query.sort.column => table,
+            column => Self::sorted_by(heap, query, Sort { column, ..query.sort }),
+        }
+    }
+
+    fn sorted_by(heap: &HeapHistory, query: &Query, sort: Sort) -> Self {
+        let (mut total, mut left_out) = (Figures::default(), Figures::default());
+        let (mut passing, mut top) = (Vec::new(), Vec::new());
+        let mut groups: FxHashMap<&Arc<str>, Group> = FxHashMap::default();
+        let ranks = (sort.column == Column::Class).then(|| heap.ranks_by_name());
+        for (position, track) in heap.tracks.iter().enumerate() {
+            let figures = Figures::of(heap, position, query.baseline.as_ref());
+            if !query.filter.matches(&track.names.full, &figures) {
+                left_out += &figures;
+                continue;
+            }
+            total += &figures;
+            passing.push(position);
+            let place = match &ranks {
+                Some(ranks) => (ranks[position].into(), position as u32),
+                None => place(sort.column, &figures, position),
+            };
+            let line = |depth| (place, Line::Class { position: position as u32, depth });
+            match query.by_package.then_some(&track.names.package).or(track.names.family.as_ref()) {
+                Some(name) => {
+                    let group = groups.entry(name).or_default();
+                    group.figures += &figures;
+                    group.members.push(line(1));
+                }
+                None => top.push(line(0)),
+            }
+        }
+        left_out += &total;
+        let is_present = |&it: &Column| it == Column::Class || it.value(&left_out).is_some();
+        let name = if query.filter.is_empty() { "All classes" } else { "All matching" }.into();
+        let positions = Arc::new(passing);
+        let mut table = Self {
+            lines: Vec::with_capacity(top.len() + groups.len() + 1),
+            sums: vec![Row {
+                key: RowKey::Total,
+                name,
+                figures: total,
+                depth: 0,
+                open: None,
+                positions,
+            }],
+            combined_total: OnceCell::new(),
+            opened: query.opened.clone(),
+            baseline: query.baseline.clone(),
+            columns: Column::all().filter(is_present).collect(),
+            sort,
+        };
+        let mut insides = table.add_groups(groups, query.by_package, &mut top);
+        table.lines.push(Line::Sum(0));
+        for line in sorted(top, sort) {
+            table.push(heap, line);
+            if let Line::Sum(at) = line {
+                let inside = insides.remove(&at).unwrap_or_default();
+                sorted(inside, sort).for_each(|line| table.push(heap, line));
+            }
+        }
+        table
+    }
+
+    /// Returns the members of those that are open.
+    fn add_groups(
+        &mut self,
+        groups: FxHashMap<&Arc<str>, Group>,
+        by_package: bool,
+        top: &mut Vec<(Place, Line)>,
+    ) -> FxHashMap<u32, Vec<(Place, Line)>> {
+        let (mut groups, mut insides) = (Vec::from_iter(groups), FxHashMap::default());
+        if by_package && self.sort.column == Column::Class {
+            groups.sort_by_cached_key(|(name, _)| name.to_lowercase());
+        }
+        for (name, Group { figures, members }) in groups {
+            let (first, at) = (members[0].0, self.sums.len() as u32);
+            if members.len() == 1 && !by_package {
+                top.push((first, Line::Class { position: first.1, depth: 0 }));
+                continue;
+            }
+            let place = match self.sort.column {
+                Column::Class if by_package => (at.into(), 0),
+                Column::Class => first,
+                column => place(column, &figures, first.1 as usize),
+            };
+            top.push((place, Line::Sum(at)));
+            let (key, name) = (RowKey::Group(name.clone()), name.clone());
+            let positions = Arc::new(members.iter().map(|(place, _)| place.1 as usize).collect());
+            let is_open = self.opened.contains(&key);
+            insides.extend(is_open.then_some((at, members)));
+            self.sums.push(Row { key, name, figures, depth: 0, open: Some(is_open), positions });
+        }
+        insides
+    }
+
+    /// With its sub-types, if it is an open class.
+    fn push(&mut self, heap: &HeapHistory, line: Line) {
+        self.lines.push(line);
+        if let Line::Class { position, depth } = line
+            && !self.opened.is_empty()
+            && self.class_row(heap, position, depth).open == Some(true)
+        {
+            let count = heap.state.classes()[position as usize].subtypes.iter().flatten().count();
+            let subtype = |index| Line::Subtype { position, depth: depth + 1, index };
+            self.lines.extend((0..count.try_into().unwrap_or(u16::MAX)).map(subtype));
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// The first row: all the classes that pass the filter.
+    pub(crate) fn total(&self) -> &Row {
+        &self.sums[0]
+    }
+
+    /// [`HeapHistory::combined`], which for the total is too much work for each picture.
+    pub(crate) fn combined(&self, heap: &HeapHistory, row: &Row) -> Class {
+        match row.key {
+            RowKey::Total => {
+                self.combined_total.get_or_init(|| heap.combined(row.positions())).clone()
+            }
+            _ => heap.combined(row.positions()),
+        }
+    }
+
+    pub(crate) fn row(&self, heap: &HeapHistory, index: usize) -> Option<Row> {
+        Some(match *self.lines.get(index)? {
+            Line::Sum(at) => self.sums[at as usize].clone(),
+            Line::Class { position, depth } => self.class_row(heap, position, depth),
+            Line::Subtype { position, depth, index } => {
+                subtype_row(heap, position as usize, depth, index.into())
+            }
+        })
+    }
+
+    pub(crate) fn rows(&self, heap: &HeapHistory) -> impl DoubleEndedIterator<Item = Row> {
+        (0..self.len()).filter_map(move |index| self.row(heap, index))
+    }
+
+    pub(crate) fn index_of(&self, heap: &HeapHistory, key: &RowKey) -> Option<usize> {
+        let (id, subtype) = match *key {
+            RowKey::Class(id) => (id, None),
+            RowKey::Subtype(id, index) => (id, Some(index)),
+            _ => {
+                let sum = Line::Sum(self.sums.iter().position(|row| row.key == *key)? as u32);
+                return self.lines.iter().position(|&line| line == sum);
+            }
+        };
+        let wanted = (heap.state.position(id)? as u32, subtype);
+        self.lines.iter().position(|line| match *line {
+            Line::Class { position, .. } => (position, None) == wanted,
+            Line::Subtype { position, index, .. } => (position, Some(index.into())) == wanted,
+            Line::Sum(_) => false,
+        })
+    }
+
+    /// The key of the outermost row that has each class, by its position.
+    pub(crate) fn keys_of(
+        &self,
+        heap: &HeapHistory,
+        positions: impl Iterator<Item = usize>,
+    ) -> Vec<RowKey> {
+        let in_groups =
+            self.sums[1..].iter().flat_map(|row| row.positions().iter().map(|&at| (at, &row.key)));
+        let groups: FxHashMap<usize, &RowKey> = in_groups.collect();
+        let own = |at: usize| RowKey::Class(heap.state.classes()[at].id);
+        let shown = positions.filter(|at| self.total().positions().binary_search(at).is_ok());
+        shown.map(|at| groups.get(&at).map_or_else(|| own(at), |&key| key.clone())).collect()
+    }
+
+    fn class_row(&self, heap: &HeapHistory, position: u32, depth: u8) -> Row {
+        let position = position as usize;
+        let (class, names) = (&heap.state.classes()[position], &heap.tracks[position].names);
+        let (key, figures) =
+            (RowKey::Class(class.id), Figures::of(heap, position, self.baseline.as_ref()));
+        let divided = figures.accuracy.has(Measure::Subtypes)
+            && class.subtypes.iter().flatten().next().is_some();
+        let open = divided.then(|| self.opened.contains(&key));
+        // The only one of its family goes by that name.
+        let name = names.family.as_ref().filter(|_| depth == 0).unwrap_or(&names.full).clone();
+        Row { key, name, figures, depth, open, positions: Arc::new(vec![position]) }
+    }
+}
+
+fn subtype_row(heap: &HeapHistory, position: usize, depth: u8, index: usize) -> Row {
+    let class = &heap.state.classes()[position];
+    let (accuracy, subtype) =
+        (class.accuracy_in(&heap.latest().accuracy), class.subtypes.iter().flatten().nth(index));
+    let accuracy = accuracy.with(&[Measure::Live], accuracy.of(Measure::Subtypes));
+    Row {
+        key: RowKey::Subtype(class.id, index),
+        name: subtype.map(|it| format!("{} = {}", it.axis, it.name)).unwrap_or_default().into(),
+        figures: Figures { accuracy, live: subtype.map(|it| it.live), ..Figures::default() },
+        depth,
+        open: None,
+        positions: Arc::new(vec![position]),
+    }
+}
+
+fn sorted(mut lines: Vec<(Place, Line)>, sort: Sort) -> impl Iterator<Item = Line> {
+    lines.sort_unstable_by_key(|&(place, _)| place);
+    if sort.inverted {
+        lines.reverse();
+    }
+    lines.into_iter().map(|(_, line)| line)
+}
+
+#[cfg(test)]
+mod tests;
