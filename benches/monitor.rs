@@ -80,6 +80,11 @@ fn spread(mut times: Vec<Duration>) -> String {
     format!("median {:.1?}, p90 {:.1?}, p99 {:.1?} of {}", at(50), at(90), at(99), times.len())
 }
 
+fn dropped(screen: &Pty) -> String {
+    let shown = screen.shows(&[]);
+    shown.split_once(" dropped").and_then(|it| it.0.rsplit(' ').next()).unwrap_or("0").into()
+}
+
 fn usual() {
     for changing in [USUAL.changing, USUAL.classes] {
         let mut watch = Watch::of(Crowd { changing, ..USUAL });
@@ -137,7 +142,7 @@ fn large() {
     }
     (1..3000).for_each(|_| drop(watch.target.line()));
     watch.delay();
-    let dropped = watch.screen.shows(&[]).contains("dropped");
+    let dropped = dropped(&watch.screen);
     println!(
         "  {:.0} % of a core, {} MB, records dropped: {dropped}",
         (watch.work().0 - before) / 0.3,
@@ -174,7 +179,7 @@ fn steady() {
         watch.collect(more);
         println!("after {collections} collections of 2,000 classes: {} MB", watch.peak_megabytes());
     }
-    println!("  records dropped: {}", watch.screen.shows(&[]).contains("dropped"));
+    println!("  records dropped: {}", dropped(&watch.screen));
 }
 
 fn main() {

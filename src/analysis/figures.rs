@@ -49,22 +49,18 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(heap: &HeapHistory, position: usize, baseline: Option<&Baseline>) -> Self {
-        let (class, record) = (&heap.state.classes()[position], &heap.latest().accuracy);
-        let accuracy = class.accuracy_in(record);
-        let if_there = |measure, tally: Option<Tally>| tally.filter(|_| accuracy.has(measure));
-        let bytes = |measure, tally| if_there(measure, tally).map(|tally| tally.bytes);
-        let live = if_there(Measure::Live, class.live);
+        let (class, record) = (&heap.tracks[position].brief, &heap.latest().accuracy);
+        let accuracy = class.accuracy.map_or(*record, |own| own.within(record));
+        let bytes = |measure, bytes: Option<u64>| bytes.filter(|_| accuracy.has(measure));
+        let live = class.live.filter(|_| accuracy.has(Measure::Live));
         let since = |earlier: u64| live.map(|live| live.bytes.wrapping_sub(earlier) as i64);
         let (change, measured_at) = heap.tracks[position].change;
         let first = heap.trend.items().first().filter(|_| heap.trend.items().len() > 1);
         // A class that an earlier table lacked would seem to have grown from nothing.
         let first = first.filter(|_| !heap.latest().lacks_classes());
-        let spaces = class.spaces.as_deref();
         let rate = heap.allocation_rate(position).filter(|_| accuracy.has(Measure::Allocated));
-        let over_allocated =
-            class.over_allocated.as_ref().filter(|_| accuracy.has(Measure::OverAllocated));
         Self {
             accuracy,
             live,
@@ -76,20 +72,20 @@ impl Figures {
             },
             growth: first.and_then(|first| since(first.point(position).bytes as u64)),
             rate: rate.map(|rate| rate as u64),
-            allocated: bytes(Measure::Allocated, class.allocated),
-            freed: bytes(Measure::Freed, class.freed),
-            new: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.new.live)),
-            old: bytes(Measure::Spaces, spaces.and_then(|spaces| spaces.old.live)),
-            average: bytes(Measure::Live, heap.average(position)),
+            allocated: bytes(Measure::Allocated, class.allocated.get()),
+            freed: bytes(Measure::Freed, class.freed.get()),
+            new: bytes(Measure::Spaces, class.new.get()),
+            old: bytes(Measure::Spaces, class.old.get()),
+            average: bytes(Measure::Live, heap.average(position).map(|it| it.bytes)),
             rough_average: !heap.has_every_major(),
-            over_allocated: over_allocated.map(|over| over.bytes),
+            over_allocated: bytes(Measure::OverAllocated, class.over_allocated.get()),
             generations: class.generations.filter(|_| accuracy.has(Measure::Generations)),
         }
     }
 }
 
 impl AddAssign<&Self> for Figures {
-    #[inline]
+    #[inline(always)]
     fn add_assign(&mut self, other: &Self) {
         if self.accuracy != other.accuracy {
             self.accuracy = weakest(&self.accuracy, &other.accuracy);

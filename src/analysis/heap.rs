@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::brief::Brief;
 use super::names::Names;
 use super::series::{Series, Timed};
 use super::timeline::Timeline;
@@ -43,6 +44,7 @@ pub(crate) struct HeapHistory {
 #[derive(Clone)]
 pub(super) struct Track {
     pub names: Arc<Names>,
+    pub brief: Brief,
     pub average: Average,
     /// The change in live bytes, and the measurement that saw it.
     pub change: (i64, u64),
@@ -90,8 +92,9 @@ struct RateClock {
     recent_seconds: f64,
 }
 
+/// Single precision is ample, and twice as fast.
 fn fade(seconds: f64) -> f64 {
-    (-seconds / RATE_SECONDS).exp()
+    ((-seconds / RATE_SECONDS) as f32).exp().into()
 }
 
 impl HeapHistory {
@@ -137,15 +140,9 @@ impl HeapHistory {
         let (measures, leap) = self.count(record, info);
         self.advance_rate_clock(record, counts_allocation);
 
-        let earlier: Vec<_> = record.classes.iter().map(|class| self.tallies(class.id)).collect();
         self.state.apply(record);
-        let mut allocated = 0u64;
-        for (class, (live, was_allocated)) in record.classes.iter().zip(earlier) {
-            let added = class.allocated.unwrap_or_default().since(was_allocated).bytes;
-            let added = if counts_allocation { added } else { 0 };
-            allocated = allocated.saturating_add(added);
-            self.follow(class, (measures && !leap).then_some(live), added);
-        }
+        let follow = |class: &Arc<Class>| self.follow(class, measures && !leap, counts_allocation);
+        let allocated = record.classes.iter().map(follow).fold(0, u64::saturating_add);
 
         if self.by_name.len() < self.tracks.len() {
             self.by_name.extend(self.by_name.len() as u32..self.tracks.len() as u32);
@@ -176,23 +173,21 @@ impl HeapHistory {
         }
     }
 
-    fn tallies(&self, id: u32) -> (Tally, Tally) {
-        let class = self.state.class(id);
-        let tally =
-            |of: fn(&Class) -> Option<Tally>| class.and_then(|it| of(it)).unwrap_or_default();
-        (tally(|class| class.live), tally(|class| class.allocated))
-    }
-
-    fn follow(&mut self, class: &Class, was_live: Option<Tally>, allocated: u64) {
-        let Some(position) = self.state.position(class.id) else { return };
+    /// Returns the bytes that it has allocated since its last record.
+    fn follow(&mut self, class: &Class, has_change: bool, counts_allocation: bool) -> u64 {
+        let Some(position) = self.state.position(class.id) else { return 0 };
         if position == self.tracks.len() {
             let names = Arc::new(Names::of(&class.name));
-            let average = Average::default();
-            self.tracks.push(Track { names, average, change: (0, 0), recent: (0.0, 0.0) });
+            let (brief, average) = Default::default();
+            self.tracks.push(Track { names, brief, average, change: (0, 0), recent: (0.0, 0.0) });
             self.points.push(Point::default());
         }
         let (track, live) = (&mut self.tracks[position], class.live.unwrap_or_default());
-        if let Some(was) = was_live {
+        let was = std::mem::replace(&mut track.brief, Brief::of(class));
+        let [ever, earlier] = [track.brief, was].map(|it| it.allocated.get().unwrap_or(0));
+        let allocated = if counts_allocation { ever.saturating_sub(earlier) } else { 0 };
+        if has_change {
+            let was = was.live.unwrap_or_default();
             track.change = (live.bytes.wrapping_sub(was.bytes) as i64, self.measurements);
         }
         let now = self.rate_clock.seconds;
@@ -202,6 +197,7 @@ impl HeapHistory {
             error: live.error_bytes() as f32,
             generations: class.generations.unwrap_or(0),
         };
+        allocated
     }
 
     fn take_snapshot(&mut self, record: &Record) {
@@ -215,8 +211,8 @@ impl HeapHistory {
         };
         if record.is_floor() {
             self.majors += 1;
-            for (track, class) in self.tracks.iter_mut().zip(self.state.classes()) {
-                track.average.add(class.live.unwrap_or_default());
+            for track in &mut self.tracks {
+                track.average.add(track.brief.live.unwrap_or_default());
             }
             self.floors.push(snapshot.clone());
         }

@@ -1,6 +1,7 @@
 //! From records to what a person asks: rates, averages, trends, suspects, and the class table.
 //! Nothing here does I/O, and nothing knows which runtime the records came from.
 
+mod brief;
 mod column;
 mod difference;
 mod figures;

@@ -102,6 +102,11 @@ impl Accuracies {
         self
     }
 
+    /// Less the measures that `record` lacks.
+    pub(crate) fn within(self, record: &Self) -> Self {
+        Self(std::array::from_fn(|at| record.0[at].and(self.0[at])))
+    }
+
     /// What is left in a record that is not of a collection.
     pub(crate) fn between_collections(self) -> Self {
         self.with(&[Measure::Before, Measure::DeadSizes], None)

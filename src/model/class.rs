@@ -163,9 +163,7 @@ pub struct Class {
 impl Class {
     /// The accuracy of this class in a record labelled `record`. What the record lacks, it lacks.
     pub(crate) fn accuracy_in(&self, record: &Accuracies) -> Accuracies {
-        let Some(own) = self.accuracy else { return *record };
-        let absent = Measure::ALL.into_iter().filter(|&measure| !record.has(measure));
-        absent.fold(own, |own, measure| own.with(&[measure], None))
+        self.accuracy.map_or(*record, |own| own.within(record))
     }
 
     /// Drops every measure that is not in `present`.

@@ -244,5 +244,5 @@ pub fn a_reused_pid_is_another_process() {
     );
     assert!(!records(&folder.path().join("second")).is_empty());
     let joined = error_of(heaptop(&["report", "first", "second"]).current_dir(&folder));
-    assert!(joined.contains("another"), "{joined}");
+    assert!(joined.contains("not parts of one watch"), "{joined}");
 }

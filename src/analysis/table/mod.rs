@@ -213,6 +213,14 @@ impl Table {
         }
     }
 
+    /// Takes over the combined total of a table of the same moment, if that is of the same classes.
+    pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
+        if let Some(earlier) = earlier.filter(|it| it.total().positions == self.total().positions) {
+            self.combined_total = earlier.combined_total;
+        }
+        self
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.lines.len()
     }

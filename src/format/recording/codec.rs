@@ -165,7 +165,7 @@ impl Encoder {
         }
         let base = if whole { &fresh } else { &*chain };
 
-        let (mut columns, mut labels) = (ColumnWriter::default(), Vec::new());
+        let (mut columns, mut labels) = (ColumnWriter::new(), Vec::new());
         let (mut id, nothing) = (0u32, Class::default());
         for class in &classes {
             columns.next_class();

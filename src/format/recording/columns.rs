@@ -13,40 +13,50 @@ pub(super) trait Coder {
     fn number(&mut self, given: u64, expected: u64) -> u64;
 }
 
-#[derive(Default)]
 pub(super) struct ColumnWriter {
     columns: Vec<Vec<u8>>,
+    /// Those at the end of each, which are written only if something follows them.
+    zeros: [u32; MAX_COLUMNS],
     at: usize,
+    /// How many columns have had a number.
+    used: usize,
 }
 
 impl Coder for ColumnWriter {
     fn next_class(&mut self) {
-        self.at = 0;
+        (self.used, self.at) = (self.used.max(self.at), 0);
     }
 
+    #[inline]
     fn number(&mut self, given: u64, expected: u64) -> u64 {
-        if self.at == self.columns.len() {
-            self.columns.push(Vec::new());
+        match given.wrapping_sub(expected) as i64 {
+            0 => self.zeros[self.at % MAX_COLUMNS] += 1,
+            difference => self.write(difference),
         }
-        let (difference, column) =
-            (given.wrapping_sub(expected) as i64, &mut self.columns[self.at]);
-        let mut zigzag = ((difference << 1) ^ (difference >> 63)) as u64;
-        while zigzag >= 0x80 {
-            column.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        column.push(zigzag as u8);
         self.at += 1;
         given
     }
 }
 
 impl ColumnWriter {
+    pub(super) fn new() -> Self {
+        Self { columns: vec![Vec::new(); MAX_COLUMNS], zeros: [0; _], at: 0, used: 0 }
+    }
+
+    fn write(&mut self, difference: i64) {
+        let column = &mut self.columns[self.at];
+        column.resize(column.len() + std::mem::take(&mut self.zeros[self.at]) as usize, 0);
+        let mut zigzag = ((difference << 1) ^ (difference >> 63)) as u64;
+        while zigzag >= 0x80 {
+            column.push(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        column.push(zigzag as u8);
+    }
+
     /// The columns, less the zeros at their ends.
     pub(super) fn columns(&self) -> impl Iterator<Item = &[u8]> {
-        self.columns.iter().map(|column| {
-            &column[..column.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
-        })
+        self.columns[..self.used.max(self.at)].iter().map(Vec::as_slice)
     }
 }
 

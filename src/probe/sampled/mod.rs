@@ -17,4 +17,6 @@ pub(crate) use rate::Rate;
 pub(crate) use rate::process_cpu_time;
 pub(crate) use sample::Sample;
 pub(crate) use sites::Stack;
-pub(crate) use threads::{ThreadBooks, ThreadNews};
+#[cfg(feature = "agent")]
+pub(crate) use threads::ThreadBooks;
+pub(crate) use threads::ThreadNews;

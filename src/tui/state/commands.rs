@@ -71,7 +71,8 @@ impl App {
             Command::Invert if self.view == View::Threads => self.threads.inverted ^= true,
             Command::Invert => self.sort_by(self.query.sort.column, !self.query.sort.inverted),
             Command::Packages => {
-                (self.query.by_package, self.table) = (!self.query.by_package, None)
+                self.query.by_package ^= true;
+                self.query_changed();
             }
             Command::Columns => self.overlay = Some(Overlay::Columns { selected: 0 }),
             Command::Baseline => self.toggle_baseline(),
@@ -150,7 +151,7 @@ impl App {
     }
 
     fn toggle_baseline(&mut self) {
-        self.table = None;
+        self.query_changed();
         if self.query.baseline.take().is_none() {
             self.query.baseline = self.heap().and_then(Baseline::of);
             self.tell(match self.query.baseline {

@@ -115,6 +115,7 @@ pub(super) struct App {
 
     /// Derived from the history and the query by [`refresh`](Self::refresh).
     pub table: Option<Table>,
+    earlier_table: Option<Table>,
     pub findings: Option<Findings>,
     /// Whether records have come since. With many classes the two cannot be renewed for each.
     pub is_table_stale: bool,
@@ -146,6 +147,7 @@ impl App {
             collection: None,
             output: has_output.then(Default::default),
             table: None,
+            earlier_table: None,
             findings: None,
             is_table_stale: false,
             are_findings_stale: false,
@@ -218,13 +220,18 @@ impl App {
     }
 
     fn history_changed(&mut self) {
-        (self.table, self.findings) = (None, None);
+        (self.table, self.earlier_table, self.findings) = (None, None, None);
+    }
+
+    fn query_changed(&mut self) {
+        self.earlier_table = self.table.take();
     }
 
     /// Works out what is missing. It is put off until a picture or a key needs it.
     pub(super) fn refresh(&mut self) {
         if self.table.is_none() {
-            self.renew_table();
+            let earlier = self.earlier_table.take();
+            self.table = self.heap().map(|heap| Table::of(heap, &self.query).after(earlier));
         }
         if self.findings.is_none() {
             self.renew_findings();
@@ -233,7 +240,13 @@ impl App {
 
     pub(super) fn renew_table(&mut self) {
         self.table = self.heap().map(|heap| Table::of(heap, &self.query));
-        self.is_table_stale = false;
+        (self.earlier_table, self.is_table_stale) = (None, false);
+        // The next picture needs it, and this is where the time for that is counted.
+        if let Some(((table, heap), row)) =
+            self.table.as_ref().zip(self.heap()).zip(self.selected_row())
+        {
+            table.combined(heap, &row);
+        }
     }
 
     pub(super) fn renew_findings(&mut self) {

@@ -70,12 +70,14 @@ impl App {
 
     pub(super) fn set_filter(&mut self, filter: Filter) {
         if filter.text() != self.query.filter.text() {
-            (self.query.filter, self.table) = (filter, None);
+            self.query.filter = filter;
+            self.query_changed();
         }
     }
 
     pub(super) fn sort_by(&mut self, column: Column, inverted: bool) {
-        (self.query.sort, self.table) = (Sort { column, inverted }, None);
+        self.query.sort = Sort { column, inverted };
+        self.query_changed();
     }
 
     pub(super) fn sort_by_neighbour(&mut self, direction: isize) {
@@ -105,7 +107,8 @@ impl App {
             true => self.query.opened.insert(key.clone()),
             false => self.query.opened.remove(&key),
         };
-        (self.selected, self.table) = (key, None);
+        self.selected = key;
+        self.query_changed();
     }
 
     pub(super) fn select_next_suspect(&mut self) {
