@@ -111,14 +111,8 @@ fn usual() {
     }
 }
 
-fn large() {
-    let mut watch = Watch::of(LARGE);
-    println!(
-        "50,000 classes, 2,000 changing, 100 a second: first screen after {:.0?}",
-        watch.first_screen
-    );
-    let (before, mut random) = (watch.work().0, fastrand::Rng::with_seed(1));
-    watch.target.say("3000");
+fn time_keys(watch: &mut Watch) {
+    let mut random = fastrand::Rng::with_seed(1);
     let line_with = |mark: &'static str| {
         move |it: &vt100::Screen| {
             text(it).lines().find(|line| line.contains(mark)).map(str::to_owned)
@@ -140,6 +134,20 @@ fn large() {
         println!("  {what}: {}", spread(times.collect()));
         watch.screen.keys(end);
     }
+}
+
+fn large() {
+    let mut watch = Watch::of(LARGE);
+    println!(
+        "50,000 classes, 2,000 changing, 100 a second: first screen after {:.0?}",
+        watch.first_screen
+    );
+    println!(" between collections");
+    time_keys(&mut watch);
+    println!(" while they come");
+    let before = watch.work().0;
+    watch.target.say("3000");
+    time_keys(&mut watch);
     (1..3000).for_each(|_| drop(watch.target.line()));
     watch.delay();
     let dropped = dropped(&watch.screen);

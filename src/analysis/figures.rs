@@ -138,13 +138,23 @@ impl HeapHistory {
 
     /// These classes as one, holding only what the latest record has, and with its own accuracy.
     pub(crate) fn combined(&self, positions: &[usize]) -> Class {
+        self.sum_up(positions, add_class)
+    }
+
+    /// The same with only `sizes` and `survival`, which is a fraction of the memory to read.
+    pub(super) fn combined_histograms(&self, positions: &[usize]) -> Class {
+        self.sum_up(positions, add_histograms)
+    }
+
+    fn sum_up(&self, positions: &[usize], add: impl Fn(&mut Class, &Class)) -> Class {
         let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());
-        for class in positions.iter().map(|&position| &self.state.classes()[position]) {
-            let own = class.accuracy_in(&self.latest().accuracy);
+        let record = self.latest().accuracy;
+        for &position in positions {
+            let own = self.tracks[position].brief.accuracy.map_or(record, |it| it.within(&record));
             if own != accuracy {
                 accuracy = weakest(&accuracy, &own);
             }
-            add_class(&mut sum, class);
+            add(&mut sum, &self.state.classes()[position]);
         }
         if let &[only] = positions {
             sum.subtypes.clone_from(&self.state.classes()[only].subtypes);
@@ -159,13 +169,19 @@ impl HeapHistory {
     }
 }
 
-fn add_class(sum: &mut Class, class: &Class) {
-    fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: &Option<[u64; N]>) {
-        if let Some(more) = more {
-            let sum = sum.get_or_insert([0; N]);
-            sum.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
-        }
+fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: &Option<[u64; N]>) {
+    if let Some(more) = more {
+        let sum = sum.get_or_insert([0; N]);
+        sum.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
     }
+}
+
+fn add_histograms(sum: &mut Class, class: &Class) {
+    counts(&mut sum.sizes, &class.sizes);
+    counts(&mut sum.survival, &class.survival);
+}
+
+fn add_class(sum: &mut Class, class: &Class) {
     fn space(sum: &mut SpaceTallies, more: &SpaceTallies) {
         tally(&mut sum.before, more.before);
         tally(&mut sum.live, more.live);
@@ -179,9 +195,8 @@ fn add_class(sum: &mut Class, class: &Class) {
     tally(&mut sum.live, class.live);
     tally(&mut sum.allocated, class.allocated);
     tally(&mut sum.freed, class.freed);
-    counts(&mut sum.sizes, &class.sizes);
+    add_histograms(sum, class);
     counts(&mut sum.dead_sizes, &class.dead_sizes);
-    counts(&mut sum.survival, &class.survival);
     counts(&mut sum.live_ages, &class.live_ages);
     merge(&mut sum.generations, class.generations, u32::max);
     if let Some(more) = &class.spaces {

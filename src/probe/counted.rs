@@ -26,7 +26,7 @@ pub(crate) struct CountedLedger {
 }
 
 impl CountedLedger {
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, class: u32, size: u64) -> &mut Book {
         if class as usize >= self.classes.len() {
             self.classes.resize_with(class as usize + 1, Book::default);
@@ -64,8 +64,10 @@ impl CountedLedger {
         }
         let age = ((self.records - stamp) as usize).min(ELDER);
         book.living.ages[age] -= 1;
+        if age < ELDER {
+            return book.survival[age] += 1;
+        }
         match book.living.elders.get_mut(&stamp) {
-            _ if age < ELDER => book.survival[age] += 1,
             Some(left @ 2..) => *left -= 1,
             _ => drop(book.living.elders.remove(&stamp)),
         }

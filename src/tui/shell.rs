@@ -22,6 +22,8 @@ const FRAME: Duration = Duration::from_millis(30);
 /// the rows of single classes are always the latest.
 const TABLE_SHARE: f64 = 0.02;
 const VERDICT_SHARE: f64 = 0.003;
+/// After this long with no record, what is stale is renewed for a picture of its own.
+const LULL: Duration = Duration::from_millis(250);
 /// A program says goodbye a moment before it exits.
 const EXITING: Duration = Duration::from_millis(300);
 const OUTPUT_POLL: Duration = Duration::from_millis(200);
@@ -151,7 +153,7 @@ impl Shell<'_> {
     fn next_renewal(&self) -> Option<Instant> {
         let table = self.app.is_table_stale.then(|| self.table_budget.paid_at());
         let verdict = self.app.are_findings_stale.then(|| self.verdict_budget.paid_at());
-        table.into_iter().chain(verdict).min().map(|at| at.max(Instant::now() + FRAME))
+        table.into_iter().chain(verdict).min().map(|at| at.max(Instant::now() + LULL))
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {

@@ -35,7 +35,7 @@ struct Entry {
 struct LargeSizes(FxHashMap<usize, u64>);
 
 impl LargeSizes {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, slot: &Slot, address: usize, Entry { row, size, stamp }: Entry) {
         if size >= LARGE {
             self.0.insert(address, size);

@@ -1,6 +1,7 @@
 //! A word for each block, found by its address. It lies as the heap does, so it is as warm in the
 //! cache, and takes about a quarter of the heap's size.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,12 +13,19 @@ const REGION: usize = 1 << 24;
 /// Blocks are aligned to half of this. Only the smallest can share one, and then the second goes
 /// to a plane of its own, which otherwise costs nothing.
 const GRAIN: usize = 32;
+const RECENT: usize = 16;
 const PLANE: usize = REGION / GRAIN;
 /// The bits of a word that are not the caller's: that it is in use, and for which half of the grain.
 pub(super) const OWN_BITS: u32 = 2;
 
 #[derive(Default)]
-pub(super) struct Shadow(FxHashMap<usize, Pages>);
+pub(super) struct Shadow {
+    regions: Vec<Pages>,
+    /// Where each is in that list, by its number.
+    places: FxHashMap<usize, usize>,
+    /// Some of those, with their numbers plus one.
+    recent: [Cell<(usize, usize)>; RECENT],
+}
 
 pub(super) struct Slot<'a>(&'a AtomicU64, u64);
 
@@ -33,21 +41,37 @@ fn planes(region: &Pages, address: usize) -> impl Iterator<Item = Slot<'_>> {
 }
 
 impl Shadow {
+    #[inline(always)]
+    fn place(&self, address: usize) -> Option<usize> {
+        let (number, recent) = (address / REGION, &self.recent[address / REGION % RECENT]);
+        if recent.get().0 != number + 1 {
+            recent.set((number + 1, *self.places.get(&number)?));
+        }
+        Some(recent.get().1)
+    }
+
+    #[cold]
+    fn add_region(&mut self, address: usize) -> usize {
+        self.places.insert(address / REGION, self.regions.len());
+        self.regions.push(Pages::zeroed(2 * PLANE));
+        self.regions.len() - 1
+    }
+
     #[inline]
     pub(super) fn find(&self, address: usize) -> Option<Slot<'_>> {
-        planes(self.0.get(&(address / REGION))?, address).find(Slot::is_taken)
+        planes(&self.regions[self.place(address)?], address).find(Slot::is_taken)
     }
 
     /// For a new block of `size` bytes. It may be that of an earlier block, whose end was not seen.
     /// `None` if the address space has run out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn claim(&mut self, address: usize, size: usize) -> Option<Slot<'_>> {
-        let region = self.0.entry(address / REGION).or_insert_with(|| Pages::zeroed(2 * PLANE));
-        let mut slots = planes(region, address);
+        let place = self.place(address).unwrap_or_else(|| self.add_region(address));
+        let mut slots = planes(&self.regions[place], address);
         let first = slots.next()?;
         let is_free = first.0.load(Relaxed) == 0;
-        // A block that fills the grain's first half and more has no neighbour to have made way for.
-        if first.is_taken() || (is_free && size > GRAIN / 2 && address.is_multiple_of(GRAIN)) {
+        // A pool has blocks of one size, so a larger one has no neighbour to have made way for.
+        if first.is_taken() || (is_free && size > GRAIN / 2) {
             return Some(first);
         }
         slots.next().filter(|second| second.is_taken() || !is_free).or(Some(first))

@@ -75,7 +75,7 @@ pub(crate) struct Table {
     lines: Vec<Line>,
     /// The total of the classes that pass the filter, and then the groups.
     sums: Vec<Row>,
-    combined_total: OnceCell<Class>,
+    total_histograms: OnceCell<Class>,
     opened: BTreeSet<RowKey>,
     baseline: Option<Baseline>,
     /// The columns that are not absent.
@@ -150,7 +150,7 @@ impl Table {
                 open: None,
                 positions,
             }],
-            combined_total: OnceCell::new(),
+            total_histograms: OnceCell::new(),
             opened: query.opened.clone(),
             baseline: query.baseline.clone(),
             columns: Column::all().filter(is_present).collect(),
@@ -213,10 +213,10 @@ impl Table {
         }
     }
 
-    /// Takes over the combined total of a table of the same moment, if that is of the same classes.
+    /// Takes over the total's histograms from a table of the same moment, if that is of the same classes.
     pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
         if let Some(earlier) = earlier.filter(|it| it.total().positions == self.total().positions) {
-            self.combined_total = earlier.combined_total;
+            self.total_histograms = earlier.total_histograms;
         }
         self
     }
@@ -230,13 +230,13 @@ impl Table {
         &self.sums[0]
     }
 
-    /// [`HeapHistory::combined`], which for the total is too much work for each picture.
-    pub(crate) fn combined(&self, heap: &HeapHistory, row: &Row) -> Class {
-        match row.key {
-            RowKey::Total => {
-                self.combined_total.get_or_init(|| heap.combined(row.positions())).clone()
-            }
-            _ => heap.combined(row.positions()),
+    /// The sizes and the survival of a row. For the total that is too much work for each picture.
+    pub(crate) fn histograms(&self, heap: &HeapHistory, row: &Row) -> Class {
+        let sum = || heap.combined_histograms(row.positions());
+        if row.key == RowKey::Total {
+            self.total_histograms.get_or_init(sum).clone()
+        } else {
+            sum()
         }
     }
 

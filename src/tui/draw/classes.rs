@@ -56,7 +56,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     }
 
     let [sizes, survival] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
-    let subject = Subject::of(app, heap, &selected);
+    let subject = Subject::of(app, &selected, table.histograms(heap, &selected));
     subject.draw_sizes(canvas.picture, sizes);
     subject.draw_survival(canvas.picture, survival);
 }

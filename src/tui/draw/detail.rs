@@ -22,7 +22,7 @@ type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
     let Some(row) = &app.selected_row() else { return };
-    let subject = Subject::of(app, heap, row).unnamed();
+    let subject = Subject::of(app, row, heap.combined(row.positions())).unnamed();
     let facts = facts(&subject, row);
     let panels: [Panel; 6] = [
         &|sheet, area| subject.draw_sizes(sheet, area),

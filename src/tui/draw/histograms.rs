@@ -6,7 +6,7 @@ use ratatui::style::Style;
 
 use super::chart::{self, Bar};
 use super::{explain, panel};
-use crate::analysis::{HeapHistory, Row, RowKey, names, units};
+use crate::analysis::{Row, RowKey, names, units};
 use crate::model::{AGE_BUCKETS, Accuracies, AgeUnit, Ages, Class, Measure, Sizes, printable};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
@@ -22,8 +22,8 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn of(app: &'a App, heap: &HeapHistory, row: &'a Row) -> Self {
-        let mut class = app.table.as_ref().map(|it| it.combined(heap, row)).unwrap_or_default();
+    /// `class` is the sum of its classes, with the measures that are to be drawn.
+    pub(super) fn of(app: &'a App, row: &'a Row, mut class: Class) -> Self {
         let accuracy = class.accuracy.unwrap_or_default();
         if let RowKey::Subtype(_, index) = row.key {
             let subtype = class.subtypes.iter().flatten().nth(index);

@@ -245,7 +245,7 @@ impl App {
         if let Some(((table, heap), row)) =
             self.table.as_ref().zip(self.heap()).zip(self.selected_row())
         {
-            table.combined(heap, &row);
+            table.histograms(heap, &row);
         }
     }
 

@@ -19,6 +19,8 @@ const OBJECTS: usize = 1;
 /// Hooks that another's cover cannot leave. They look again after this many bytes.
 const IDLE_BYTES: isize = 1 << 24;
 const MARK_COUNT: usize = 1 << 22;
+/// Blocks that begin within this share a mark. So the marks in use fit the cache.
+const MARK_BYTES: usize = 64;
 
 /// `PyMemAllocatorEx`
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ static ALL_MARKED: AtomicU8 = AtomicU8::new(0);
 
 #[inline]
 fn mark_of(address: usize) -> &'static AtomicU8 {
-    &MARKS.0[address / 16 % MARK_COUNT]
+    &MARKS.0[address / MARK_BYTES % MARK_COUNT]
 }
 
 /// Has the tracker hear when this block is freed, and when a few others are.

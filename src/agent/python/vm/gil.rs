@@ -3,6 +3,7 @@
 use std::cell::{RefCell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::OnceLock;
 
 use super::api::{Api, Raw};
 use super::memory::word;
@@ -35,8 +36,11 @@ impl Gil {
         // SAFETY: both calls only read, and `interp` is the third word of a thread state.
         unsafe {
             let thread = Some((api.thread_state)()).filter(|&it| it != 0)?;
-            (api.version.minor < 12 || word(thread + 16) == (api.PyInterpreterState_Main)())
-                .then_some(Self { api, thread, _stays_on_its_thread: PhantomData })
+            // From 3.11 on the main interpreter is static.
+            static MAIN: OnceLock<Raw> = OnceLock::new();
+            (api.version.minor < 12
+                || word(thread + 16) == *MAIN.get_or_init(|| (api.PyInterpreterState_Main)()))
+            .then_some(Self { api, thread, _stays_on_its_thread: PhantomData })
         }
     }
 
