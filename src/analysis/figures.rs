@@ -71,7 +71,7 @@ impl Figures {
                     .map(|_| if measured_at == heap.measurements { change } else { 0 }),
             },
             growth: first.and_then(|first| since(first.point(position).bytes as u64)),
-            rate: rate.map(|rate| rate as u64),
+            rate: rate.map(|rate| (rate + 0.5) as u64),
             allocated: bytes(Measure::Allocated, class.allocated.get()),
             freed: bytes(Measure::Freed, class.freed.get()),
             new: bytes(Measure::Spaces, class.new.get()),

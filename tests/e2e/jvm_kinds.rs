@@ -23,6 +23,20 @@ fn concurrent_collectors(jdk: &Jdk) -> Vec<(String, &'static str)> {
     .collect()
 }
 
+pub fn cycles_in_a_row_keep_their_causes(jdk: &Jdk) {
+    const CAUSES: [&str; 2] = ["System.gc()", "Diagnostic Command"];
+    for (flags, _) in concurrent_collectors(jdk) {
+        let mut jvm = jdk.start(&format!("{flags} -Xms400m -Xmx400m Origins"));
+        let mut recorder = Recorder::start(&jvm, &[]);
+        tell(&mut jvm, &["gc", "jcmd"].repeat(25));
+        jvm.finish();
+        let records = recorder.finish();
+        let majors = records.iter().filter(|it| it.kind == Kind::Major);
+        let asked = majors.filter_map(|it| it.cause.as_deref()).filter(|it| CAUSES.contains(it));
+        assert_eq!(Vec::from_iter(asked), CAUSES.repeat(25), "{flags}");
+    }
+}
+
 pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
     let collectors = concurrent_collectors(jdk);
     assert!(!collectors.is_empty());

@@ -106,7 +106,11 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         a_panic_only_detaches_the_agent,
         huge_arrays_cause_no_full_collection,
     ),
-    named!(jvm_kinds: a_concurrent_cycle_is_one_record, a_started_jvm_has_the_agent_before_its_main),
+    named!(jvm_kinds:
+        a_concurrent_cycle_is_one_record,
+        cycles_in_a_row_keep_their_causes,
+        a_started_jvm_has_the_agent_before_its_main,
+    ),
     named!(jvm_origins:
         live_objects_have_their_lines_and_threads,
         containers_have_their_spare_capacity,

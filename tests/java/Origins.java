@@ -1,4 +1,5 @@
 import java.io.ObjectStreamConstants;
+import java.lang.management.ManagementFactory;
 import java.lang.ref.WeakReference;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -8,6 +9,7 @@ import java.util.LinkedList;
 import java.util.List;
 import java.util.Map;
 import java.util.Scanner;
+import javax.management.ObjectName;
 
 /** Objects from known lines and threads, in known holders. It does what each line of input says, then prints "done". */
 public class Origins {
@@ -35,12 +37,18 @@ public class Origins {
         for (; input.hasNext(); System.out.println("done")) {
             switch (input.next()) {
                 case "gc": System.gc(); break;
+                case "jcmd": collectAsJcmdDoes(); break;
                 case "sites": on("checkout-1", Origins::sell); break;
                 case "hold": hold(local); break;
                 case "spare": spare(); break;
                 default: sink = local.length;
             }
         }
+    }
+
+    static void collectAsJcmdDoes() throws Exception {
+        ObjectName commands = new ObjectName("com.sun.management:type=DiagnosticCommand");
+        ManagementFactory.getPlatformMBeanServer().invoke(commands, "gcRun", null, null);
     }
 
     static void on(String name, Runnable work) throws Exception {

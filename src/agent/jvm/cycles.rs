@@ -59,16 +59,29 @@ impl Cycles {
         self.lanes.iter().map(|lane| lane.finished).sum()
     }
 
-    /// Whether `pause` is sure to be the first of a cycle. ZGC counts a collection there, and
-    /// Shenandoah has at most four in one.
-    pub(super) fn is_a_start(&self, pause: &Pause) -> bool {
-        pause.before.total != pause.after.total
-            || self.lanes[0].open.as_ref().is_some_and(|it| it.pauses >= 4)
+    fn lane_of(&self, pause: &Pause) -> usize {
+        usize::from(self.is_generational() && pause.after.young > pause.before.young)
+    }
+
+    /// The kind of the open cycle, if `pause` is sure to be the first of the next one.
+    pub(super) fn superseded_by(&self, pause: &Pause) -> Option<Kind> {
+        let lane = &self.lanes[self.lane_of(pause)];
+        let pauses = lane.open.as_ref()?.pauses;
+        // ZGC counts a collection where marking starts.
+        let starts_marking = pause.before.total != pause.after.total;
+        let is_first = match (self.is_generational(), lane.kind) {
+            // Shenandoah has at most four pauses in a cycle.
+            (false, _) => starts_marking || pauses >= 4,
+            (true, Kind::Minor) => starts_marking,
+            // A major cycle has five, and can begin with a young one of three more.
+            (true, _) => starts_marking && pauses >= 5,
+        };
+        is_first.then_some(lane.kind)
     }
 
     pub(super) fn add(&mut self, pause: &Pause) {
-        let is_minor = self.is_generational() && pause.after.young > pause.before.young;
-        let open = self.lanes[usize::from(is_minor)].open.get_or_insert_with(|| Open {
+        let at = self.lane_of(pause);
+        let open = self.lanes[at].open.get_or_insert_with(|| Open {
             first_pause: pause.number,
             pauses: 0,
             paused: Duration::ZERO,
@@ -89,11 +102,22 @@ impl Cycles {
     }
 
     /// A cycle that has ended since the last look. Its record has no sizes but that before it.
-    /// While pauses are `waiting` to be added, the counters are ahead by the cycles of those.
-    pub(super) fn finished(&mut self, jni: Jni, waiting: impl Fn() -> bool) -> Option<Collection> {
+    /// While pauses are `waiting` to be added, the counters can be ahead by the cycles of those. And
+    /// they can be the open cycle's own, unless that is `superseded`.
+    pub(super) fn finished(
+        &mut self,
+        jni: Jni,
+        superseded: Option<Kind>,
+        waiting: impl Fn() -> bool,
+    ) -> Option<Collection> {
         let ended = |lane: &Lane| {
+            // JDK 11 counts a cycle during its last pause, whose end this call waits for.
             let count = lane.counter.finished(jni).filter(|&count| count > lane.finished)?;
-            if waiting() { lane.open.as_ref().map(|_| lane.finished + 1) } else { Some(count) }
+            match waiting() {
+                true => (superseded == Some(lane.kind) && lane.open.is_some())
+                    .then_some(lane.finished + 1),
+                false => Some(count),
+            }
         };
         let (at, count) =
             self.lanes.iter().enumerate().find_map(|(at, lane)| Some((at, ended(lane)?)))?;

@@ -117,12 +117,12 @@ impl<'a> Watch<'a> {
                     self.obey(&request);
                 }
                 Ok(Event::Exiting(_waiting)) => {
-                    self.close_cycles();
+                    self.close_cycles(None);
                     self.tick();
                     return self.publisher.close("the JVM has exited");
                 }
                 Err(_) => {
-                    self.close_cycles();
+                    self.close_cycles(None);
                     if self.next_tick <= Instant::now() {
                         // If the queue was full, the walk's own event was lost.
                         self.after_walk(self.pause);
@@ -166,8 +166,8 @@ impl<'a> Watch<'a> {
     }
 
     fn after_pause(&mut self, pause: &Pause) {
-        if self.cycles.as_ref().is_some_and(|cycles| cycles.is_a_start(pause) && cycles.is_open()) {
-            self.close_cycles();
+        if let Some(kind) = self.cycles.as_ref().and_then(|it| it.superseded_by(pause)) {
+            self.close_cycles(Some(kind));
         }
         self.pause = pause.number - 1;
         self.take_in();
@@ -183,10 +183,12 @@ impl<'a> Watch<'a> {
         self.pause = pause.number;
     }
 
-    fn close_cycles(&mut self) {
+    fn close_cycles(&mut self, superseded: Option<Kind>) {
         let (sampler, dealt_with, jni) = (&self.hooks.sampler, self.pause, self.tools.jni);
         let waiting = || sampler.pauses() > dealt_with;
-        while let Some(mut cycle) = self.cycles.as_mut().and_then(|it| it.finished(jni, waiting)) {
+        while let Some(mut cycle) =
+            self.cycles.as_mut().and_then(|it| it.finished(jni, superseded, waiting))
+        {
             cycle.record.usage =
                 Usage { used_before: cycle.record.usage.used_before, ..self.usage_now() };
             let used = cycle.record.usage.used.unwrap_or(0);
