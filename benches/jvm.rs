@@ -135,7 +135,9 @@ fn main() {
             let [cpu, pause] = [0, 1].map(|of| {
                 rounds.iter().map(|it| it[of]).product::<f64>().powf(1.0 / ROUNDS as f64)
             });
-            println!("{name:<6}{mode:<11} CPU {cpu:.3}×, young pauses {pause:.2}×   {rounds:.3?}");
+            // Forced full collections can leave no young ones.
+            let pause = if pause.is_nan() { "none".into() } else { format!("{pause:.2}×") };
+            println!("{name:<6}{mode:<11} CPU {cpu:.3}×, young pauses {pause}   {rounds:.3?}");
         }
     }
 }

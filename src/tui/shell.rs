@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use super::draw::draw;
@@ -27,6 +27,7 @@ const LULL: Duration = Duration::from_millis(250);
 /// A program says goodbye a moment before it exits.
 const EXITING: Duration = Duration::from_millis(300);
 const OUTPUT_POLL: Duration = Duration::from_millis(200);
+const READER_NICENESS: i32 = 7;
 const MAX_LINE_BYTES: u64 = 4096;
 
 pub(crate) struct Session<'a> {
@@ -68,7 +69,10 @@ pub(crate) fn watch(
     let app = App::new(settings, archive, remote.is_some(), output.is_some());
     if let Some(source) = source {
         let inputs = terminal.sender();
+        let gives_way = Once::new();
         source::pump(source, move |message| {
+            // On busy cores a key is answered first. Linux takes this for one thread.
+            gives_way.call_once(|| _ = rustix::process::nice(READER_NICENESS));
             inputs.send(Input::Message(packer.pack(message))).is_ok()
         });
     }
