@@ -28,7 +28,7 @@ impl Audience {
     }
 
     pub(super) fn remains(&self, publisher: &Publisher) -> bool {
-        publisher.monitors() > 0 || Instant::now() < self.awaited_until
+        Instant::now() < self.awaited_until || !publisher.leave_if_unwatched()
     }
 }
 

@@ -46,6 +46,7 @@ struct Stream {
     ended_heaps: VecDeque<u32>,
     monitors: BTreeMap<u64, Outbox>,
     next_monitor: u64,
+    is_leaving: bool,
     end: Option<String>,
 }
 
@@ -115,6 +116,14 @@ impl Publisher {
         lock(&self.shared.stream).monitors.len()
     }
 
+    /// Whether it has no monitor. It then takes no more, or one could join only to be told goodbye.
+    #[cfg(feature = "agent")]
+    pub(crate) fn leave_if_unwatched(&self) -> bool {
+        let mut stream = lock(&self.shared.stream);
+        stream.is_leaving |= stream.monitors.is_empty();
+        stream.is_leaving
+    }
+
     #[cfg(feature = "agent")]
     pub(crate) fn is_closed(&self) -> bool {
         lock(&self.shared.stream).end.is_some()
@@ -144,7 +153,7 @@ impl Shared {
     /// `None` if the stream has ended during the handshake. The monitor then tries again.
     fn join(&self) -> Option<u64> {
         let mut stream = lock(&self.stream);
-        stream.end.is_none().then_some(())?;
+        (stream.end.is_none() && !stream.is_leaving).then_some(())?;
         let mut outbox = Outbox::default();
         outbox.description = Some(stream.description.clone());
         for state in stream.heaps.values() {

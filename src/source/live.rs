@@ -64,7 +64,14 @@ impl Remote for Requests {
 
 /// Connects to an agent, if one is listening and is not just leaving.
 pub(super) fn join(process: &Process) -> Result<Option<(Arc<Description>, Attachment)>> {
-    let Ok(connection) = connect(process) else { return Ok(None) };
+    connect(process).map_or(Ok(None), |connection| greeted(process, connection))
+}
+
+/// `None` if the agent is just leaving.
+pub(super) fn greeted(
+    process: &Process,
+    connection: Connection,
+) -> Result<Option<(Arc<Description>, Attachment)>> {
     let Attachment { mut source, remote } = attachment(process.again()?, connection);
     let Message::Description(target) = source.next() else { return Ok(None) };
     let first = Some(Message::Description(target.clone()));

@@ -171,6 +171,7 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         killed_monitors_leave_no_port_and_no_thread,
         an_exit_raced_against_an_attach_keeps_its_status,
         an_inspector_of_the_user_stays_and_a_late_one_is_closed,
+        the_console_stands_in_for_get_builtin_module,
         what_the_signal_would_harm_is_refused,
         a_started_program_needs_no_inspector,
         a_panic_only_detaches_the_agent,

@@ -62,6 +62,15 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(node: &Tool) {
     }
 }
 
+/// As it must before Node 20.16.
+pub fn the_console_stands_in_for_get_builtin_module(node: &Tool) {
+    let mut program = start(node, "planted.js");
+    program.ask("delete process.getBuiltinModule");
+    Recorder::start(&program, &[]).until("a scan", |it| objects(it, "Order") > 0);
+    wait_until_closed(&program, &[]);
+    assert_eq!(program.finish(), [""; 0]);
+}
+
 pub fn an_inspector_of_the_user_stays_and_a_late_one_is_closed(node: &Tool) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut program = start(node, &format!("--inspect={port} planted.js"));

@@ -144,7 +144,7 @@ impl Rows {
 
     #[cold]
     fn learn(&mut self, gil: Gil, class: Type) -> Known {
-        // Names are being torn down once the interpreter is no longer running.
+        // Names are being torn down once the interpreter has stopped running.
         let name =
             if gil.is_running() { self.runtime.name_of(class) } else { "(other types)".into() };
         let is_recycled =

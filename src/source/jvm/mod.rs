@@ -12,7 +12,6 @@ use super::library::Library;
 use super::{Attachment, Identity, Options, Process, Runtime, live};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
-use crate::ipc::Connection;
 
 /// For a JVM that is still starting, or an agent that is just leaving.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -34,19 +33,19 @@ impl Runtime for HotSpot {
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("a JVM")?;
         match connect(&process)? {
-            Ok(connection) => live::attachment(process, connection).with_first_requests(options),
+            Ok(attachment) => attachment.with_first_requests(options),
             Err(why) => histograms::attach(process, options, &why),
         }
     }
 }
 
-fn connect(process: &Process) -> Result<Result<Connection, NoAgent>> {
+fn connect(process: &Process) -> Result<Result<Attachment, NoAgent>> {
     if is_awaited_by_us(process) {
         inspect::wait_for_agent(process);
     }
     // Another monitor's agent serves us too.
-    if let Ok(connection) = live::connect(process) {
-        return Ok(Ok(connection));
+    if let Some((_, attachment)) = live::join(process)? {
+        return Ok(Ok(attachment));
     }
     inspect::wait_until_attachable(process)?;
     if let Some(why) = inspect::why_no_agent(process) {
@@ -56,7 +55,10 @@ fn connect(process: &Process) -> Result<Result<Connection, NoAgent>> {
     loop {
         let failure = match load_agent(process)? {
             Loading::Done => match live::connect(process) {
-                Ok(connection) => return Ok(Ok(connection)),
+                Ok(connection) => match live::greeted(process, connection)? {
+                    Some((_, attachment)) => return Ok(Ok(attachment)),
+                    None => format!("the agent in process {} is leaving", process.pid),
+                },
                 Err(error) => {
                     format!("cannot connect to the agent in process {}: {error}", process.pid)
                 }

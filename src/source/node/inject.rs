@@ -206,7 +206,7 @@ impl<'a> Visit<'a> {
         if let Some(inspector) =
             may_come.then(|| self.find_inspector(LINGER, LOOKS_WHILE_LINGERING)).flatten()
         {
-            let _ = inspector.close(Instant::now() + PATIENCE);
+            inspector.close(Instant::now() + PATIENCE);
         }
     }
 
@@ -233,7 +233,7 @@ impl<'a> Visit<'a> {
         );
         let loaded = inspector.evaluate(&loader, Instant::now() + PATIENCE);
         if closes {
-            inspector.close(Instant::now() + PATIENCE)?;
+            inspector.close(Instant::now() + PATIENCE);
         }
         loaded
     }

@@ -11,8 +11,14 @@ use crate::source::ports::connect;
 use crate::source::rpc::Rpc;
 
 const MAX_LISTING_BYTES: u64 = 1 << 16;
+const NO_BUILTINS: &str = "no getBuiltinModule";
 
-pub(super) struct Inspector(Rpc);
+pub(super) struct Inspector {
+    rpc: Rpc,
+    /// Whether `require` is to come from the console's API, as it must before Node 20.16. Setting
+    /// that up crashes a Node that is shutting down.
+    needs_console: bool,
+}
 
 impl Inspector {
     pub(super) fn open(mut address: SocketAddr) -> io::Result<Self> {
@@ -20,34 +26,47 @@ impl Inspector {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let url = format!("ws://{address}/{}", session_id(address)?);
-        Rpc::open(connect(address)?, &url).map(Self).map_err(io::Error::other)
+        let rpc = Rpc::open(connect(address)?, &url).map_err(io::Error::other)?;
+        Ok(Self { rpc, needs_console: false })
     }
 
     fn send(&mut self, expression: &str) -> io::Result<u64> {
-        let params =
-            json!({"expression": expression, "includeCommandLineAPI": true, "silent": true});
-        self.0.send(json!({}), "Runtime.evaluate", params)
+        let require = match self.needs_console {
+            true => "require".into(),
+            false => format!("process.getBuiltinModule ?? (() => {{ throw '{NO_BUILTINS}' }})()"),
+        };
+        let params = json!({
+            "expression": format!("(require => {expression})({require})"),
+            "includeCommandLineAPI": self.needs_console,
+            "silent": true,
+        });
+        self.rpc.send(json!({}), "Runtime.evaluate", params)
     }
 
-    /// It interrupts whatever JavaScript is running. An exception is the error.
+    /// It interrupts whatever JavaScript is running, and can `require` Node's own modules. An
+    /// exception is the error.
     pub(super) fn evaluate(&mut self, expression: &str, deadline: Instant) -> io::Result<()> {
         let id = self.send(expression)?;
-        let answer: Value = self.0.answer(id, deadline)?;
-        match answer["exceptionDetails"]["exception"]["description"].as_str() {
+        let answer: Value = self.rpc.answer(id, deadline)?;
+        let exception = &answer["exceptionDetails"]["exception"];
+        if exception["value"] == NO_BUILTINS && !std::mem::replace(&mut self.needs_console, true) {
+            return self.evaluate(expression, deadline);
+        }
+        match exception["description"].as_str() {
             Some(thrown) => Err(io::Error::other(thrown.lines().next().unwrap_or_default())),
             None => Ok(()),
         }
     }
 
     /// The program does this as soon as it runs JavaScript, whether or not we are still there.
-    pub(super) fn close(mut self, deadline: Instant) -> io::Result<()> {
+    pub(super) fn close(mut self, deadline: Instant) {
         // The signal has also left word with the event loop, which opens it anew when it next turns.
-        let id = self.send(
-            "(({ close }, { setImmediate: later }) => { later(() => later(close)); close() })(require('inspector'), require('timers'))",
-        )?;
-        // The end of the connection is the answer.
-        drop(self.0.answer::<Value>(id, deadline));
-        Ok(())
+        const CLOSE: &str = "(({ close }, { setImmediate: later }) => { later(() => later(close)); close() })(require('inspector'), require('timers'))";
+        // The end of the connection is the answer. With none, what this Node needs is not known.
+        if self.evaluate(CLOSE, deadline).is_err_and(|it| it.kind() == io::ErrorKind::TimedOut) {
+            self.needs_console = true;
+            let _ = self.send(CLOSE);
+        }
     }
 }
 
