@@ -35,8 +35,10 @@ pub fn killed_monitors_leave_no_port_and_no_thread(node: &Tool) {
             let _killed = Program::start(&mut record(&program));
             std::thread::sleep(Duration::from_micros(random.u64(..80_000)));
         }
+        // The killed one's helper may be at work still.
+        let recorder = Recorder::start(&program, &[]);
         wait_until_closed(&program, &ports);
-        drop(Recorder::start(&program, &[]));
+        drop(recorder);
         program.wait_until_left_alone();
         assert_eq!(program.ports(), ports);
         program.ask("");

@@ -5,6 +5,8 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::SocketAddr;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -62,9 +64,12 @@ pub(crate) fn run_helper(pid: u32) {
         );
     };
     let visit = |process: Process| {
-        let work = || match Visit::prepare(&process) {
-            Ok(visit) => visit.run(say),
-            Err(error) => say(Err(error)),
+        let work = || {
+            let turn = wait_for_turn(&process);
+            match Visit::prepare(&process) {
+                Ok(visit) => visit.run(turn, say),
+                Err(error) => say(Err(error)),
+            }
         };
         process.in_its_network(work).explain(
             format_args!("cannot enter the network of process {pid}"),
@@ -72,6 +77,13 @@ pub(crate) fn run_helper(pid: u32) {
         )
     };
     Process::open(pid).and_then(visit).unwrap_or_else(|error| say(Err(error)));
+}
+
+/// Two helpers at once would close the inspector on each other. The turn is a socket's name, which
+/// the kernel frees however its holder ends. Anyone can take that, so the wait has a limit.
+fn wait_for_turn(process: &Process) -> Option<UnixDatagram> {
+    let name = net::SocketAddr::from_abstract_name(format!("heaptop-{HELPER}-{}", process.pid));
+    within(process, PATIENCE, LOOKS, || UnixDatagram::bind_addr(name.as_ref().ok()?).ok())
 }
 
 struct Visit<'a> {
@@ -171,7 +183,7 @@ impl<'a> Visit<'a> {
         Ok(Self { process, port: flags.port, others, library })
     }
 
-    fn run(mut self, say: impl Fn(Result<()>)) {
+    fn run(mut self, turn: Option<UnixDatagram>, say: impl Fn(Result<()>)) {
         let pid = self.process.pid;
         let users = self.others.iter().find(|it| it.port() == self.port).copied();
         let inspector = match users {
@@ -192,6 +204,7 @@ impl<'a> Visit<'a> {
             );
         }
         self.library.remove();
+        drop(turn);
         // In `execSync` it waits for events too.
         let may_come = users.is_none()
             && (!waits_for_events(&self.process.read("wchan"))
