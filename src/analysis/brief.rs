@@ -50,4 +50,10 @@ impl Brief {
             generations: class.generations,
         }
     }
+
+    /// As [`Class::accuracy_in`].
+    #[inline]
+    pub(super) fn accuracy_in(&self, record: &Accuracies) -> Accuracies {
+        self.accuracy.map_or(*record, |own| own.within(record))
+    }
 }

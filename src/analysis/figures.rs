@@ -52,7 +52,7 @@ impl Figures {
     #[inline(always)]
     pub(super) fn of(heap: &HeapHistory, position: usize, baseline: Option<&Baseline>) -> Self {
         let (class, record) = (&heap.tracks[position].brief, &heap.latest().accuracy);
-        let accuracy = class.accuracy.map_or(*record, |own| own.within(record));
+        let accuracy = class.accuracy_in(record);
         let bytes = |measure, bytes: Option<u64>| bytes.filter(|_| accuracy.has(measure));
         let live = class.live.filter(|_| accuracy.has(Measure::Live));
         let since = |earlier: u64| live.map(|live| live.bytes.wrapping_sub(earlier) as i64);
@@ -150,7 +150,7 @@ impl HeapHistory {
         let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());
         let record = self.latest().accuracy;
         for &position in positions {
-            let own = self.tracks[position].brief.accuracy.map_or(record, |it| it.within(&record));
+            let own = self.tracks[position].brief.accuracy_in(&record);
             if own != accuracy {
                 accuracy = weakest(&accuracy, &own);
             }
