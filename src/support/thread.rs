@@ -7,10 +7,10 @@ use std::thread::{Builder, JoinHandle};
 
 /// Starts a named thread that takes none of the process's signals: the host may count on one of
 /// its own threads getting them. Unlike `thread::spawn`, it does not panic when threads run out.
-pub(crate) fn spawn(
+pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` initialises `blocked` before it is read, and `before` is only written.
     unsafe {

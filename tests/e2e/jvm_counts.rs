@@ -139,6 +139,32 @@ pub fn estimates_are_within_their_errors(jdk: &Jdk) {
     assert_eq!((early.live_ages, early.survival, early.generations), (None, None, None));
 }
 
+pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
+    let after_errands = |panic_at: &str| {
+        let mut java = jdk.java("-XX:+UseSerialGC -Xmx300m -Xcheck:jni Errands");
+        let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", panic_at));
+        assert_eq!(jvm.line(), "ready");
+        let mut recorder = Recorder::start(&jvm, &[]);
+        recorder.until("the first record", |_| true);
+        tell(&mut jvm, &["6000 1000"]);
+        assert_eq!(jvm.finish(), [""; 0]);
+        recorder.finish().pop().unwrap()
+    };
+    let warns = |record: &Record| record.notes.iter().any(|it| it.contains("Threads start often"));
+
+    let last = after_errands("nowhere");
+    for name in ["Errands$First", "Errands$Second", "Errands$Between"] {
+        let allocated = class(&last, name).unwrap().allocated;
+        miss(name, allocated, 6_000_000, 64);
+        assert!(allocated.unwrap().error.unwrap() < 0.15, "{allocated:?}");
+    }
+    assert!(!warns(&last));
+
+    // As on a JDK whose countdowns the agent cannot find.
+    let last = after_errands("countdown");
+    assert!(warns(&last) && last.activity.unwrap().allocated.error.unwrap() > 0.3, "{last:?}");
+}
+
 pub fn objects_held_three_collections_land_in_survival_3(jdk: &Jdk) {
     let (_, records) = logged_run(
         jdk,

@@ -4,6 +4,7 @@ use heaptop::model::{Kind, Record, Tally};
 
 use crate::jvm_counts::tell;
 use crate::support::java::Jdk;
+use crate::support::program::Program;
 use crate::support::pty::{DOWN, ENTER, Pty};
 use crate::support::{Recorder, class, named, records};
 
@@ -141,22 +142,27 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
 }
 
 pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
-    let mut jvm = jdk.start(
-        "-XX:+UseSerialGC -Xms400m -Xmx400m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 Turnover",
-    );
-    let work = ["loaders", "threads", "virtual", "fill", "empty", "check"];
-    tell(&mut jvm, &work);
-    let unwatched = jvm.peak_resident_bytes();
+    let options =
+        "-XX:+UseSerialGC -Xms400m -Xmx400m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 Turnover";
+    let rounds = crate::jvm_harm::repeats(1).min(3);
+    let peak_after_work = |jvm: &mut Program| {
+        let work = ["loaders", "threads", "virtual", "fill", "empty", "check"];
+        (0..rounds).for_each(|_| tell(jvm, &work));
+        jvm.peak_resident_bytes()
+    };
+    // A twin, since JDK 11 by itself grows with each round.
+    let unwatched = peak_after_work(&mut jdk.start(options));
+    let mut jvm = jdk.start(options);
     let mut recorder = Recorder::start(&jvm, &["--sites", "--census"]);
-    (0..crate::jvm_harm::repeats(1).min(3)).for_each(|_| tell(&mut jvm, &work));
-    let growth = jvm.peak_resident_bytes().saturating_sub(unwatched);
+    let growth = peak_after_work(&mut jvm).saturating_sub(unwatched);
     println!("the agent added {growth} bytes");
     assert!(growth < 32_000_000, "{growth}");
 
     let last = recorder.stop().pop().unwrap();
     let plugins = last.classes.iter().filter(|it| it.name.starts_with("Turnover$Plugin"));
     assert!((2..40).contains(&plugins.count()) && last.threads.len() < 50);
-    assert!(class(&last, "Turnover$Task").unwrap().allocated.unwrap().bytes > 400_000_000);
+    let tasks = class(&last, "Turnover$Task").unwrap().allocated.unwrap();
+    assert_near(tasks, rounds as u64 * 13_000_000 * 64);
     let carriers = last.threads.iter().filter(|thread| thread.name.contains("virtual"));
     assert_eq!(carriers.count() > 0, jdk.release >= 21);
 }

@@ -100,8 +100,10 @@ extern "system" fn on_sample(
     });
 }
 
-extern "system" fn on_thread_start(_: JVMTIEnv, _: JNIEnv, _: jthread) {
-    with_hooks(|hooks| hooks.sampler.thread_started());
+extern "system" fn on_thread_start(_: JVMTIEnv, env: JNIEnv, _: jthread) {
+    // SAFETY: the JVM gives this thread's environment.
+    let jni = unsafe { Jni::new(env) };
+    with_hooks(|hooks| hooks.sampler.thread_started(jni));
 }
 
 extern "system" fn on_thread_end(_: JVMTIEnv, _: JNIEnv, _: jthread) {

@@ -14,6 +14,8 @@ mod collections;
 #[cfg(feature = "agent")]
 mod cycles;
 #[cfg(feature = "agent")]
+mod draws;
+#[cfg(feature = "agent")]
 mod gauges;
 #[cfg(feature = "agent")]
 mod holders;

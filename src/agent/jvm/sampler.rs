@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Instant;
 
+use super::draws::Draws;
 use super::rows::Rows;
 use super::stacks::Stacks;
 use super::vm::{Jni, Jvmti, Local, Weak};
@@ -13,17 +14,11 @@ use crate::model::clip_name;
 use crate::probe::sampled::{Rate, Sample, ThreadNews, Watcher, process_cpu_time};
 use crate::support::lock;
 
-/// The JVM's own interval, which holds before we come and after we go.
-pub(super) const DEFAULT_INTERVAL: u32 = 512 * 1024;
-
 /// It goes on from session to session, so that a thread's id tells which one named it.
 static LAST_THREAD: AtomicU32 = AtomicU32::new(0);
 
-// Virtual threads share these with their carrier, as they share its allocation buffer.
+// Virtual threads share it with their carrier, as they share its allocation buffer.
 thread_local! {
-    /// A thread draws the distance to its next sample when it takes one. So a sample must be
-    /// weighed by the interval at the thread's last sample, and not by today's.
-    static DRAWN_AT: Cell<u32> = const { Cell::new(DEFAULT_INTERVAL) };
     static THREAD: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -60,8 +55,6 @@ pub(super) struct Sampler {
     following: Following,
     /// Ids up to this were given in earlier sessions.
     old_threads: u32,
-    /// The JDK's feature release.
-    release: u32,
 }
 
 struct Inbox {
@@ -70,11 +63,12 @@ struct Inbox {
     samples: VecDeque<(u64, Sample<Weak>)>,
     news: Vec<ThreadNews>,
     rate: Rate,
+    draws: Draws,
     humongous_followed: u64,
 }
 
 impl Sampler {
-    pub(super) fn new(jvmti: Jvmti, following: Following, release: u32) -> Self {
+    pub(super) fn new(jvmti: Jvmti, following: Following, draws: Draws) -> Self {
         let rate = Rate::new(Instant::now(), process_cpu_time());
         jvmti.set_sampling_interval(rate.interval());
         let inbox = Inbox {
@@ -82,6 +76,7 @@ impl Sampler {
             samples: VecDeque::new(),
             news: Vec::new(),
             rate,
+            draws,
             humongous_followed: 0,
         };
         Self {
@@ -92,7 +87,6 @@ impl Sampler {
             pauses: AtomicU64::new(0),
             following,
             old_threads: LAST_THREAD.load(Ordering::Relaxed),
-            release,
         }
     }
 
@@ -112,8 +106,13 @@ impl Sampler {
         self.takes_stacks.load(Ordering::Relaxed)
     }
 
-    pub(super) fn thread_started(&self) {
-        DRAWN_AT.set(lock(&self.inbox).rate.interval());
+    pub(super) fn draws_may_repeat(&self) -> bool {
+        lock(&self.inbox).draws.may_repeat()
+    }
+
+    pub(super) fn thread_started(&self, jni: Jni) {
+        let Inbox { draws, rate, .. } = &mut *lock(&self.inbox);
+        draws.at_thread_start(jni, rate.interval());
     }
 
     pub(super) fn thread_ended(&self) {
@@ -173,25 +172,16 @@ impl Sampler {
             drop(inbox);
             return weak.into_iter().for_each(|weak| jni.release(weak));
         }
-        let interval = DRAWN_AT.replace(inbox.rate.interval());
+        let next_interval = inbox.rate.interval();
+        let interval = inbox.draws.at_sample(jni, next_interval);
         let mut sample = Sample::allocated(weak, row.id, size, interval);
         (sample.doubt, sample.thread, sample.stack) =
-            (self.doubt(&sample, interval), thread, stack);
+            (inbox.draws.doubt(&sample, interval), thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
         inbox.samples.push_back((self.pauses(), sample));
         drop(inbox);
         self.adapt(jvmti);
-    }
-
-    /// The known faults of the JVM's sampler, as a standard error.
-    fn doubt(&self, sample: &Sample<Weak>, interval: u32) -> f32 {
-        // JDK 11 shortens the gap after a large sample, and so over-counts what comes next.
-        let general = if self.release < 17 { 0.02 } else { 0.0 };
-        // Until JDK 25, up to 40 % of the objects that are allocated outside a thread's buffer, and
-        // that are not sure to be picked, go uncounted (JDK-8356372).
-        let large = self.release < 25 && sample.size >= u64::from(interval / 16).max(4096);
-        general + if large { 0.3 * (1.0 - 1.0 / sample.objects as f32) } else { 0.0 }
     }
 
     /// Fits the interval to the allocation rate, if it is time to.

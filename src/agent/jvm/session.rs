@@ -7,13 +7,14 @@ use std::time::Duration;
 use jni_simple::JavaVM;
 
 use super::cycles::Cycles;
+use super::draws::{DEFAULT_INTERVAL, Draws};
 use super::failure::Failure;
 use super::gauges::Gauges;
 use super::hooks::Hooks;
 use super::measures::heap_info;
 use super::perf_data::{program_of, runtime_name};
-use super::sampler::{DEFAULT_INTERVAL, Following, Sampler};
-use super::vm::{Containers, Jni, Jvmti};
+use super::sampler::{Following, Sampler};
+use super::vm::{Containers, Countdown, Jni, Jvmti};
 use super::watch::{Event, Tools, Watch};
 use crate::agent::guard::{guarded, has_panicked};
 use crate::ipc::Publisher;
@@ -84,7 +85,9 @@ fn serve(
         None => Following::Everything,
     };
     publisher.add_heap(heap_info(following != Following::Nothing));
-    let sampler = Sampler::new(tools.jvmti, following, release.unwrap_or(0));
+    let release = release.unwrap_or(0);
+    let draws = Draws::new(Countdown::find(tools.vm, tools.jvmti, release), release);
+    let sampler = Sampler::new(tools.jvmti, following, draws);
     let hooks = Arc::new(Hooks { sampler, gauges, events: sender, pause_began: Mutex::default() });
     let mut ledger = SampledLedger::new(fastrand::Rng::new());
 

@@ -8,7 +8,7 @@ use jni_simple::{jfieldID, jmethodID, jobject};
 use super::{Jni, Jvmti, Local, Weak};
 
 impl Jni {
-    fn fine<T>(self, value: *mut T) -> Option<*mut T> {
+    pub(super) fn fine<T>(self, value: *mut T) -> Option<*mut T> {
         // SAFETY: this call is allowed whether or not an exception is pending.
         (!unsafe { self.0.ExceptionCheck() } && !value.is_null()).then_some(value)
     }

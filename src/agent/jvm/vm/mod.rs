@@ -1,6 +1,7 @@
 //! The JNI and JVMTI calls that the agent makes, behind types that make them safe.
 #![allow(unsafe_code)]
 
+mod countdown;
 mod heap;
 mod jvmti;
 mod library;
@@ -12,6 +13,7 @@ use std::ptr::null_mut;
 
 use jni_simple::{JNI_VERSION_1_8, JNIEnv, JavaVM, jobject};
 
+pub(super) use countdown::Countdown;
 pub(super) use heap::{Edge, Onward, Via};
 pub(super) use jvmti::Jvmti;
 pub(super) use library::{Containers, CycleCounter};

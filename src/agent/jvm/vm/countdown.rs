@@ -1,0 +1,103 @@
+//! The bytes that a thread has left to allocate before its next sample.
+//!
+//! HotSpot seeds the one generator behind all these from the address of each thread that it makes.
+//! Addresses are reused, so where threads come and go it draws the same few numbers over and over,
+//! for every thread. No interface sets the seed, so a thread overwrites its own countdown.
+
+use std::ops::{Range, RangeInclusive};
+use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
+
+use jni_simple::JavaVM;
+use jni_simple::jvmtiEvent::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC;
+use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
+
+use super::{Jni, Jvmti};
+use crate::agent::guard::{guarded, panic_if_told};
+use crate::support::spawn;
+
+/// The JDKs that are known to use the word for nothing else.
+const RELEASES: RangeInclusive<u32> = 11..=25;
+/// A word counts as the countdown only if it holds the foretold number at each of these.
+const TRIAL_INTERVALS: [u32; 3] = [1 << 21, 1 << 20, 1 << 19];
+/// A thread's JNI environment is a field of HotSpot's structure for it, within this many bytes.
+const MAX_THREAD_BYTES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub(in crate::agent) struct Countdown {
+    /// How many bytes before a thread's JNI environment it lies.
+    before_env: usize,
+}
+
+impl Countdown {
+    /// It only reads. Sampling must not be on yet, and the interval is left changed.
+    pub(in crate::agent) fn find(vm: JavaVM, jvmti: Jvmti, release: u32) -> Option<Self> {
+        RELEASES.contains(&release).then_some(())?;
+        // JDK 11 fills in its table of logarithms when sampling is first turned on.
+        for mode in [JVMTI_ENABLE, JVMTI_DISABLE] {
+            jvmti.switch(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, mode);
+        }
+        let [first, second, third] = TRIAL_INTERVALS.map(|interval| {
+            jvmti.set_sampling_interval(interval);
+            let look = move || {
+                panic_if_told("countdown");
+                Jni::attached(vm, |jni| guarded(|| Self::in_new_thread(jni, jvmti, interval)))??
+            };
+            spawn("heaptop", look).ok()?.join().ok()?
+        });
+        first.filter(|_| first == second && first == third).map(|before_env| Self { before_env })
+    }
+
+    /// Where the one word is that holds what HotSpot would have drawn for a countdown there.
+    fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<usize> {
+        let thread = thread_up_to_env(jni, jvmti)?;
+        let is_foretold = |&address: &usize| {
+            // SAFETY: it is an aligned word within this thread's own structure.
+            let word = unsafe { with_exposed_provenance::<u64>(address).read_volatile() };
+            word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
+        };
+        match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
+            [address] => Some(thread.end - address),
+            _ => None,
+        }
+    }
+
+    /// For the callbacks of a thread's start and of a sample, when HotSpot has just set it.
+    pub(in crate::agent) fn draw(self, jni: Jni, interval: u32, random: &mut fastrand::Rng) {
+        let bytes = exponential(1.0 - random.f64(), interval);
+        // SAFETY: `find` has shown that the word is the countdown, in the structure that all Java
+        // threads have. It is this thread's, no other uses it, and any positive number is good.
+        unsafe {
+            with_exposed_provenance_mut::<u64>(env(jni) - self.before_env).write_volatile(bytes)
+        }
+    }
+}
+
+fn env(jni: Jni) -> usize {
+    jni.0.vtable().expose_provenance()
+}
+
+/// The current thread's structure, from its start to its JNI environment.
+fn thread_up_to_env(jni: Jni, jvmti: Jvmti) -> Option<Range<usize>> {
+    // SAFETY: the field is read from the current thread's object, if its class has such a field.
+    let start = jni.in_frame(|_| unsafe {
+        let mut thread = null_mut();
+        jvmti.0.GetCurrentThread(&mut thread).is_ok().then_some(())?;
+        let class = jni.fine(jni.0.FindClass("java/lang/Thread"))?;
+        let field = jni.fine(jni.0.GetFieldID(class, "eetop", "J"))?;
+        Some(jni.0.GetLongField(jni.fine(thread)?, field) as usize)
+    })?;
+    Some(start..env(jni)).filter(|it| start.is_multiple_of(8) && it.len() < MAX_THREAD_BYTES)
+}
+
+/// What HotSpot draws for a new thread whose countdown is at `address`: a step of `lrand48` from
+/// there, turned into an exponential number with a logarithm that looks at ten bits.
+fn first_draw(address: usize, interval: u32) -> u64 {
+    let state = u64::from(address as u32).wrapping_mul(0x5_DEEC_E66D).wrapping_add(0xB);
+    let uniform = (state << 16 >> 38) as f64 + 1.0;
+    let rounded = f64::from_bits(uniform.to_bits() >> 42 << 42 | 1 << 41);
+    exponential(rounded / f64::from(1 << 26), interval)
+}
+
+fn exponential(uniform: f64, mean: u32) -> u64 {
+    1 + (-uniform.ln() * f64::from(mean)) as u64
+}
