@@ -137,7 +137,7 @@ impl HeapHistory {
     }
 
     /// These classes as one, holding only what the latest record has, and with its own accuracy.
-    pub(crate) fn combined(&self, positions: &[usize]) -> Class {
+    pub(super) fn combined(&self, positions: &[usize]) -> Class {
         self.sum_up(positions, add_class)
     }
 

@@ -76,6 +76,7 @@ pub(crate) struct Table {
     /// The total of the classes that pass the filter, and then the groups.
     sums: Vec<Row>,
     total_histograms: OnceCell<Class>,
+    total_in_full: OnceCell<Class>,
     opened: BTreeSet<RowKey>,
     baseline: Option<Baseline>,
     /// The columns that are not absent.
@@ -151,6 +152,7 @@ impl Table {
                 positions,
             }],
             total_histograms: OnceCell::new(),
+            total_in_full: OnceCell::new(),
             opened: query.opened.clone(),
             baseline: query.baseline.clone(),
             columns: Column::all().filter(is_present).collect(),
@@ -230,14 +232,14 @@ impl Table {
         &self.sums[0]
     }
 
-    /// The sizes and the survival of a row. For the total that is too much work for each picture.
+    /// The sizes and the survival of a row.
     pub(crate) fn histograms(&self, heap: &HeapHistory, row: &Row) -> Class {
-        let sum = || heap.combined_histograms(row.positions());
-        if row.key == RowKey::Total {
-            self.total_histograms.get_or_init(sum).clone()
-        } else {
-            sum()
-        }
+        kept_if_total(row, &self.total_histograms, || heap.combined_histograms(row.positions()))
+    }
+
+    /// All the measures of a row.
+    pub(crate) fn in_full(&self, heap: &HeapHistory, row: &Row) -> Class {
+        kept_if_total(row, &self.total_in_full, || heap.combined(row.positions()))
     }
 
     pub(crate) fn row(&self, heap: &HeapHistory, index: usize) -> Option<Row> {
@@ -297,6 +299,11 @@ impl Table {
         let name = names.family.as_ref().filter(|_| depth == 0).unwrap_or(&names.full).clone();
         Row { key, name, figures, depth, open, positions: Arc::new(vec![position]) }
     }
+}
+
+/// Adding up all classes is too much work for each picture.
+fn kept_if_total(row: &Row, kept: &OnceCell<Class>, sum: impl FnOnce() -> Class) -> Class {
+    if row.key == RowKey::Total { kept.get_or_init(sum).clone() } else { sum() }
 }
 
 fn subtype_row(heap: &HeapHistory, position: usize, depth: u8, index: usize) -> Row {

@@ -21,8 +21,8 @@ const MIN_PANEL_HEIGHT: u16 = 7;
 type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
-    let Some(row) = &app.selected_row() else { return };
-    let subject = Subject::of(app, row, heap.combined(row.positions())).unnamed();
+    let (Some(table), Some(row)) = (&app.table, &app.selected_row()) else { return };
+    let subject = Subject::of(app, row, table.in_full(heap, row)).unnamed();
     let facts = facts(&subject, row);
     let panels: [Panel; 6] = [
         &|sheet, area| subject.draw_sizes(sheet, area),
