@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::process::EXITING;
 use super::{Attachment, Options, Process, RUNTIMES, SUPPORTED, backlog_of, recognise};
 use crate::error::{Error, Explain, Result};
 use crate::model::now_ns;
 
 const FIRST_LOOKS: Duration = Duration::from_millis(2);
-const EXITING: Duration = Duration::from_millis(500);
 const LATER_LOOKS: Duration = Duration::from_millis(50);
 /// A script's child that ends sooner, such as `java -version`, gives way to the next one.
 const PROBATION: Duration = Duration::from_secs(2);

@@ -22,7 +22,7 @@ use std::time::Duration;
 pub(crate) use launch::Launched;
 pub(crate) use node::{HELPER, run_helper};
 pub(crate) use pipe::{last_word, piped};
-use process::Process;
+use process::{EXITING, Process};
 
 use crate::error::{Error, Explain, Result};
 use crate::model::{Action, Message, Request};
@@ -206,7 +206,10 @@ impl Found {
         match self.0 {
             Place::Process(process, runtime) => {
                 process.check_running()?;
-                runtime.attach(process, options)
+                // Whichever step its end makes fail, that is the cause.
+                runtime.attach(process.again()?, options).map_err(|error| {
+                    if process.exits_within(EXITING) { process.exited() } else { error }
+                })
             }
             Place::DartService(address) => dart::attach(&address, options),
         }

@@ -13,6 +13,9 @@ use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_s
 
 use crate::error::{Error, Explain, Result};
 
+/// How long a process can take from closing its files and sockets to its end.
+pub(super) const EXITING: Duration = Duration::from_millis(500);
+
 pub(super) struct Process {
     pub pid: u32,
     /// The pid that it knows itself by, which differs in a container.

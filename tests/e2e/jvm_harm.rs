@@ -164,6 +164,19 @@ pub fn an_attach_raced_against_start_up_kills_nothing(jdk: &Jdk) {
     assert!(attached > 0);
 }
 
+pub fn an_exit_during_the_attach_is_clean_and_named(jdk: &Jdk) {
+    for _ in 0..repeats(8) {
+        let mut jvm = jdk.start("-Xcheck:jni Planted");
+        let mut record = heaptop(&["record", "-o", "/dev/null", &jvm.pid()]);
+        let mut monitor = record.stderr(Stdio::piped()).spawn().unwrap();
+        // The agent starts within milliseconds, which `until` would sleep through.
+        while jvm.threads_of_ours().is_empty() && monitor.try_wait().unwrap().is_none() {}
+        assert_eq!(jvm.finish(), [""; 0]);
+        let said = String::from_utf8(monitor.wait_with_output().unwrap().stderr).unwrap();
+        assert!(said.contains("has exited"), "{said}");
+    }
+}
+
 pub fn huge_arrays_cause_no_full_collection(jdk: &Jdk) {
     let options = "-XX:+UseG1GC -Xms512m -Xmx512m -Xmn12m -XX:G1HeapRegionSize=1m";
     let (pauses, records) = logged_run(jdk, options, &["huge"]);

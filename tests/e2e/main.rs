@@ -105,6 +105,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         the_sampler_is_free_after_a_detach,
         a_native_thread_can_join_while_it_is_sampled,
         a_panic_only_detaches_the_agent,
+        an_exit_during_the_attach_is_clean_and_named,
         huge_arrays_cause_no_full_collection,
     ),
     named!(jvm_kinds:
