@@ -150,13 +150,14 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
         assert_eq!(jvm.finish(), [""; 0]);
         recorder.finish().pop().unwrap()
     };
-    let warns = |record: &Record| record.notes.iter().any(|it| it.contains("Threads start often"));
+    let warns =
+        |record: &Record| record.notes.iter().any(|it| it.contains("upset the JVM's sampler"));
 
     let last = after_errands("nowhere");
     for name in ["Errands$First", "Errands$Second", "Errands$Between"] {
         let allocated = class(&last, name).unwrap().allocated;
-        miss(name, allocated, 6_000_000, 64);
-        assert!(allocated.unwrap().error.unwrap() < 0.15, "{allocated:?}");
+        // Each has 400 samples or more, which puts 30 % beyond five standard errors.
+        assert!(miss(name, allocated, 6_000_000, 64) < 0.3);
     }
     assert!(!warns(&last));
 

@@ -89,7 +89,8 @@ pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
     jcmd.args([&jvm.pid(), "JVMTI.agent_load"]).arg(jdk.agent("visitor", folder.path()));
     assert!(stdout_of(&mut jcmd).contains("return code: 0"));
     assert_eq!(jvm.finish(), [""; 0]);
-    recorder.finish();
+    let notes = recorder.finish().pop().unwrap().notes;
+    assert!(notes.iter().any(|it| it.contains("upset the JVM's sampler")), "{notes:?}");
 }
 
 pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {

@@ -106,8 +106,8 @@ impl Sampler {
         self.takes_stacks.load(Ordering::Relaxed)
     }
 
-    pub(super) fn draws_may_repeat(&self) -> bool {
-        lock(&self.inbox).draws.may_repeat()
+    pub(super) fn draws_were_upset(&self) -> bool {
+        lock(&self.inbox).draws.were_upset
     }
 
     pub(super) fn thread_started(&self, jni: Jni) {
@@ -173,10 +173,10 @@ impl Sampler {
             return weak.into_iter().for_each(|weak| jni.release(weak));
         }
         let next_interval = inbox.rate.interval();
-        let interval = inbox.draws.at_sample(jni, next_interval);
-        let mut sample = Sample::allocated(weak, row.id, size, interval);
+        let draw = inbox.draws.at_sample(jni, next_interval);
+        let mut sample = Sample::allocated(weak, row.id, size, draw.interval);
         (sample.doubt, sample.thread, sample.stack) =
-            (inbox.draws.doubt(&sample, interval), thread, stack);
+            (inbox.draws.doubt(&sample, draw), thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
         inbox.samples.push_back((self.pauses(), sample));

@@ -11,6 +11,7 @@ use jni_simple::JavaVM;
 use jni_simple::jvmtiEvent::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC;
 use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
 
+use super::structs::buffer_top_in_thread;
 use super::{Jni, Jvmti};
 use crate::agent::guard::{guarded, panic_if_told};
 use crate::support::spawn;
@@ -22,14 +23,16 @@ const TRIAL_INTERVALS: [u32; 3] = [1 << 21, 1 << 20, 1 << 19];
 /// A thread's JNI environment is a field of HotSpot's structure for it, within this many bytes.
 const MAX_THREAD_BYTES: usize = 4096;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(in crate::agent) struct Countdown {
     /// How many bytes before a thread's JNI environment it lies.
     before_env: usize,
+    /// The same for the pointer into the thread's allocation buffer.
+    buffer_before_env: usize,
 }
 
 impl Countdown {
-    /// It only reads. Sampling must not be on yet, and the interval is left changed.
+    /// It writes no word. Sampling must not be on yet, and the interval is left changed.
     pub(in crate::agent) fn find(vm: JavaVM, jvmti: Jvmti, release: u32) -> Option<Self> {
         RELEASES.contains(&release).then_some(())?;
         // JDK 11 fills in its table of logarithms when sampling is first turned on.
@@ -44,24 +47,38 @@ impl Countdown {
             };
             spawn("heaptop", look).ok()?.join().ok()?
         });
-        first.filter(|_| first == second && first == third).map(|before_env| Self { before_env })
+        first.filter(|_| first == second && first == third)
     }
 
-    /// Where the one word is that holds what HotSpot would have drawn for a countdown there.
-    fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<usize> {
+    /// The one word that holds what HotSpot would have drawn for a countdown in its place.
+    fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Self> {
         let thread = thread_up_to_env(jni, jvmti)?;
+        let buffer =
+            Some(thread.start + buffer_top_in_thread()?).filter(|it| thread.contains(it))?;
         let is_foretold = |&address: &usize| {
             // SAFETY: it is an aligned word within this thread's own structure.
             let word = unsafe { with_exposed_provenance::<u64>(address).read_volatile() };
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
         match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
-            [address] => Some(thread.end - address),
+            [address] => Some(Self {
+                before_env: thread.end - address,
+                buffer_before_env: thread.end - buffer,
+            }),
             _ => None,
         }
     }
 
-    /// For the callbacks of a thread's start and of a sample, when HotSpot has just set it.
+    /// HotSpot marks the next sample's place in a thread's buffer when it hands that out. So a draw
+    /// comes too late for a new thread that has one, as those do that join from native code.
+    pub(in crate::agent) fn is_marked(self, jni: Jni) -> bool {
+        // SAFETY: it is a pointer within this thread's own structure.
+        unsafe {
+            with_exposed_provenance::<usize>(env(jni) - self.buffer_before_env).read_volatile() != 0
+        }
+    }
+
+    /// For the callbacks of a thread's start and of a sample, which come after HotSpot's own draw.
     pub(in crate::agent) fn draw(self, jni: Jni, interval: u32, random: &mut fastrand::Rng) {
         let bytes = exponential(1.0 - random.f64(), interval);
         // SAFETY: `find` has shown that the word is the countdown, in the structure that all Java

@@ -60,6 +60,12 @@ impl Internals {
     }
 }
 
+/// Where a thread's structure has the next free address of its allocation buffer, or null.
+pub(super) fn buffer_top_in_thread() -> Option<usize> {
+    let fields = Fields::find()?;
+    Some(fields.offset(c"Thread", c"_tlab")? + fields.offset(c"ThreadLocalAllocBuffer", c"_top")?)
+}
+
 /// # Safety
 /// `address` must hold an aligned `T`. The read is volatile since the JVM may be writing there.
 unsafe fn read<T>(address: usize) -> T {

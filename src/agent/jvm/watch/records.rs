@@ -77,8 +77,8 @@ impl Watch<'_> {
         if sampler.stacks.is_full() {
             record.notes.push("There are too many different stacks: some samples get none".into());
         }
-        if sampler.draws_may_repeat() {
-            record.notes.push("Threads start often, which can upset this JVM's sampler: estimates may be several times off".into());
+        if sampler.draws_were_upset() {
+            record.notes.push("Threads that come and go have upset the JVM's sampler: some estimates may be several times off".into());
         }
         record.classes =
             self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
