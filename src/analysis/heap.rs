@@ -194,7 +194,7 @@ impl HeapHistory {
         track.recent = (track.recent.0 * fade(now - track.recent.1) + allocated as f64, now);
         self.points[position] = Point {
             bytes: live.bytes as f32,
-            error: live.error_bytes() as f32,
+            error: class.noise_bytes() as f32,
             generations: class.generations.unwrap_or(0),
         };
         allocated
@@ -270,6 +270,14 @@ impl HeapHistory {
     /// The times of the first and the last measurement that trends are drawn from.
     pub(crate) fn trend_span(&self) -> Option<(u64, u64)> {
         Some((self.trend.items().first()?.time_ns, self.trend.items().last()?.time_ns))
+    }
+
+    /// How many bytes these classes together may wander by. Their sum is `live`.
+    pub(crate) fn noise_of(&self, positions: &[usize], live: Option<Tally>) -> f64 {
+        match *positions {
+            [only] => self.points[only].error.into(),
+            _ => live.unwrap_or_default().error_bytes(),
+        }
     }
 
     /// The live bytes of these classes together, in `count` even steps through the trend's span.

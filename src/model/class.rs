@@ -158,9 +158,19 @@ pub struct Class {
     /// What kept its objects alive when that was last asked.
     #[n(16)]
     pub holders: Option<Box<Holders>>,
+    /// Set where the error of `live` is mostly a possible bias: the rest of it, also relative to
+    /// the bytes. Growth is judged against this, since a bias scales a rise and makes none.
+    #[n(17)]
+    pub live_noise: Option<f32>,
 }
 
 impl Class {
+    /// How many bytes `live` may wander by, where it truly stands still.
+    pub(crate) fn noise_bytes(&self) -> f64 {
+        let live = self.live.unwrap_or_default();
+        Tally { error: self.live_noise.or(live.error), ..live }.error_bytes()
+    }
+
     /// The accuracy of this class in a record labelled `record`. What the record lacks, it lacks.
     pub(crate) fn accuracy_in(&self, record: &Accuracies) -> Accuracies {
         self.accuracy.map_or(*record, |own| own.within(record))
@@ -176,7 +186,7 @@ impl Class {
                         (spaces.new.before, spaces.old.before) = (None, None);
                     }
                 }
-                Measure::Live => self.live = None,
+                Measure::Live => (self.live, self.live_noise) = (None, None),
                 Measure::Allocated => self.allocated = None,
                 Measure::Freed => self.freed = None,
                 Measure::Spaces => self.spaces = None,

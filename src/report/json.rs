@@ -53,6 +53,7 @@ object!((&Class, Option<Tally>), |(it, average)| {
     "name": it.name,
     "accuracy"? it.accuracy.map(Json),
     "live"? it.live.map(Json),
+    "live_noise"? it.live_noise,
     "before"? it.before.map(Json),
     "allocated"? it.allocated.map(Json),
     "freed"? it.freed.map(Json),

@@ -166,6 +166,20 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
     assert!(warns(&last) && last.activity.unwrap().allocated.error.unwrap() > 0.3, "{last:?}");
 }
 
+pub fn large_arrays_widen_the_errors_and_hide_no_leak(jdk: &Jdk) {
+    let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx400m -XX:TLABSize=32k -XX:-ResizeTLAB Parcels");
+    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    recorder.until("the census", |record| !record.partial);
+    tell(&mut jvm, &["600 40000"; 20]);
+    let (last, report) = (recorder.next(), recorder.report());
+    let of = |name| class(&last, name).unwrap();
+    miss("Label allocated", of("Parcels$Label").allocated, 12_000 * 500, 64);
+    miss("Parcel[] allocated", of("Parcels$Parcel[]").allocated, 12_000, 40_016);
+    miss("Receipt live", of("Parcels$Receipt").live, 12_000 * 125, 64);
+    assert_eq!(of("Parcels$Label").allocated.unwrap().error.unwrap() > 0.08, jdk.release < 25);
+    assert_eq!(report["suspects"][0]["name"], "Parcels$Receipt", "{report}");
+}
+
 pub fn objects_held_three_collections_land_in_survival_3(jdk: &Jdk) {
     let (_, records) = logged_run(
         jdk,

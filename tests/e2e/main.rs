@@ -97,6 +97,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         parallel_and_serial_have_a_record_for_each_collection,
         estimates_are_within_their_errors,
         threads_that_come_and_go_bias_no_estimate,
+        large_arrays_widen_the_errors_and_hide_no_leak,
         objects_held_three_collections_land_in_survival_3,
         a_census_waits_to_be_asked_if_it_would_pause_too_long,
     ),

@@ -173,10 +173,9 @@ impl Sampler {
             return weak.into_iter().for_each(|weak| jni.release(weak));
         }
         let next_interval = inbox.rate.interval();
-        let draw = inbox.draws.at_sample(jni, next_interval);
-        let mut sample = Sample::allocated(weak, row.id, size, draw.interval);
-        (sample.doubt, sample.thread, sample.stack) =
-            (inbox.draws.doubt(&sample, draw), thread, stack);
+        let mut sample =
+            inbox.draws.weigh(jni, next_interval, |it| Sample::allocated(weak, row.id, size, it));
+        (sample.thread, sample.stack) = (thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
         inbox.samples.push_back((self.pauses(), sample));

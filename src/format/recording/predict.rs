@@ -34,13 +34,14 @@ pub(super) fn without_numbers(class: &Class) -> Class {
         accuracy: class.accuracy,
         sites: class.sites.clone(),
         holders: class.holders.clone(),
+        live_noise: class.live_noise,
     }
 }
 
 /// Whether [`without_numbers`] would give the same for both.
 pub(super) fn differ_only_in_numbers(a: &Class, b: &Class) -> bool {
-    (&a.name, &a.subtypes, a.accuracy, &a.sites, &a.holders)
-        == (&b.name, &b.subtypes, b.accuracy, &b.sites, &b.holders)
+    (&a.name, &a.subtypes, a.accuracy, &a.sites, &a.holders, a.live_noise)
+        == (&b.name, &b.subtypes, b.accuracy, &b.sites, &b.holders, b.live_noise)
 }
 
 /// Passes the numbers of `given` through `coder`, and sets them in `now`.

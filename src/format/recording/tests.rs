@@ -272,6 +272,7 @@ prop_compose! {
             generations,
             sites: tallies[12].map(|live| vec![Site { frames: vec!["f".into()], own_frame: generations, live }]),
             holders: spare.map(|objects| Box::new(Holders { objects, ..Holders::default() })),
+            live_noise: tallies[11].and_then(|it| it.error),
             accuracy: generations.map(|_| Default::default()),
         }
     }

@@ -61,6 +61,7 @@ impl Book {
             name: self.name.clone(),
             before: Some(living.total.plus(self.dead).tally()),
             live: Some(living.total.tally()),
+            live_noise: living.total.noise(),
             allocated: Some(self.allocated.tally()),
             freed: Some(self.freed.tally()),
             sizes: Some(living.sizes.map(whole)),

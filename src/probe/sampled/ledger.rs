@@ -224,14 +224,14 @@ impl<H> SampledLedger<H> {
             .map(|(id, book)| {
                 book.changed = false;
                 let mut living = living.remove(&id).unwrap_or_default();
-                living.total.doubt +=
-                    book.unfollowed.min(used as f64 - living.total.bytes).max(0.0) / 2.0;
+                let unfollowed = book.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
+                living.total.variance += (unfollowed / 2.0).powi(2);
                 let mut class = book.to_class(id, &living);
                 if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
-                    live.error = None;
+                    (live.error, class.live_noise) = (None, None);
                 }
                 if self.recounted {
-                    class.live = Some(book.counted);
+                    (class.live, class.live_noise) = (Some(book.counted), None);
                 }
                 Arc::new(class)
             })

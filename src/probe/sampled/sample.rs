@@ -68,9 +68,9 @@ pub(super) struct Estimate {
     pub objects: f64,
     pub bytes: f64,
     /// Of `bytes`.
-    variance: f64,
+    pub variance: f64,
     /// An error of `bytes` that is not from chance.
-    pub doubt: f64,
+    doubt: f64,
 }
 
 impl Estimate {
@@ -106,8 +106,17 @@ impl Estimate {
             1.0
         };
         let (objects, bytes) = (self.objects.round() as u64, self.bytes.round() as u64);
-        // An error is itself known only roughly, and its low bits would fill a recording.
-        let coarse = f32::from_bits((error as f32).to_bits().next_multiple_of(1 << 16));
-        Tally { objects, bytes, error: Some(coarse) }
+        Tally { objects, bytes, error: Some(coarse(error)) }
     }
+
+    /// The relative error from chance alone, if that is the smaller part.
+    pub(super) fn noise(&self) -> Option<f32> {
+        let noise = self.variance.sqrt();
+        (noise < self.doubt).then(|| coarse(noise / self.bytes))
+    }
+}
+
+/// An error is itself known only roughly, and its low bits would fill a recording.
+fn coarse(error: f64) -> f32 {
+    f32::from_bits((error as f32).to_bits().next_multiple_of(1 << 16))
 }

@@ -74,8 +74,7 @@ fn cell(app: &App, heap: &HeapHistory, row: &Row, column: Column, width: usize) 
         (_, None) => Line::default(),
         (Column::Trend, _) => {
             let values = heap.live_over_time(row.positions(), width.saturating_sub(1));
-            let line =
-                chart::sparkline(&values, row.figures.live.unwrap_or_default().error_bytes());
+            let line = chart::sparkline(&values, heap.noise_of(row.positions(), row.figures.live));
             Line::styled(format!(" {line}"), look().map_or(ACCENT, |look| look.1))
         }
         (_, Some(value)) => {

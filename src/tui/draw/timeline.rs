@@ -172,7 +172,7 @@ fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory)
         let values = heap
             .live_over_time(row.positions(), usize::from(line.width).saturating_sub(label.width()));
         let style = suspect_in(app, row).map_or(ACCENT, |suspect| suspect_look(suspect).1);
-        let shape = chart::sparkline(&values, row.figures.live.unwrap_or_default().error_bytes());
+        let shape = chart::sparkline(&values, heap.noise_of(row.positions(), row.figures.live));
         Line::from(vec![Span::raw(label), Span::styled(shape, style)]).render(line, picture);
     }
 }

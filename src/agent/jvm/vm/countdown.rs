@@ -11,7 +11,7 @@ use jni_simple::JavaVM;
 use jni_simple::jvmtiEvent::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC;
 use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
 
-use super::structs::buffer_top_in_thread;
+use super::buffer::Buffer;
 use super::{Jni, Jvmti};
 use crate::agent::guard::{guarded, panic_if_told};
 use crate::support::spawn;
@@ -20,15 +20,14 @@ use crate::support::spawn;
 const RELEASES: RangeInclusive<u32> = 11..=25;
 /// A word counts as the countdown only if it holds the foretold number at each of these.
 const TRIAL_INTERVALS: [u32; 3] = [1 << 21, 1 << 20, 1 << 19];
-/// A thread's JNI environment is a field of HotSpot's structure for it, within this many bytes.
+/// A thread's JNI environment is within this many bytes of the start of its structure.
 const MAX_THREAD_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::agent) struct Countdown {
     /// How many bytes before a thread's JNI environment it lies.
     before_env: usize,
-    /// The same for the pointer into the thread's allocation buffer.
-    buffer_before_env: usize,
+    pub buffer: Buffer,
 }
 
 impl Countdown {
@@ -53,44 +52,28 @@ impl Countdown {
     /// The one word that holds what HotSpot would have drawn for a countdown in its place.
     fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Self> {
         let thread = thread_up_to_env(jni, jvmti)?;
-        let buffer =
-            Some(thread.start + buffer_top_in_thread()?).filter(|it| thread.contains(it))?;
+        let buffer = Buffer::within(&thread)?;
         let is_foretold = |&address: &usize| {
             // SAFETY: it is an aligned word within this thread's own structure.
             let word = unsafe { with_exposed_provenance::<u64>(address).read_volatile() };
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
         match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
-            [address] => Some(Self {
-                before_env: thread.end - address,
-                buffer_before_env: thread.end - buffer,
-            }),
+            [address] => Some(Self { before_env: thread.end - address, buffer }),
             _ => None,
         }
     }
 
-    /// HotSpot marks the next sample's place in a thread's buffer when it hands that out. So a draw
-    /// comes too late for a new thread that has one, as those do that join from native code.
-    pub(in crate::agent) fn is_marked(self, jni: Jni) -> bool {
-        // SAFETY: it is a pointer within this thread's own structure.
-        unsafe {
-            with_exposed_provenance::<usize>(env(jni) - self.buffer_before_env).read_volatile() != 0
-        }
-    }
-
     /// For the callbacks of a thread's start and of a sample, which come after HotSpot's own draw.
-    pub(in crate::agent) fn draw(self, jni: Jni, interval: u32, random: &mut fastrand::Rng) {
+    /// Gives the bytes that it drew.
+    pub(in crate::agent) fn draw(self, jni: Jni, interval: u32, random: &mut fastrand::Rng) -> u64 {
         let bytes = exponential(1.0 - random.f64(), interval);
+        let word = with_exposed_provenance_mut::<u64>(jni.address() - self.before_env);
         // SAFETY: `find` has shown that the word is the countdown, in the structure that all Java
         // threads have. It is this thread's, no other uses it, and any positive number is good.
-        unsafe {
-            with_exposed_provenance_mut::<u64>(env(jni) - self.before_env).write_volatile(bytes)
-        }
+        unsafe { word.write_volatile(bytes) };
+        bytes
     }
-}
-
-fn env(jni: Jni) -> usize {
-    jni.0.vtable().expose_provenance()
 }
 
 /// The current thread's structure, from its start to its JNI environment.
@@ -103,7 +86,7 @@ fn thread_up_to_env(jni: Jni, jvmti: Jvmti) -> Option<Range<usize>> {
         let field = jni.fine(jni.0.GetFieldID(class, "eetop", "J"))?;
         Some(jni.0.GetLongField(jni.fine(thread)?, field) as usize)
     })?;
-    Some(start..env(jni)).filter(|it| start.is_multiple_of(8) && it.len() < MAX_THREAD_BYTES)
+    Some(start..jni.address()).filter(|it| start.is_multiple_of(8) && it.len() < MAX_THREAD_BYTES)
 }
 
 /// What HotSpot draws for a new thread whose countdown is at `address`: a step of `lrand48` from

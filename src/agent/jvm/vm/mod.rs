@@ -1,6 +1,7 @@
 //! The JNI and JVMTI calls that the agent makes, behind types that make them safe.
 #![allow(unsafe_code)]
 
+mod buffer;
 mod countdown;
 mod heap;
 mod jvmti;
@@ -49,6 +50,11 @@ impl Jni {
     /// `env` must be the current thread's, and the thread must stay attached while it is used.
     pub(super) unsafe fn new(env: JNIEnv) -> Self {
         Self(env, PhantomData)
+    }
+
+    /// The environment is a field of HotSpot's structure for the thread.
+    fn address(self) -> usize {
+        self.0.vtable().expose_provenance()
     }
 
     /// Runs `work` with this thread attached as a daemon, which never keeps the JVM from exiting.

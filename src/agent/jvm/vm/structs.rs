@@ -60,10 +60,16 @@ impl Internals {
     }
 }
 
-/// Where a thread's structure has the next free address of its allocation buffer, or null.
-pub(super) fn buffer_top_in_thread() -> Option<usize> {
+/// Where a thread's structure has its allocated bytes, and the start and the top of its buffer.
+pub(super) fn buffer_fields() -> Option<[usize; 3]> {
     let fields = Fields::find()?;
-    Some(fields.offset(c"Thread", c"_tlab")? + fields.offset(c"ThreadLocalAllocBuffer", c"_top")?)
+    let buffer = fields.offset(c"Thread", c"_tlab")?;
+    let of_buffer = |name| Some(buffer + fields.offset(c"ThreadLocalAllocBuffer", name)?);
+    Some([
+        fields.offset(c"Thread", c"_allocated_bytes")?,
+        of_buffer(c"_start")?,
+        of_buffer(c"_top")?,
+    ])
 }
 
 /// # Safety

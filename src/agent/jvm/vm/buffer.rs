@@ -1,0 +1,40 @@
+//! A thread's allocation buffer, and what it has allocated in all.
+
+use std::ops::Range;
+use std::ptr::with_exposed_provenance;
+
+use super::Jni;
+use super::structs::buffer_fields;
+
+/// How many bytes before a thread's JNI environment each word lies.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::agent) struct Buffer {
+    /// The bytes in earlier buffers and outside any.
+    earlier: usize,
+    start: usize,
+    top: usize,
+}
+
+impl Buffer {
+    /// `thread` is a thread's structure, up to its JNI environment.
+    pub(super) fn within(thread: &Range<usize>) -> Option<Self> {
+        let [earlier, start, top] =
+            buffer_fields()?.map(|at| thread.len().checked_sub(at).filter(|&it| it >= 8));
+        Some(Self { earlier: earlier?, start: start?, top: top? })
+    }
+
+    pub(in crate::agent) fn is_held(self, jni: Jni) -> bool {
+        read(jni, self.top) != 0
+    }
+
+    /// It can be wrong if a collection takes the buffer back meanwhile.
+    pub(in crate::agent) fn allocated(self, jni: Jni) -> u64 {
+        let in_buffer = read(jni, self.top).saturating_sub(read(jni, self.start));
+        read(jni, self.earlier).saturating_add(in_buffer)
+    }
+}
+
+fn read(jni: Jni, before_env: usize) -> u64 {
+    // SAFETY: HotSpot's own table has an aligned word there, within this thread's structure.
+    unsafe { with_exposed_provenance::<u64>(jni.address() - before_env).read_volatile() }
+}
