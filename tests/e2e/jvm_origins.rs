@@ -162,7 +162,7 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     let plugins = last.classes.iter().filter(|it| it.name.starts_with("Turnover$Plugin"));
     assert!((2..40).contains(&plugins.count()) && last.threads.len() < 50);
     let tasks = class(&last, "Turnover$Task").unwrap().allocated.unwrap();
-    assert_near(tasks, rounds as u64 * 13_000_000 * 64);
+    assert_near(tasks, rounds * 13_000_000 * 64);
     let carriers = last.threads.iter().filter(|thread| thread.name.contains("virtual"));
     assert_eq!(carriers.count() > 0, jdk.release >= 21);
 }
