@@ -63,15 +63,11 @@ pub fn a_v8_log_has_each_isolate(node: &Tool) {
     let script = format!(
         "console.log({{a: 1}}); {DATES} console.log('{{\"id\": 1}}'); new (require('worker_threads').Worker)({worker}, {{eval: true}})"
     );
-    let log = stdout_of(&mut node.command(&[
-        "--expose-gc",
-        "--trace-gc",
-        "--trace-gc-object-stats",
-        "-e",
-        &script,
-    ]));
+    // Not a pipe: `console.log` would make it non-blocking, and V8 drops what does not fit then.
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, &log).unwrap();
+    let options = ["--expose-gc", "--trace-gc", "--trace-gc-object-stats", "-e", &script];
+    stdout_of(node.command(&options).stdout(file.reopen().unwrap()));
+    let log = std::fs::read_to_string(&file).unwrap();
 
     let lines: Vec<Value> =
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
