@@ -1,10 +1,9 @@
 //! A thread's allocation buffer, and what it has allocated in all.
 
 use std::ops::Range;
-use std::ptr::with_exposed_provenance;
 
 use super::Jni;
-use super::structs::buffer_fields;
+use super::structs::{buffer_fields, read};
 
 /// How many bytes before a thread's JNI environment each word lies.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,17 +23,17 @@ impl Buffer {
     }
 
     pub(in crate::agent) fn is_held(self, jni: Jni) -> bool {
-        read(jni, self.top) != 0
+        word(jni, self.top) != 0
     }
 
     /// It can be wrong if a collection takes the buffer back meanwhile.
     pub(in crate::agent) fn allocated(self, jni: Jni) -> u64 {
-        let in_buffer = read(jni, self.top).saturating_sub(read(jni, self.start));
-        read(jni, self.earlier).saturating_add(in_buffer)
+        let in_buffer = word(jni, self.top).saturating_sub(word(jni, self.start));
+        word(jni, self.earlier).saturating_add(in_buffer)
     }
 }
 
-fn read(jni: Jni, before_env: usize) -> u64 {
+fn word(jni: Jni, before_env: usize) -> u64 {
     // SAFETY: HotSpot's own table has an aligned word there, within this thread's structure.
-    unsafe { with_exposed_provenance::<u64>(jni.address() - before_env).read_volatile() }
+    unsafe { read(jni.address() - before_env) }
 }

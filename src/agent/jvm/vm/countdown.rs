@@ -5,13 +5,14 @@
 //! for every thread. No interface sets the seed, so a thread overwrites its own countdown.
 
 use std::ops::{Range, RangeInclusive};
-use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
+use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use jni_simple::JavaVM;
 use jni_simple::jvmtiEvent::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC;
 use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
 
 use super::buffer::Buffer;
+use super::structs::read;
 use super::{Jni, Jvmti};
 use crate::agent::guard::{guarded, panic_if_told};
 use crate::support::spawn;
@@ -55,7 +56,7 @@ impl Countdown {
         let buffer = Buffer::within(&thread)?;
         let is_foretold = |&address: &usize| {
             // SAFETY: it is an aligned word within this thread's own structure.
-            let word = unsafe { with_exposed_provenance::<u64>(address).read_volatile() };
+            let word = unsafe { read::<u64>(address) };
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
         match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {

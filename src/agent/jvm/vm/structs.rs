@@ -74,7 +74,7 @@ pub(super) fn buffer_fields() -> Option<[usize; 3]> {
 
 /// # Safety
 /// `address` must hold an aligned `T`. The read is volatile since the JVM may be writing there.
-unsafe fn read<T>(address: usize) -> T {
+pub(super) unsafe fn read<T>(address: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { std::ptr::with_exposed_provenance::<T>(address).read_volatile() }
 }
