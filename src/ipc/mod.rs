@@ -5,6 +5,7 @@
 
 #[cfg(feature = "monitor")]
 mod client;
+mod consent;
 mod handshake;
 mod listener;
 mod outbox;
@@ -16,4 +17,6 @@ mod wire;
 
 #[cfg(feature = "monitor")]
 pub(crate) use client::{Connection, Messages, Requests};
+#[cfg(feature = "agent")]
+pub(crate) use consent::Consent;
 pub(crate) use publisher::{Link, Publisher};

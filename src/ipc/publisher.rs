@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use ipc_channel::ipc::IpcBytesSender;
 
+use super::consent::Consent;
 use super::listener::Listener;
 use super::outbox::Outbox;
 use super::{handshake, wire};
-use crate::model::{Description, HeapInfo, HeapState, Message, Record, Request};
+use crate::model::{Action, Description, HeapInfo, HeapState, Message, Record, Request};
 use crate::support::{lock, spawn};
 
 const MAX_MONITORS: usize = 16;
@@ -24,7 +25,7 @@ const FAREWELL: Duration = Duration::from_millis(100);
 pub(crate) enum Link {
     /// One came or went; [`Publisher::monitors`] has the count.
     Changed,
-    Request(Request),
+    Request(Request, Consent),
 }
 
 pub(crate) struct Publisher {
@@ -197,12 +198,17 @@ fn serve(shared: &Arc<Shared>, door: UnixStream) -> io::Result<()> {
     let Some(monitor) = shared.join() else { return Ok(()) };
     let sender = shared.clone();
     if spawn("heaptop-send", move || send_all(&sender, monitor, &messages)).is_ok() {
+        let mut consent = Consent::default();
         while let Ok(Some(bytes)) = wire::receive(&requests) {
             // A request that cannot be read is from a later release, and was never offered.
-            if let Ok(request) = minicbor::decode(&bytes) {
-                (shared.on_link)(Link::Request(request));
+            let Ok(request) = minicbor::decode::<Request>(&bytes) else { continue };
+            if request.action == Action::Cancel {
+                std::mem::take(&mut consent).withdraw();
+            } else {
+                (shared.on_link)(Link::Request(request, consent.clone()));
             }
         }
+        consent.withdraw();
     }
     shared.leave(monitor);
     Ok(())

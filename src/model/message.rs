@@ -77,6 +77,9 @@ pub(crate) enum Action {
     /// Find what holds the objects of one class.
     #[n(4)]
     Holders,
+    /// End whatever this monitor has asked for that is waiting or under way. It is never offered.
+    #[n(5)]
+    Cancel,
 }
 
 /// An action that a target takes, with its price.

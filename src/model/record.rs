@@ -71,7 +71,8 @@ pub struct Record {
     /// Why the collection ran, in the runtime's words.
     #[n(5)]
     pub cause: Option<String>,
-    /// Whether heaptop asked for the collection.
+    /// Whether heaptop caused the pause. A tick that has this stands for a pause that was no
+    /// collection and gave no census, such as a search for holders, and its `cause` says which.
     #[n(6)]
     pub forced: bool,
     /// How long the program stood still.
@@ -122,6 +123,10 @@ pub struct Record {
     #[n(21)]
     #[cbor(default)]
     pub follows_major: bool,
+    /// The pids of the supported runtimes under the target, such as a server's workers. Their heaps
+    /// are not in this stream.
+    #[n(22)]
+    pub workers: Option<Vec<u32>>,
 }
 
 #[cfg(feature = "monitor")]

@@ -91,12 +91,12 @@ impl Core {
     fn hear(&self, link: &Link) {
         match link {
             Link::Changed => self.wake(),
-            Link::Request(request) if request.action == Action::Collect => {
+            Link::Request(request, _) if request.action == Action::Collect => {
                 for heap in self.heaps().iter().filter(|heap| heap.id == request.heap) {
                     heap.collection_requested.store(true, Ordering::Relaxed);
                 }
             }
-            Link::Request(_) => {}
+            Link::Request(..) => {}
         }
     }
 

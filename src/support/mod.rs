@@ -7,6 +7,8 @@ mod folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod java;
 mod pages;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod pause;
 mod peer;
 #[cfg(feature = "monitor")]
 mod root;
@@ -21,6 +23,8 @@ pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use java::java_source_name;
 pub(crate) use pages::Pages;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+pub(crate) use pause::PauseModel;
 pub(crate) use peer::peer;
 #[cfg(feature = "monitor")]
 pub(crate) use root::{Root, SocketFile};

@@ -14,10 +14,11 @@ use crate::support::{HEAPTOP, Recorder, class, error_of, stdout_of, until};
 const OWNER: &str = "setpriv --reuid=61001 --regid=61001 --clear-groups";
 const STRANGER: u32 = 61_002;
 
-pub fn is_possible() -> bool {
+pub fn lacking_permission() -> Option<&'static str> {
     let mut trial = Command::new("sh");
     trial.args(["-c", &format!("unshare -mpf {OWNER} unshare -Urmpf true")]);
-    trial.output().is_ok_and(|output| output.status.success())
+    let is_possible = trial.output().is_ok_and(|output| output.status.success());
+    (!is_possible).then_some("it needs root, and permission to make namespaces")
 }
 
 /// A JVM with a `/tmp` and a `/var/tmp` of its own, and the pid that we know it by.

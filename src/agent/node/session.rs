@@ -110,7 +110,7 @@ impl Session<'_> {
                 Ok(Event::Done(task)) => self.go_on_with_stats(task),
                 Ok(Event::Stats(table)) => drop(self.enter_stats(&table)),
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request))) => {
+                Ok(Event::Link(Link::Request(request, _))) => {
                     self.obey(&request);
                     gate.take();
                 }

@@ -101,7 +101,7 @@ impl Session<'_> {
                     self.next_record = self.next_record.min(Instant::now() + 2 * SPACING)
                 }
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request))) => self.obey(&request),
+                Ok(Event::Link(Link::Request(request, _))) => self.obey(&request),
                 Ok(Event::Exiting(_waiting)) => self.publisher.close("the program has exited"),
                 Err(_) => {
                     self.visit();

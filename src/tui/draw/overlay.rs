@@ -116,6 +116,7 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Action::Census => "A census counts every object in the heap.",
         Action::Collect => "This forces a major collection.",
         Action::Holders => "This follows every reference, and may take 50 MB meanwhile.",
+        Action::Cancel => "This ends what was asked for.",
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",
     };
     let offer = app.offer(action);

@@ -111,7 +111,7 @@ impl<'a> Watch<'a> {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
                 Ok(Event::Walk(number)) => self.after_walk(number),
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request))) => {
+                Ok(Event::Link(Link::Request(request, _))) => {
                     // A monitor asks for a census last.
                     asked |= request.action == Action::Census;
                     self.obey(&request);
@@ -147,6 +147,7 @@ impl<'a> Watch<'a> {
                 }
                 self.next_tick = Instant::now();
             }
+            Action::Cancel => {}
             // These pauses are only for a user who has accepted them.
             _ if request.max_pause_ns.is_some() => {}
             Action::Collect => {

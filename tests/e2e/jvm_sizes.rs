@@ -1,0 +1,1 @@
+//! The sizes that heaptop gives agree with what the JVM knows exactly.

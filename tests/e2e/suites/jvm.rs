@@ -1,0 +1,70 @@
+//! The tests that need a JDK.
+
+use libtest_mimic::Trial;
+
+use super::{Named, permitted, trial};
+use crate::support::java::Jdk;
+use crate::{jvm_apart, tomcat};
+
+const WITH_JDK: &[Named<fn(&Jdk)>] = &[
+    named!(jvm_counts:
+        g1_has_a_record_for_each_collection,
+        parallel_and_serial_have_a_record_for_each_collection,
+        estimates_are_within_their_errors,
+        threads_that_come_and_go_bias_no_estimate,
+        large_arrays_widen_the_errors_and_hide_no_leak,
+        objects_held_three_collections_land_in_survival_3,
+        a_census_waits_to_be_asked_if_it_would_pause_too_long,
+    ),
+    named!(jvm_harm:
+        a_killed_monitor_leaves_nothing_running,
+        the_sampler_is_free_after_a_detach,
+        a_native_thread_can_join_while_it_is_sampled,
+        a_panic_only_detaches_the_agent,
+        an_exit_during_the_attach_is_clean_and_named,
+        huge_arrays_cause_no_full_collection,
+    ),
+    named!(jvm_kinds:
+        a_concurrent_cycle_is_one_record,
+        cycles_in_a_row_keep_their_causes,
+        a_started_jvm_has_the_agent_before_its_main,
+    ),
+    named!(jvm_origins:
+        live_objects_have_their_lines_and_threads,
+        containers_have_their_spare_capacity,
+        holders_are_found_on_request,
+        nothing_is_kept_alive_and_the_agent_stays_small,
+    ),
+    named!(screen: a_jvm_is_attached_sorted_filtered_recorded_and_replayed),
+    named!(verdicts: a_jvm_leak_is_named),
+];
+
+/// For JDK 8 too.
+const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
+    named!(imports: histograms_of_a_shell_loop_name_the_leak),
+    named!(jvm_harm: no_signal_goes_to_a_jvm_that_it_would_harm, an_attach_raced_against_start_up_kills_nothing),
+    named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),
+];
+const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
+const WITH_TOMCAT: Named<fn(&Jdk)> =
+    named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
+pub fn trials() -> Vec<Trial> {
+    let (lacking, has_tomcat) = (jvm_apart::lacking_permission(), tomcat::is_installed());
+    let mut trials = Vec::new();
+    for jdk in Jdk::all() {
+        let release = jdk.as_ref().map_or(0, |jdk| jdk.release);
+        let mut groups = Vec::from_iter(WITH_ANY_JDK.iter().map(|&tests| (tests, true, None)));
+        if release != 8 {
+            groups.extend(WITH_JDK.iter().map(|&tests| (tests, true, None)));
+            groups.extend([(WITH_TOMCAT, has_tomcat, None), (AS_ROOT, true, lacking)]);
+        }
+        for (tests, is_present, lacking) in groups {
+            for &(name, test) in tests {
+                let jdk = jdk.clone().filter(|_| is_present);
+                let trial = trial(&format!("{name}::jdk{release}"), jdk, move |jdk| test(&jdk));
+                trials.push(permitted(trial, lacking));
+            }
+        }
+    }
+    trials
+}
