@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::guard::guarded;
 use crate::ipc::Publisher;
+use crate::support::restrictions;
 
 /// How long a program is held back for the monitor that started it.
 pub(super) const WAIT_AT_START: Duration = Duration::from_secs(3);
@@ -46,5 +47,6 @@ static ON_LOAD: extern "C" fn() = {
 /// has started. Children inherit the name, and without the socket nothing happens in them.
 pub(super) fn is_awaited(name: &[u8]) -> bool {
     let connect = || UnixDatagram::unbound()?.connect_addr(&SocketAddr::from_abstract_name(name)?);
-    connect().is_ok()
+    // The monitor has checked only its own limits and filters, and ends the name with a digest of them.
+    name.ends_with(restrictions("/proc/self".as_ref()).as_bytes()) && connect().is_ok()
 }

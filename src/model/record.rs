@@ -129,6 +129,15 @@ pub struct Record {
     pub workers: Option<Vec<u32>>,
 }
 
+impl Record {
+    /// Makes a tick stand for a pause that heaptop caused.
+    pub(crate) fn mark_own_pause(&mut self, cause: &str, pause: Duration) {
+        self.forced = true;
+        self.cause = Some(cause.into());
+        self.pause_ns = Some(pause.as_nanos() as u64);
+    }
+}
+
 #[cfg(feature = "monitor")]
 impl Record {
     /// Whether its live objects have all been tested by the collector.

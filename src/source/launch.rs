@@ -11,10 +11,12 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::preflight::{self, Step};
 use super::process::EXITING;
 use super::{Attachment, Options, Process, RUNTIMES, SUPPORTED, backlog_of, recognise};
 use crate::error::{Error, Explain, Result};
 use crate::model::now_ns;
+use crate::support::restrictions;
 
 const FIRST_LOOKS: Duration = Duration::from_millis(2);
 const LATER_LOOKS: Duration = Duration::from_millis(50);
@@ -37,8 +39,13 @@ fn mark() -> String {
 
 impl Plan {
     /// The name of a socket. An agent starts only while that is there, and it goes with us, however we end.
+    ///
+    /// Nobody checks a program before a preloaded agent starts in it. So our own limits and filters,
+    /// which it inherits, are checked here, and the agent stays out where a wrapper has changed them.
     pub(super) fn waiting_socket(&mut self) -> Option<String> {
-        let name = format!("{}{}", mark(), now_ns());
+        let own = Process::open(std::process::id()).ok()?;
+        preflight::check(&own, &[Step::Agent]).ok()?;
+        let name = format!("{}{}-{}", mark(), now_ns(), restrictions(&own.proc));
         let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).ok()?).ok()?;
         self.until_attached.push(socket.into());
         Some(name)
@@ -48,6 +55,7 @@ impl Plan {
 /// Whether it was started with the name of a [`Plan::waiting_socket`] of ours.
 pub(super) fn is_awaited_by_us(process: &Process) -> bool {
     ["cmdline", "environ"].iter().any(|file| process.read(file).contains(&mark()))
+        && restrictions(&process.proc) == restrictions("/proc/self".as_ref())
 }
 
 pub(crate) struct Launched {
@@ -116,9 +124,9 @@ impl Launched {
             let runtime_of = |it: &_| recognise(it).filter(|(_, identity)| !identity.is_launcher);
             let mut family = self.family().into_iter();
             if let Some((runtime, process)) = family.find_map(|it| Some((runtime_of(&it)?.0, it))) {
-                let (is_program, watched) = (process.pid == self.pid(), Process::open(process.pid));
-                let ends_within = |time| watched.as_ref().map_or(true, |it| it.exits_within(time));
-                match runtime.attach(process, options) {
+                let is_program = process.pid == self.pid();
+                let ends_within = |time| process.exits_within(time);
+                match super::attach(runtime, &process, options) {
                     Ok(Attachment { source, remote }) if !is_program => {
                         let attachment =
                             Attachment { source: Box::new(backlog_of(source)), remote };
@@ -139,14 +147,9 @@ impl Launched {
 
     /// The program and its descendants, parents first.
     fn family(&self) -> Vec<Process> {
-        let (mut family, mut others): (Vec<_>, Vec<_>) =
-            Process::all().partition(|process| process.pid == self.pid());
-        let mut next = 0;
-        while let Some(parent) = family.get(next).map(|process| process.pid) {
-            family.extend(others.extract_if(.., |process| process.parent == parent));
-            next += 1;
-        }
-        family
+        let Ok(program) = Process::open(self.pid()) else { return Vec::new() };
+        let descendants = program.descendants();
+        [program].into_iter().chain(descendants).collect()
     }
 
     pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {

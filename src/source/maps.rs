@@ -7,6 +7,7 @@ use super::Process;
 pub(super) struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
+    pub is_executable: bool,
     /// As the process knew it, or a word such as `[stack]`, or empty.
     pub path: String,
 }
@@ -26,7 +27,13 @@ impl Process {
             let path =
                 fields.get(5).map_or("", |it| it.trim_start().trim_end_matches(" (deleted)"));
             let offset = number(fields.get(2)?)?;
-            Some(Mapping { addresses: number(start)?..number(end)?, offset, path: path.into() })
+            let is_executable = fields.get(1)?.contains('x');
+            Some(Mapping {
+                addresses: number(start)?..number(end)?,
+                offset,
+                is_executable,
+                path: path.into(),
+            })
         };
         self.read("maps").lines().filter_map(parse).collect()
     }

@@ -1,19 +1,25 @@
 //! Finding targets and attaching to them. Whatever the runtime, what comes out is a [`Source`].
 
+mod cgroup;
 mod dart;
+mod family;
+mod image;
 mod inside;
 mod jvm;
 mod launch;
 mod library;
 mod live;
+mod load;
 mod maps;
 mod node;
 mod pipe;
 mod ports;
+mod preflight;
 mod probe;
 mod process;
 mod python;
 mod rpc;
+mod trace;
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -95,6 +101,11 @@ trait Runtime {
     /// What `process` is, if it is of this runtime. This only reads: no signal, no connection.
     fn recognise(&self, process: &Process) -> Option<Identity>;
 
+    /// Whether `process` is of this runtime, for where that can be told faster than its identity.
+    fn runs(&self, process: &Process) -> bool {
+        self.recognise(process).is_some()
+    }
+
     /// Changes how a program is started, in case it turns out to be of this runtime.
     fn prepare(&self, _plan: &mut launch::Plan) {}
 
@@ -125,7 +136,7 @@ pub(crate) struct Candidate {
     pub runtime: String,
     pub uid: u32,
     pub resident_bytes: u64,
-    /// In a server that forks: `master`, or `worker of` and a pid.
+    /// In a server with workers: `master`, or `worker of` and a pid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
 }
@@ -139,6 +150,11 @@ impl Candidate {
 
 fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
     RUNTIMES.into_iter().find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
+}
+
+fn attach(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
+    let Attachment { source, remote } = runtime.attach(process.again()?, options)?;
+    Ok(Attachment { source: Box::new(family::WithWorkers::new(source, process.again()?)), remote })
 }
 
 /// The largest first.
@@ -207,7 +223,7 @@ impl Found {
             Place::Process(process, runtime) => {
                 process.check_running()?;
                 // Whichever step its end makes fail, that is the cause.
-                runtime.attach(process.again()?, options).map_err(|error| {
+                attach(runtime, &process, options).map_err(|error| {
                     if process.exits_within(EXITING) { process.exited() } else { error }
                 })
             }

@@ -9,7 +9,9 @@ use std::time::Duration;
 use procfs::process::Status;
 use procfs::{FromRead, ProcError};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
+use rustix::process::{
+    Pid, PidfdFlags, PidfdGetfdFlags, Signal, geteuid, pidfd_getfd, pidfd_open, pidfd_send_signal,
+};
 
 use crate::error::{Error, Explain, Result};
 
@@ -119,7 +121,11 @@ impl Process {
     }
 
     pub(super) fn catches(&self, signal: Signal) -> bool {
-        self.caught_signals() >> (signal.as_raw() - 1) & 1 == 1
+        self.catches_number(signal.as_raw())
+    }
+
+    pub(super) fn catches_number(&self, signal: i32) -> bool {
+        self.caught_signals() >> (signal - 1) & 1 == 1
     }
 
     /// As a mask.
@@ -129,11 +135,15 @@ impl Process {
 
     /// The kernel keeps the first 15 bytes of a thread's name.
     pub(super) fn has_thread(&self, name: &str) -> bool {
-        let mut threads = fs::read_dir(self.proc.join("task")).into_iter().flatten().flatten();
-        threads.any(|thread| {
-            fs::read(thread.path().join("comm"))
-                .is_ok_and(|comm| comm.trim_ascii() == name.as_bytes())
-        })
+        self.threads()
+            .into_iter()
+            .any(|thread| self.read(&format!("task/{thread}/comm")).trim() == name)
+    }
+
+    /// Whether its main thread sleeps in `epoll_wait`. This needs no permission to trace.
+    pub(super) fn waits_for_events(&self) -> bool {
+        let function = self.read("wchan");
+        function.contains("ep_poll") || function.contains("epoll")
     }
 
     /// A file of its folder in `/proc`; empty if it cannot be read.
@@ -146,24 +156,34 @@ impl Process {
         Some(pages * procfs::page_size()).filter(|&bytes| bytes > 0)
     }
 
-    /// The tightest memory limit of its cgroup and those above it.
-    pub(super) fn memory_limit(&self) -> Option<u64> {
-        let groups = self.read("cgroup");
-        let limits = groups.lines().filter_map(|line| {
-            let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-            let (mount, file) = match controllers {
-                "" => ("/sys/fs/cgroup", "memory.max"),
-                "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-                _ => return None,
-            };
-            let limit =
-                |group: &Path| fs::read_to_string(format!("{mount}{}/{file}", group.display()));
-            let limits = Path::new(group).ancestors().filter_map(|group| limit(group).ok());
-            limits.filter_map(|text| text.trim().parse::<u64>().ok()).min()
-        });
-        // Version 1 writes "no limit" as a huge number.
-        limits.min().filter(|&bytes| bytes < 1 << 60)
+    pub(super) fn status(&self) -> Option<Status> {
+        read_status(&self.proc).ok()
     }
+
+    pub(super) fn thread_status(&self, thread: u32) -> Option<Status> {
+        read_status(&self.proc.join(format!("task/{thread}"))).ok()
+    }
+
+    /// Reads a line of its status that `procfs` does not know.
+    pub(super) fn status_field(&self, name: &str) -> Option<String> {
+        field(&self.read("status"), name).map(str::to_owned)
+    }
+
+    /// The ids of its threads, the main one first.
+    pub(super) fn threads(&self) -> Vec<u32> {
+        let entries = fs::read_dir(self.proc.join("task")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    /// This needs Linux 5.6, and the permission to trace the process.
+    pub(super) fn copy_of_descriptor(&self, descriptor: i32) -> Option<OwnedFd> {
+        pidfd_getfd(&self.handle, descriptor, PidfdGetfdFlags::empty()).ok()
+    }
+}
+
+/// Finds the value of a line of the form `name: value`.
+pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
 fn read_status(proc: &Path) -> Result<Status, ProcError> {

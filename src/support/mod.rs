@@ -10,6 +10,8 @@ mod pages;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod pause;
 mod peer;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod restrictions;
 #[cfg(feature = "monitor")]
 mod root;
 mod thread;
@@ -26,6 +28,8 @@ pub(crate) use pages::Pages;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use pause::PauseModel;
 pub(crate) use peer::peer;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+pub(crate) use restrictions::restrictions;
 #[cfg(feature = "monitor")]
 pub(crate) use root::{Root, SocketFile};
 pub(crate) use thread::spawn;

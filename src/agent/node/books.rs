@@ -1,11 +1,12 @@
 //! What the session knows of one heap, and the records that it makes of that.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::port::{Port, Task};
 use super::scan::{Order, Scan};
 use super::stats;
+use super::vm::take_start_pause;
 use crate::ipc::Publisher;
 use crate::model::{
     Accuracies, Accuracy, Action, Class, HeapInfo, Kind, Measure, Offer, Record, TICK, Tables,
@@ -17,10 +18,6 @@ const SCANNED: [Measure; 3] = [Measure::Live, Measure::Sizes, Measure::Subtypes]
 const TRIALS: u8 = 3;
 const UNPROVEN: &str = "a scan did not find the objects that were planted for it";
 const MOVED: &str = "Collections moved objects during the last scan, so it may have missed some";
-/// For a heap of small objects.
-const COLLECT_NANOS_PER_BYTE: u64 = 5;
-const STATS_NANOS_PER_BYTE: u64 = 12;
-const FIXED_COST: Duration = Duration::from_millis(30);
 
 enum Proof {
     Wanted { trials: u8 },
@@ -94,7 +91,13 @@ impl Books {
 
     pub(super) fn tick(&mut self, publisher: &Publisher) {
         self.port.ask(Task::Measure);
-        self.publish(self.moment(Kind::Tick), publisher);
+        let mut record = self.moment(Kind::Tick);
+        if self.id == 0
+            && let Some(pause) = take_start_pause()
+        {
+            record.mark_own_pause("starting the agent", pause);
+        }
+        self.publish(record, publisher);
     }
 
     /// The scan that this heap wants next, and since when it has had none.
@@ -171,12 +174,12 @@ impl Books {
     }
 
     fn offers(&self) -> Vec<Offer> {
-        let used = self.port.usage().used.unwrap_or(0);
-        let pause = |per_byte| Some(FIXED_COST.as_nanos() as u64 + used * per_byte);
+        let [collect, stats] =
+            self.port.predicted_pauses().map(|pause| Some(pause.as_nanos() as u64));
         let what = "This forces a major collection, which counts by V8's instance types.";
         vec![
-            Offer::new(Action::Census, pause(STATS_NANOS_PER_BYTE)).described(what),
-            Offer::new(Action::Collect, pause(COLLECT_NANOS_PER_BYTE)),
+            Offer::new(Action::Census, stats).described(what),
+            Offer::new(Action::Collect, collect),
         ]
     }
 }

@@ -3,6 +3,16 @@
 /// For a started program: the name of a socket that is there while the monitor waits.
 pub(crate) const VARIABLE: &str = "HEAPTOP_NODE";
 
+/// The function that ptrace has the main thread call. Its argument is one of the next two.
+pub(crate) const FUNCTION: &str = "heaptop_node";
+/// The thread waits in an event loop of libuv's.
+pub(crate) const IN_EVENT_LOOP: u64 = 0;
+/// The thread runs compiled JavaScript, and was stopped at any instruction.
+pub(crate) const IN_JAVASCRIPT: u64 = 1;
+
+/// The agent gives this reason for an ES module on a Node that is older than 20.16.
+pub(crate) const NO_REQUIRE: &str = "this Node gives a script no way to its own modules";
+
 /// Programs that only start the one that is meant.
 const LAUNCHERS: [&str; 10] = [
     "npm",

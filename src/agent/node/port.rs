@@ -4,15 +4,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::scan::{Anchor, Epochs};
 use super::session::Event;
 use super::start::forget;
-use super::vm::{Env, Errand, Errands, Hooks, Isolate, Value};
+use super::vm::{Env, Errand, Errands, Hooks, Isolate, Value, reading};
 use crate::agent::guard::panic_if_told;
+use crate::ipc::Consent;
 use crate::model::{Kind, Record, Usage, now_ns};
-use crate::support::lock;
+use crate::support::{PauseModel, lock};
+
+/// The costs are those of a heap of small objects.
+const PAUSES: [PauseModel; 2] = [
+    PauseModel::new(Duration::from_millis(30), 5.0),
+    PauseModel::new(Duration::from_millis(30), 12.0),
+];
 
 /// Those that are not named in [`Port::run`] are in `agent.js`.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +44,13 @@ pub(super) struct Port {
     /// Or why its pages cannot be read.
     pub anchor: Result<Anchor, &'static str>,
     pub epochs: Epochs,
+    /// V8's limit on the whole heap, and the part of that which only the young generation can use.
     limit: AtomicU64,
+    young_reserve: Option<u64>,
+    /// They predict the pauses of [`Task::Collect`] and [`Task::CollectForStats`] from the bytes in use.
+    pauses: Mutex<[PauseModel; 2]>,
+    /// This is the consent to the last of those two that was asked for.
+    consent: Mutex<Consent>,
     usage: Mutex<Usage>,
     /// Of the collection under way: when it began, and what was in use.
     began: Mutex<Option<(Instant, Option<u64>)>>,
@@ -56,12 +69,18 @@ impl Port {
         tasks: Value,
         events: SyncSender<Event>,
     ) -> Option<()> {
+        let limit = env.isolate.limit();
+        let anchor = reading(|| Anchor::find(env));
+        let young_reserve = reading(|| anchor.ok()?.young_reserve(limit));
         let port = Arc::new(Self {
             name,
             isolate: env.isolate.address(),
-            limit: env.isolate.limit().into(),
+            limit: limit.into(),
+            young_reserve,
+            pauses: PAUSES.into(),
+            consent: Mutex::default(),
             usage: env.isolate.usage().into(),
-            anchor: Anchor::find(env),
+            anchor,
             epochs: Epochs::default(),
             began: Mutex::default(),
             is_forcing: false.into(),
@@ -93,13 +112,35 @@ impl Port {
 
     /// As of the last collection or [`Task::Measure`].
     pub(super) fn usage(&self) -> Usage {
-        Usage { limit: Some(self.limit.load(Relaxed)), ..lock(&self.usage).clone() }
+        let limit =
+            self.young_reserve.map(|reserve| self.limit.load(Relaxed).saturating_sub(reserve));
+        Usage { limit, ..lock(&self.usage).clone() }
     }
 
-    fn force(&self, collect: impl FnOnce()) {
+    /// The pauses that a collection and V8's object stats are expected to cause.
+    pub(super) fn predicted_pauses(&self) -> [Duration; 2] {
+        let used = self.usage().used.unwrap_or(0);
+        lock(&self.pauses).map(|model| model.predict(used))
+    }
+
+    /// A forced collection waits for the event loop, and is dropped if this is withdrawn meanwhile.
+    pub(super) fn set_consent(&self, consent: Consent) {
+        *lock(&self.consent) = consent;
+    }
+
+    fn force(&self, isolate: Isolate, for_stats: bool) {
+        if self.has_left() || lock(&self.consent).is_withdrawn() {
+            return;
+        }
+        let (used, began) = (isolate.usage().used.unwrap_or(0), Instant::now());
         self.is_forcing.store(true, Relaxed);
-        collect();
+        if for_stats {
+            isolate.collect_once()
+        } else {
+            isolate.collect_all()
+        }
         self.is_forcing.store(false, Relaxed);
+        lock(&self.pauses)[usize::from(for_stats)].learn(used, began.elapsed());
     }
 }
 
@@ -141,10 +182,8 @@ impl Errand for Port {
         self.waiting.fetch_and(!(1 << task), Relaxed);
         match TASKS[usize::from(task)] {
             Task::Measure => *lock(&self.usage) = env.isolate.usage(),
-            // Whoever asked for this pause has gone.
-            Task::Collect | Task::CollectForStats if self.has_left() => {}
-            Task::Collect => self.force(|| env.isolate.collect_all()),
-            Task::CollectForStats => self.force(|| env.isolate.collect_once()),
+            Task::Collect => self.force(env.isolate, false),
+            Task::CollectForStats => self.force(env.isolate, true),
             task => drop(env.string(&format!("{task:?}")).map(|it| env.call(function, &[it]))),
         }
         if let task @ (Task::StartStats | Task::CollectForStats) = TASKS[usize::from(task)] {

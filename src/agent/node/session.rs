@@ -11,11 +11,13 @@ use super::entry::program_of;
 use super::port::{Port, Task};
 use super::scan::{self, SIZE_LIMITS, Scan};
 use super::stats;
+use super::vm::reading;
+use crate::agent::failure;
 use crate::agent::guard::{guarded, has_panicked};
 use crate::agent::load::Audience;
-use crate::ipc::{Link, Publisher};
+use crate::ipc::{Consent, Link, Publisher};
 use crate::model::{Action, Description, Record, Request, TICK};
-use crate::support::{Budget, spawn};
+use crate::support::{Budget, keep_descriptors_apart, spawn};
 
 /// Of one core, for the scans of all heaps together.
 const SCAN_SHARE: f64 = 0.0125;
@@ -110,8 +112,8 @@ impl Session<'_> {
                 Ok(Event::Done(task)) => self.go_on_with_stats(task),
                 Ok(Event::Stats(table)) => drop(self.enter_stats(&table)),
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request, _))) => {
-                    self.obey(&request);
+                Ok(Event::Link(Link::Request(request, consent))) => {
+                    self.obey(&request, consent);
                     gate.take();
                 }
                 Ok(Event::Exiting(_waiting)) => self.publisher.close(EXITED),
@@ -131,7 +133,7 @@ impl Session<'_> {
         self.heaps.push(Books::open(port, self.publisher));
         if let [main] = &self.heaps[..] {
             main.port.ask(Task::Begin);
-            self.publisher.listen().ok()?;
+            self.publisher.listen().map_err(failure::report_listening).ok()?;
         }
         Some(())
     }
@@ -161,8 +163,15 @@ impl Session<'_> {
         books.begin_scan();
         let (heap, port, events) = (books.id, books.port.clone(), self.events.clone());
         let work = move || {
+            // SAFETY: the only descriptors of this thread are those that `reading` opens and closes.
+            #[allow(unsafe_code)]
+            unsafe {
+                keep_descriptors_apart();
+            }
             let scan = guarded(|| {
-                scan::run(port.anchor.as_ref().ok()?, &port.epochs, order, || port.has_left())
+                reading(|| {
+                    scan::run(port.anchor.as_ref().ok()?, &port.epochs, order, || port.has_left())
+                })
             });
             let cost = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
             let _ = events.send(Event::Scanned(heap, scan.flatten(), cost));
@@ -171,9 +180,10 @@ impl Session<'_> {
     }
 
     /// These pauses are only for a user who has accepted them.
-    fn obey(&mut self, request: &Request) {
+    fn obey(&mut self, request: &Request, consent: Consent) {
         let asked = self.heaps.iter().find(|books| books.has(request.heap));
         let Some(books) = asked.filter(|_| request.max_pause_ns.is_none()) else { return };
+        books.port.set_consent(consent);
         match request.action {
             Action::Collect => books.port.ask(Task::Collect),
             Action::Census => {

@@ -9,6 +9,7 @@ use super::entry::{VARIABLE, is_launcher};
 use super::port::Port;
 use super::session::{self, Event};
 use super::vm::{Call, Env, Value};
+use crate::agent::failure;
 use crate::agent::guard::{self, guarded};
 use crate::agent::limits::LAST_WORDS;
 use crate::agent::load::{WAIT_AT_START, is_awaited};
@@ -84,7 +85,10 @@ fn begin_session(command_line: String, version: u32, gate: SyncSender<()>) {
         lock(&RUNNING).take();
         session::turn_away(&inbox);
     });
-    *running = spawned.ok().map(|_| Running { events, isolates: Vec::new() });
+    *running = spawned
+        .map_err(failure::report_spawning)
+        .ok()
+        .map(|_| Running { events, isolates: Vec::new() });
 }
 
 /// Adds this thread's heap to the session, if there is one.

@@ -5,20 +5,45 @@ use std::time::{Duration, Instant};
 use super::counter::Counter;
 use super::rows::{BUFFERS, DICT_TABLES, Known, Rows};
 use super::sampler::{Handle, Sampler};
-use super::vm::{Buffer, Found, Gil, Object};
+use super::vm::{Buffer, Found, Gil, Object, StaticData};
+use crate::ipc::Consent;
 use crate::model::{SIZE_BUCKETS, Tally, size_bucket};
 use crate::probe::sampled::Sample;
+use crate::support::PauseModel;
 
-const NANOS_PER_BLOCK: u64 = 65;
-const FIXED_COST: Duration = Duration::from_millis(2);
+/// It predicts the pause from the number of blocks.
+pub(super) const PAUSE: PauseModel = PauseModel::new(Duration::from_millis(2), 65.0);
 /// About this many are picked by their bytes,
 const SAMPLES: u64 = 12_000;
 const USUAL_BLOCK: u64 = 80;
+const PAGE_BYTES: u64 = 4096;
 /// and more of the rare: each stands for at most this share of those like it that came before.
 const SHARE_OF_THE_LIKE: u64 = 6;
 
-pub(super) fn predicted_pause(blocks: u64) -> Duration {
-    FIXED_COST + Duration::from_nanos(blocks * NANOS_PER_BLOCK)
+/// When a census is given up.
+#[derive(Clone)]
+pub(super) enum Limit {
+    /// Nobody asked for it, so it must end within this time.
+    Budget(Duration),
+    /// A user asked for it, and it goes on until they cancel or leave.
+    Consent(Consent),
+}
+
+/// What a census needs to know before it begins.
+pub(super) struct Order {
+    pub limit: Limit,
+    /// When the GIL was taken.
+    pub began: Instant,
+    /// How many blocks the allocator has out, if it tells.
+    pub blocks: Option<u64>,
+    pub statics: StaticData,
+}
+
+/// Guesses the number of blocks from resident memory, where the allocator does not tell.
+pub(super) fn guess_blocks() -> u64 {
+    let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    let pages = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<u64>().ok());
+    pages.unwrap_or(0) * PAGE_BYTES / USUAL_BLOCK
 }
 
 pub(super) struct Census {
@@ -53,7 +78,7 @@ pub(super) struct Count<'a> {
     rows: &'a mut Rows,
     counter: Option<&'a mut Counter>,
     began: Instant,
-    budget: Option<Duration>,
+    limit: Limit,
     interval: u64,
     /// The type of the object in hand.
     last: Known,
@@ -69,17 +94,15 @@ impl<'a> Count<'a> {
         gil: Gil,
         rows: &'a mut Rows,
         counter: Option<&'a mut Counter>,
-        blocks: u64,
-        budget: Option<Duration>,
+        order: &Order,
     ) -> Self {
-        // Without pymalloc there is no count of blocks to go by.
-        let blocks = if blocks > 0 { blocks } else { 10_000_000 };
+        let blocks = order.blocks.unwrap_or_else(guess_blocks);
         Self {
             gil,
             rows,
             counter,
-            began: Instant::now(),
-            budget,
+            began: order.began,
+            limit: order.limit.clone(),
             interval: (blocks * USUAL_BLOCK / SAMPLES).max(4096),
             last: Known::NOTHING,
             piles: Vec::new(),
@@ -168,7 +191,10 @@ impl Found for Count<'_> {
     }
 
     fn is_in_time(&mut self) -> bool {
-        // The rest is for following the picks.
-        self.budget.is_none_or(|budget| self.began.elapsed() < budget * 9 / 10)
+        match &self.limit {
+            // The rest is for following the picks.
+            Limit::Budget(budget) => self.began.elapsed() < *budget * 4 / 5,
+            Limit::Consent(consent) => !consent.is_withdrawn(),
+        }
     }
 }

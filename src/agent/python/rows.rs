@@ -35,6 +35,8 @@ const WITH_FREE_LISTS: [(&str, u8); 19] = [
     ("range_iterator", 14),
     ("tuple_iterator", 14),
 ];
+/// No free list takes a tuple of over 20 items, or a dict's table of over 8 slots.
+const MAX_RECYCLED_BYTES: usize = 208;
 const ALWAYS_TRACKED: [&str; 4] = ["cell", "function", "set", "type"];
 
 /// How much of a type's life the hooks and a census see.
@@ -94,6 +96,8 @@ pub(super) struct Rows {
     recent: Box<[Known; RECENT]>,
     by_name: HashMap<String, u32>,
     pub is_collecting: bool,
+    /// Whether the types of each row have free lists.
+    is_recycled: Vec<bool>,
     /// Those that the session has not been told of.
     pub new: Vec<Row>,
 }
@@ -106,6 +110,7 @@ impl Rows {
             recent: Box::new([Known::NOTHING; RECENT]),
             by_name: HashMap::new(),
             is_collecting: false,
+            is_recycled: Vec::new(),
             new: Vec::new(),
         };
         let fixed = [
@@ -126,6 +131,7 @@ impl Rows {
             None if next >= MAX_ROWS => OTHERS,
             None => {
                 self.by_name.insert(row.name.clone(), next as u32);
+                self.is_recycled.push(row.sight == Sight::Recycled);
                 self.new.push(row);
                 next as u32
             }
@@ -170,6 +176,11 @@ impl Rows {
         class.block().into_iter().for_each(allocator::mark);
         self.known.insert(class.address(), known);
         known
+    }
+
+    /// Whether such a block can pass through a free list to another object, which no hook sees.
+    pub(super) fn may_be_reused(&self, row: u32, size: usize) -> bool {
+        self.is_recycled[row as usize] && size <= MAX_RECYCLED_BYTES
     }
 
     /// Another type can come to have the address of one that is freed.

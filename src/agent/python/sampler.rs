@@ -165,7 +165,9 @@ impl Sampler {
                 let mut sample =
                     Sample::new(Some(handle), row, bytes, objects, objects * bytes as f64);
                 sample.thread = newborn.thread;
-                if let Some((stack, chance)) = newborn.stack {
+                // The stack is that of the block's first object, which may have died long ago.
+                let stack = newborn.stack.filter(|_| !rows.may_be_reused(row, newborn.size));
+                if let Some((stack, chance)) = stack {
                     (sample.stack, sample.stack_chance) = (Some(stack), chance);
                 }
                 sample.spare =

@@ -4,7 +4,7 @@
 use std::sync::mpsc::{Receiver, SyncSender, channel};
 use std::time::{Duration, Instant};
 
-use super::census::predicted_pause;
+use super::census::{self, Limit, Order};
 use super::collections::SPACING;
 use super::entry::program_of;
 use super::measures::heap_info;
@@ -12,13 +12,18 @@ use super::records::Books;
 use super::stacks::Stacks;
 use super::start::has_exited;
 use super::tracker::{self, Harvest};
-use super::vm::{Api, Runtime, Visitor};
+use super::vm::{Api, Runtime, StaticData, Visitor};
+use crate::agent::failure;
 use crate::agent::guard::{guarded, has_panicked};
 use crate::agent::load::Audience;
-use crate::ipc::{Link, Publisher};
-use crate::model::{Action, Description, Offer, Record, Request, TICK};
+use crate::ipc::{Consent, Link, Publisher};
+use crate::model::{Action, Description, Kind, Offer, Record, Request, TICK};
+use crate::support::PauseModel;
 
-const FULL_COLLECTION_NANOS_PER_BLOCK: u64 = 100;
+/// It predicts the pause of a full collection from the number of blocks.
+const COLLECTION_PAUSE: PauseModel = PauseModel::new(Duration::from_millis(1), 100.0);
+/// CPython lets any thread keep the GIL for this long, so a shorter hold is no pause of ours.
+const SWITCH_INTERVAL: Duration = Duration::from_millis(5);
 const GIVEN_UP: &str = "The census was given up, to stay within --max-pause";
 
 pub(super) enum Event {
@@ -35,8 +40,12 @@ struct Session<'a> {
     runtime: &'static Runtime,
     publisher: &'a Publisher,
     books: Books,
-    /// The budget of the last request for a census, which `None` does not bound.
-    budget: Option<Option<Duration>>,
+    /// The limit of the last request for a census.
+    limit: Option<Limit>,
+    census_pause: PauseModel,
+    collection_pause: PauseModel,
+    /// A pause of ours that no record has told of, and its cause.
+    unreported: Option<(&'static str, Duration)>,
     wants_census: bool,
     census_given_up: bool,
     sites: bool,
@@ -48,7 +57,8 @@ struct Session<'a> {
 
 pub(super) fn run(api: &Api, visitor: &Visitor, exact: bool, gate: SyncSender<()>) -> Option<()> {
     let (sender, events) = channel();
-    let (links, command_line) = (sender.clone(), std::fs::read("/proc/self/cmdline").ok()?);
+    let links = sender.clone();
+    let command_line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
     let target = Description::new(
         &program_of(&String::from_utf8_lossy(&command_line)),
         &format!("CPython 3.{}", api.version.minor),
@@ -56,7 +66,7 @@ pub(super) fn run(api: &Api, visitor: &Visitor, exact: bool, gate: SyncSender<()
     let publisher = Publisher::new(target, move |link| _ = links.send(Event::Link(link)));
     publisher.add_heap(heap_info(exact));
     // Before the lock is waited for, which C code can hold for long.
-    publisher.listen().ok()?;
+    publisher.listen().map_err(failure::report_listening).ok()?;
     let runtime = visitor.visit(|gil| {
         let runtime = (!has_exited()).then(|| Runtime::get(gil)).flatten()?;
         tracker::install(gil, runtime, exact, sender);
@@ -69,7 +79,10 @@ pub(super) fn run(api: &Api, visitor: &Visitor, exact: bool, gate: SyncSender<()
             runtime,
             publisher: &publisher,
             books: Books::new(exact),
-            budget: None,
+            limit: None,
+            census_pause: census::PAUSE,
+            collection_pause: COLLECTION_PAUSE,
+            unreported: None,
             wants_census: false,
             census_given_up: false,
             sites: false,
@@ -101,12 +114,12 @@ impl Session<'_> {
                     self.next_record = self.next_record.min(Instant::now() + 2 * SPACING)
                 }
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request, _))) => self.obey(&request),
+                Ok(Event::Link(Link::Request(request, consent))) => self.obey(&request, consent),
                 Ok(Event::Exiting(_waiting)) => self.publisher.close("the program has exited"),
                 Err(_) => {
                     self.visit();
                     // A monitor asks for a census last.
-                    gate.take_if(|_| self.budget.is_some());
+                    gate.take_if(|_| self.limit.is_some());
                 }
             }
             (!has_panicked()).then_some(())?;
@@ -117,12 +130,13 @@ impl Session<'_> {
         Some("the agent detached")
     }
 
-    fn obey(&mut self, request: &Request) {
+    fn obey(&mut self, request: &Request, consent: Consent) {
         match request.action {
             // A second monitor asks too, and the books have all that it wants.
             Action::Census if request.max_pause_ns.is_some() && self.books.has_census() => return,
             Action::Census => {
-                self.budget = Some(request.max_pause_ns.map(Duration::from_nanos));
+                let budget = request.max_pause_ns.map(Duration::from_nanos);
+                self.limit = Some(budget.map_or(Limit::Consent(consent), Limit::Budget));
                 self.wants_census = true;
             }
             Action::StartSites | Action::StopSites => {
@@ -133,11 +147,11 @@ impl Session<'_> {
             }
             // This pause is only for a user who has accepted it.
             Action::Collect if request.max_pause_ns.is_none() && !has_exited() => {
-                return self.runtime.collect(self.visitor);
+                return self.runtime.collect(self.visitor, || !consent.is_withdrawn());
             }
             _ => return,
         }
-        if self.budget.is_some() {
+        if self.limit.is_some() {
             self.next_record = Instant::now();
         }
     }
@@ -152,7 +166,9 @@ impl Session<'_> {
         if has_exited() {
             return;
         }
+        let statics = self.wants_census.then(StaticData::find);
         visitor.visit(|gil| {
+            let began = Instant::now();
             tracker::check_hooks(gil);
             let is_collecting = tracker::with(gil, |tracker| {
                 self.books.released.drain(..).for_each(|handle| tracker.sampler.release(handle));
@@ -165,19 +181,44 @@ impl Session<'_> {
                 tracker.is_collecting()
             })?;
             self.runtime.hear_collections(gil);
-            let is_due = self.wants_census && !is_collecting;
-            if is_due {
-                (self.blocks, self.wants_census) = (gil.allocated_blocks(), false);
-            }
-            let fits =
-                |budget: &Option<_>| budget.is_none_or(|it| predicted_pause(self.blocks) <= it);
-            let census = self.budget.filter(|_| is_due).filter(fits);
-            if wants_record || census.is_some() {
-                let counted = tracker::harvest(gil, census);
-                self.census_given_up = census.map_or(self.census_given_up, |_| !counted);
-            }
+            let order = statics
+                .filter(|_| !is_collecting)
+                .and_then(|statics| self.order(began, gil.allocated_blocks(), statics));
+            let is_bounded = order.as_ref().map(|order| matches!(order.limit, Limit::Budget(_)));
+            let counted = (wants_record || order.is_some()) && tracker::harvest(gil, order);
+            self.account(is_bounded, counted, began.elapsed());
             Some(())
         });
+    }
+
+    /// Decides on the census that is wanted.
+    fn order(&mut self, began: Instant, blocks: Option<u64>, statics: StaticData) -> Option<Order> {
+        self.wants_census = false;
+        self.blocks = blocks.unwrap_or_else(census::guess_blocks);
+        let limit = self.limit.clone().filter(|limit| match limit {
+            Limit::Budget(budget) => self.census_pause.predict(self.blocks) <= *budget,
+            Limit::Consent(consent) => !consent.is_withdrawn(),
+        })?;
+        Some(Order { limit, began, blocks, statics })
+    }
+
+    /// Learns from one hold of the GIL. `is_bounded` is `None` if no census was begun in it.
+    fn account(&mut self, is_bounded: Option<bool>, counted: bool, pause: Duration) {
+        match is_bounded {
+            Some(_) if counted => self.census_pause.learn(self.blocks, pause),
+            Some(_) => {
+                self.census_pause.learn_unfinished(self.blocks, pause);
+                self.unreported = Some(("census, stopped early", pause));
+            }
+            None if pause > SWITCH_INTERVAL => {
+                let longest = self.unreported.filter(|&(_, earlier)| earlier > pause);
+                self.unreported = longest.or(Some(("reading the samples", pause)));
+            }
+            None => {}
+        }
+        if let Some(is_bounded) = is_bounded {
+            self.census_given_up = is_bounded && !counted;
+        }
     }
 
     fn publish(&mut self, harvest: Harvest) {
@@ -190,17 +231,32 @@ impl Session<'_> {
         }
         let mut record = self.books.enter(harvest, self.sites);
         record.notes.extend(self.census_given_up.then(|| GIVEN_UP.to_owned()));
+        if let (Kind::Major, Some(pause)) = (record.kind, record.pause_ns) {
+            self.collection_pause.learn(self.heap_blocks(&record), Duration::from_nanos(pause));
+        }
         record.offers = self.offers(&record);
+        if let Some((cause, pause)) = self.unreported.take() {
+            // A record has one pause, so one that has a collection's is followed by a tick for ours.
+            if record.kind != Kind::Tick {
+                let tick = Record { kind: Kind::Tick, classes: Vec::new(), ..record.clone() };
+                self.publisher.publish(std::mem::replace(&mut record, tick));
+            }
+            record.mark_own_pause(cause, pause);
+        }
         self.publisher.publish(record);
     }
 
+    fn heap_blocks(&self, record: &Record) -> u64 {
+        self.books.live_objects() + if record.partial { self.blocks } else { 0 }
+    }
+
     fn offers(&self, record: &Record) -> Vec<Offer> {
-        let blocks = self.books.live_objects() + if record.partial { self.blocks } else { 0 };
+        let blocks = self.heap_blocks(record);
         let offers = [
-            (Action::Census, predicted_pause(blocks).as_nanos() as u64),
-            (Action::Collect, blocks * FULL_COLLECTION_NANOS_PER_BLOCK),
-            (if self.sites { Action::StopSites } else { Action::StartSites }, 0),
+            (Action::Census, self.census_pause.predict(blocks)),
+            (Action::Collect, self.collection_pause.predict(blocks)),
+            (if self.sites { Action::StopSites } else { Action::StartSites }, Duration::ZERO),
         ];
-        offers.map(|(action, pause)| Offer::new(action, Some(pause))).into()
+        offers.map(|(action, pause)| Offer::new(action, Some(pause.as_nanos() as u64))).into()
     }
 }

@@ -11,11 +11,11 @@ use std::time::Duration;
 use super::entry::{EXACT, VARIABLE, changes_allocator};
 use super::session::{self, Event};
 use super::tracker::{self, TRACKER};
-use super::vm::{Api, Gil, Visitor, allocator, fork};
+use super::vm::{Api, Gil, Visitor, allocator, fork, fork_gate};
 use crate::agent::guard::{self, guarded};
 use crate::agent::limits::LAST_WORDS;
 use crate::agent::load::{WAIT_AT_START, is_awaited};
-use crate::agent::symbols;
+use crate::agent::{failure, symbols};
 use crate::support::spawn;
 
 /// While the thread that we were injected into waits, it can neither fork nor end the interpreter.
@@ -46,6 +46,7 @@ fn start(exact: bool, gate: SyncSender<()>) -> Option<()> {
     let api = Api::get().filter(|api| api.is_running() && !has_exited())?;
     (!RUNNING.swap(true, Ordering::AcqRel)).then_some(())?;
     guard::reset();
+    failure::report("");
     fork::wrap(api);
     let (joined, wait) = sync_channel::<()>(0);
     let spawned = spawn("heaptop", move || {
@@ -53,7 +54,13 @@ fn start(exact: bool, gate: SyncSender<()>) -> Option<()> {
         static AT_FORK: Once = Once::new();
         AT_FORK.call_once(|| {
             // SAFETY: the library stays loaded.
-            unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+            unsafe {
+                libc::pthread_atfork(
+                    Some(fork_gate::before_fork),
+                    Some(fork_gate::after_fork_in_parent),
+                    Some(in_forked_child),
+                )
+            };
         });
         if let Some(visitor) = Visitor::new(api) {
             drop(joined);
@@ -65,7 +72,8 @@ fn start(exact: bool, gate: SyncSender<()>) -> Option<()> {
         }
         RUNNING.store(false, Ordering::Release);
     });
-    if spawned.is_err() {
+    if let Err(error) = spawned {
+        failure::report_spawning(error);
         RUNNING.store(false, Ordering::Release);
     }
     wait.recv_timeout(WAIT_FOR_THREAD).ok()
@@ -76,6 +84,7 @@ extern "C" fn in_forked_child() {
     // SAFETY: this is the only thread, and the tracker never forks.
     unsafe { TRACKER.abandon() };
     allocator::count_down_from(0);
+    fork_gate::after_fork_in_child();
     RUNNING.store(false, Ordering::Release);
 }
 

@@ -1,11 +1,10 @@
 //! What the hooks keep, under the interpreter's lock, and how it is handed over to the session.
 
 use std::sync::mpsc::Sender;
-use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::census::{Census, Count};
+use super::census::{Census, Count, Order};
 use super::collections::{Collected, Collections};
 use super::counter::{Counter, Counts};
 use super::rows::{Row, Rows};
@@ -146,21 +145,23 @@ pub(super) fn check_hooks(gil: Gil) {
     }
 }
 
-/// Sends the session a harvest. Given a budget, which can be none, it takes a census too if it can.
+/// Sends the session a harvest. Given an order, it takes a census too if it can.
 /// Returns whether it did that.
-pub(super) fn harvest(gil: Gil, census: Option<Option<Duration>>) -> bool {
+pub(super) fn harvest(gil: Gil, census: Option<Order>) -> bool {
     check_hooks(gil);
     // These allocate, so they come before the tracker is entered.
-    let census =
-        census.and_then(|budget| Some((budget, gil.allocated_blocks(), gil.collector_lists()?)));
+    let census = census.and_then(|order| Some((order, gil.collector_lists()?)));
     let threads = with(gil, |it| it.threads.changes(gil)).map(|changes| changes.into_news(gil));
     let reap = |it: &mut Tracker| {
         it.sampler.settle_all(gil, &mut it.rows);
         let mut counter = it.counter.as_mut().map(|(counter, _)| counter);
         counter.iter_mut().for_each(|counter| counter.settle_all(gil, &mut it.rows));
-        let census = census.and_then(|(budget, blocks, lists)| {
-            let mut count = Count::new(gil, &mut it.rows, counter.as_deref_mut(), blocks, budget);
-            it.runtime.walk(gil, &lists, &mut count).then(|| count.finish(&mut it.sampler, blocks))
+        let census = census.and_then(|(order, lists)| {
+            let mut count = Count::new(gil, &mut it.rows, counter.as_deref_mut(), &order);
+            let blocks = order.blocks.unwrap_or(0);
+            it.runtime
+                .walk(gil, &lists, order.statics, &mut count)
+                .then(|| count.finish(&mut it.sampler, blocks))
         });
         let counted = census.is_some();
         let harvest = Harvest {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::launch::{Plan, is_awaited_by_us};
 use super::library::Library;
+use super::preflight::{self, Step};
 use super::{Attachment, Identity, Options, Process, Runtime, live};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
@@ -22,6 +23,10 @@ pub(super) struct HotSpot;
 type NoAgent = String;
 
 impl Runtime for HotSpot {
+    fn runs(&self, process: &Process) -> bool {
+        inspect::is_hotspot(process)
+    }
+
     fn recognise(&self, process: &Process) -> Option<Identity> {
         inspect::is_hotspot(process).then(|| inspect::identity(process))
     }
@@ -48,8 +53,16 @@ fn connect(process: &Process) -> Result<Result<Attachment, NoAgent>> {
         return Ok(Ok(attachment));
     }
     inspect::wait_until_attachable(process)?;
+    // The listener's socket stays once it has been opened.
+    let is_listening = socket::connect(process).is_ok();
+    let steps: &[Step] =
+        if is_listening { &[Step::JvmCommand] } else { &[Step::JvmListener, Step::JvmCommand] };
+    preflight::check(process, steps)?;
     if let Some(why) = inspect::why_no_agent(process) {
         return Ok(Err(why));
+    }
+    if let Err(error) = preflight::check(process, &[steps, &[Step::Agent]].concat()) {
+        return Ok(Err(error.cause().into()));
     }
     let deadline = Instant::now() + PATIENCE;
     loop {

@@ -3,25 +3,32 @@
 use std::net::IpAddr;
 
 use crate::agent::node::entry::split;
+use crate::source::Process;
 
 const DEFAULT_PORT: u16 = 9229;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Flags {
     /// Zero is any that is free.
     pub port: u16,
     /// Whether the port would be open to other machines.
     pub is_public: bool,
-    /// An option with which the signal or the agent cannot work.
-    pub obstacle: Option<String>,
+    /// An option with which the inspector cannot be opened or found.
+    pub forbids_inspector: Option<String>,
+    /// An option with which the agent cannot be loaded in any way.
+    pub forbids_addons: Option<String>,
 }
 
 impl Flags {
-    pub(super) fn of(command_line: &str, environment: &str) -> Self {
+    pub(super) fn of_process(process: &Process) -> Self {
+        Self::of(&process.read("cmdline"), &process.read("environ"))
+    }
+
+    fn of(command_line: &str, environment: &str) -> Self {
         let variable = environment.split('\0').find_map(|it| it.strip_prefix("NODE_OPTIONS="));
         let words = variable.unwrap_or_default().split_whitespace().chain(split(command_line).0);
         let mut words = words.map(|word| word.trim_matches('"'));
-        let mut flags = Self { port: DEFAULT_PORT, is_public: false, obstacle: None };
+        let mut flags = Self { port: DEFAULT_PORT, ..Self::default() };
         while let Some(word) = words.next() {
             let (name, value) = word.split_once('=').map_or((word, None), |it| (it.0, Some(it.1)));
             match &*name.replace('_', "-") {
@@ -30,11 +37,12 @@ impl Flags {
                 }
                 "--inspect" | "--inspect-brk" | "--inspect-wait" => flags.listen_at(value),
                 "--inspect-publish-uid" if value.is_some_and(|it| it.contains("http")) => {}
-                "--inspect-publish-uid"
-                | "--disable-sigusr1"
-                | "--permission"
-                | "--experimental-permission"
-                | "--no-addons" => flags.obstacle = Some(word.into()),
+                "--inspect-publish-uid" | "--disable-sigusr1" => {
+                    flags.forbids_inspector = Some(word.into())
+                }
+                "--permission" | "--experimental-permission" | "--no-addons" => {
+                    flags.forbids_addons = Some(word.into())
+                }
                 _ => {}
             }
         }
@@ -71,7 +79,7 @@ mod tests {
                 &format!("node|{words}").replace('|', "\0"),
                 &format!("NODE_OPTIONS={variable}"),
             );
-            assert_eq!(flags, Flags { port, is_public, obstacle: None });
+            assert_eq!(flags, Flags { port, is_public, ..Flags::default() });
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Opens the inspector, loads the agent and closes the inspector.
+//! Opens the inspector, loads the agent and closes the inspector. This is the way into a Node that
+//! heaptop may not trace.
 //!
 //! An open inspector lets any local user run code in the program. So a process of its own does
 //! this, which sees it through if the monitor is killed.
@@ -17,20 +18,22 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::flags::Flags;
 use super::inspector::Inspector;
-use super::{LOOKS, Node};
+use super::{BUSY, Node, POLL_INTERVAL};
 use crate::error::{Error, Explain, Result};
-use crate::source::RUN_INSTEAD;
+
 use crate::source::library::Library;
 use crate::source::{Process, Runtime};
 
 /// The hidden command that does it.
 pub(crate) const HELPER: &str = "load-into-node";
+const USE_PTRACE: &str =
+    "Run heaptop with sudo, which needs no inspector, or start the program with `heaptop run`.";
 const LOADED: &str = "loaded";
-const PATIENCE: Duration = Duration::from_secs(3);
-const BUSY: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_secs(3);
+
 /// A program that was in `execSync` or the like opens its inspector when that returns.
 const LINGER: Duration = Duration::from_secs(600);
-const LOOKS_WHILE_LINGERING: Duration = Duration::from_millis(400);
+const LINGER_POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 pub(super) fn load_agent(process: &Process) -> Result<()> {
     let mut helper = Command::new("/proc/self/exe");
@@ -83,7 +86,7 @@ pub(crate) fn run_helper(pid: u32) {
 /// the kernel frees however its holder ends. Anyone can take that, so the wait has a limit.
 fn wait_for_turn(process: &Process) -> Option<UnixDatagram> {
     let name = net::SocketAddr::from_abstract_name(format!("heaptop-{HELPER}-{}", process.pid));
-    within(process, PATIENCE, LOOKS, || UnixDatagram::bind_addr(name.as_ref().ok()?).ok())
+    within(process, TIMEOUT, POLL_INTERVAL, || UnixDatagram::bind_addr(name.as_ref().ok()?).ok())
 }
 
 struct Visit<'a> {
@@ -114,11 +117,6 @@ fn within<T>(
     }
 }
 
-/// `place` is the kernel's function in which the main thread sleeps.
-fn waits_for_events(place: &str) -> bool {
-    place.contains("ep_poll") || place.contains("epoll")
-}
-
 /// The signal would make a synchronous read fail with `EINTR`, and aborts a Node that is shutting
 /// down. So it is sent while the main thread waits in its event loop, or has been busy for a while.
 fn signal(process: &Process, ports_before: &mut Vec<SocketAddr>) -> Result<()> {
@@ -127,12 +125,12 @@ fn signal(process: &Process, ports_before: &mut Vec<SocketAddr>) -> Result<()> {
         *ports_before = own_ports(process);
         let place = process.read("wchan");
         let is_busy = ["", "0"].contains(&&*place) || place.contains("futex");
-        (waits_for_events(&place) || (is_busy && began.elapsed() > BUSY))
+        (process.waits_for_events() || (is_busy && began.elapsed() > BUSY))
             .then(|| process.signal(Signal::USR1))
     };
-    match within(process, PATIENCE, LOOKS / 4, is_ready) {
+    match within(process, TIMEOUT, POLL_INTERVAL / 4, is_ready) {
         Some(Ok(())) => Ok(()),
-        _ if process.exits_within(LOOKS) => Err(process.exited()),
+        _ if process.exits_within(POLL_INTERVAL) => Err(process.exited()),
         Some(Err(error)) => Err(error).explain(
             format_args!("cannot signal process {}", process.pid),
             "Run heaptop as its user or as root.",
@@ -142,7 +140,7 @@ fn signal(process: &Process, ports_before: &mut Vec<SocketAddr>) -> Result<()> {
                 "process {} is in a synchronous call, which the signal would break",
                 process.pid
             ),
-            format!("Try again once that has returned. {RUN_INSTEAD}"),
+            format!("Try again once that has returned. {USE_PTRACE}"),
         )),
     }
 }
@@ -152,25 +150,28 @@ impl<'a> Visit<'a> {
     fn prepare(process: &'a Process) -> Result<Self> {
         let refusal =
             |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
-        let flags = Flags::of(&process.read("cmdline"), &process.read("environ"));
+        let flags = Flags::of_process(process);
         let others = own_ports(process);
         let is_open = others.iter().any(|it| it.port() == flags.port);
         let is_free =
             || process.ports().iter().all(|it| it.is_own || it.address.port() != flags.port);
         let holds_soon = |check: &dyn Fn() -> bool| {
-            within(process, PATIENCE, 10 * LOOKS, || check().then_some(())).is_some()
+            within(process, TIMEOUT, 10 * POLL_INTERVAL, || check().then_some(())).is_some()
         };
-        if Node.recognise(process).is_none() {
+        if !Node.runs(process) {
             return Err(process.exited());
-        } else if process.has_another_libc() {
-            return refusal("uses another libc than heaptop", "Build heaptop on its distribution.");
-        } else if let Some(option) = flags.obstacle {
-            let remedy = "Start it without that option, or with `heaptop run` if it allows addons.";
-            return refusal(&format!("runs with {option}"), remedy);
+        } else if let Some(option) = flags.forbids_inspector {
+            return refusal(&format!("runs with {option}"), USE_PTRACE);
+        } else if !is_open && process.children().iter().any(|child| Node.runs(child)) {
+            // The primary of a cluster passes the signal on, and nothing would close its workers' inspectors.
+            return refusal(
+                "has Node workers, whose inspectors would open with its own",
+                "Attach to a worker, or run heaptop with sudo, which needs no inspector.",
+            );
         } else if !is_open && flags.is_public {
-            return refusal("would open its inspector to the network", RUN_INSTEAD);
+            return refusal("would open its inspector to the network", USE_PTRACE);
         } else if !is_open && !holds_soon(&|| process.catches(Signal::USR1)) {
-            return refusal("does not catch the signal that opens the inspector", RUN_INSTEAD);
+            return refusal("does not catch the signal that opens the inspector", USE_PTRACE);
         } else if !is_open && !holds_soon(&is_free) {
             let what =
                 format!("cannot open its inspector: another process has port {}", flags.port);
@@ -189,7 +190,7 @@ impl<'a> Visit<'a> {
         let inspector = match users {
             Some(address) => Inspector::open(address).ok(),
             None => match signal(self.process, &mut self.others) {
-                Ok(()) => self.find_inspector(PATIENCE, LOOKS),
+                Ok(()) => self.find_inspector(TIMEOUT, POLL_INTERVAL),
                 Err(error) => {
                     self.library.remove();
                     return say(Err(error));
@@ -200,26 +201,25 @@ impl<'a> Visit<'a> {
             let loaded = self.load(inspector, users.is_none());
             self.library.remove();
             return say(
-                loaded.explain(format_args!("process {pid} did not load the agent"), RUN_INSTEAD)
+                loaded.explain(format_args!("process {pid} did not load the agent"), USE_PTRACE)
             );
         }
         self.library.remove();
         drop(turn);
         // In `execSync` it waits for events too.
         let may_come = users.is_none()
-            && (!waits_for_events(&self.process.read("wchan"))
-                || Process::all().any(|it| it.parent == pid));
+            && (!self.process.waits_for_events() || !self.process.children().is_empty());
         let late = if may_come { "; one that opens within ten minutes will be closed" } else { "" };
         say(Err(Error::new(
             format!("process {pid} opened no inspector{late}"),
             format!(
-                "It may have its own SIGUSR1 handler, or be in a synchronous call. {RUN_INSTEAD}"
+                "It may have its own SIGUSR1 handler, or be in a synchronous call. {USE_PTRACE}"
             ),
         )));
         if let Some(inspector) =
-            may_come.then(|| self.find_inspector(LINGER, LOOKS_WHILE_LINGERING)).flatten()
+            may_come.then(|| self.find_inspector(LINGER, LINGER_POLL_INTERVAL)).flatten()
         {
-            inspector.close(Instant::now() + PATIENCE);
+            inspector.close(Instant::now() + TIMEOUT);
         }
     }
 
@@ -244,9 +244,9 @@ impl<'a> Visit<'a> {
         let loader = format!(
             "(module => {{ process.dlopen(module, {path}); module.exports.start(require, false) }})({{ exports: {{}} }})"
         );
-        let loaded = inspector.evaluate(&loader, Instant::now() + PATIENCE);
+        let loaded = inspector.evaluate(&loader, Instant::now() + TIMEOUT);
         if closes {
-            inspector.close(Instant::now() + PATIENCE);
+            inspector.close(Instant::now() + TIMEOUT);
         }
         loaded
     }

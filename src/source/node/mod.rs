@@ -1,27 +1,38 @@
-//! Node.js: has the process load the embedded agent, by its inspector or by `NODE_OPTIONS`.
+//! Node.js: has the process load the embedded agent, by ptrace, by its inspector or by `NODE_OPTIONS`.
 
 mod flags;
 mod inject;
 mod inspector;
 mod preload;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
 
+use self::flags::Flags;
 pub(crate) use self::inject::{HELPER, run_helper};
 use super::launch::Plan;
-use super::{Attachment, Identity, Options, Process, Runtime, live};
-use crate::agent::node::entry::{is_launcher, program_of};
+use super::load::{self, Joined};
+use super::preflight::{self, Step};
+use super::trace::{Activity, Entry, Refusal};
+use super::{Attachment, Identity, Options, Process, Remote, Runtime};
+use crate::agent::node::entry::{
+    FUNCTION, IN_EVENT_LOOP, IN_JAVASCRIPT, NO_REQUIRE, is_launcher, program_of,
+};
 use crate::error::{Error, Result};
+use crate::model::{Action, Request};
 
-const LOOKS: Duration = Duration::from_millis(2);
-/// For an agent that has been loaded, or is about to be, to listen.
-const WAIT_FOR_AGENT: Duration = Duration::from_secs(1);
-const WAIT_FOR_PRELOAD: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// An agent that has been loaded, or is about to be, gets this long to listen.
+const AGENT_TIMEOUT: Duration = Duration::from_secs(1);
+const PRELOAD_TIMEOUT: Duration = Duration::from_secs(5);
+/// The event loop is the safest place to enter. JavaScript is interrupted only after this long.
+const BUSY: Duration = Duration::from_millis(200);
 /// An agent that is just leaving turns the first away.
-const INJECTIONS: usize = 2;
+const INSPECTOR_VISITS: usize = 2;
+/// The cluster module gives each worker the first of these, and pm2 each process the second.
+const WORKER_VARIABLES: [&str; 2] = ["NODE_UNIQUE_ID=", "pm_id="];
 
 static EXECUTABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"/node(js)?(-?\d+)?$").expect("the pattern is valid"));
@@ -29,11 +40,18 @@ static EXECUTABLE: LazyLock<Regex> =
 pub(super) struct Node;
 
 impl Runtime for Node {
+    fn runs(&self, process: &Process) -> bool {
+        process.executable().is_some_and(|path| EXECUTABLE.is_match(&path))
+    }
+
     fn recognise(&self, process: &Process) -> Option<Identity> {
-        EXECUTABLE.is_match(&process.executable()?).then_some(())?;
+        if !self.runs(process) {
+            return None;
+        }
         let command_line = process.read("cmdline");
         Some(Identity {
             is_launcher: is_launcher(&command_line),
+            role: process.role(is_worker_of),
             ..Identity::new(program_of(&command_line).into(), "Node".into())
         })
     }
@@ -44,30 +62,82 @@ impl Runtime for Node {
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("Node")?;
-        let preloads = preload::was_arranged_for(&process);
-        let mut patience = if preloads { WAIT_FOR_PRELOAD } else { Duration::ZERO };
-        for injections in 0..=INJECTIONS {
-            let until = Instant::now() + patience;
-            loop {
-                // Another monitor's agent serves us too.
-                if let Some((_, attachment)) = live::join(&process)? {
-                    return attachment.with_first_requests(options);
-                }
-                if Instant::now() >= until {
-                    break;
-                }
-                if process.exits_within(LOOKS) {
-                    return Err(process.exited());
-                }
-            }
-            if injections < INJECTIONS {
-                inject::load_agent(&process)?;
-                patience = WAIT_FOR_AGENT;
-            }
+        let timeout =
+            if preload::was_arranged_for(&process) { PRELOAD_TIMEOUT } else { Duration::ZERO };
+        // Another monitor's agent serves us too.
+        let (_, Attachment { source, remote }) = match load::join_within(&process, timeout)? {
+            Some(joined) => joined,
+            None => load_agent(&process)?,
+        };
+        let remote = Arc::new(CheckedRemote { remote, process });
+        Attachment { source, remote }.with_first_requests(options)
+    }
+}
+
+fn is_worker_of(child: &Process, parent: &Process) -> bool {
+    let has_mark = |process: &Process| {
+        let environment = process.read("environ");
+        environment
+            .split('\0')
+            .any(|entry| WORKER_VARIABLES.iter().any(|name| entry.starts_with(name)))
+    };
+    Node.runs(parent) && Node.runs(child) && has_mark(child)
+}
+
+fn load_agent(process: &Process) -> Result<Joined> {
+    let refuse =
+        |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
+    if process.has_another_libc() {
+        return refuse("uses another libc than heaptop", "Build heaptop on its distribution.");
+    }
+    if let Some(option) = Flags::of_process(process).forbids_addons {
+        return refuse(
+            &format!("runs with {option}"),
+            "The agent is an addon. Start the program without that option.",
+        );
+    }
+    let began = Instant::now();
+    let argument = |activity| match activity {
+        Activity::EventLoop => Some(IN_EVENT_LOOP),
+        Activity::CompiledCode if began.elapsed() > BUSY => Some(IN_JAVASCRIPT),
+        _ => None,
+    };
+    match load::by_ptrace(
+        process,
+        &[Step::Agent],
+        &Entry { function: FUNCTION, argument: &argument },
+    ) {
+        Ok(joined) => Ok(joined),
+        Err(Refusal::Final(error)) if !error.cause().ends_with(NO_REQUIRE) => Err(error),
+        Err(_) => by_inspector(process),
+    }
+}
+
+fn by_inspector(process: &Process) -> Result<Joined> {
+    preflight::check(process, &[Step::Agent, Step::NodeInspector])?;
+    for _ in 0..INSPECTOR_VISITS {
+        inject::load_agent(process)?;
+        if let Some(joined) = load::join_within(process, AGENT_TIMEOUT)? {
+            return Ok(joined);
         }
-        Err(Error::new(
-            format!("the agent in process {} could not open a socket", process.pid),
-            "Make room in its /tmp, and remove /tmp/heaptop-UID if it is another user's.",
-        ))
+    }
+    Err(Error::new(
+        format!("the agent in process {} could not open a socket", process.pid),
+        "Make room in its /tmp, and remove /tmp/heaptop-UID if it is another user's.",
+    ))
+}
+
+/// V8's object stats make Node start a thread and an event loop, and Node aborts if it cannot.
+struct CheckedRemote {
+    remote: Arc<dyn Remote>,
+    process: Process,
+}
+
+impl Remote for CheckedRemote {
+    fn request(&self, request: &Request) -> Result<()> {
+        if request.action == Action::Census && request.max_pause_ns.is_none() {
+            preflight::check(&self.process, &[Step::NodeTracing])?;
+        }
+        self.remote.request(request)
     }
 }

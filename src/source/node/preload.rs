@@ -37,7 +37,7 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
 
 pub(super) fn was_arranged_for(process: &Process) -> bool {
     let environment = process.read("environ");
-    let obstacle = Flags::of(&process.read("cmdline"), &environment).obstacle;
+    let obstacle = Flags::of_process(process).forbids_addons;
     is_awaited_by_us(process)
         && environment.contains(VARIABLE)
         && obstacle.is_none_or(|it| it != "--no-addons")

@@ -4,12 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::build::{Build, not_permitted};
+use super::build::has_interpreter;
 use super::{Identity, Process};
 use crate::agent::python::entry::program_of;
-
-/// The kernel's mark on a process that was forked and has run no other program since.
-const FORKED_WITHOUT_EXEC: u32 = 0x40;
+use crate::error::{Error, Result};
+use crate::source::trace::not_permitted;
 
 static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:lib|platform-)?(python|pypy)[\d.]*[dmt]*(?:-c)?(?:\.so[\d.]*)?$")
@@ -52,26 +51,45 @@ pub(super) fn of(process: &Process) -> Option<Identity> {
         Flavour::CPython(Some((major, minor, _))) => format!("CPython {major}.{minor}"),
     };
     // With sudo, one that only lacks the permission could be watched.
-    let is_refused = Build::check(process).is_err_and(|it| it != not_permitted(process.pid));
+    let is_refused = has_interpreter(process).is_err_and(|it| it != not_permitted(process.pid));
     Some(Identity {
-        role: role(process),
+        role: process.role(Process::is_fork_of),
+        is_launcher: is_uwsgi_master(process),
         is_supported: !is_refused,
         ..Identity::new(program_of(&process.read("cmdline")), runtime)
     })
 }
 
-/// In a server that forks its workers.
-fn role(process: &Process) -> Option<String> {
-    let is_fork_of = |child: &Process, parent: &Process| {
-        let stat = child.read("stat");
-        let flags =
-            stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(6)?.parse::<u32>().ok());
-        flags.is_some_and(|it| it & FORKED_WITHOUT_EXEC != 0)
-            && child.executable() == parent.executable()
-    };
-    if Process::open(process.parent).is_ok_and(|parent| is_fork_of(process, &parent)) {
-        return Some(format!("worker of {}", process.parent));
+pub(super) fn is_uwsgi(process: &Process) -> bool {
+    process
+        .executable()
+        .is_some_and(|path| path.rsplit('/').next().is_some_and(|name| name.starts_with("uwsgi")))
+}
+
+/// A uWSGI that has not forked yet may still become a master. One that waits for requests by
+/// itself will not.
+fn is_uwsgi_master(process: &Process) -> bool {
+    if !is_uwsgi(process)
+        || Process::open(process.parent).is_ok_and(|parent| process.is_fork_of(&parent))
+    {
+        return false;
     }
-    let mut children = Process::all().filter(|other| other.parent == process.pid);
-    children.any(|child| is_fork_of(&child, process)).then(|| "master".into())
+    !process.waits_for_events() || !process.workers().is_empty()
+}
+
+/// That master runs no Python and need never release the GIL, so an agent in it would only wait.
+pub(super) fn refuse_uwsgi_master(process: &Process) -> Result<()> {
+    let is_worker = |child: &Process| is_uwsgi(process) && child.is_fork_of(process);
+    let workers =
+        Vec::from_iter(process.children().into_iter().filter(is_worker).map(|child| child.pid));
+    if workers.is_empty() || !is_uwsgi_master(process) {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!(
+            "process {} is the master of uWSGI, which forks its workers without Python knowing",
+            process.pid
+        ),
+        format!("Attach to one of its workers: {workers:?}."),
+    ))
 }

@@ -2,30 +2,32 @@
 
 mod build;
 mod identity;
-mod image;
-#[cfg(target_arch = "x86_64")]
-mod inject;
 mod preload;
-#[cfg(target_arch = "x86_64")]
-mod stub;
-#[cfg(target_arch = "x86_64")]
-mod tracee;
 
 use std::time::{Duration, Instant};
 
-use self::build::Build;
 use super::launch::Plan;
-use super::{Attachment, Identity, Options, Process, Runtime, live};
+use super::load::{self, Joined};
+use super::preflight::Step;
+use super::trace::{Activity, Entry};
+use super::{Attachment, Identity, Options, Process, Runtime};
+use crate::agent::python::entry::FUNCTION;
 use crate::error::{Error, Result};
 use crate::model::{Accuracy, Measure};
 
-/// For an interpreter that is still starting, or an agent that is just leaving.
-const PATIENCE: Duration = Duration::from_secs(5);
-const LOOKS: Duration = Duration::from_millis(2);
+/// An interpreter that is still starting, or an agent that is just leaving, is waited for this long.
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(5);
+/// A program that embeds the interpreter may never run a file, and so never start a preloaded agent.
+const PRELOAD_TIMEOUT: Duration = Duration::from_millis(2500);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct CPython;
 
 impl Runtime for CPython {
+    fn runs(&self, process: &Process) -> bool {
+        identity::flavour(process).is_some()
+    }
+
     fn recognise(&self, process: &Process) -> Option<Identity> {
         identity::of(process)
     }
@@ -35,62 +37,55 @@ impl Runtime for CPython {
     }
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
-        let (pid, began) = (process.pid, Instant::now());
-        let mut waits_for_preload = preload::was_arranged_for(&process);
+        let deadline = Instant::now() + ATTACH_TIMEOUT;
         loop {
-            let is_late = began.elapsed() > PATIENCE;
-            // Another monitor's agent serves us too.
-            let failure = match join(&process, options)? {
-                Ok(attachment) => return attachment.with_first_requests(options),
-                Err(Absent::CountsOtherwise) => Error::new(
-                    format!("process {pid} is already being watched without --exact"),
-                    "Quit that heaptop first, or leave the option out.",
-                ),
-                Err(Absent::NoAgent) => match Build::check(&process)? {
-                    Some(build) if !waits_for_preload => {
-                        load_agent(&process, &build, options.exact)?
-                    }
-                    _ => not_ready(pid),
-                },
-            };
-            if process.exits_within(LOOKS) {
-                return Err(process.exited());
+            let (target, attachment) = connect(&process, options)?;
+            let live = target.heaps.first().and_then(|heap| heap.accuracy.of(Measure::Live));
+            if !options.exact || live == Some(Accuracy::Exact) {
+                return attachment.with_first_requests(options);
             }
-            // A program that embeds the interpreter may never run a file or a module.
-            waits_for_preload &= began.elapsed() < PATIENCE / 2;
-            if is_late && process.socket().is_none_or(|_| began.elapsed() > 2 * PATIENCE) {
-                return Err(failure);
+            // The agent may be that of a monitor which has just gone.
+            drop(attachment);
+            if Instant::now() > deadline || process.exits_within(POLL_INTERVAL) {
+                return Err(Error::new(
+                    format!("process {} is already being watched without --exact", process.pid),
+                    "Quit that heaptop first, or leave the option out.",
+                ));
             }
         }
     }
 }
 
-fn not_ready(pid: u32) -> Error {
-    Error::new(
-        format!("the interpreter in process {pid} is not running"),
-        "It may be starting or shutting down. Try again in a moment.",
-    )
-}
-
-/// Returns what to say if no agent comes of it.
-#[cfg(target_arch = "x86_64")]
-fn load_agent(process: &Process, build: &Build, exact: bool) -> Result<Error> {
-    inject::load_agent(process, build, exact).map(|()| not_ready(process.pid))
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn load_agent(process: &Process, _: &Build, _: bool) -> Result<Error> {
-    Err(build::another_architecture(process.pid))
-}
-
-enum Absent {
-    NoAgent,
-    CountsOtherwise,
-}
-
-fn join(process: &Process, options: &Options) -> Result<Result<Attachment, Absent>> {
-    let Some((target, attachment)) = live::join(process)? else { return Ok(Err(Absent::NoAgent)) };
-    let live = target.heaps.first().and_then(|heap| heap.accuracy.of(Measure::Live));
-    let fits = !options.exact || live == Some(Accuracy::Exact);
-    Ok(if fits { Ok(attachment) } else { Err(Absent::CountsOtherwise) })
+fn connect(process: &Process, options: &Options) -> Result<Joined> {
+    let (pid, began) = (process.pid, Instant::now());
+    let preloads = preload::was_arranged_for(process) && !identity::is_uwsgi(process);
+    loop {
+        // Another monitor's agent serves us too.
+        if let Some(joined) = load::join_within(process, Duration::ZERO)? {
+            return Ok(joined);
+        }
+        let awaits_preload = preloads && began.elapsed() < PRELOAD_TIMEOUT;
+        match build::has_interpreter(process) {
+            // A preloaded agent needs no permission to trace.
+            Err(error) if !awaits_preload || error != super::trace::not_permitted(pid) => {
+                return Err(error);
+            }
+            Ok(true) if !awaits_preload => break,
+            _ => {}
+        }
+        if process.exits_within(POLL_INTERVAL) {
+            return Err(process.exited());
+        }
+        if began.elapsed() > ATTACH_TIMEOUT {
+            return Err(Error::new(
+                format!("process {pid} has not loaded its interpreter"),
+                "It may be starting. Try again in a moment.",
+            ));
+        }
+    }
+    identity::refuse_uwsgi_master(process)?;
+    let steps: &[Step] =
+        if options.exact { &[Step::Agent, Step::ExactCounting] } else { &[Step::Agent] };
+    let argument = |activity| (activity != Activity::CompiledCode).then_some(options.exact.into());
+    Ok(load::by_ptrace(process, steps, &Entry { function: FUNCTION, argument: &argument })?)
 }

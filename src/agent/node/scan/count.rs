@@ -1,6 +1,6 @@
 //! The sums of one scan.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{self, SIZE_BUCKETS, Sizes, Tally, size_bucket};
 
@@ -44,8 +44,8 @@ pub(super) struct Count {
     pub sizes: FxHashMap<u32, Sizes>,
     /// By the function's shared info.
     pub closures: FxHashMap<u64, Sum>,
-    /// The shared info of a function, by what it has for its prototype or its first map.
-    pub constructors: FxHashMap<u64, u64>,
+    /// What each function has for its prototype or its first map, and its shared info.
+    pub constructors: FxHashSet<(u64, u64)>,
 }
 
 impl Count {

@@ -1,6 +1,6 @@
 //! Names a map for the constructor of its objects.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{FIRST_NON_STRING, Layout, ONE_BYTE, THIN};
 use super::maps::instance_type;
@@ -17,12 +17,13 @@ const MAX_ANCESTORS: usize = 1024;
 /// A scope with this many variables has their names in a table.
 const INLINED_NAMES: u64 = 75;
 const MAX_LETTERS: u64 = 200;
+const ANONYMOUS: &str = "(anonymous)";
 
 pub(super) struct Namer {
     layout: &'static Layout,
     peek: Peek,
-    /// The shared info of the function that has each prototype.
-    by_prototype: FxHashMap<u64, u64>,
+    /// The shared infos of the functions that have each prototype.
+    by_prototype: FxHashMap<u64, Vec<u64>>,
     /// The constructor at the root of each map that has been passed.
     roots: FxHashMap<u64, u64>,
     names: FxHashMap<u64, String>,
@@ -32,13 +33,14 @@ impl Namer {
     pub(super) fn new(
         layout: &'static Layout,
         peek: Peek,
-        constructors: &FxHashMap<u64, u64>,
+        constructors: &FxHashSet<(u64, u64)>,
     ) -> Self {
         let (by_prototype, roots, names) = Default::default();
         let mut namer = Self { layout, peek, by_prototype, roots, names };
-        for (&slot, &shared) in constructors {
-            let prototype = namer.prototype_in(slot);
-            namer.by_prototype.extend(prototype.map(|it| (it, shared)));
+        for &(slot, shared) in constructors {
+            if let Some(prototype) = namer.prototype_in(slot) {
+                namer.by_prototype.entry(prototype).or_default().push(shared);
+            }
         }
         namer
     }
@@ -72,8 +74,20 @@ impl Namer {
         let slot = self.peek.word(base, PROTOTYPE_SLOT as u64).filter(|_| is_function);
         match slot.and_then(|slot| self.prototype_in(slot)) == Some(prototype) {
             true => shared,
-            false => self.by_prototype.get(&prototype).copied().filter(|_| is_function).or(shared),
+            false => self.owner_of(prototype).filter(|_| is_function).or(shared),
         }
+    }
+
+    /// Functions can share a prototype, as `Buffer` and `FastBuffer` do. Their addresses change from
+    /// scan to scan, so the one is taken whose name comes first.
+    fn owner_of(&mut self, prototype: u64) -> Option<u64> {
+        let owners = self.by_prototype.get(&prototype)?.clone();
+        let first = owners.into_iter().min_by_key(|&shared| {
+            let name = self.of_shared(shared);
+            (name == ANONYMOUS, name.to_owned())
+        })?;
+        self.by_prototype.insert(prototype, vec![first]);
+        Some(first)
     }
 
     fn root_of(&mut self, map: u64) -> Option<u64> {
@@ -94,7 +108,7 @@ impl Namer {
     /// The name of a function, from its shared info.
     pub(super) fn of_shared(&mut self, shared: u64) -> &str {
         if !self.names.contains_key(&shared) {
-            let name = self.read_name(shared).unwrap_or_else(|| "(anonymous)".into());
+            let name = self.read_name(shared).unwrap_or_else(|| ANONYMOUS.into());
             self.names.insert(shared, name);
         }
         &self.names[&shared]

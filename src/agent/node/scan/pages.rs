@@ -21,6 +21,9 @@ const MAX_PAGES: usize = 1 << 18;
 /// The heap is a field of its isolate.
 const ISOLATE_BYTES: u64 = 1 << 20;
 
+/// The largest size of the old generation is within this many words of that of a semi-space.
+const LIMIT_FIELDS: usize = 8;
+
 /// The indices of words in V8's record of a page.
 #[derive(Clone, Copy)]
 struct Fields {
@@ -67,7 +70,7 @@ impl Anchor {
     pub(crate) fn find(env: Env) -> Result<Self, &'static str> {
         let layout = Layout::get().ok_or("this build of V8 lays objects out in another way")?;
         let isolate = env.isolate.address();
-        words::<1>(isolate).ok_or("the process may not call process_vm_readv")?;
+        words::<1>(isolate).ok_or("its sandbox does not let the process read its own memory")?;
         let anchor = || {
             let [object] = words(env.newest_object()?).filter(|it| is_pointer(it[0]))?;
             let [map] = words(object - 1)?;
@@ -86,6 +89,19 @@ impl Anchor {
             })
         };
         anchor().ok_or("this build of V8 lays pages out in another way")
+    }
+
+    /// V8's limit on the heap is that of the old generation, which is what ends a program, plus three
+    /// times the largest semi-space. This finds those three by the fields of the heap that add up so.
+    pub(crate) fn young_reserve(&self, heap_limit: u64) -> Option<u64> {
+        let fields = words::<512>(self.heap)?;
+        fields.windows(LIMIT_FIELDS).find_map(|near| {
+            let reserve =
+                near[0].checked_mul(3).filter(|&bytes| bytes > 0 && near[0] % PAGE_BYTES == 0)?;
+            near[1..]
+                .contains(&heap_limit.checked_sub(reserve).filter(|&old| old > 0)?)
+                .then_some(reserve)
+        })
     }
 
     fn area_of(&self, record: &Record) -> Option<Range<u64>> {

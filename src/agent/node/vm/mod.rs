@@ -1,10 +1,12 @@
 //! All calls into V8 and Node, and all reading of their memory.
 #![allow(unsafe_code)]
 
+mod interrupt;
 mod isolate;
 mod memory;
 mod napi;
 
+pub(super) use interrupt::take_start_pause;
 pub(super) use isolate::{Hooks, Isolate, constant};
-pub(super) use memory::read;
+pub(super) use memory::{read, reading};
 pub(super) use napi::{Call, Env, Errand, Errands, Value};

@@ -56,6 +56,8 @@ api! {
     fn PyEval_SaveThread() -> Raw;
     fn PyGC_Disable() -> c_int;
     fn PyGC_Enable() -> c_int;
+    fn PyGILState_GetThisThreadState() -> Raw;
+    fn PyInterpreterState_Head() -> Raw;
     fn PyInterpreterState_Main() -> Raw;
     fn PyInterpreterState_ThreadHead(Raw) -> Raw;
     fn PyList_Insert(Raw, isize, Raw) -> c_int;

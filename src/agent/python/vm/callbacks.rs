@@ -8,6 +8,7 @@ use super::calls::Owned;
 use super::frames::CodeLayout;
 use super::gil::{Gil, Visitor};
 use super::object::{Object, Type};
+use crate::agent::guard::guarded;
 use crate::agent::python::{start, tracker};
 
 pub(super) type Function = unsafe extern "C-unwind" fn(Raw, Raw) -> Raw;
@@ -91,15 +92,17 @@ impl Runtime {
         generations.items().into_iter().map(|it| Some(it.item(*key)?.number())).sum()
     }
 
-    pub(crate) fn collect(&self, visitor: &Visitor) {
+    /// `is_wanted` is asked once the GIL has been taken, which can take long.
+    pub(crate) fn collect(&self, visitor: &Visitor, is_wanted: impl FnOnce() -> bool) {
         // Kept apart, so that nothing is released by a thread that is being ended.
         let collect = |gil| Object { raw: self.gc, gil }.attribute("collect").map(Owned::leak);
         visitor.run(|gil| {
+            let Some(function) = is_wanted().then(|| collect(gil)).flatten() else { return };
             // SAFETY: it is a new reference to a function that takes no arguments.
-            collect(gil).into_iter().for_each(|function| unsafe {
+            unsafe {
                 drop(Owned::new(gil, (gil.PyObject_CallObject)(function, 0)));
                 (gil.Py_DecRef)(function);
-            });
+            }
         });
     }
 
@@ -137,7 +140,7 @@ unsafe extern "C-unwind" fn on_collection(_: Raw, arguments: Raw) -> Raw {
     // SAFETY: the interpreter has called.
     unsafe {
         answer(|gil| {
-            if let Some((runtime, ended)) = parse(gil) {
+            if let Some((runtime, ended)) = guarded(|| parse(gil)).flatten() {
                 tracker::collection(gil, runtime, ended);
             }
         })

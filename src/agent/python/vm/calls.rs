@@ -100,10 +100,14 @@ impl Gil {
         imp.attribute("exec_builtin")?.call(&[*module]).map(|_| module)
     }
 
-    /// How many blocks the allocator has out; 0 if it is not pymalloc.
-    pub(crate) fn allocated_blocks(self) -> u64 {
+    /// How many blocks the allocator has out. That is not known without pymalloc. Nor is it while
+    /// there are other interpreters, since CPython would read their allocators as they change.
+    pub(crate) fn allocated_blocks(self) -> Option<u64> {
+        if !self.is_only_interpreter() {
+            return None;
+        }
         let count = self.sys(c"getallocatedblocks").and_then(|function| function.call(&[]));
-        count.map_or(0, |count| count.number())
+        count.map(|count| count.number()).filter(|&blocks| blocks > 0)
     }
 
     /// What `threading` calls the thread that the C library knows as `ident`.

@@ -10,6 +10,7 @@ use super::calls::Owned;
 use super::gil::Gil;
 use super::memory::word;
 use super::object::Object;
+use crate::agent::guard::guarded;
 use crate::agent::python::start;
 
 const FORKS: [(&CStr, Function); 2] = [(c"fork", wrapper::<0>), (c"forkpty", wrapper::<1>)];
@@ -57,7 +58,7 @@ unsafe extern "C-unwind" fn wrapper<const AT: usize>(module: Raw, nothing: Raw) 
             place.store(original, Ordering::Release);
         }
         let gil = Gil::assume().filter(|_| theirs.len() <= 1);
-        let hidden = gil.and_then(|gil| hide_warning(gil, FORKS[AT].0));
+        let hidden = gil.and_then(|gil| guarded(|| hide_warning(gil, FORKS[AT].0))?);
         let outcome = std::mem::transmute::<usize, Function>(original)(module, nothing);
         hidden.into_iter().for_each(|(filters, ours)| filters.remove(*ours));
         outcome

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use super::api::{Api, Raw};
+use super::fork_gate::Passage;
 use super::memory::word;
 
 /// Proof that this thread holds the main interpreter's lock.
@@ -42,6 +43,23 @@ impl Gil {
                 || word(thread + 16) == *MAIN.get_or_init(|| (api.PyInterpreterState_Main)()))
             .then_some(Self { api, thread, _stays_on_its_thread: PhantomData })
         }
+    }
+
+    /// For a thread that may or may not hold the GIL.
+    pub(super) fn if_held() -> Option<Self> {
+        let api = Api::get().filter(|api| api.is_running())?;
+        // SAFETY: both calls only read. Before 3.12 the first gives the state of whichever thread holds
+        // the GIL, so this thread holds it if that is its own.
+        unsafe {
+            let is_held = (api.thread_state)() == (api.PyGILState_GetThisThreadState)();
+            if is_held { Self::assume() } else { None }
+        }
+    }
+
+    /// Other interpreters can have GILs of their own, and change their state at any time.
+    pub(super) fn is_only_interpreter(self) -> bool {
+        // SAFETY: both calls read one pointer. A new interpreter goes in at the head of the list.
+        unsafe { (self.PyInterpreterState_Head)() == (self.PyInterpreterState_Main)() }
     }
 
     /// Never that of another thread, before or after.
@@ -100,7 +118,10 @@ pub(crate) struct Visitor(Gil);
 
 impl Visitor {
     pub(crate) fn new(api: &'static Api) -> Option<Self> {
-        api.is_running().then_some(())?;
+        let _passage = Passage::enter();
+        if !api.is_running() {
+            return None;
+        }
         // SAFETY: the interpreter runs, and this needs no lock.
         let thread =
             or_hang(|| unsafe { (api.PyThreadState_New)((api.PyInterpreterState_Main)()) });
@@ -121,7 +142,7 @@ impl Visitor {
                 }
             }
         }
-        let gil = self.take();
+        let (gil, _passage) = self.take();
         // SAFETY: we hold the lock.
         let _leave = Leave(gil, unsafe { (gil.PyGC_Disable)() } != 0);
         work(gil)
@@ -129,20 +150,29 @@ impl Visitor {
 
     /// For running Python code, during which other threads get their turns.
     pub(super) fn run(&self, call: impl FnOnce(Gil)) {
-        let gil = self.take();
+        // The code may fork, which must not wait for this thread.
+        let (gil, _) = self.take();
         or_hang(|| call(gil));
         // SAFETY: we hold the lock.
         unsafe { (gil.PyEval_SaveThread)() };
     }
 
-    fn take(&self) -> Gil {
-        // SAFETY: the state is this thread's. Once it has been freed, the call does not return.
-        or_hang(|| unsafe { (self.0.PyEval_RestoreThread)(self.0.thread) });
-        self.0
+    /// The passage must outlive the hold on the GIL.
+    fn take(&self) -> (Gil, Passage) {
+        loop {
+            let passage = Passage::enter();
+            // SAFETY: the state is this thread's. Once it has been freed, the call does not return.
+            or_hang(|| unsafe { (self.0.PyEval_RestoreThread)(self.0.thread) });
+            if passage.may_keep_gil() {
+                return (self.0, passage);
+            }
+            // SAFETY: we hold the GIL.
+            unsafe { (self.0.PyEval_SaveThread)() };
+        }
     }
 
     pub(crate) fn leave(self) {
-        let gil = self.take();
+        let (gil, _passage) = self.take();
         // SAFETY: we hold the lock, and the second call gives it up.
         or_hang(|| unsafe {
             (gil.PyThreadState_Clear)(gil.thread);

@@ -1,6 +1,5 @@
 //! Reading the interpreter's memory, and telling where a block lies.
 
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -65,20 +64,42 @@ struct Stretch {
     seen: [u64; POOL / GRAIN / 64],
 }
 
+/// The addresses of the files that the process has mapped, where the static objects are.
+pub(crate) struct StaticData(Vec<Range<usize>>);
+
+impl StaticData {
+    /// This does not ask the dynamic loader. A thread can hold the loader's lock while it waits for
+    /// the GIL, and a child that is forked while we hold that lock could never load a library.
+    pub(crate) fn find() -> Self {
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        let range = |line: &str| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+        };
+        Self(
+            String::from_utf8_lossy(&maps)
+                .lines()
+                .filter(|line| line.contains(" /"))
+                .filter_map(range)
+                .collect(),
+        )
+    }
+
+    fn contains(&self, address: usize) -> bool {
+        let after = self.0.partition_point(|file| file.start <= address);
+        self.0[..after].last().is_some_and(|file| file.contains(&address))
+    }
+}
+
 /// The blocks that a walk has come by.
 pub(super) struct Seen {
     stretches: FxHashMap<usize, Stretch>,
-    /// Of the executable and its libraries, where the static objects are.
-    images: Vec<Range<usize>>,
+    statics: StaticData,
 }
 
 impl Seen {
-    pub(super) fn new() -> Self {
-        let mut images: Vec<Range<usize>> = Vec::new();
-        // SAFETY: the callback takes its last argument for this vector.
-        unsafe { libc::dl_iterate_phdr(Some(add_image), (&raw mut images).cast()) };
-        images.sort_by_key(|image| image.start);
-        Self { stretches: FxHashMap::default(), images }
+    pub(super) fn new(statics: StaticData) -> Self {
+        Self { stretches: FxHashMap::default(), statics }
     }
 
     /// The size of a block of the heap that was not seen before. `asked` gives what was asked for,
@@ -100,24 +121,7 @@ impl Seen {
         }
         match stretch.blocks.filter(|&size| starts_a_block(block, size)) {
             Some(size) => Some(size as u64),
-            None => (!self.is_static(block)).then(|| rounded(asked())),
+            None => (!self.statics.contains(block)).then(|| rounded(asked())),
         }
     }
-
-    fn is_static(&self, address: usize) -> bool {
-        let after = self.images.partition_point(|image| image.start <= address);
-        self.images[..after].last().is_some_and(|image| image.contains(&address))
-    }
-}
-
-unsafe extern "C" fn add_image(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-    // SAFETY: the loader describes one image, and `Seen::new` passed the vector.
-    let (info, all) = unsafe { (&*info, &mut *all.cast::<Vec<Range<usize>>>()) };
-    // SAFETY: it has this many headers.
-    let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-    all.extend(headers.iter().filter(|it| it.p_type == libc::PT_LOAD).map(|it| {
-        let start = (info.dlpi_addr + it.p_vaddr) as usize;
-        start..start + it.p_memsz as usize
-    }));
-    0
 }

@@ -7,8 +7,9 @@ use super::api::Raw;
 use super::callbacks::Runtime;
 use super::calls::Owned;
 use super::gil::Gil;
-use super::memory::{Seen, is_readable, word};
+use super::memory::{Seen, StaticData, is_readable, word};
 use super::object::{Buffer, GC_HEADER, Object};
+use crate::agent::guard::guarded;
 
 /// The size of `struct gc_generation`.
 const GENERATION: usize = 24;
@@ -67,8 +68,14 @@ impl Gil {
 
 impl Runtime {
     /// Returns whether it came to the end.
-    pub(crate) fn walk<F: Found>(&self, gil: Gil, lists: &Lists, found: &mut F) -> bool {
-        let (seen, waiting) = (Seen::new(), Vec::new());
+    pub(crate) fn walk<F: Found>(
+        &self,
+        gil: Gil,
+        lists: &Lists,
+        statics: StaticData,
+        found: &mut F,
+    ) -> bool {
+        let (seen, waiting) = (Seen::new(statics), Vec::new());
         let mut walk =
             Walk { gil, runtime: self, found, seen, waiting, depth: 0, steps: 0, late: false };
         for &head in &lists.0 {
@@ -183,8 +190,15 @@ impl<F: Found> Walk<'_, F> {
         // SAFETY: `look_into` passed itself, and the type passes what its object refers to.
         unsafe {
             let walk = &mut *walk.cast::<Self>();
-            Object::at(walk.gil, raw).into_iter().for_each(|object| walk.reach(object));
-            (!walk.step()).into()
+            // A panic must not unwind into the type's C code.
+            let goes_on = guarded(|| {
+                if let Some(object) = Object::at(walk.gil, raw) {
+                    walk.reach(object);
+                }
+                walk.step()
+            });
+            walk.late |= goes_on.is_none();
+            walk.late.into()
         }
     }
 }

@@ -2,10 +2,12 @@
 //! by an upgrade, or lie in a container.
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::source::maps::Mapping;
+use super::Process;
+use super::maps::Mapping;
 
 const PAGE: u64 = 4096;
 const X86_64: u16 = 62;
@@ -18,10 +20,72 @@ const GNU_HASH: u64 = 0x6fff_fef5;
 /// What a process claims is not trusted to end.
 const MOST_STEPS: usize = 256;
 
-pub(super) struct Memory(pub File);
+/// The memory of a process, and what it has mapped.
+pub(super) struct Images {
+    pub memory: Memory,
+    pub mappings: Vec<Mapping>,
+    /// The path that it has for its executable.
+    pub executable: String,
+}
+
+impl Images {
+    /// This needs the permission to trace the process.
+    pub(super) fn open(process: &Process) -> io::Result<Self> {
+        let memory = Memory(File::open(process.proc.join("mem"))?);
+        Ok(Self {
+            memory,
+            mappings: process.mappings(),
+            executable: process.executable().unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn reread(&mut self, process: &Process) {
+        self.mappings = process.mappings();
+    }
+
+    pub(super) fn mapping_at(&self, address: u64) -> Option<&Mapping> {
+        let after = self.mappings.partition_point(|mapping| mapping.addresses.end <= address);
+        self.mappings.get(after).filter(|mapping| mapping.addresses.contains(&address))
+    }
+
+    /// The images whose first mapping is `wanted`, in the order of their addresses.
+    pub(super) fn matching(
+        &self,
+        wanted: impl Fn(&Mapping) -> bool,
+    ) -> impl Iterator<Item = Image<'_>> {
+        let firsts =
+            self.mappings.iter().filter(move |mapping| mapping.offset == 0 && wanted(mapping));
+        firsts.filter_map(|first| Image::read(&self.memory, first))
+    }
+
+    /// Before glibc 2.34, some of the C library's functions are in `libdl` and `libpthread`.
+    pub(super) fn libc_symbol(&self, name: &str) -> Option<u64> {
+        self.matching(is_libc).find_map(|image| image.symbol(name))
+    }
+
+    /// Finds executable memory of this size that nothing uses, in an image that is never unloaded.
+    pub(super) fn padding(&self, bytes: u64) -> Option<Range<u64>> {
+        const PERMANENT: [&str; 5] = ["libm.so", "libm-2", "ld-", "libpython", "libnode"];
+        let is_permanent = |mapping: &Mapping| {
+            mapping.path == self.executable
+                || is_libc(mapping)
+                || PERMANENT.iter().any(|name| mapping.file_name().starts_with(name))
+        };
+        let mut paddings = self.matching(is_permanent).filter_map(|image| image.padding());
+        paddings.find(|padding| padding.end.saturating_sub(padding.start) >= bytes)
+    }
+}
+
+fn is_libc(mapping: &Mapping) -> bool {
+    const NAMES: [&str; 6] =
+        ["libc.so", "libc-2", "libdl.so", "libdl-2", "libpthread.so", "libpthread-2"];
+    NAMES.iter().any(|name| mapping.file_name().starts_with(name))
+}
+
+pub(super) struct Memory(File);
 
 impl Memory {
-    fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+    pub(super) fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
     }
@@ -66,7 +130,7 @@ fn at(address: u64, offset: u64) -> u64 {
 
 impl<'a> Image<'a> {
     /// `first` has the start of the file.
-    pub(super) fn read(memory: &'a Memory, first: &Mapping) -> Option<Self> {
+    fn read(memory: &'a Memory, first: &Mapping) -> Option<Self> {
         memory.is_x86_64(first).filter(|&it| it)?;
         let start = first.addresses.start;
         let headers = (0..u64::from(memory.u16(start + 56)?)).take(MOST_STEPS);
@@ -118,7 +182,7 @@ impl<'a> Image<'a> {
     }
 
     /// From the end of its code to the end of that page: executable, and used by nothing.
-    pub(super) fn padding(&self) -> Option<Range<u64>> {
+    fn padding(&self) -> Option<Range<u64>> {
         let loaded = || self.segments.iter().filter(|it| it.0 == LOAD);
         let end = loaded().find(|it| it.1 & EXECUTABLE != 0)?.2.end;
         let padding = end.checked_next_multiple_of(16)?..end.checked_next_multiple_of(PAGE)?;
