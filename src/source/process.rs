@@ -18,6 +18,8 @@ use crate::error::{Error, Explain, Result};
 /// How long a process can take from closing its files and sockets to its end.
 pub(super) const EXITING: Duration = Duration::from_millis(500);
 
+const TRACING_STOP: Duration = Duration::from_millis(100);
+
 pub(super) struct Process {
     pub pid: u32,
     /// The pid that it knows itself by, which differs in a container.
@@ -99,7 +101,12 @@ impl Process {
 
     pub(super) fn check_running(&self) -> Result<()> {
         let status = read_status(&self.proc).map_err(|_| self.exited())?;
-        if status.state.starts_with(['T', 't']) {
+        // Another heaptop holds a thread in a tracing stop for a moment, and a debugger for long.
+        let stays_held = || {
+            !self.exits_within(TRACING_STOP)
+                && self.status().is_some_and(|status| status.state.starts_with('t'))
+        };
+        if status.state.starts_with('T') || (status.state.starts_with('t') && stays_held()) {
             let remedy =
                 format!("Let it go on, with `kill -CONT {}` or in its debugger.", self.pid);
             return Err(Error::new(format!("process {} is stopped", self.pid), remedy));

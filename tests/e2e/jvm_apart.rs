@@ -14,12 +14,7 @@ use crate::support::{HEAPTOP, Recorder, class, error_of, stdout_of, until};
 const OWNER: &str = "setpriv --reuid=61001 --regid=61001 --clear-groups";
 const STRANGER: u32 = 61_002;
 
-pub fn lacking_permission() -> Option<&'static str> {
-    let mut trial = Command::new("sh");
-    trial.args(["-c", &format!("unshare -mpf {OWNER} unshare -Urmpf true")]);
-    let is_possible = trial.output().is_ok_and(|output| output.status.success());
-    (!is_possible).then_some("it needs root, and permission to make namespaces")
-}
+pub use crate::support::sandbox::lacking_root as lacking_permission;
 
 /// A JVM with a `/tmp` and a `/var/tmp` of its own, and the pid that we know it by.
 struct Apart {

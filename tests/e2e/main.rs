@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod blocking;
 mod c_api;
 mod dart;
 mod errors;
@@ -20,6 +21,7 @@ mod jvm_kinds;
 mod jvm_origins;
 mod jvm_pauses;
 mod jvm_sizes;
+mod limits;
 mod manual;
 mod node_counts;
 mod node_harm;
@@ -27,6 +29,7 @@ mod python_counts;
 mod python_harm;
 mod python_servers;
 mod recordings;
+mod sandboxes;
 mod screen;
 mod stream;
 mod suites;
@@ -36,5 +39,6 @@ mod verdicts;
 
 fn main() {
     support::crowd::run_if_told();
+    support::sandbox::trace_if_told();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suites::all()).exit();
 }

@@ -145,3 +145,23 @@ pub fn a_leak_in_a_server_is_named(node: &Tool) {
         (first["name"] == "Receipt" && first["verdict"] == "leaking").then_some(())
     });
 }
+
+pub fn the_limit_is_that_of_the_old_generation(node: &Tool) {
+    for options in ["--max-old-space-size=128", "--max-old-space-size=128 --max-semi-space-size=32"]
+    {
+        let program = start(node, &format!("{options} shop.js steady 100"));
+        assert_eq!(Recorder::start(&program, &[]).next().usage.limit, Some(128 << 20), "{options}");
+    }
+}
+
+pub fn functions_that_share_a_prototype_give_one_name(node: &Tool) {
+    let mut program = start(node, "planted.js");
+    let mut recorder = Recorder::start(&program, &[]);
+    // Of the many functions that get the prototype, the agent could meet any one last.
+    let aliases = "for (let at = 0; at < 200; at++) kept[at] = Object.assign(eval(`(function Twin${at}() {})`), {prototype: Refund.prototype})";
+    program.ask(&format!("{aliases}; kept.buffers = make(5000, () => Buffer.alloc(8)); gc()"));
+    let record = recorder.until("a scan", |record| {
+        record.follows_major && objects(record, "Buffer") + objects(record, "FastBuffer") >= 5000
+    });
+    assert!(objects(&record, "Buffer") >= 5000 && objects(&record, "Refund") >= 30_000);
+}

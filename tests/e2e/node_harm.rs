@@ -5,38 +5,59 @@ use std::process::Command;
 use std::time::Duration;
 
 use heaptop::model::Kind;
+use rustix::process::Signal;
 
 use crate::jvm_harm::repeats;
 use crate::support::node::{PROGRAMS, command, start};
-use crate::support::program::{Program, state};
+use crate::support::program::{Program, ports, state};
+use crate::support::sandbox::{heaptop_without_ptrace, wrapped};
 use crate::support::tool::Tool;
-use crate::support::{Recorder, error_of, heaptop, objects, records, until};
+use crate::support::{Recorder, error_of, heaptop, json_of, objects, records, until};
+
+/// Makes a heaptop command. That which may not trace goes through the inspector.
+type Monitor = fn(&[&str]) -> Command;
+
+fn record_by(monitor: Monitor, program: &Program) -> Command {
+    monitor(&["record", "-o", "/dev/null", &program.pid()])
+}
 
 fn record(program: &Program) -> Command {
-    heaptop(&["record", "-o", "/dev/null", &program.pid()])
+    record_by(heaptop_without_ptrace, program)
+}
+
+fn recorder_by(monitor: Monitor, program: &Program) -> Recorder {
+    Recorder::run(&mut monitor(&["record", &program.pid()]))
 }
 
 /// A helper may still be on its way to the process, so this waits for that to end too.
-fn wait_until_closed(program: &Program, ports: &[u16]) {
+fn wait_until_closed(program: &Program, expected: &[u16]) {
     let words = ["heaptop", "load-into-node", &program.pid()];
     let is_helper = |it: procfs::process::Process| it.cmdline().is_ok_and(|it| it == words);
     until("the helper to end", || {
         (!procfs::process::all_processes().unwrap().flatten().any(is_helper)).then_some(())
     });
-    until("the inspector to close", || (program.ports() == ports).then_some(()));
+    until("the inspector to close", || (program.ports() == expected).then_some(()));
+}
+
+pub fn killed_monitors_leave_no_thread(node: &Tool) {
+    kill_monitors(node, heaptop);
 }
 
 pub fn killed_monitors_leave_no_port_and_no_thread(node: &Tool) {
+    kill_monitors(node, heaptop_without_ptrace);
+}
+
+fn kill_monitors(node: &Tool, monitor: Monitor) {
     let mut program = start(node, "shop.js steady 20000");
     let (ports, mut random, mut descriptors) =
         (program.ports(), fastrand::Rng::with_seed(3), Vec::new());
     for cycle in 0..repeats(20) {
         if cycle % 2 == 0 {
-            let _killed = Program::start(&mut record(&program));
+            let _killed = Program::start(&mut record_by(monitor, &program));
             std::thread::sleep(Duration::from_micros(random.u64(..80_000)));
         }
         // The killed one's helper may be at work still.
-        let recorder = Recorder::start(&program, &[]);
+        let recorder = recorder_by(monitor, &program);
         wait_until_closed(&program, &ports);
         drop(recorder);
         program.wait_until_left_alone();
@@ -68,7 +89,7 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(node: &Tool) {
 pub fn the_console_stands_in_for_get_builtin_module(node: &Tool) {
     let mut program = start(node, "planted.js");
     program.ask("delete process.getBuiltinModule");
-    Recorder::start(&program, &[]).until("a scan", |it| objects(it, "Order") > 0);
+    recorder_by(heaptop_without_ptrace, &program).until("a scan", |it| objects(it, "Order") > 0);
     wait_until_closed(&program, &[]);
     assert_eq!(program.finish(), [""; 0]);
 }
@@ -76,7 +97,7 @@ pub fn the_console_stands_in_for_get_builtin_module(node: &Tool) {
 pub fn an_inspector_of_the_user_stays_and_a_late_one_is_closed(node: &Tool) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut program = start(node, &format!("--inspect={port} planted.js"));
-    Recorder::start(&program, &[]).stop();
+    recorder_by(heaptop_without_ptrace, &program).stop();
     assert_eq!(program.ports(), [port]);
     assert_eq!(program.finish(), [""; 0]);
 
@@ -104,7 +125,6 @@ pub fn what_the_signal_would_harm_is_refused(node: &Tool) {
     for (option, code, cause, output) in [
         ("--inspect-port=0.0.0.0:0", handler, "to the network", &[][..]),
         (&on_taken, handler, "another process has port", &[]),
-        ("--no-addons", handler, "runs with --no-addons", &[]),
         (
             "--inspect-port=0",
             "process.on('SIGUSR1', Date).off('SIGUSR1', Date)",
@@ -167,4 +187,101 @@ pub fn a_panic_only_detaches_the_agent(node: &Tool) {
     program.wait_until_left_alone();
     assert_eq!(program.ask("gc()"), "done");
     assert_eq!(program.finish(), [""; 0]);
+}
+
+pub fn ptrace_needs_no_signal_and_no_inspector(node: &Tool) {
+    let handler = "process.on('SIGUSR1', () => console.log('signalled'))";
+    let rest = "process.stdin.resume(); console.log('ready')";
+    for (option, code) in [
+        ("--inspect-port=0.0.0.0:0", handler),
+        ("--input-type=module", "process.title = 'shop'"),
+        ("--input-type=commonjs", "delete process.getBuiltinModule; process.mainModule = module"),
+    ] {
+        let mut program = Program::start(&mut wrapped(
+            r#"sh -c 'exec "$@" 2>&1' sh"#,
+            &node.command(&[option, "-e", &format!("{code}; {rest}")]),
+        ));
+        program.line();
+        let mut recorder = Recorder::start(&program, &[]);
+        recorder.until("a scan", |record| objects(record, "(closure)") > 0);
+        let pause = recorder.until("the pause of the load", |record| {
+            record.cause.as_deref() == Some("loading the agent")
+        });
+        assert!(pause.forced && pause.pause_ns > Some(0));
+        assert_eq!(
+            program.finish(),
+            [""; 0],
+            "{option}: Node has not said that a debugger listens"
+        );
+    }
+    let mut program = Program::start(&mut node.command(&["--no-addons", "-e", rest]));
+    program.line();
+    assert!(error_of(&mut record_by(heaptop, &program)).contains("runs with --no-addons"));
+}
+
+pub fn an_exit_at_any_moment_of_the_injection_keeps_its_status(node: &Tool) {
+    let mut random = fastrand::Rng::with_seed(7);
+    for round in 0..repeats(30) {
+        let end = [
+            "process.exit(3)",
+            "process.exitCode = 3",
+            "for (const end = Date.now() + 230; Date.now() < end;); process.exitCode = 3",
+        ][round as usize % 3];
+        let script =
+            format!("process.stdin.resume().on('end', () => {{ {end} }}); console.log('ready')");
+        let mut program = Program::start(command(node, "-e").arg(script));
+        program.line();
+        let _monitor = Program::start(&mut record_by(heaptop, &program));
+        // The sleep is the thing under test: it picks the moment of the exit.
+        std::thread::sleep(Duration::from_micros(random.u64(..200).pow(2)));
+        program.close_input();
+        assert_eq!(program.wait().code(), Some(3));
+    }
+}
+
+pub fn the_workers_of_a_cluster_open_no_inspector(node: &Tool) {
+    let mut primary = start(node, "cluster.js");
+    let workers = primary.children();
+    assert_eq!(workers.len(), 2);
+    let listed = json_of(&mut heaptop(&["ps", "--json"]));
+    let role = |pid: &str| {
+        &listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["pid"].as_u64() == pid.parse().ok())
+            .unwrap()["role"]
+    };
+    assert_eq!(
+        [role(&primary.pid()), role(&workers[0])],
+        ["master", &format!("worker of {}", primary.pid())]
+    );
+
+    assert!(error_of(&mut record(&primary)).contains("has Node workers"));
+    let mut recorder = Recorder::start(&primary, &[]);
+    let named = recorder.next().workers.unwrap();
+    assert!(workers.iter().all(|pid| named.contains(&pid.parse().unwrap())), "{named:?}");
+    Recorder::of_pid(&workers[0], &[]).stop();
+    assert_eq!(primary.ask(""), "workers have answered");
+    assert_eq!([ports(&workers[0]), ports(&workers[1]), primary.ports()], [[0; 0]; 3]);
+    assert_eq!(primary.finish(), [""; 0]);
+}
+
+pub fn a_census_is_dropped_when_its_monitor_has_gone(node: &Tool) {
+    let (mut program, folder) = (start(node, "planted.js"), tempfile::tempdir().unwrap());
+    let (mut staying, file) = (Recorder::start(&program, &[]), folder.path().join("stop"));
+    assert_eq!(program.ask(&format!("spinUntil({file:?})")), "spinning");
+    // The collection waits for the event loop, which turns only after this monitor has been killed.
+    let mut asking = Recorder::start(&program, &["--census"]);
+    asking.next();
+    asking.program.signal(Signal::KILL);
+    asking.program.wait();
+    staying.next();
+    staying.next();
+    std::fs::write(&file, "").unwrap();
+    program.line();
+    for _ in 0..3 {
+        staying.next();
+    }
+    assert!(!staying.stop().iter().any(|record| record.forced && record.kind == Kind::Major));
 }

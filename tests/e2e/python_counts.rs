@@ -2,9 +2,10 @@
 
 use heaptop::model::{Accuracy, Class, Kind, Measure, Record};
 
+use crate::support::program::Program;
 use crate::support::python::{PROGRAMS, minor, start, tell};
 use crate::support::tool::Tool;
-use crate::support::{Recorder, class, records};
+use crate::support::{Recorder, class, heaptop, objects, records, until};
 
 const PLANTED: &str = "-W error planted.py";
 
@@ -242,4 +243,60 @@ pub fn a_type_at_the_address_of_a_dead_one_has_its_own_name(python: &Tool) {
     for at in 0..20 {
         assert_eq!(counts(planted(&last, &format!("T{at}"))), [0, at + 1, at + 1]);
     }
+}
+
+pub fn a_block_from_a_free_list_blames_no_innocent_line(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    let mut recorder = Recorder::start(&program, &["--sites"]);
+    tell(
+        &mut program,
+        "import random; innocent = lambda: len([random.random() for _ in range(8)])",
+    );
+    tell(
+        &mut program,
+        r"exec('\ndef guilty(): kept.append([random.random() for _ in range(8)] + [Kept()])')",
+    );
+    tell(&mut program, "for _ in range(50_000): innocent(); guilty()");
+    let record = recorder.next();
+    let lines = |name| {
+        let sites = class(&record, name).unwrap().sites.iter().flatten();
+        Vec::from_iter(sites.map(|site| site.frames[0].to_string()))
+    };
+    assert!(objects(&record, "float") > 200_000);
+    assert!(lines("float").iter().all(|line| line.ends_with(":2)")), "{:?}", lines("float"));
+    assert_eq!(lines("__main__.Kept"), ["guilty(<string>:2)"]);
+}
+
+pub fn a_slow_census_is_stopped_recorded_and_learnt_from(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    // Few blocks with very many references take far longer than their number suggests.
+    tell(&mut program, "wide = [[None] * 1_000_000 for _ in range(40)]");
+    let mut recorder = Recorder::start(&program, &["--max-pause=50ms"]);
+    let stopped = recorder.until("the census to stop", |record| {
+        record.cause.as_deref() == Some("census, stopped early")
+    });
+    assert!(stopped.forced && stopped.partial && stopped.pause_ns >= Some(40_000_000));
+    // The next monitor's request finds a prediction that no longer fits.
+    let mut second = Recorder::start(&program, &["--max-pause=50ms"]);
+    second.next();
+    second.next();
+    let attempts = recorder.stop().into_iter().filter(|record| record.cause == stopped.cause);
+    assert_eq!(attempts.count(), 1);
+}
+
+pub fn a_census_ends_when_its_monitor_is_killed(python: &Tool) {
+    let mut program = start(python, "planted.py");
+    tell(&mut program, "wide = [[None] * 1_000_000 for _ in range(100)]");
+    let mut staying = Recorder::start(&program, &["--max-pause=1ms"]);
+    let process = procfs::process::Process::new(program.pid().parse().unwrap()).unwrap();
+    let cpu_ticks = || process.stat().unwrap().utime;
+    let before = cpu_ticks();
+    let asking =
+        Program::start(&mut heaptop(&["record", "--census", "-o", "/dev/null", &program.pid()]));
+    until("the census to begin", || (cpu_ticks() > before + 3).then_some(()));
+    drop(asking);
+    let ended = staying.until("its end", |record| {
+        !record.partial || record.cause.as_deref() == Some("census, stopped early")
+    });
+    assert!(ended.partial);
 }

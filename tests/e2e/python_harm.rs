@@ -9,7 +9,7 @@ use crate::jvm_harm::repeats;
 use crate::support::program::{Program, state};
 use crate::support::python::{command, minor, start, tell};
 use crate::support::tool::Tool;
-use crate::support::{HEAPTOP, Recorder, class, error_of, heaptop, listed, until};
+use crate::support::{Recorder, class, error_of, heaptop, listed, tampered, until};
 
 fn record(program: &Program) -> Command {
     heaptop(&["record", "-o", "/dev/null", &program.pid()])
@@ -64,22 +64,6 @@ pub fn killed_monitors_leave_a_busy_program_as_it_was(python: &Tool) {
     assert_eq!(program.finish(), [""; 0]);
 }
 
-/// Runs heaptop under strace, which tampers with its calls of ptrace.
-fn tampered(program: &Program, how: &str) -> Command {
-    let mut strace = Command::new("strace");
-    strace.args([
-        "-f",
-        "-o",
-        "/dev/null",
-        "-e",
-        "trace=ptrace",
-        "-e",
-        &format!("inject=ptrace:{how}"),
-    ]);
-    strace.args([HEAPTOP, "record", "--duration=1ms", "-o", "/dev/null", &program.pid()]);
-    strace
-}
-
 pub fn a_kill_at_each_step_of_the_injection_does_no_harm(python: &Tool) {
     let (mut busy, mut idle) =
         (start(python, "-W error busy.py"), start(python, "-W error planted.py"));
@@ -115,8 +99,7 @@ pub fn what_cannot_be_traced_is_refused(python: &Tool) {
     let tracer =
         Program::start(Command::new("strace").args(["-o", "/dev/null", "-p", &program.pid()]));
     until("it to be traced", || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", program.pid())).unwrap();
-        (!status.contains("TracerPid:\t0") && state(&program.pid()) == Some('S')).then_some(())
+        (program.is_traced() && state(&program.pid()) == Some('S')).then_some(())
     });
     assert!(
         error_of(&mut record(&program)).contains(&format!("traced by process {}", tracer.pid()))
@@ -245,4 +228,42 @@ pub fn other_interpreters_in_the_process_go_on(python: &Tool) {
         ),
     );
     assert_eq!(class(&recorder.next(), "__main__.Kept").unwrap().live.unwrap().objects, 500_000);
+}
+
+/// Has `hazards.py` live through attaches, each with a census.
+fn survives(python: &Tool, hazard: &str, attaches: u64) {
+    let mut program = start(python, &format!("hazards.py {hazard}"));
+    for _ in 0..attaches {
+        let mut recorder = Recorder::start(&program, &["--census"]);
+        recorder.until("a census", |record| !record.partial);
+        assert_eq!(program.ask(""), "ok");
+        drop(recorder);
+        program.wait_until_left_alone();
+    }
+    assert_eq!(program.finish(), [""; 0]);
+}
+
+pub fn a_thread_that_holds_the_loaders_lock_is_no_deadlock(python: &Tool) {
+    survives(python, "list_libraries", repeats(4));
+}
+
+pub fn a_child_that_c_code_forks_does_not_inherit_our_wait_for_the_gil(python: &Tool) {
+    survives(python, "fork_in_c", repeats(2));
+}
+
+pub fn the_allocators_of_other_interpreters_are_not_read(python: &Tool) {
+    if minor(python) >= 12 {
+        survives(python, "use_interpreter", repeats(4));
+    }
+    // The race is rare, so this also shows that the function which has it is not called.
+    let mut program = start(python, "planted.py");
+    let module = if minor(python) >= 13 { "_interpreters" } else { "_xxsubinterpreters" };
+    tell(
+        &mut program,
+        &format!(
+            "import {module} as sub; other = sub.create(); calls = []; sys.getallocatedblocks = lambda: calls.append(1) or 1"
+        ),
+    );
+    Recorder::start(&program, &["--census"]).until("a census", |record| !record.partial);
+    assert_eq!(program.ask("answer = calls"), "[]");
 }

@@ -1,17 +1,21 @@
 //! Python as people run it: from a venv, through scripts, and under gunicorn.
 
 use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use heaptop::Recording;
 use heaptop::model::Kind;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::support::program::Program;
 use crate::support::python::PROGRAMS;
 use crate::support::tool::Tool;
-use crate::support::{Recorder, class, heaptop, json_of, listed, records, stdout_of, until};
+use crate::support::{
+    PATIENCE, Recorder, class, error_of, heaptop, json_of, listed, records, stdout_of, until,
+};
 
 pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
     let folder = tempfile::tempdir().unwrap();
@@ -84,4 +88,64 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     let line = source.lines().position(|line| line.ends_with("# checkout")).unwrap() + 1;
     let site = &crate::support::named(&report, "shop.Receipt")["sites"][0]["frames"][0];
     assert!(site.as_str().unwrap().ends_with(&format!("shop.py:{line})")), "{site}");
+}
+
+/// Debian's uWSGI, which by default never releases the GIL.
+fn uwsgi(port: u16) -> Command {
+    let mut uwsgi = Command::new("uwsgi_python3");
+    uwsgi.args([
+        "--master",
+        "--processes=1",
+        "--max-requests=3",
+        "--min-worker-lifetime=0",
+        "--die-on-term",
+        "--no-orphans",
+    ]);
+    uwsgi.arg(format!("--http-socket=127.0.0.1:{port}"));
+    uwsgi.arg("--eval=def application(_, start): start('200 OK', []); return [b'served']");
+    uwsgi
+}
+
+fn is_served(port: u16) -> Option<()> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    assert!(std::io::read_to_string(stream).unwrap().ends_with("served"));
+    Some(())
+}
+
+pub fn the_workers_of_uwsgi_go_on_being_replaced() {
+    let free_port = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let serve_through_respawns = |port| {
+        for _ in 0..7 {
+            until("an answer", || is_served(port));
+        }
+    };
+    let port = free_port();
+    let mut master = Program::start(&mut uwsgi(port));
+    until("an answer", || is_served(port));
+    let (message, worker) = (
+        error_of(&mut heaptop(&["record", "-o", "/dev/null", &master.pid()])),
+        master.children().remove(0),
+    );
+    assert!(message.contains("master of uWSGI") && message.contains(&worker), "{message}");
+    assert!(master.threads_of_ours().is_empty());
+    serve_through_respawns(port);
+    master.signal(Signal::TERM);
+    assert!(master.wait().success());
+
+    // Started by heaptop, it is a worker that is watched.
+    let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+    let (command, path) = (uwsgi(port), folder.path().join("uwsgi.heaptop"));
+    let mut record = heaptop(&["record", "-o"]);
+    let mut record = Program::start(
+        record.arg(&path).arg("--").arg(command.get_program()).args(command.get_args()),
+    );
+    let watched =
+        until("a worker to be watched", || Recording::open(&path).ok()?.description().pid);
+    let master = record.children().remove(0);
+    assert_ne!(watched.to_string(), master);
+    serve_through_respawns(port);
+    kill_process(Pid::from_raw(master.parse().unwrap()).unwrap(), Signal::TERM).unwrap();
+    assert!(record.wait().success());
 }

@@ -10,7 +10,7 @@ use libc::user_regs_struct;
 
 use super::stop::{Miss, Stopped, visit_thread};
 use super::stub::{self, Frame, RED_ZONE};
-use super::{Activity, Entry, Refusal, not_permitted, resume, tracer_of};
+use super::{Activity, Entry, Refusal, not_permitted, resume, wait_until_untraced};
 use crate::agent::failure;
 use crate::error::{Error, Explain};
 use crate::source::image::Images;
@@ -169,8 +169,9 @@ impl Drop for Injector {
 
 fn check_state(process: &Process) -> Result<(), Refusal> {
     let pid = process.pid;
+    let tracer = wait_until_untraced(process);
     process.check_running()?;
-    if let Some(tracer) = tracer_of(process) {
+    if let Some(tracer) = tracer {
         let cause = format!("process {pid} is being traced by process {tracer}");
         return Err(Refusal::Unavailable(Error::new(
             cause,

@@ -107,8 +107,16 @@ impl Injector {
     }
 }
 
-/// Finds the id of the process that traces `process`, if one does.
+/// Another heaptop traces a process only for a moment. Returns the pid of a tracer that stays.
 #[cfg(target_arch = "x86_64")]
-fn tracer_of(process: &Process) -> Option<i32> {
-    Some(process.status()?.tracerpid).filter(|&tracer| tracer != 0)
+fn wait_until_untraced(process: &Process) -> Option<i32> {
+    use std::time::{Duration, Instant};
+
+    let deadline = Instant::now() + Duration::from_millis(200);
+    loop {
+        let tracer = Some(process.status()?.tracerpid).filter(|&tracer| tracer != 0)?;
+        if Instant::now() > deadline || process.exits_within(Duration::from_millis(1)) {
+            return Some(tracer);
+        }
+    }
 }

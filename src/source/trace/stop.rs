@@ -4,16 +4,16 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use libc::{sock_filter, user_regs_struct};
-use procfs::FromRead;
-use procfs::process::Syscall;
 
 use super::tracee::{Tracee, Watchdog};
 use super::waits::{self, Effect};
-use super::{caller, resume};
+use super::{caller, resume, wait_until_untraced};
 use crate::source::Process;
 use crate::source::image::Images;
 
 const POLL_INTERVAL: Duration = Duration::from_micros(500);
+/// ptrace counts as not permitted once it has been refused this often.
+const MAX_REFUSALS: u32 = 2;
 /// A wait whose timeout starts anew ends late by as long as it had lasted. This much is accepted.
 const MAX_RESTARTED_WAIT: Duration = Duration::from_millis(10);
 /// A seccomp filter must be read soon enough for a refusal to come within a second.
@@ -44,13 +44,25 @@ pub(super) fn visit_thread<T: Send>(
 ) -> Result<T, Miss> {
     let trace = move || {
         let mut images = Images::open(process).map_err(Miss::Failed)?;
+        let mut refusals = 0;
         let mut look = Look { process, thread, last: None };
         loop {
             let miss = match look.again(&images).map_err(Miss::Failed)? {
                 Some(call) => Miss::Blocked(call),
                 None => {
                     let _watchdog = Watchdog::start();
-                    let stopped = stop(process, &images, thread, deadline).map_err(Miss::Failed)?;
+                    let stopped = match stop(process, &images, thread, deadline) {
+                        // Another heaptop may have held the thread at that instant.
+                        Err(error)
+                            if error.kind() == io::ErrorKind::PermissionDenied
+                                && refusals < MAX_REFUSALS =>
+                        {
+                            refusals += 1;
+                            wait_until_untraced(process);
+                            None
+                        }
+                        stopped => stopped.map_err(Miss::Failed)?,
+                    };
                     let found = stopped.map(|stopped| visit(&stopped, &images)).transpose();
                     if let Some(found) = found.map_err(Miss::Failed)?.flatten() {
                         return Ok(found);
@@ -76,20 +88,33 @@ pub(in crate::source) fn seccomp_filters(
     threads: &[u32],
 ) -> Option<Vec<Vec<sock_filter>>> {
     // A thread that sleeps on a futex, as those of an idle pool do, is the safest one to stop.
-    let sleeps = |thread: &&u32| {
-        matches!(
-            system_call(process, **thread),
-            Ok(Syscall::Blocked { syscall_number: libc::SYS_futex, .. })
-        )
-    };
+    let sleeps = |thread: &&u32| matches!(system_call(process, **thread), Ok(Some(call)) if call.number == libc::SYS_futex);
     let &thread = threads.iter().find(sleeps).or(threads.first())?;
     let read = |stopped: &Stopped, _: &Images| stopped.tracee.seccomp_filters().map(Some);
     visit_thread(process, thread, Instant::now() + FILTER_TIMEOUT, read).ok()
 }
 
-fn system_call(process: &Process, thread: u32) -> io::Result<Syscall> {
-    let line = std::fs::read(process.proc.join(format!("task/{thread}/syscall")))?;
-    Syscall::from_read(&line[..]).map_err(io::Error::other)
+struct SystemCall {
+    number: i64,
+    arguments: [u64; 6],
+    stack_pointer: u64,
+}
+
+/// Returns `None` for a thread that is not blocked in a system call. `procfs` cannot read the line
+/// of one that is blocked elsewhere.
+fn system_call(process: &Process, thread: u32) -> io::Result<Option<SystemCall>> {
+    let line = std::fs::read_to_string(process.proc.join(format!("task/{thread}/syscall")))?;
+    let mut words = line.split_whitespace();
+    let number = words.next().and_then(|word| word.parse().ok());
+    let values = Vec::from_iter(
+        words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()),
+    );
+    Ok(match (number, values.split_first_chunk()) {
+        (Some(number), Some((&arguments, &[stack_pointer, _]))) => {
+            Some(SystemCall { number, arguments, stack_pointer })
+        }
+        _ => None,
+    })
 }
 
 /// Follows a thread from outside.
@@ -107,9 +132,8 @@ impl Look<'_> {
         let status = self.process.thread_status(self.thread);
         let sleeps = status.and_then(|status| status.voluntary_ctxt_switches);
         let last = self.last.replace((now, sleeps));
-        let Syscall::Blocked {
-            syscall_number: call @ 0.., argument_registers, stack_pointer, ..
-        } = system_call(self.process, self.thread)?
+        let Some(SystemCall { number: call, arguments, stack_pointer }) =
+            system_call(self.process, self.thread)?
         else {
             return Ok(None);
         };
@@ -121,7 +145,7 @@ impl Look<'_> {
         let is_in_event_loop =
             || waits::is_epoll(call) && caller::is_in_event_loop(images, stack_pointer);
         let socket = |descriptor| self.process.copy_of_socket(descriptor);
-        Ok(match waits::effect_of_stop(call, argument_registers, socket) {
+        Ok(match waits::effect_of_stop(call, arguments, socket) {
             Effect::Invisible => None,
             Effect::RestartsTimeout if is_in_event_loop() || has_just_begun() => None,
             effect => Some(waits::describe(call, effect)),

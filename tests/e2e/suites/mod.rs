@@ -7,6 +7,7 @@ macro_rules! named {
     };
 }
 
+mod confined;
 mod dart;
 mod jvm;
 mod monitor;
@@ -20,8 +21,14 @@ use crate::support::tool::Tool;
 type Named<F> = &'static [(&'static str, F)];
 
 pub fn all() -> Vec<Trial> {
-    let suites =
-        [monitor::trials(), jvm::trials(), python::trials(), node::trials(), dart::trials()];
+    let suites = [
+        monitor::trials(),
+        jvm::trials(),
+        python::trials(),
+        node::trials(),
+        dart::trials(),
+        confined::trials(),
+    ];
     suites.into_iter().flatten().collect()
 }
 
@@ -44,6 +51,15 @@ fn permitted(trial: Trial, lacking: Option<&'static str>) -> Trial {
         }
         None => trial,
     }
+}
+
+fn all_permitted(trials: Vec<Trial>, lacking: Option<&'static str>) -> Vec<Trial> {
+    trials.into_iter().map(|trial| permitted(trial, lacking)).collect()
+}
+
+/// Takes the tools away unless what else their tests need is installed.
+fn if_installed(tools: &[Option<Tool>], is_installed: bool) -> Vec<Option<Tool>> {
+    tools.iter().map(|tool| tool.clone().filter(|_| is_installed)).collect()
 }
 
 /// Each of the tests on each version of a runtime.

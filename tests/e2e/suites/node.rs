@@ -2,7 +2,8 @@
 
 use libtest_mimic::Trial;
 
-use super::{Named, with_tools};
+use super::{Named, all_permitted, if_installed, with_tools};
+use crate::support::sandbox;
 use crate::support::tool::Tool;
 
 const WITH_NODE: &[Named<fn(&Tool)>] = &[
@@ -14,17 +15,40 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         a_build_that_fails_the_proof_has_collections_and_object_stats,
         workers_are_heaps_of_their_own,
         a_leak_in_a_server_is_named,
+        the_limit_is_that_of_the_old_generation,
+        functions_that_share_a_prototype_give_one_name,
     ),
     named!(node_harm:
-        killed_monitors_leave_no_port_and_no_thread,
-        an_exit_raced_against_an_attach_keeps_its_status,
-        an_inspector_of_the_user_stays_and_a_late_one_is_closed,
-        the_console_stands_in_for_get_builtin_module,
-        what_the_signal_would_harm_is_refused,
         a_started_program_needs_no_inspector,
         a_panic_only_detaches_the_agent,
+        a_census_is_dropped_when_its_monitor_has_gone,
     ),
 ];
+const BY_PTRACE: &[Named<fn(&Tool)>] = &[
+    named!(node_harm:
+        ptrace_needs_no_signal_and_no_inspector,
+        killed_monitors_leave_no_thread,
+        an_exit_at_any_moment_of_the_injection_keeps_its_status,
+    ),
+    named!(blocking: node_is_left_alone_in_a_synchronous_call),
+];
+/// A seccomp filter keeps heaptop from ptrace.
+const BY_INSPECTOR: Named<fn(&Tool)> = named!(node_harm:
+    killed_monitors_leave_no_port_and_no_thread,
+    an_exit_raced_against_an_attach_keeps_its_status,
+    an_inspector_of_the_user_stays_and_a_late_one_is_closed,
+    the_console_stands_in_for_get_builtin_module,
+    what_the_signal_would_harm_is_refused,
+);
+const BY_BOTH: Named<fn(&Tool)> = named!(node_harm: the_workers_of_a_cluster_open_no_inspector);
+
 pub fn trials() -> Vec<Trial> {
-    with_tools(WITH_NODE, &Tool::all("node"))
+    let nodes = Tool::all("node");
+    let with_filters = if_installed(&nodes, sandbox::confine().is_some());
+    let mut trials = with_tools(WITH_NODE, &nodes);
+    trials.extend(with_tools(&[BY_INSPECTOR], &with_filters));
+    let mut traced = with_tools(BY_PTRACE, &nodes);
+    traced.extend(with_tools(&[BY_BOTH], &with_filters));
+    trials.extend(all_permitted(traced, sandbox::lacking_ptrace()));
+    trials
 }

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use super::{Named, with_tools};
+use super::{Named, all_permitted, if_installed, trial, with_tools};
 use crate::support;
 use crate::support::tool::Tool;
 
@@ -17,6 +17,9 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         tracemalloc_can_start_and_stop_at_any_time,
         an_object_that_holds_a_type_is_not_taken_for_one_of_that,
         a_type_at_the_address_of_a_dead_one_has_its_own_name,
+        a_block_from_a_free_list_blames_no_innocent_line,
+        a_slow_census_is_stopped_recorded_and_learnt_from,
+        a_census_ends_when_its_monitor_is_killed,
     ),
     named!(python_harm:
         no_wait_is_cut_short_or_drawn_out,
@@ -27,24 +30,44 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         a_program_can_close_every_descriptor,
         a_panic_only_detaches_the_agent,
         other_interpreters_in_the_process_go_on,
+        the_allocators_of_other_interpreters_are_not_read,
+        a_thread_that_holds_the_loaders_lock_is_no_deadlock,
+        a_child_that_c_code_forks_does_not_inherit_our_wait_for_the_gil,
     ),
-    named!(python_servers: a_started_program_is_watched_from_its_first_line),
+    named!(blocking: a_blocked_call_is_resumed_whole_or_left_alone),
 ];
-const WITH_STRACE: Named<fn(&Tool)> = named!(python_harm: a_kill_at_each_step_of_the_injection_does_no_harm, what_cannot_be_traced_is_refused);
+/// A program that heaptop starts needs no ptrace.
+const STARTED: Named<fn(&Tool)> =
+    named!(python_servers: a_started_program_is_watched_from_its_first_line);
+const WITH_STRACE: &[Named<fn(&Tool)>] = &[
+    named!(python_harm: a_kill_at_each_step_of_the_injection_does_no_harm, what_cannot_be_traced_is_refused),
+    named!(blocking:
+        a_call_that_begins_as_the_thread_is_stopped_is_put_right,
+        a_stopped_monitor_does_not_hold_the_thread,
+    ),
+];
 const WITH_GUNICORN: Named<fn(&Tool)> = named!(python_servers: a_leak_in_a_flask_worker_is_named);
 const WITH_UNFIT_PYTHON: Named<fn(&Tool)> = named!(python_harm: an_unfit_interpreter_is_refused);
 pub fn trials() -> Vec<Trial> {
-    let pythons_with = |needs: &dyn Fn(&Tool) -> bool| {
-        let fits = |it: &Tool| (10..=14).contains(&support::python::minor(it)) && needs(it);
-        Vec::from_iter(Tool::all("python").into_iter().map(|it| it.filter(fits)))
-    };
-    let has_strace = Tool::all("strace")[0].is_some();
+    let pythons = support::python::supported();
     let has_gunicorn = |python: &Tool| {
         python.command(&["-c", "import flask, gunicorn"]).output().unwrap().status.success()
     };
-    let mut trials = with_tools(WITH_PYTHON, &pythons_with(&|_| true));
-    trials.extend(with_tools(&[WITH_STRACE], &pythons_with(&|_| has_strace)));
-    trials.extend(with_tools(&[WITH_GUNICORN], &pythons_with(&has_gunicorn)));
+    let with_gunicorn =
+        Vec::from_iter(pythons.iter().map(|python| python.clone().filter(has_gunicorn)));
+    let mut traced = with_tools(WITH_PYTHON, &pythons);
+    traced
+        .extend(with_tools(WITH_STRACE, &if_installed(&pythons, Tool::all("strace")[0].is_some())));
+    traced.extend(with_tools(&[WITH_GUNICORN], &with_gunicorn));
+    let uwsgi = Tool::all("uwsgi_python3").remove(0);
+    let replaced = |_| crate::python_servers::the_workers_of_uwsgi_go_on_being_replaced();
+    traced.push(trial(
+        "python_servers::the_workers_of_uwsgi_go_on_being_replaced",
+        uwsgi,
+        replaced,
+    ));
+    let mut trials = all_permitted(traced, support::sandbox::lacking_ptrace());
+    trials.extend(with_tools(&[STARTED], &pythons));
     trials.extend(with_tools(&[WITH_UNFIT_PYTHON], &Tool::all("unfit_python")));
     trials
 }

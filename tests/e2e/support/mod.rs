@@ -7,7 +7,9 @@ pub mod node;
 pub mod program;
 pub mod pty;
 pub mod python;
+pub mod sandbox;
 pub mod tool;
+pub mod twin;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -39,6 +41,22 @@ pub fn heaptop(args: &[&str]) -> Command {
     let mut command = Command::new(HEAPTOP);
     command.args(args);
     command
+}
+
+/// A brief attach under strace, which tampers with heaptop's calls of ptrace.
+pub fn tampered(program: &Program, how: &str) -> Command {
+    let mut strace = Command::new("strace");
+    strace.args([
+        "-f",
+        "-o",
+        "/dev/null",
+        "-e",
+        "trace=ptrace",
+        "-e",
+        &format!("inject=ptrace:{how}"),
+    ]);
+    strace.args([HEAPTOP, "record", "--duration=1ms", "-o", "/dev/null", &program.pid()]);
+    strace
 }
 
 /// The built-in runtime, ready to be attached.
@@ -135,9 +153,14 @@ impl Recorder {
     }
 
     pub fn of_pid(pid: &str, options: &[&str]) -> Self {
+        Self::run(heaptop(&["record", pid]).args(options))
+    }
+
+    /// `record` is a `heaptop record` that lacks only its output.
+    pub fn run(record: &mut Command) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("test.heaptop");
-        let program = Program::start(heaptop(&["record", pid, "-o"]).arg(&path).args(options));
+        let program = Program::start(record.arg("-o").arg(&path));
         let mut recorder = Self { program, path, _folder: folder };
         recorder.until("a first record", |_| true);
         recorder

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 
 use procfs::net::TcpState;
 use procfs::process::FDTarget;
@@ -37,6 +37,38 @@ impl Program {
     #[track_caller]
     pub fn line(&mut self) -> String {
         self.lines.recv_timeout(PATIENCE).expect("a line of output")
+    }
+
+    /// Returns `None` once its output has ended.
+    #[track_caller]
+    pub fn next_line(&mut self) -> Option<String> {
+        let line = self.lines.recv_timeout(PATIENCE);
+        assert_ne!(line, Err(RecvTimeoutError::Timeout));
+        line.ok()
+    }
+
+    /// It may have died.
+    pub fn try_say(&mut self, line: &str) {
+        let _ = writeln!(self.child.stdin.as_mut().unwrap(), "{line}");
+    }
+
+    pub fn children(&self) -> Vec<String> {
+        let all = procfs::process::all_processes()
+            .unwrap()
+            .flatten()
+            .filter_map(|process| process.stat().ok());
+        all.filter(|stat| stat.ppid as u32 == self.child.id())
+            .map(|stat| stat.pid.to_string())
+            .collect()
+    }
+
+    pub fn is_traced(&self) -> bool {
+        let threads =
+            procfs::process::Process::new(self.child.id() as i32).unwrap().tasks().unwrap();
+        threads
+            .flatten()
+            .filter_map(|thread| thread.status().ok())
+            .all(|status| status.tracerpid != 0)
     }
 
     pub fn say(&mut self, line: &str) {
@@ -96,13 +128,7 @@ impl Program {
 
     /// The TCP ports that it listens at.
     pub fn ports(&self) -> Vec<u16> {
-        let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
-        let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|it| it.target));
-        let is_own = |inode| {
-            descriptors.iter().any(|it| matches!(it, FDTarget::Socket(own) if *own == inode))
-        };
-        let sockets = process.tcp().unwrap().into_iter().filter(|it| it.state == TcpState::Listen);
-        sockets.filter(|it| is_own(it.inode)).map(|it| it.local_address.port()).collect()
+        ports(&self.pid())
     }
 
     pub fn descriptors(&self) -> usize {
@@ -121,4 +147,14 @@ impl Drop for Program {
 pub fn state(pid: &str) -> Option<char> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit(") ").next()?.chars().next()
+}
+
+/// The TCP ports that a process listens at.
+pub fn ports(pid: &str) -> Vec<u16> {
+    let process = procfs::process::Process::new(pid.parse().unwrap()).unwrap();
+    let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|it| it.target));
+    let is_own =
+        |inode| descriptors.iter().any(|it| matches!(it, FDTarget::Socket(own) if *own == inode));
+    let sockets = process.tcp().unwrap().into_iter().filter(|it| it.state == TcpState::Listen);
+    sockets.filter(|it| is_own(it.inode)).map(|it| it.local_address.port()).collect()
 }

@@ -30,3 +30,9 @@ pub fn start(python: &Tool, words: &str) -> Program {
 pub fn tell(program: &mut Program, code: &str) {
     assert_eq!(program.ask(code), "done");
 }
+
+/// The interpreters to test. `None` stands for one that is missing, or of another version.
+pub fn supported() -> Vec<Option<Tool>> {
+    let all = Tool::all("python").into_iter();
+    all.map(|python| python.filter(|python| (10..=14).contains(&minor(python)))).collect()
+}

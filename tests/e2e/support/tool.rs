@@ -19,12 +19,14 @@ impl Tool {
                 String::from_utf8(Command::new(&path).arg("--version").output().ok()?.stdout)
                     .ok()?;
             let numbers = said.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty());
-            let release = Vec::from_iter(numbers.take(1 + usize::from(name.contains("python"))));
+            let release = Vec::from_iter(numbers.take(1 + usize::from(name.ends_with("python"))));
             Some(Self { path, version: format!("{name}{}", release.join(".")) })
         };
-        std::env::split_paths(&listed.unwrap_or_else(|| name.replace("python", "python3").into()))
-            .map(at)
-            .collect()
+        std::env::split_paths(&listed.unwrap_or_else(|| {
+            if name.ends_with("python") { format!("{name}3") } else { name.into() }.into()
+        }))
+        .map(at)
+        .collect()
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

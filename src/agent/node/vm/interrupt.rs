@@ -19,7 +19,7 @@ const FIND_REQUIRE: &str =
 
 /// A `v8::Local` or a `v8::MaybeLocal`, which is null when it is empty.
 type Handle = usize;
-/// Has room for a `v8::HandleScope` or a `v8::TryCatch`.
+/// Has room for any of V8's scopes, such as a `v8::HandleScope` or a `v8::TryCatch`.
 type Scope = [usize; 16];
 
 functions! {
@@ -33,6 +33,8 @@ functions! {
     close_handles: fn(*mut Scope) = "_ZN2v811HandleScopeD1Ev";
     begin_catching: fn(*mut Scope, usize) = "_ZN2v88TryCatchC1EPNS_7IsolateE";
     end_catching: fn(*mut Scope) = "_ZN2v88TryCatchD1Ev";
+    allow_scripts: fn(*mut Scope, usize) = "_ZN2v87Isolate29AllowJavascriptExecutionScopeC1EPS0_";
+    end_allowing: fn(*mut Scope) = "_ZN2v87Isolate29AllowJavascriptExecutionScopeD1Ev";
     string: fn(usize, *const u8, c_int, c_int) -> Handle =
         "_ZN2v86String11NewFromUtf8EPNS_7IsolateEPKcNS_13NewStringTypeEi";
     compile: fn(Handle, Handle, usize) -> Handle =
@@ -126,8 +128,8 @@ extern "C" fn on_interrupt(_: *mut c_void) {
 
 /// `succeeds` runs a script, and tells whether that threw nothing.
 fn start_agent(succeeds: impl Fn(&str) -> bool) {
-    // Until Node has set this, its own modules are not ready. The monitor then asks again.
-    if !succeeds("process.argv.length") {
+    // Node's own modules are not ready until it has set `argv`. The monitor then asks again.
+    if !succeeds("if (!process.argv || process._exiting) throw 0") {
         return;
     }
     if !succeeds(FIND_REQUIRE) {
@@ -137,21 +139,24 @@ fn start_agent(succeeds: impl Fn(&str) -> bool) {
     let load =
         format!("process.dlopen(module, {path:?}); module.exports.start({FIND_REQUIRE}, false)");
     if !succeeds(&format!("(module => {{ {load} }})({{ exports: {{}} }})")) {
-        failure::report("Node refused to load an addon, or is shutting down");
+        failure::report("Node refused to load an addon");
     }
 }
 
 /// # Safety
 /// This must be the isolate's thread, within a scope for handles that has `context`.
 unsafe fn succeeds(api: &Api, isolate: usize, context: Handle, script: &str) -> bool {
-    let mut catching: Scope = [0; _];
-    // SAFETY: each handle is checked before it is used, and the scope does not move while it is open.
+    let [mut allowing, mut catching]: [Scope; 2] = Default::default();
+    // SAFETY: each handle is checked before it is used, and the scopes do not move while they are open.
     unsafe {
+        // Node 24 forbids scripts in an interrupt, and aborts at one that is not allowed like this.
+        (api.allow_scripts)(&mut allowing, isolate);
         (api.begin_catching)(&mut catching, isolate);
         let source = (api.string)(isolate, script.as_ptr(), 0, script.len() as c_int);
         let compiled = if source == 0 { 0 } else { (api.compile)(context, source, 0) };
         let has_run = compiled != 0 && (api.run)(compiled, context) != 0;
         (api.end_catching)(&mut catching);
+        (api.end_allowing)(&mut allowing);
         has_run
     }
 }
