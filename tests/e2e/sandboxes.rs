@@ -2,13 +2,11 @@
 //! The cases imitate the options of `systemd.exec`, and are named for them.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
-use crate::jvm_harm::repeats;
+use crate::support::heaptop;
 use crate::support::program::Program;
 use crate::support::sandbox::{AS_ANOTHER_USER, Cgroup, filter, wrapped};
 use crate::support::twin::{Outcome, Runtime, Subject, Tally, Twins};
-use crate::support::{Recorder, heaptop, stdout_of, until};
 
 /// Docker's default filter allows a list of calls, and fails the others.
 const DOCKER: &str =
@@ -17,8 +15,8 @@ const MASTODON: &str = "allow kill=@cpu-emulation,@debug,@keyring,@ipc,@mount,@o
 
 pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
     // JDK 8 does not call chown, but heaptop cannot tell its builds apart.
-    let chown =
-        (subject.runtime == Runtime::Jvm).then_some("would kill it at the system call chown");
+    let chown = (subject.runtime == Runtime::Jvm)
+        .then_some("would kill it at system calls that an attach makes: chown");
     let mut tally = Tally::default();
     for (name, rules, cause) in [
         ("SystemCallFilter=@system-service", "kill allow=@system-service", None),
@@ -27,17 +25,21 @@ pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
         (
             "SystemCallFilter=~@network-io",
             "allow kill=bind,listen,accept,accept4",
-            Some("would kill it at the system call bind"),
+            Some("would kill it at system calls that an attach makes: accept"),
         ),
         ("SystemCallLog=", "allow log=@network-io", None),
         ("Mastodon's unit", MASTODON, None),
         ("Docker's default", DOCKER, None),
-        ("a trap", "allow trap=listen", Some("would kill it at the system call listen")),
+        (
+            "a trap",
+            "allow trap=listen",
+            Some("would kill it at system calls that an attach makes: listen"),
+        ),
         ("RestrictAddressFamilies=AF_UNIX", "allow families=1", None),
         (
             "RestrictAddressFamilies=AF_INET AF_INET6",
             "allow families=2,10",
-            Some("forbids the system call socket"),
+            Some("forbids system calls that an attach makes: socket"),
         ),
         ("RestrictNamespaces=", "allow no-namespaces errno=unshare,setns enosys=clone3", None),
         ("MemoryDenyWriteExecute=", "allow no-write-execute", None),
@@ -59,55 +61,42 @@ pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
     tally.finish(&subject.version, "seccomp filters");
 }
 
-/// Every call that an attach is seen to make must be one that heaptop checks, or can do without.
-pub fn a_filter_that_kills_at_any_one_call_does_no_harm(subject: &Subject) {
+/// The filter kills at every call but those that the program makes unwatched, and those that
+/// heaptop's refusals have named. So a call that heaptop makes and does not check is fatal here.
+pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Subject) {
     let folder = tempfile::tempdir().unwrap();
-    let calls_of = |is_watched: bool| -> BTreeSet<String> {
-        // The filter makes the agent take the way that it takes under any other.
-        let (log, harmless) = (folder.path().join("calls"), filter("allow kill=vhangup"));
-        let mut program = subject.start(&harmless).unwrap();
-        let mut recorder = is_watched.then(|| Recorder::start(&program, &[]));
-        // Only one tracer is allowed, so strace sees a second monitor join and both leave.
-        let mut strace = Command::new("strace");
-        let mut strace =
-            Program::start(strace.args(["-f", "-qq", "-p", &program.pid(), "-o"]).arg(&log));
-        until("strace", || program.is_traced().then_some(()));
-        if let Some(first) = &mut recorder {
-            let mut second = Recorder::start(&program, &[]);
-            program.ask("1000000");
-            second.next();
-            second.stop();
-            first.stop();
-            program.wait_until_left_alone();
-        } else {
-            program.ask("1000000");
+    let log = folder.path().join("calls");
+    let mut program = subject.start(&format!("strace -f -qq -o '{}'", log.display())).unwrap();
+    program.ask("1000000");
+    program.finish();
+    let name =
+        |line: &str| Some(line.split_once(' ')?.1.trim_start().split_once('(')?.0.to_owned());
+    let log = std::fs::read_to_string(&log).unwrap();
+    let mut allowed =
+        BTreeSet::from_iter(log.lines().filter_map(name).filter(|name| !name.contains(' ')));
+    // Whether a run makes these depends on its timing.
+    allowed.extend(["@default", "madvise", "mremap", "getrusage", "sysinfo"].map(String::from));
+
+    let own_calls = allowed.len();
+    for options in [&[][..], &["--census", "--sites"]] {
+        loop {
+            let wrapper =
+                filter(&format!("kill allow={}", Vec::from_iter(allowed.clone()).join(",")));
+            let said = match (Twins { options, ..Twins::under(subject, &wrapper) })
+                .compare(&format!("{options:?} under {allowed:?}"))
+            {
+                Outcome::Watched { notes } => notes,
+                Outcome::Refused { message, .. } => {
+                    assert!(message.contains("would kill it"), "{message}");
+                    message
+                }
+                Outcome::CannotRun => panic!("it makes other calls than {allowed:?}"),
+            };
+            let Some((_, named)) = said.split_once("an attach makes: ") else { break };
+            allowed.extend(named.lines().next().unwrap().split(' ').map(String::from));
         }
-        program.finish();
-        strace.wait();
-        let log = std::fs::read_to_string(&log).unwrap();
-        let name =
-            |line: &str| Some(line.split_once(' ')?.1.trim_start().split_once('(')?.0.to_owned());
-        log.lines().filter_map(name).filter(|name| !name.contains(' ')).collect()
-    };
-    let mut calls = &calls_of(true) - &calls_of(false);
-    assert!(calls.len() > 3, "{calls:?}");
-    if repeats(1) > 1 {
-        // The long run forbids each call that there is, which covers the loading too.
-        let known = stdout_of(Command::new("systemd-analyze").args(["syscall-filter", "@known"]));
-        let is_native = |name: &&str| {
-            let number = Command::new("scmp_sys_resolver").arg(name).output().unwrap().stdout;
-            !number.starts_with(b"-")
-        };
-        calls.extend(known.lines().skip(2).map(str::trim).filter(is_native).map(String::from));
     }
-    let mut tally = Tally::default();
-    for call in calls {
-        tally.count(
-            &call,
-            &Twins::under(subject, &filter(&format!("allow kill={call}"))).compare(&call),
-        );
-    }
-    tally.finish(&subject.version, "single calls");
+    assert!(allowed.len() > own_calls + 3);
 }
 
 pub fn a_filter_that_cannot_be_read_is_trusted_only_in_a_container(subject: &Subject) {
@@ -124,7 +113,7 @@ pub fn a_filter_that_cannot_be_read_is_trusted_only_in_a_container(subject: &Sub
             "under the same deadly filter",
             &deadly,
             &deadly,
-            Some("would kill it at the system call listen"),
+            Some("would kill it at system calls that an attach makes: listen"),
         ),
         ("a container's user on the host", &in_container, AS_ANOTHER_USER, None),
     ] {

@@ -1,5 +1,5 @@
 //! The system calls that each step of an attach makes in the target. The test
-//! `a_filter_that_kills_at_any_one_call_does_no_harm` compares these lists with what strace sees.
+//! `the_calls_that_a_refusal_names_are_all_that_an_attach_makes` shows that they are complete.
 
 use super::Step;
 

@@ -1,5 +1,6 @@
 //! Finds out what the seccomp filters of a process would do at the system calls of an attach.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -47,23 +48,27 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
             ));
         }
     };
+    let (mut killing, mut failing) = (BTreeSet::new(), BTreeSet::new());
     for call in steps.iter().flat_map(|&step| calls::of(step)) {
         let name = call.name.trim_start_matches("SYS_");
-        let what = match outcome(&call) {
-            Outcome::Kills => "would kill it at",
-            Outcome::Fails if call.is_required => "forbids",
-            _ => continue,
-        };
-        return Err(Error::new(
-            format!(
-                "the seccomp filter of process {pid} {what} the system call {name}, which an attach makes"
-            ),
-            format!(
-                "Allow {name} in its sandbox, such as SystemCallFilter= in systemd, and restart it."
-            ),
-        ));
+        match outcome(&call) {
+            Outcome::Kills => _ = killing.insert(name),
+            Outcome::Fails if call.is_required => _ = failing.insert(name),
+            _ => {}
+        }
     }
-    Ok(())
+    let (what, names) =
+        if killing.is_empty() { ("forbids", failing) } else { ("would kill it at", killing) };
+    if names.is_empty() {
+        return Ok(());
+    }
+    let names = Vec::from_iter(names).join(" ");
+    Err(Error::new(
+        format!(
+            "the seccomp filter of process {pid} {what} system calls that an attach makes: {names}"
+        ),
+        "Allow them in its sandbox, such as SystemCallFilter= in systemd, and restart it.",
+    ))
 }
 
 /// Before Linux 5.9 the kernel tells only whether there are any.

@@ -17,7 +17,7 @@ const WITH_NAMESPACES: Named<fn(&Subject)> =
     named!(sandboxes: namespaces_and_mounts_are_watched_through_or_named);
 const WITH_FILTERS: Named<fn(&Subject)> = named!(sandboxes:
     seccomp_filters_are_judged_before_they_can_kill,
-    a_filter_that_kills_at_any_one_call_does_no_harm,
+    the_calls_that_a_refusal_names_are_all_that_an_attach_makes,
     a_preloaded_agent_stays_out_of_a_wrappers_sandbox,
 );
 const WITH_FILTERS_AND_CGROUPS: Named<fn(&Subject)> =

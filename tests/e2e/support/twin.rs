@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use heaptop::model::Record;
+
 use super::java::Jdk;
 use super::program::Program;
 use super::sandbox::wrapped;
@@ -102,11 +104,20 @@ pub struct Twins<'a> {
     pub tighten: &'a dyn Fn(&str),
     /// The line that the program is given. Each unit is some 50 bytes.
     pub work: &'a str,
+    /// With `--census` among heaptop's options, the program gets its work after a census.
+    pub options: &'a [&'a str],
 }
 
 impl<'a> Twins<'a> {
     pub fn under(subject: &'a Subject, wrapper: &'a str) -> Self {
-        Self { subject, wrapper, monitor_wrapper: "", tighten: &|_| (), work: "1000000" }
+        Self {
+            subject,
+            wrapper,
+            monitor_wrapper: "",
+            tighten: &|_| (),
+            work: "1000000",
+            options: &[],
+        }
     }
 
     /// Panics if the attach makes a difference to the program.
@@ -123,11 +134,20 @@ impl<'a> Twins<'a> {
         let (folder, began) = (tempfile::tempdir().unwrap(), Instant::now());
         let path = folder.path().join("twin.heaptop");
         let mut record = wrapped(self.monitor_wrapper, &heaptop(&["record", &pid, "-o", "-"]));
-        record.stdout(std::fs::File::create(&path).unwrap()).stderr(Stdio::piped());
+        record
+            .args(self.options)
+            .stdout(std::fs::File::create(&path).unwrap())
+            .stderr(Stdio::piped());
         let mut monitor = record.spawn().unwrap();
+        let is_census = |record: &Record| {
+            if self.subject.runtime == Runtime::Node { record.heap > 0 } else { !record.partial }
+        };
+        let is_table = |record: &Record| {
+            !record.classes.is_empty() && (!self.options.contains(&"--census") || is_census(record))
+        };
         let is_watched = until("a record or a refusal", || match monitor.try_wait().unwrap() {
             Some(_) => Some(false),
-            None => records(&path).iter().any(|record| !record.classes.is_empty()).then_some(true),
+            None => records(&path).iter().any(is_table).then_some(true),
         });
         let after = began.elapsed();
         let watched = exercise(program, self.work);
