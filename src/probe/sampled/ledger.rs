@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::book::{Book, ELDER, Living};
+use super::bound::Scale;
 use super::sample::Sample;
 use super::thinning::thin;
 use super::threads::ThreadBooks;
@@ -40,6 +41,7 @@ pub(crate) struct SampledLedger<H> {
     with_garbage: bool,
     /// Whether `live` is what [`recount`](Self::recount) was told.
     recounted: bool,
+    scale: Scale,
     random: fastrand::Rng,
 }
 
@@ -54,6 +56,7 @@ impl<H> SampledLedger<H> {
             collections: 0,
             with_garbage: false,
             recounted: false,
+            scale: Scale::NONE,
             random,
         }
     }
@@ -213,6 +216,27 @@ impl<H> SampledLedger<H> {
         samples.filter_map(|sample| sample.handle).for_each(|handle| watcher.release(handle));
     }
 
+    /// Reduces the live estimates from now on, if they add up to more than the heap holds. What a
+    /// census has counted is no estimate, and stays as it is.
+    pub(crate) fn keep_within(&mut self, heap_used: u64) {
+        let counted = self.tested.iter().filter(|sample| sample.counted);
+        let bytes: f64 = counted.map(|sample| sample.bytes).sum();
+        // Each class can gain up to a byte by rounding.
+        let most = bytes + self.classes.len() as f64;
+        let is_count = self.with_garbage || self.recounted;
+        let scale = if is_count { Scale::NONE } else { self.scale.fitted(most, heap_used) };
+        if std::mem::replace(&mut self.scale, scale) != scale {
+            for sample in &self.tested {
+                self.classes[sample.class as usize].changed = true;
+            }
+        }
+    }
+
+    /// Returns the share that [`keep_within`](Self::keep_within) takes off each live estimate.
+    pub(crate) fn reduction(&self) -> f64 {
+        1.0 - self.scale.0
+    }
+
     /// The classes that have changed since the last call. The heap holds `used` bytes.
     pub(crate) fn changed_classes(&mut self, used: u64) -> Vec<Arc<Class>> {
         let mut living: FxHashMap<u32, Living> = FxHashMap::default();
@@ -227,6 +251,7 @@ impl<H> SampledLedger<H> {
                 let unfollowed = book.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
                 living.total.variance += (unfollowed / 2.0).powi(2);
                 let mut class = book.to_class(id, &living);
+                self.scale.apply(&mut class);
                 if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
                     (live.error, class.live_noise) = (None, None);
                 }

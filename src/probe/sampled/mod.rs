@@ -2,6 +2,7 @@
 //! `H` is the runtime's handle on an object, which must not keep it alive.
 
 mod book;
+mod bound;
 mod ledger;
 mod rate;
 mod sample;

@@ -117,6 +117,6 @@ impl Estimate {
 }
 
 /// An error is itself known only roughly, and its low bits would fill a recording.
-fn coarse(error: f64) -> f32 {
+pub(super) fn coarse(error: f64) -> f32 {
     f32::from_bits((error as f32).to_bits().next_multiple_of(1 << 16))
 }

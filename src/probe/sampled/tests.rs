@@ -221,3 +221,27 @@ fn a_recount_replaces_the_last_and_holders_stay() {
     assert_eq!((class.live, class.holders.unwrap().objects), (Some(Tally::default()), 3));
     assert_eq!([ledger.name(0), ledger.name(1)], [Some("A"), None]);
 }
+
+#[test]
+fn live_estimates_are_reduced_to_fit_the_heap_and_come_back() {
+    let mut ledger = ledger();
+    for handle in 0..10_000 {
+        ledger.add(standing_for(10.0, handle));
+    }
+    ledger.collect(EVERYTHING, &mut fates(|_| false));
+    let estimated = only_class(&mut ledger).live.unwrap();
+    assert_eq!(estimated.bytes, 10_000_000);
+
+    ledger.keep_within(2_000_000);
+    let reduced = only_class(&mut ledger);
+    let live = reduced.live.unwrap();
+    assert!((1_950_000..=2_000_000).contains(&live.bytes) && live.error > Some(0.75), "{live:?}");
+    assert_eq!(reduced.sizes.unwrap().iter().sum::<u64>(), live.objects);
+    assert_eq!(reduced.before.unwrap().bytes, live.bytes);
+    assert!(ledger.reduction() > 0.79);
+
+    ledger.keep_within(2_010_000);
+    assert!(ledger.changed_classes(0).is_empty(), "a small change sends no class again");
+    ledger.keep_within(11_000_000);
+    assert_eq!(only_class(&mut ledger).live, Some(estimated));
+}
