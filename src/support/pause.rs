@@ -25,6 +25,12 @@ impl PauseModel {
         self.formula(units).mul_f64(self.slowdown)
     }
 
+    /// This is for a formula of the worst case. Slow pauses raise it, but fast ones may have been
+    /// easy cases, and do not lower it.
+    pub(crate) fn predict_worst(&self, units: u64) -> Duration {
+        self.predict(units).max(self.formula(units))
+    }
+
     /// Takes in work that ran to its end. The prediction rises at once, and falls by half at most.
     pub(crate) fn learn(&mut self, units: u64, measured: Duration) {
         // A pause that was mostly the fixed cost says little about the speed on a larger heap.
@@ -65,6 +71,7 @@ mod tests {
             predicted(&model)
         });
         assert_eq!(after_fast_ones, [2500, 1250, 625, 500, 500]);
+        assert_eq!(model.predict_worst(990_000_000), Duration::from_secs(1));
     }
 
     #[test]

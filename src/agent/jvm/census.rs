@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::hooks::Hooks;
 use super::vm::{Frame, Jvmti, Weak};
 use super::watch::{Event, Tools};
+use crate::agent::guard::panic_if_told;
 use crate::model::Tally;
 use crate::probe::sampled::Sample;
 
@@ -17,26 +18,18 @@ const LEVELS: i64 = 48;
 /// A sample's tag is minus this sum: 1, its level, and `LEVELS` if it was seen as an `int[]`.
 const SAMPLE_TAGS: i64 = 2 * LEVELS;
 
-/// The heap is taken to hold an object in every 32 bytes, and a visit to take this long.
-const NANOS_PER_OBJECT: u64 = 120;
-const FIXED_COST: Duration = Duration::from_millis(10);
-
-/// A `concurrent` collector cannot step through its heap, and follows references from the roots.
-pub(super) fn predicted_pause(heap_used: u64, concurrent: bool) -> Duration {
-    FIXED_COST
-        + Duration::from_nanos(heap_used / 32 * NANOS_PER_OBJECT * (1 + u64::from(concurrent)))
-}
-
 pub(super) struct Census {
     pub counts: Vec<(u32, Tally)>,
     pub samples: Vec<Sample<Weak>>,
-
     pub pause: Duration,
 }
 
-pub(super) enum Miss {
-    /// It was cut short, to stay within its budget.
-    TooSlow,
+pub(super) enum Outcome {
+    Counted(Census),
+    /// It stopped the program for this long, and was ended before it had counted everything.
+    StoppedEarly(Duration),
+    /// It was not begun, and may be tried again.
+    Postponed,
     Refused,
 }
 
@@ -62,17 +55,20 @@ struct Count {
 }
 
 /// It sends an [`Event::Walk`], which tells the collections that came before it from those after.
+///
+/// The program goes on allocating while the census is prepared. So `time_limit` is asked at the
+/// last moment, and `None` from it postpones the census. `is_cancelled` is asked during the pause.
 pub(super) fn take(
     tools: Tools,
     hooks: &Hooks,
     heap_used: u64,
-    budget: Option<Duration>,
-) -> Result<Census, Miss> {
-    // An environment of its own, so that disposing of it drops all these tags at once.
-    let tags = Jvmti::open(tools.vm, tools.jni, |_| {}).map_err(|_| Miss::Refused)?;
-    let census = tools.jni.in_frame(|frame| count(tools, hooks, frame, tags, heap_used, budget));
-    tags.dispose();
-    census.unwrap_or(Err(Miss::Refused))
+    time_limit: impl FnOnce() -> Option<Duration>,
+    is_cancelled: impl Fn() -> bool,
+) -> Outcome {
+    let outcome = Jvmti::with_own_tags(tools.vm, tools.jni, |tags, frame| {
+        count(tools, hooks, frame, tags, heap_used, time_limit, is_cancelled)
+    });
+    outcome.unwrap_or(Outcome::Refused)
 }
 
 fn count(
@@ -81,8 +77,9 @@ fn count(
     frame: &Frame,
     tags: Jvmti,
     heap_used: u64,
-    budget: Option<Duration>,
-) -> Option<Result<Census, Miss>> {
+    time_limit: impl FnOnce() -> Option<Duration>,
+    is_cancelled: impl Fn() -> bool,
+) -> Option<Outcome> {
     let classes = tags.loaded_classes(frame)?;
     let mut counts = Vec::with_capacity(classes.len());
     for (tag, &class) in (1..).zip(&classes) {
@@ -96,16 +93,22 @@ fn count(
         counts.push(Count { role, ..Count::default() });
     }
 
+    let Some(time_limit) = time_limit().filter(|_| !is_cancelled()) else {
+        return Some(Outcome::Postponed);
+    };
     let began = Instant::now();
-    // After we give up, the JVM still steps over the remaining objects.
-    let deadline = budget.map(|budget| began + budget * 3 / 4);
+    let must_stop = || is_cancelled() || began.elapsed() > time_limit;
     let interval = sampler.follows().then_some((heap_used / SAMPLES).max(1));
-    let on_stop = || drop(events.try_send(Event::Walk(sampler.count_pause())));
-    if !walk(tags, &mut counts, interval, deadline, on_stop)? {
-        return Some(Err(Miss::TooSlow));
+    let on_stop = || {
+        panic_if_told("census");
+        let _ = events.try_send(Event::Walk(sampler.count_pause()));
+    };
+    if !walk(tags, &mut counts, interval, must_stop, on_stop)? {
+        return Some(Outcome::StoppedEarly(began.elapsed()));
     }
-    let mut census = Census { counts: Vec::new(), samples: Vec::new(), pause: began.elapsed() };
+    // No collection can begin during this call, so a thread that needs one stands still for it too.
     let picked = tags.tagged(frame, &Vec::from_iter(-SAMPLE_TAGS..0))?;
+    let mut census = Census { counts: Vec::new(), samples: Vec::new(), pause: began.elapsed() };
 
     let mut ids = vec![0; classes.len()];
     let mut present =
@@ -136,7 +139,7 @@ fn count(
         let bytes = weight * size as f64 * count.all.bytes as f64 / count.picked_bytes;
         census.samples.push(Sample::new(Some(weak), ids[at], size, objects, bytes));
     }
-    Some(Ok(census))
+    Some(Outcome::Counted(census))
 }
 
 /// The place among the counts of the class with this tag.
@@ -144,13 +147,13 @@ fn position(class_tag: i64) -> Option<usize> {
     usize::try_from(class_tag - 1).ok()
 }
 
-/// Counts every object and with an `interval` tags the picked ones. Returns whether it was done by `deadline`.
+/// Counts every object and with an `interval` tags the picked ones. Returns whether it got to the end.
 /// `on_stop` is called once the program stands still.
 fn walk(
     tags: Jvmti,
     counts: &mut [Count],
     interval: Option<u64>,
-    deadline: Option<Instant>,
+    must_stop: impl Fn() -> bool,
     on_stop: impl FnOnce(),
 ) -> Option<bool> {
     let (mut random, mut visited, mut in_time) = (fastrand::Rng::new(), 0u32, true);
@@ -159,7 +162,7 @@ fn walk(
         on_stop.take().into_iter().for_each(|call| call());
         visited = visited.wrapping_add(1);
         if visited.is_multiple_of(1024) {
-            in_time = deadline.is_none_or(|deadline| Instant::now() < deadline);
+            in_time = !must_stop();
         }
         let count = position(class_tag).and_then(|at| counts.get_mut(at));
         let Some(count) = count.filter(|count| count.role != Role::Filler) else { return in_time };

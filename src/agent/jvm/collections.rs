@@ -27,14 +27,25 @@ pub(super) struct Classifier {
     last: Reading,
     /// Of the JVM's whole life.
     pub collections: u64,
-    /// The pauses of the concurrent cycle under way, and what the heap held before the first.
-    cycle: Option<(Duration, u64)>,
+    /// This is the concurrent cycle under way.
+    cycle: Cycle,
+    /// This is what the last young or full collection left, less what cycles have freed since.
+    left: Option<u64>,
+    sizes_lag: bool,
+}
+
+/// The sums over the pauses of one concurrent cycle of G1.
+#[derive(Default)]
+struct Cycle {
+    paused: Duration,
+    freed: u64,
 }
 
 impl Classifier {
-    pub(super) fn new(now: Reading) -> Self {
+    pub(super) fn new(now: Reading, sizes_lag: bool) -> Self {
         // A cycle has two pauses.
-        Self { last: now, collections: now.young + now.full + now.concurrent / 2, cycle: None }
+        let collections = now.young + now.full + now.concurrent / 2;
+        Self { last: now, collections, cycle: Cycle::default(), left: None, sizes_lag }
     }
 
     /// The collections that `pause` completes: none for a Remark, two where a young one failed
@@ -43,7 +54,7 @@ impl Classifier {
         let (last, now) = (std::mem::replace(&mut self.last, pause.after), &pause.after);
         let (young, full) = (now.young - last.young, now.full - last.full);
         let mut found = Vec::new();
-        let mut add = |kind, count, length: Duration, used_before, concurrent: bool| {
+        let mut add = |kind, count, length: Duration, usage, concurrent: bool| {
             self.collections += count;
             let cause =
                 if concurrent { Some("concurrent cycle".into()) } else { pause.cause.clone() };
@@ -53,36 +64,41 @@ impl Classifier {
                 collections: self.collections,
                 time_ns: pause.time_ns,
                 pause_ns: Some(length.as_nanos() as u64),
-                usage: Usage { used_before: Some(used_before), ..usage(now) },
+                usage,
                 ..Record::default()
             };
             found.push(Collection { record, tests_newborns: !concurrent });
         };
 
+        let used_before = if self.sizes_lag { None } else { Some(pause.before.used()) };
+        let sizes = Usage { used_before, ..usage(now) };
         let mut young_length = if young > 0 { pause.length } else { Duration::ZERO };
         if full > 0 {
             let counted = now.young_ns.saturating_sub(pause.before.young_ns);
             young_length = young_length.min(Duration::from_nanos(counted));
         }
         if young > 0 {
-            add(Kind::Minor, young, young_length, pause.before.used(), false);
+            add(Kind::Minor, young, young_length, sizes.clone(), false);
         }
         if full > 0 {
-            add(Kind::Major, full, pause.length - young_length, pause.before.used(), false);
+            add(Kind::Major, full, pause.length - young_length, sizes, false);
             // A full collection aborts the cycle.
-            self.cycle = None;
+            self.cycle = Cycle::default();
         }
-        if young + full == 0 && now.concurrent > last.concurrent {
-            let (earlier, used) =
-                self.cycle.take().unwrap_or((Duration::ZERO, pause.before.used()));
+        if young + full > 0 {
+            self.left = Some(now.used());
+        } else if now.concurrent > last.concurrent {
+            let freed = pause.before.old.used.saturating_sub(now.old.used);
+            self.cycle.paused += pause.length;
+            self.cycle.freed += freed;
+            self.left = self.left.map(|left| left.saturating_sub(freed));
             let is_cleanup = match now.total {
                 Some(_) => now.total != pause.before.total,
                 None => now.concurrent.is_multiple_of(2),
             };
             if is_cleanup {
-                add(Kind::Major, 1, earlier + pause.length, used, true);
-            } else {
-                self.cycle = Some((earlier + pause.length, used));
+                let Cycle { paused, freed } = std::mem::take(&mut self.cycle);
+                add(Kind::Major, 1, paused, usage_after_cycle(now, self.left, freed), true);
             }
         }
         // Nobody saw the heap between a young collection and the full one that followed it.
@@ -92,6 +108,20 @@ impl Classifier {
         }
         found
     }
+}
+
+/// A cycle does not test what was allocated since the last young collection, so that is left out.
+/// Most of what a cycle finds dead is freed later, by mixed collections. If its own pauses freed
+/// nothing, it therefore has no size before it.
+fn usage_after_cycle(now: &Reading, left: Option<u64>, freed: u64) -> Usage {
+    let mut tested = *now;
+    tested.new.used = now.new.used.saturating_sub(now.eden_used);
+    if let Some(left) = left {
+        // Humongous objects are allocated straight into the old generation.
+        tested.old.used = now.old.used.min(left.saturating_sub(tested.new.used));
+    }
+    let used_before = if freed > 0 { Some(tested.used() + freed) } else { None };
+    Usage { used_before, ..usage(&tested) }
 }
 
 pub(super) fn usage(reading: &Reading) -> Usage {

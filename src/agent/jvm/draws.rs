@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::vm::{Countdown, Jni, Weak};
+use super::vm::{Countdown, Jni, Weak, exponential};
 use crate::probe::sampled::Sample;
 
 /// The JVM's own interval, which holds before we come and after we go.
@@ -14,7 +14,7 @@ const UPSET: u32 = 100 * UPSET_PER_START;
 
 /// Smaller objects are all but always allocated inside a thread's buffer.
 const LARGE_BYTES: u64 = 4096;
-/// The error of a sample that came early or late, and so may well be another object's.
+/// The error of a sample that came late, and so may well be another object's.
 const MISPLACED_DOUBT: f64 = 0.5;
 /// A large sample takes on the error of such ones, up to this many times its own bytes.
 const MAX_MISSED: f64 = 2.0;
@@ -31,13 +31,62 @@ thread_local! {
 #[derive(Clone, Copy)]
 struct Draw {
     interval: u32,
-    /// What the thread had allocated by then, and the distance.
-    ours: Option<(u64, u64)>,
+    /// It is `None` if the JVM drew the distance.
+    ours: Option<Span>,
+}
+
+/// The bytes from one sample to the next, in the thread's exact count of allocated bytes.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u64,
+    length: u64,
+}
+
+/// Makes each sample land on the byte that was drawn for it.
+///
+/// Until JDK 25, HotSpot loses count when an object is allocated outside the TLAB (JDK-8356372). It
+/// counts the rest of the TLAB again, and so calls early. It also overlooks the small objects that
+/// came just before, and so can pass over a large one. An early call can be turned down, but a
+/// late one cannot be undone. So HotSpot is given half of the distance at a time.
+#[derive(Clone, Copy)]
+pub(super) struct Corrector {
+    countdown: Countdown,
+    loses_count: bool,
+}
+
+impl Corrector {
+    pub(super) fn new(countdown: Countdown, release: u32) -> Self {
+        Self { countdown, loses_count: release < 25 }
+    }
+
+    /// Returns whether the JVM has called before the thread's next sample is due. If so, the JVM
+    /// is told to call again later.
+    pub(super) fn postpone_if_early(self, jni: Jni) -> bool {
+        let Some(span) = NEXT.get().ours else { return false };
+        let left = (span.start + span.length).saturating_sub(self.countdown.buffer.allocated(jni));
+        // More than the whole span is left only if a collection spoiled the reading of its start.
+        if left == 0 || left > span.length {
+            return false;
+        }
+        self.call_within(jni, left);
+        true
+    }
+
+    fn begin_span(self, jni: Jni, length: u64) -> Span {
+        self.call_within(jni, length);
+        Span { start: self.countdown.buffer.allocated(jni), length }
+    }
+
+    fn call_within(self, jni: Jni, bytes: u64) {
+        // With this much room, an object that misses the TLAB is larger than the whole countdown.
+        let has_room = bytes <= LARGE_BYTES.max(self.countdown.buffer.free(jni) / 2);
+        self.countdown.set(jni, if self.loses_count && !has_room { bytes / 2 } else { bytes });
+    }
 }
 
 pub(super) struct Draws {
     /// `None` leaves them to the JVM.
-    countdown: Option<Countdown>,
+    pub corrector: Option<Corrector>,
     /// The JDK's feature release.
     release: u32,
     random: fastrand::Rng,
@@ -51,18 +100,19 @@ pub(super) struct Draws {
 impl Draws {
     pub(super) fn new(countdown: Option<Countdown>, release: u32) -> Self {
         let random = fastrand::Rng::new();
-        Self { countdown, release, random, missed: 0.0, upset: 0, were_upset: false }
+        let corrector = countdown.map(|countdown| Corrector::new(countdown, release));
+        Self { corrector, release, random, missed: 0.0, upset: 0, were_upset: false }
     }
 
     pub(super) fn at_thread_start(&mut self, jni: Jni, interval: u32) {
         // HotSpot marks the next sample's place in a buffer when it hands that out. So a draw comes
         // too late for a thread that has one, as those do that join from native code.
-        let countdown = self.countdown.filter(|it| !it.buffer.is_held(jni));
-        if countdown.is_none() {
+        let corrector = self.corrector.filter(|ours| !ours.countdown.buffer.is_held(jni));
+        if corrector.is_none() {
             self.upset = (self.upset + UPSET_PER_START).min(2 * UPSET);
             self.were_upset |= self.upset >= UPSET;
         }
-        self.draw(countdown, jni, interval);
+        self.draw(corrector, jni, interval);
     }
 
     /// Gives the sample that `at_interval` makes, with its doubt. `interval` is for the next one.
@@ -73,31 +123,28 @@ impl Draws {
         at_interval: impl FnOnce(u32) -> Sample<Weak>,
     ) -> Sample<Weak> {
         self.upset = self.upset.saturating_sub(1);
-        let (last, next) = (NEXT.get(), self.draw(self.countdown, jni, interval));
+        let (last, next) = (NEXT.get(), self.draw(self.corrector, jni, interval));
         let mut sample = at_interval(last.interval);
         sample.doubt = match last.ours.zip(next.ours) {
-            Some(((then, distance), (now, _))) => {
-                self.misplacement(&sample, distance, now.saturating_sub(then))
+            Some((ended, begun)) => {
+                self.misplacement(&sample, ended.length, begun.start.saturating_sub(ended.start))
             }
             None => self.known_faults(&sample, last.interval),
         } as f32;
         sample
     }
 
-    fn draw(&mut self, countdown: Option<Countdown>, jni: Jni, interval: u32) -> Draw {
-        let ours = countdown
-            .map(|it| (it.buffer.allocated(jni), it.draw(jni, interval, &mut self.random)));
+    fn draw(&mut self, corrector: Option<Corrector>, jni: Jni, interval: u32) -> Draw {
+        let length = exponential(1.0 - self.random.f64(), interval);
+        let ours = corrector.map(|corrector| corrector.begin_span(jni, length));
         NEXT.set(Draw { interval, ours });
         NEXT.get()
     }
 
-    /// The error of a sample that was due after `distance` bytes, and ends after `gone`. Until
-    /// JDK 25, HotSpot loses count when an object is allocated outside the buffer (JDK-8356372).
-    /// It then passes over such objects, and picks the small ones after them late or too often.
+    /// Returns the error of a sample that was due after `distance` bytes, and ends after `gone`.
+    /// A few samples come late in spite of the [`Corrector`].
     fn misplacement(&mut self, sample: &Sample<Weak>, distance: u64, gone: u64) -> f64 {
-        // HotSpot counts the unused end of each buffer too, which is up to a 64th.
-        let slack = LARGE_BYTES + distance / 64;
-        let in_place = (gone.saturating_sub(sample.size + slack)..gone + slack).contains(&distance);
+        let in_place = gone <= distance + sample.size + LARGE_BYTES;
         let own = if in_place { 0.0 } else { MISPLACED_DOUBT * by_chance(sample) };
         // Whatever these have too much, large objects may have too little.
         self.missed = self.missed * MISSED_KEPT + own * sample.bytes;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::failure::Failure;
 use super::perf_data::Collector;
-use super::vm::Internals;
+use super::vm::{Internals, Spaces};
 use crate::model::{ClassInit, SpaceUsage};
 
 type Place = Range<usize>;
@@ -12,6 +12,7 @@ type Place = Range<usize>;
 pub(super) struct Gauges {
     internals: Internals,
     pub collector: Collector,
+    spaces: Option<Spaces>,
 
     /// Loaded from files, loaded from the shared archive, and the time for both.
     class_loads: [Option<Place>; 3],
@@ -33,6 +34,8 @@ pub(super) struct Reading {
     pub young_ns: u64,
     pub new: SpaceUsage,
     pub old: SpaceUsage,
+    /// This part of `new` was allocated since the last young collection. Only G1 keeps it current.
+    pub eden_used: u64,
 }
 
 impl Reading {
@@ -51,9 +54,16 @@ impl Gauges {
             let used = (0..3).filter_map(|space| data.place(&format!("{name}.space.{space}.used")));
             (used.collect(), data.place(&format!("{name}.capacity")))
         });
+        let collector = data.collector().ok_or(Failure::UnsupportedCollector)?;
+        let spaces = match collector {
+            Collector::Serial => Spaces::of_serial(),
+            Collector::Parallel => Spaces::of_parallel(),
+            _ => None,
+        };
         Ok(Self {
             internals,
-            collector: data.collector().ok_or(Failure::UnsupportedCollector)?,
+            collector,
+            spaces,
 
             class_loads: ["java.cls.loadedClasses", "java.cls.sharedLoadedClasses", "sun.cls.time"]
                 .map(|name| data.place(name)),
@@ -74,12 +84,21 @@ impl Gauges {
     pub(super) fn read(&self) -> Reading {
         let number = |place: &Option<Place>| place.as_ref().map_or(0, |p| self.internals.number(p));
         let [young, full, concurrent] = self.invocations.each_ref().map(number);
-        let [new, old] = self.generations.each_ref().map(|(spaces, capacity)| {
+        let [mut new, mut old] = self.generations.each_ref().map(|(spaces, capacity)| {
             let used = spaces.iter().map(|place| self.internals.number(place)).sum();
             SpaceUsage::new(used, number(capacity))
         });
+        if let Some(spaces) = &self.spaces {
+            [new.used, old.used] = spaces.used();
+        }
+        let eden_used = number(&self.generations[0].0.first().cloned());
         let (total, young_ns) = (self.internals.total_collections(), number(&self.young_time));
-        Reading { young, full, concurrent, total, young_ns, new, old }
+        Reading { young, full, concurrent, total, young_ns, new, old, eden_used }
+    }
+
+    /// Returns whether the used bytes of a reading are right only at the end of a collection.
+    pub(super) fn sizes_lag(&self) -> bool {
+        self.spaces.is_none() && matches!(self.collector, Collector::Serial | Collector::Parallel)
     }
 
     /// The cause of the collection that is ending. Some collectors have put it aside by now.

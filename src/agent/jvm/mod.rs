@@ -26,6 +26,8 @@ mod measures;
 #[cfg(any(feature = "agent", test))]
 mod names;
 #[cfg(feature = "agent")]
+mod predictions;
+#[cfg(feature = "agent")]
 mod rows;
 #[cfg(feature = "agent")]
 mod sampler;
@@ -39,3 +41,7 @@ mod start;
 mod vm;
 #[cfg(feature = "agent")]
 mod watch;
+
+/// With this option the agent ends its JVM as soon as it is loaded, with status 0. That shows
+/// whether a JVM takes the agent, before the JVM has made a heap or written a file.
+pub(crate) const TRIAL: &str = "trial";

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::draws::Draws;
+use super::draws::{Corrector, Draws};
 use super::rows::Rows;
 use super::stacks::Stacks;
 use super::vm::{Jni, Jvmti, Local, Weak};
@@ -48,6 +48,7 @@ pub(super) enum Following {
 pub(super) struct Sampler {
     /// Never held during a call to the JVM.
     inbox: Mutex<Inbox>,
+    corrector: Option<Corrector>,
     pub rows: Rows,
     pub stacks: Stacks,
     takes_stacks: AtomicBool,
@@ -71,6 +72,7 @@ impl Sampler {
     pub(super) fn new(jvmti: Jvmti, following: Following, draws: Draws) -> Self {
         let rate = Rate::new(Instant::now(), process_cpu_time());
         jvmti.set_sampling_interval(rate.interval());
+        let corrector = draws.corrector;
         let inbox = Inbox {
             open: true,
             samples: VecDeque::new(),
@@ -81,6 +83,7 @@ impl Sampler {
         };
         Self {
             inbox: Mutex::new(inbox),
+            corrector,
             rows: Rows::new(),
             stacks: Stacks::default(),
             takes_stacks: AtomicBool::new(false),
@@ -157,6 +160,9 @@ impl Sampler {
         mut jni: Jni,
         Allocation { thread, object, class, size }: Allocation,
     ) {
+        if self.corrector.is_some_and(|corrector| corrector.postpone_if_early(jni)) {
+            return;
+        }
         let Some(row) = self.rows.of(jvmti, class) else { return };
         let thread = self.thread_id(jvmti, jni, thread);
         let chance =

@@ -35,6 +35,21 @@ pub(super) fn run(
         capabilities.set_can_get_line_numbers(true);
         capabilities.set_can_get_source_file_name(true);
     })?;
+    let outcome = guarded(|| run_with(vm, jni, jvmti, gauges, started, gate));
+    // Until it is disposed of, no other profiler can sample. So this follows a panic too.
+    jvmti.set_sampling_interval(DEFAULT_INTERVAL);
+    jvmti.dispose();
+    outcome.unwrap_or(Err(Failure::Internal))
+}
+
+fn run_with(
+    vm: JavaVM,
+    jni: Jni,
+    jvmti: Jvmti,
+    gauges: Gauges,
+    started: &SyncSender<Result<(), Failure>>,
+    gate: SyncSender<()>,
+) -> Result<(), Failure> {
     let containers = Containers::find(jni, jvmti);
     let mut cycles = gauges.collector.is_concurrent().then(|| Cycles::find(jni)).flatten();
 
@@ -46,14 +61,14 @@ pub(super) fn run(
             return Err(Failure::UnsupportedCollector);
         }
         let (_, heap_limit) = jni.heap_used_and_limit().ok_or(Failure::Internal)?;
-        let tools = Tools { vm, jni, jvmti, containers: &containers, heap_limit };
+        let version = jvmti.property("java.vm.specification.version");
+        let release = version.and_then(|text| text.parse().ok()).unwrap_or(0);
+        let tools = Tools { vm, jni, jvmti, containers: &containers, heap_limit, release };
         serve(tools, gauges, cycles.as_mut(), started, gate)
     });
 
     cycles.into_iter().for_each(|cycles| cycles.release(jni));
     containers.release(jni);
-    jvmti.set_sampling_interval(DEFAULT_INTERVAL);
-    jvmti.dispose();
     outcome.unwrap_or(Err(Failure::Internal))
 }
 
@@ -68,11 +83,10 @@ fn serve(
     let links = sender.clone();
     // Before `main`, the counters do not have these yet.
     let program = tools.jvmti.property("sun.java.command").and_then(|command| program_of(&command));
-    let release =
-        tools.jvmti.property("java.vm.specification.version").and_then(|it| it.parse().ok());
+    let release = tools.release;
     let target = Description::new(
         program.as_deref().unwrap_or("java"),
-        &runtime_name(release, Some(gauges.collector)),
+        &runtime_name(Some(release).filter(|&number| number > 0), Some(gauges.collector)),
     );
     let publisher = Publisher::new(target, move |link| {
         let _ = links.send(Event::Link(link));
@@ -85,7 +99,6 @@ fn serve(
         None => Following::Everything,
     };
     publisher.add_heap(heap_info(following != Following::Nothing));
-    let release = release.unwrap_or(0);
     let draws = Draws::new(Countdown::find(tools.vm, tools.jvmti, release), release);
     let sampler = Sampler::new(tools.jvmti, following, draws);
     let hooks = Arc::new(Hooks { sampler, gauges, events: sender, pause_began: Mutex::default() });

@@ -8,8 +8,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use jni_simple::{JNIEnv, JVMTIEnv, JavaVM, jint, jthread, jvmtiEventCallbacks};
 
 use super::failure::Failure;
-use super::session;
 use super::vm::{Jni, Jvmti};
+use super::{TRIAL, session};
 use crate::agent::guard::{self, guarded};
 use crate::agent::load::{WAIT_AT_START, is_awaited};
 use crate::support::spawn;
@@ -23,13 +23,19 @@ extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_v
     start(vm, sync_channel(0).0).map_or_else(|why| why as jint, |()| 0)
 }
 
-/// The option is the name for [`is_awaited`]. This never fails, which would end the JVM.
+/// The option is [`TRIAL`], or the name for [`is_awaited`]. This never fails, which would end the JVM.
 #[unsafe(no_mangle)]
 extern "system" fn Agent_OnLoad(vm: JavaVM, option: *mut c_char, _: *mut c_void) -> jint {
     guarded(|| {
         // SAFETY: the JVM gives a C string, or null.
         let name = unsafe { option.as_ref().map(|text| CStr::from_ptr(text)) }?;
-        is_awaited(name.to_bytes()).then_some(())?;
+        if name.to_bytes() == TRIAL.as_bytes() {
+            // SAFETY: this JVM was started only to get this far, and has made nothing to clean up.
+            unsafe { libc::_exit(0) };
+        }
+        if !is_awaited(name.to_bytes()) {
+            return None;
+        }
         let jvmti = Jvmti::new(vm).ok()?;
         jvmti.set_callbacks(&jvmtiEventCallbacks::default().with_VMInit(on_ready));
         Some(jvmti.enable_vm_init())
@@ -58,9 +64,9 @@ fn start(vm: JavaVM, gate: SyncSender<()>) -> Result<(), Failure> {
         guard::reset();
         let (started, outcome) = sync_channel(1);
         let spawned = spawn("heaptop", move || {
-            let ran = Jni::attached(vm, |jni| guarded(|| session::run(vm, jni, &started, gate)));
+            let ran = Jni::attached(vm, |jni| session::run(vm, jni, &started, gate));
             RUNNING.store(false, Ordering::Release);
-            let failure = ran.flatten().and_then(Result::err).unwrap_or(Failure::Internal);
+            let failure = ran.and_then(Result::err).unwrap_or(Failure::Internal);
             let _ = started.try_send(Err(failure));
         });
         if spawned.is_err() {

@@ -14,31 +14,26 @@ use super::names::{class_name, is_primitive_array};
 use super::rows::Rows;
 use super::vm::{Frame, Jni, Jvmti, Local, Via};
 use super::watch::Tools;
+use crate::ipc::Consent;
 use crate::model::{Chain, Holders, clip_name};
 
-/// The heap is taken to hold an object in every 32 bytes, and each to take this long.
-const NANOS_PER_OBJECT: u64 = 900;
-const FIXED_COST: Duration = Duration::from_millis(100);
 /// Ways that read alike are joined, so more are looked at than are given.
 const WAYS: usize = 40;
 const CHAINS: usize = 5;
 
-pub(super) fn predicted_pause(live_bytes: u64) -> Duration {
-    FIXED_COST + Duration::from_nanos(live_bytes / 32 * NANOS_PER_OBJECT)
-}
-
-/// It gives up, with what it has, once it has taken a quarter longer than was `promised`.
-pub(super) fn find(Tools { vm, jni, jvmti, .. }: Tools, row: u32, promised: Duration) -> Holders {
-    let nothing = Holders { partial: true, ..Holders::default() };
-    // An environment of its own, so that disposing of it drops all these tags at once.
-    let Ok(tags) = Jvmti::open(vm, jni, |_| {}) else { return nothing };
-    let found = jni.in_frame(|frame| {
+/// The search ends with what it has found after `time_limit`, or once `consent` is withdrawn.
+/// It returns `None` if it was not begun.
+pub(super) fn find(
+    Tools { vm, jni, jvmti, .. }: Tools,
+    row: u32,
+    time_limit: Duration,
+    consent: &Consent,
+) -> Option<Holders> {
+    Jvmti::with_own_tags(vm, jni, |tags, frame| {
         let search = Search { jni, tags, classes: tags.loaded_classes(frame)? };
         let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|it| it.id == row);
-        search.run(frame, wanted, promised * 5 / 4)
-    });
-    tags.dispose();
-    found.unwrap_or(nothing)
+        search.run(frame, wanted, time_limit, consent)
+    })
 }
 
 struct Search<'a> {
@@ -53,12 +48,17 @@ impl Search<'_> {
         &self,
         frame: &Frame,
         wanted: impl Fn(Local) -> bool,
-        budget: Duration,
+        time_limit: Duration,
+        consent: &Consent,
     ) -> Option<Holders> {
         let classes = self.describe_classes(frame, wanted);
         let name = self.name(classes.iter().position(|class| class.wanted).unwrap_or(0) as u32);
+        if consent.is_withdrawn() {
+            return None;
+        }
         let began = Instant::now();
-        let mut walk = Walk::new(&classes, began + budget);
+        let must_stop = || consent.is_withdrawn() || began.elapsed() > time_limit;
+        let mut walk = Walk::new(&classes, &must_stop);
         self.tags.follow_references(&mut |edge| walk.follow(edge)).then_some(())?;
         let pause_ns = began.elapsed().as_nanos() as u64;
 

@@ -5,8 +5,6 @@
 //! none. They are a *run*: HotSpot goes through objects in the reverse of the order that it found
 //! them, so an object with no tag belongs to the latest run of its class that is not finished.
 
-use std::time::Instant;
-
 use super::paths::{ELEMENT, PathId, Paths, Step, UNKNOWN};
 use crate::agent::jvm::vm::{Edge, Onward, Via};
 
@@ -65,7 +63,7 @@ pub(super) struct Walk<'a> {
     pub paths: Paths,
     /// The wanted objects, by their way.
     pub found: Vec<u64>,
-    deadline: Instant,
+    must_stop: &'a dyn Fn() -> bool,
     pub gave_up: bool,
     /// The object that is being gone through, and how many elements it has shown.
     current: Mark,
@@ -78,12 +76,12 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(classes: &'a [Class], deadline: Instant) -> Self {
+    pub(super) fn new(classes: &'a [Class], must_stop: &'a dyn Fn() -> bool) -> Self {
         Self {
             classes,
             paths: Paths::new(),
             found: vec![0; usize::from(PathId::MAX) + 1],
-            deadline,
+            must_stop,
             gave_up: false,
             current: Mark::default(),
             elements: 0,
@@ -102,9 +100,7 @@ impl<'a> Walk<'a> {
 
     pub(super) fn follow(&mut self, edge: &mut Edge) -> Onward {
         self.edges = self.edges.wrapping_add(1);
-        if self.edges.is_multiple_of(4096)
-            && (self.tags > MAX_TAGS || Instant::now() > self.deadline)
-        {
+        if self.edges.is_multiple_of(4096) && (self.tags > MAX_TAGS || (self.must_stop)()) {
             self.gave_up = true;
             return Onward::Stop;
         }

@@ -12,24 +12,38 @@ pub(in crate::agent) struct Buffer {
     earlier: usize,
     start: usize,
     top: usize,
+    end: usize,
 }
 
 impl Buffer {
     /// `thread` is a thread's structure, up to its JNI environment.
     pub(super) fn within(thread: &Range<usize>) -> Option<Self> {
-        let [earlier, start, top] =
+        let [earlier, start, top, end] =
             buffer_fields()?.map(|at| thread.len().checked_sub(at).filter(|&it| it >= 8));
-        Some(Self { earlier: earlier?, start: start?, top: top? })
+        Some(Self { earlier: earlier?, start: start?, top: top?, end: end? })
     }
 
     pub(in crate::agent) fn is_held(self, jni: Jni) -> bool {
         word(jni, self.top) != 0
     }
 
-    /// It can be wrong if a collection takes the buffer back meanwhile.
+    /// A collection can take the TLAB back while this reads it. The result is then too high or too
+    /// low by the size of one TLAB at most.
     pub(in crate::agent) fn allocated(self, jni: Jni) -> u64 {
-        let in_buffer = word(jni, self.top).saturating_sub(word(jni, self.start));
-        word(jni, self.earlier).saturating_add(in_buffer)
+        word(jni, self.earlier).saturating_add(bytes_between(jni, self.start, self.top))
+    }
+
+    /// Returns how many bytes still fit in the TLAB.
+    pub(in crate::agent) fn free(self, jni: Jni) -> u64 {
+        bytes_between(jni, self.top, self.end)
+    }
+}
+
+/// The collector clears the pointers of a TLAB one by one, so either of them can be null.
+fn bytes_between(jni: Jni, low: usize, high: usize) -> u64 {
+    match word(jni, low) {
+        0 => 0,
+        address => word(jni, high).saturating_sub(address),
     }
 }
 

@@ -14,7 +14,7 @@ use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
 use super::buffer::Buffer;
 use super::structs::read;
 use super::{Jni, Jvmti};
-use crate::agent::guard::{guarded, panic_if_told};
+use crate::agent::guard::panic_if_told;
 use crate::support::spawn;
 
 /// The JDKs that are known to use the word for nothing else.
@@ -43,7 +43,7 @@ impl Countdown {
             jvmti.set_sampling_interval(interval);
             let look = move || {
                 panic_if_told("countdown");
-                Jni::attached(vm, |jni| guarded(|| Self::in_new_thread(jni, jvmti, interval)))??
+                Jni::attached(vm, |jni| Self::in_new_thread(jni, jvmti, interval))?
             };
             spawn("heaptop", look).ok()?.join().ok()?
         });
@@ -65,15 +65,13 @@ impl Countdown {
         }
     }
 
-    /// For the callbacks of a thread's start and of a sample, which come after HotSpot's own draw.
-    /// Gives the bytes that it drew.
-    pub(in crate::agent) fn draw(self, jni: Jni, interval: u32, random: &mut fastrand::Rng) -> u64 {
-        let bytes = exponential(1.0 - random.f64(), interval);
+    /// This is for the callbacks of a thread's start and of a sample, which come after HotSpot's
+    /// own draw.
+    pub(in crate::agent) fn set(self, jni: Jni, bytes: u64) {
         let word = with_exposed_provenance_mut::<u64>(jni.address() - self.before_env);
         // SAFETY: `find` has shown that the word is the countdown, in the structure that all Java
         // threads have. It is this thread's, no other uses it, and any positive number is good.
-        unsafe { word.write_volatile(bytes) };
-        bytes
+        unsafe { word.write_volatile(bytes.max(1)) };
     }
 }
 
@@ -99,6 +97,7 @@ fn first_draw(address: usize, interval: u32) -> u64 {
     exponential(rounded / f64::from(1 << 26), interval)
 }
 
-fn exponential(uniform: f64, mean: u32) -> u64 {
+/// Turns a uniform number between 0 and 1 into a distance between two samples.
+pub(in crate::agent) fn exponential(uniform: f64, mean: u32) -> u64 {
     1 + (-uniform.ln() * f64::from(mean)) as u64
 }

@@ -9,7 +9,7 @@ use jni_simple::{
 };
 
 use super::{Frame, Jvmti, Local, Method};
-use crate::agent::guard::guarded;
+use crate::agent::guard::{guarded, has_panicked};
 
 /// What a heap walk is told of each object: its class's tag, its size and its own tag.
 /// It may not call the JVM, and returns whether to go on.
@@ -104,7 +104,9 @@ impl Jvmti {
             jvmtiHeapCallbacks { heap_iteration_callback: Some(visit), ..Default::default() };
         let visitor: *mut Visitor = &mut visitor;
         // SAFETY: see above, and `visit`.
-        unsafe { self.0.IterateThroughHeap(0, null_mut(), &callbacks, visitor.cast()) }.is_ok()
+        let outcome =
+            unsafe { self.0.IterateThroughHeap(0, null_mut(), &callbacks, visitor.cast()) };
+        outcome.is_ok() && !has_panicked()
     }
 
     /// Shows `follower` the references from the roots on. HotSpot keeps the objects to be gone
@@ -176,6 +178,7 @@ impl Jvmti {
             let callbacks =
                 jvmtiHeapCallbacks { heap_reference_callback: Some(follow), ..Default::default() };
             self.0.FollowReferences(0, null_mut(), null_mut(), &callbacks, follower.cast()).is_ok()
+                && !has_panicked()
         }
     }
 }

@@ -8,7 +8,7 @@ use jni_simple::{
     jvmtiEvent, jvmtiEventCallbacks, jvmtiEventMode,
 };
 
-use super::{Jni, Local};
+use super::{Frame, Jni, Local};
 use crate::agent::jvm::failure::Failure;
 
 /// One JVMTI environment, with its own tags, capabilities and events.
@@ -49,6 +49,19 @@ impl Jvmti {
             return Err(Failure::SamplerTaken);
         }
         Ok(jvmti)
+    }
+
+    /// Runs `work` in a frame, with an environment of its own. Disposing of that drops all the
+    /// tags at once, after a panic too.
+    pub(in crate::agent) fn with_own_tags<T>(
+        vm: JavaVM,
+        jni: Jni,
+        work: impl FnOnce(Self, &Frame) -> Option<T>,
+    ) -> Option<T> {
+        let tags = Self::open(vm, jni, |_| {}).ok()?;
+        let result = jni.in_frame(|frame| work(tags, frame));
+        tags.dispose();
+        result
     }
 
     /// Gives up its events, tags and capabilities. It must not be used afterwards.

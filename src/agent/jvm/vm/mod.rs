@@ -7,6 +7,7 @@ mod heap;
 mod jvmti;
 mod library;
 mod reflect;
+mod spaces;
 mod structs;
 
 use std::marker::PhantomData;
@@ -14,13 +15,15 @@ use std::ptr::null_mut;
 
 use jni_simple::{JNI_VERSION_1_8, JNIEnv, JavaVM, jobject};
 
-pub(super) use countdown::Countdown;
+pub(super) use countdown::{Countdown, exponential};
 pub(super) use heap::{Edge, Onward, Via};
 pub(super) use jvmti::Jvmti;
 pub(super) use library::{Containers, CycleCounter};
 pub(super) use reflect::{Method, Position};
+pub(super) use spaces::Spaces;
 pub(super) use structs::Internals;
 
+use crate::agent::guard::guarded;
 use crate::probe::sampled::Watcher;
 
 /// A reference that is valid on this thread until its frame ends.
@@ -58,13 +61,15 @@ impl Jni {
     }
 
     /// Runs `work` with this thread attached as a daemon, which never keeps the JVM from exiting.
+    /// The thread is detached after a panic too, since the JVM would go on scanning its stack.
     pub(super) fn attached<T>(vm: JavaVM, work: impl FnOnce(Self) -> T) -> Option<T> {
         // SAFETY: `vm` came from the JVM. The thread is detached only after `work` has returned.
         unsafe {
             let env = vm.AttachCurrentThreadAsDaemon_str(JNI_VERSION_1_8, "heaptop", null_mut());
-            let result = work(Self::new(env.ok()?));
+            let jni = Self::new(env.ok()?);
+            let result = guarded(|| work(jni));
             let _ = vm.DetachCurrentThread();
-            Some(result)
+            result
         }
     }
 
@@ -80,13 +85,14 @@ impl Jni {
         }
     }
 
-    /// Runs `work` and then frees the local references that it made.
+    /// Runs `work` and then frees the local references that it made. A panic in `work` stops here,
+    /// so that the thread goes back to the JVM with no frame or exception of ours.
     pub(super) fn in_frame<T>(self, work: impl FnOnce(&Frame) -> Option<T>) -> Option<T> {
         // SAFETY: push and pop are paired, and no `Local` can outlive the borrow of the frame.
         unsafe {
             // The capacity reserves nothing; it only keeps `-Xcheck:jni` from warning.
             let pushed = self.0.PushLocalFrame(65_536) == 0;
-            let result = if pushed { work(&Frame(self)) } else { None };
+            let result = if pushed { guarded(|| work(&Frame(self))).flatten() } else { None };
             if self.0.ExceptionCheck() {
                 self.0.ExceptionClear();
             }

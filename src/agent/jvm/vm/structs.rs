@@ -60,8 +60,8 @@ impl Internals {
     }
 }
 
-/// Where a thread's structure has its allocated bytes, and the start and the top of its buffer.
-pub(super) fn buffer_fields() -> Option<[usize; 3]> {
+/// Where a thread's structure has its allocated bytes, and the start, top and end of its TLAB.
+pub(super) fn buffer_fields() -> Option<[usize; 4]> {
     let fields = Fields::find()?;
     let buffer = fields.offset(c"Thread", c"_tlab")?;
     let of_buffer = |name| Some(buffer + fields.offset(c"ThreadLocalAllocBuffer", name)?);
@@ -69,6 +69,7 @@ pub(super) fn buffer_fields() -> Option<[usize; 3]> {
         fields.offset(c"Thread", c"_allocated_bytes")?,
         of_buffer(c"_start")?,
         of_buffer(c"_top")?,
+        of_buffer(c"_end")?,
     ])
 }
 
@@ -80,7 +81,7 @@ pub(super) unsafe fn read<T>(address: usize) -> T {
 }
 
 /// `gHotSpotVMStructs`, whose entries are laid out as the symbols beside it say.
-struct Fields {
+pub(super) struct Fields {
     first: usize,
     stride: usize,
     class_at: usize,
@@ -90,7 +91,7 @@ struct Fields {
 }
 
 impl Fields {
-    fn find() -> Option<Self> {
+    pub(super) fn find() -> Option<Self> {
         // SAFETY: with RTLD_NOLOAD nothing is loaded or run. The JVM is never unloaded.
         let jvm =
             unsafe { libc::dlopen(c"libjvm.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
@@ -110,12 +111,12 @@ impl Fields {
     }
 
     /// Where a static field is.
-    fn address(&self, class: &CStr, name: &CStr) -> Option<usize> {
+    pub(super) fn address(&self, class: &CStr, name: &CStr) -> Option<usize> {
         self.column(class, name, self.address_at).filter(|&address| address != 0)
     }
 
     /// Where an instance field is within its object.
-    fn offset(&self, class: &CStr, name: &CStr) -> Option<usize> {
+    pub(super) fn offset(&self, class: &CStr, name: &CStr) -> Option<usize> {
         self.column(class, name, self.offset_at)
     }
 

@@ -1,7 +1,9 @@
 //! Follows what happens in the JVM, and does what monitors ask.
 
+mod pauses;
 mod records;
 
+use std::sync::MutexGuard;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -11,12 +13,12 @@ use super::census_plan::Plan;
 use super::collections::{Classifier, Collection, Pause};
 use super::cycles::Cycles;
 use super::hooks::Hooks;
+use super::predictions::Predictions;
 use super::vm::{Containers, Jni, Jvmti, Weak};
-use super::{census, holders};
 use crate::agent::guard::{has_panicked, panic_if_told};
 use crate::agent::load::Audience;
-use crate::ipc::{Link, Publisher};
-use crate::model::{Action, Holders, Kind, Record, Request, Usage};
+use crate::ipc::{Consent, Link, Publisher};
+use crate::model::{Action, Kind, Record, Request, Usage};
 use crate::probe::sampled::{Reach, SampledLedger};
 
 /// The first samples are sent early, so that the screen is not empty for a whole tick.
@@ -49,6 +51,8 @@ pub(super) struct Tools<'a> {
     pub jvmti: Jvmti,
     pub containers: &'a Containers,
     pub heap_limit: u64,
+    /// This is the JDK's feature release, or 0 if that is not known.
+    pub release: u32,
 }
 
 pub(super) struct Watch<'a> {
@@ -66,6 +70,7 @@ pub(super) struct Watch<'a> {
     left_by_collection: Option<u64>,
     collections_asked: u32,
     census: Plan,
+    predictions: MutexGuard<'static, Predictions>,
     tenured_checked: Instant,
     /// When all spare capacity was last measured, and whether a major collection has passed since.
     spare_checked: (Instant, bool),
@@ -87,7 +92,8 @@ impl<'a> Watch<'a> {
             hooks,
             publisher,
             ledger,
-            classifier: Classifier::new(hooks.gauges.read()),
+            classifier: Classifier::new(hooks.gauges.read(), hooks.gauges.sizes_lag()),
+            predictions: Predictions::of_this_jvm(cycles.is_some(), tools.release),
             cycles,
             pause: 0,
             used: 0,
@@ -111,10 +117,10 @@ impl<'a> Watch<'a> {
                 Ok(Event::Pause(pause)) => self.after_pause(&pause),
                 Ok(Event::Walk(number)) => self.after_walk(number),
                 Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request, _))) => {
+                Ok(Event::Link(Link::Request(request, consent))) => {
                     // A monitor asks for a census last.
                     asked |= request.action == Action::Census;
-                    self.obey(&request);
+                    self.obey(&request, consent);
                 }
                 Ok(Event::Exiting(_waiting)) => {
                     self.close_cycles(None);
@@ -137,9 +143,11 @@ impl<'a> Watch<'a> {
         self.after_walk(self.pause);
     }
 
-    fn obey(&mut self, request: &Request) {
+    fn obey(&mut self, request: &Request, consent: Consent) {
         match request.action {
-            Action::Census => self.census.ask(request.max_pause_ns.map(Duration::from_nanos)),
+            Action::Census => {
+                self.census.ask(request.max_pause_ns.map(Duration::from_nanos), consent)
+            }
             Action::StartSites | Action::StopSites => {
                 self.hooks.sampler.take_stacks(request.action == Action::StartSites);
                 if !self.hooks.sampler.takes_stacks() {
@@ -149,19 +157,15 @@ impl<'a> Watch<'a> {
             }
             Action::Cancel => {}
             // These pauses are only for a user who has accepted them.
-            _ if request.max_pause_ns.is_some() => {}
+            _ if request.max_pause_ns.is_some() || consent.is_withdrawn() => {}
             Action::Collect => {
                 self.collections_asked += 1;
                 self.tools.jvmti.force_collection();
             }
             Action::Holders => {
-                let Some(class) = request.class.filter(|&it| self.ledger.name(it).is_some()) else {
-                    return;
-                };
-                let found = holders::find(self.tools, class, self.holders_pause());
-                self.ledger
-                    .set_holders(class, Holders { collections: self.collections(), ..found });
-                self.next_tick = Instant::now();
+                if let Some(class) = request.class.filter(|&id| self.ledger.name(id).is_some()) {
+                    self.search_for_holders(class, &consent);
+                }
             }
         }
     }
@@ -180,7 +184,10 @@ impl<'a> Watch<'a> {
             None => self.classifier.classify(pause),
         };
         let with_major = collections.iter().any(|it| it.record.kind == Kind::Major);
-        collections.into_iter().for_each(|it| self.collect(it, with_major, pause.after.used()));
+        for collection in collections {
+            let left = collection.record.usage.used.unwrap_or(pause.after.used());
+            self.collect(collection, with_major, left);
+        }
         self.pause = pause.number;
     }
 
@@ -224,6 +231,10 @@ impl<'a> Watch<'a> {
                 if all { (Instant::now(), false) } else { (self.spare_checked.0, true) };
             self.hooks.sampler.renew_allowance();
         }
+        // A concurrent cycle of G1 says nothing of how long a full collection takes.
+        if let Some(pause_ns) = record.pause_ns.filter(|_| is_major && tests_newborns) {
+            self.predictions.collection.learn(left, Duration::from_nanos(pause_ns));
+        }
         self.left_by_collection = Some(left);
         record.forced = self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
         self.collections_asked -= u32::from(record.forced && is_major);
@@ -252,24 +263,6 @@ impl<'a> Watch<'a> {
         }
         news.into_iter().for_each(|news| self.ledger.threads.hear(news));
         samples.into_iter().for_each(|sample| self.ledger.add(sample));
-    }
-
-    fn census_pause(&self, used: u64) -> Duration {
-        census::predicted_pause(used, self.cycles.is_some())
-    }
-
-    fn holders_pause(&self) -> Duration {
-        holders::predicted_pause(self.left_by_collection.unwrap_or(self.used))
-    }
-
-    /// A heap that is too full at the attach may fit the budget right after a collection.
-    fn take_census_if_due(&mut self) {
-        let Some(budget) = self.census.due() else { return };
-        let fits = |used: &u64| budget.is_none_or(|budget| self.census_pause(*used) <= budget);
-        let used_now = || self.tools.jni.heap_used_and_limit().map(|(used, _)| used);
-        if let Some(used) = fits(&self.used).then(used_now).flatten().filter(fits) {
-            self.census.taken(census::take(self.tools, self.hooks, used, budget));
-        }
     }
 
     /// The books have now come as far as the pause before the walk.

@@ -8,8 +8,8 @@ use crate::agent::jvm::collections::usage;
 use crate::agent::jvm::measures::State;
 use crate::model::{Action, Kind, Offer, Record, TICK, Usage, now_ns};
 
-/// For small objects on two cores; more cores are quicker.
-const FULL_COLLECTION_NANOS_PER_BYTE: u64 = 3;
+/// Estimates exceed the heap by a little through chance alone. A note tells of a larger reduction.
+const NOTABLE_REDUCTION: f64 = 0.05;
 
 impl Watch<'_> {
     pub(super) fn collections(&self) -> u64 {
@@ -21,7 +21,11 @@ impl Watch<'_> {
         // Between pauses the counters lag, and the runtime's own answer does not.
         usage.used = self.tools.jni.heap_used_and_limit().map(|(used, _)| used).or(usage.used);
         usage.free = usage.capacity.zip(usage.used).map(|(all, used)| all.saturating_sub(used));
-        if self.cycles.is_some() { Usage { new: None, old: None, ..usage } } else { usage }
+        if self.cycles.is_some() || self.hooks.gauges.sizes_lag() {
+            Usage { new: None, old: None, ..usage }
+        } else {
+            usage
+        }
     }
 
     pub(super) fn between_collections(&self, kind: Kind) -> Record {
@@ -37,19 +41,15 @@ impl Watch<'_> {
     fn offers(&self) -> Vec<Offer> {
         let (sampler, nanos) =
             (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
-        let to_trace = self.left_by_collection.unwrap_or(self.used);
+        let predictions = &self.predictions;
         let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
-        // A concurrent collector takes a request for a collection as one for a cycle.
-        let collecting = if self.cycles.is_some() {
-            1_000_000
-        } else {
-            to_trace * FULL_COLLECTION_NANOS_PER_BYTE
-        };
         let offers = [
-            self.census.is_offered().then(|| (Action::Census, nanos(self.census_pause(self.used)))),
-            Some((Action::Collect, Some(collecting))),
+            self.census
+                .is_offered()
+                .then(|| (Action::Census, nanos(predictions.census(self.used)))),
+            Some((Action::Collect, nanos(predictions.collection.predict(self.sizes().live)))),
             sampler.follows().then_some((sites, Some(0))),
-            Some((Action::Holders, nanos(self.holders_pause()))),
+            Some((Action::Holders, nanos(predictions.holders(self.sizes())))),
         ];
         offers
             .into_iter()
@@ -79,6 +79,15 @@ impl Watch<'_> {
         }
         if sampler.draws_were_upset() {
             record.notes.push("Threads that come and go have upset the JVM's sampler: some estimates may be several times off".into());
+        }
+        if let Some(used) = record.usage.used {
+            self.ledger.keep_within(used);
+        }
+        if self.ledger.reduction() > NOTABLE_REDUCTION {
+            let percent = self.ledger.reduction() * 100.0;
+            record.notes.push(format!(
+                "The samples add up to more than the heap holds: live figures are reduced by {percent:.0} %"
+            ));
         }
         record.classes =
             self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
