@@ -1,30 +1,39 @@
 //! What is left where the agent cannot run: class histograms, over the attach socket.
 
+mod counters;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use self::counters::{EDEN_CAPACITY, Eden, gauges, time_stopped, used_is_stale};
 use super::{Attachment, Options, Process, inspect, socket};
 use crate::agent::jvm::perf_data::PerfData;
 use crate::error::{Explain, Result};
 use crate::format::foreign::Histograms;
 use crate::model::{
     Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer,
-    ProcessMemory, Record, Request, TICK, Usage, now_ns,
+    ProcessMemory, Record, Request, TICK, Tally, now_ns,
 };
 use crate::source::{Remote, Source};
+use crate::support::PauseModel;
 
 /// How often the counters are looked at for a collection, right after which there is least garbage.
 const LOOKS: Duration = Duration::from_millis(100);
 /// Histograms stop the program for at most a fiftieth of the time.
 const REST_PER_PAUSE: u32 = 50;
 const SHORTEST_REST: Duration = Duration::from_secs(2);
-/// For a heap of 32-byte objects, until one has been timed. A concurrent collector cannot step
-/// through its heap, and follows references from the roots.
-const NANOS_PER_BYTE: f64 = 1.0;
-const NANOS_PER_BYTE_FROM_ROOTS: f64 = 5.0;
-const FIXED_COST: Duration = Duration::from_millis(20);
+/// These are the costs for each object. ZGC and Shenandoah cannot step through their heaps. They
+/// follow references from the roots, and each object can then miss the processor's caches.
+const STEPPING: PauseModel = PauseModel::new(Duration::from_millis(20), 25.0);
+const FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(20), 200.0);
+/// A histogram cannot be ended early. So an unasked one must fit even if all objects are this small.
+const SMALLEST_OBJECT: u64 = 16;
+/// The pause that a user is offered assumes this size, until a histogram has told the true one.
+const USUAL_OBJECT: u64 = 32;
+const TOO_LARGE: &str =
+    "The table is not being renewed: that could pause for longer than --max-pause";
 
 struct Poller {
     process: Process,
@@ -36,7 +45,9 @@ struct Poller {
     max_pause: Duration,
     insisted: bool,
     from_roots: bool,
-    nanos_per_byte: f64,
+    model: PauseModel,
+    object_bytes: u64,
+    eden: Eden,
     /// The next histogram waits until the first of these for a collection, and the second at most.
     rest: [Instant; 2],
     next_tick: Instant,
@@ -73,7 +84,9 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
         max_pause: options.max_pause,
         insisted: options.census,
         from_roots,
-        nanos_per_byte: if from_roots { NANOS_PER_BYTE_FROM_ROOTS } else { NANOS_PER_BYTE },
+        model: if from_roots { FROM_ROOTS } else { STEPPING },
+        object_bytes: USUAL_OBJECT,
+        eden: Eden::new(now),
         rest: [now; 2],
         next_tick: now,
         memory_limit: process.memory_limit(),
@@ -108,56 +121,78 @@ impl Source for Poller {
 
 impl Poller {
     fn look(&mut self) {
-        self.insisted |= self.requests.try_iter().any(|request| request.action == Action::Census);
+        for request in self.requests.try_iter() {
+            match request.action {
+                Action::Census => self.insisted = true,
+                Action::Cancel => self.insisted = false,
+                _ => {}
+            }
+        }
         let (counters, now) = (inspect::counters(&self.process), Instant::now());
-        let (collections, usage) = counters.as_ref().map(gauges).unwrap_or_default();
-        let collected =
-            std::mem::replace(&mut self.template.collections, collections) != collections;
+        let (collections, mut usage) = counters.as_ref().map(gauges).unwrap_or_default();
+        let new_collections = collections.saturating_sub(self.template.collections);
+        self.template.collections = collections;
         let resident = self.process.resident_bytes();
-        // The counters lag by what was allocated since the last collection, which only a young
-        // space bounds.
-        let young = counters
-            .and_then(|it| it.number("sun.gc.generation.0.space.0.capacity"))
-            .filter(|_| !collected);
-        let most = usage
-            .used
-            .filter(|_| !self.from_roots)
-            .map(|used| used + young.unwrap_or(0))
-            .into_iter()
-            .chain(resident)
-            .min();
-        let Some(bytes) = most else { return };
-        let expected =
-            FIXED_COST + Duration::from_nanos((bytes as f64 * self.nanos_per_byte) as u64);
+        let eden_capacity = counters.as_ref().and_then(|all| all.number(EDEN_CAPACITY));
+        let uncounted =
+            eden_capacity.unwrap_or(0) as f64 * self.eden.share_in_use(new_collections, now);
+        let by_counters =
+            usage.used.filter(|_| !self.from_roots).map(|used| used + uncounted as u64);
+        let Some(bytes) = by_counters.into_iter().chain(resident).min() else { return };
+        if counters.as_ref().is_some_and(used_is_stale) {
+            usage.used = None;
+        }
 
         self.template.usage = usage;
         self.template.process =
             resident.map(|resident| ProcessMemory { resident, limit: self.memory_limit });
+        let expected = self.model.predict(bytes / self.object_bytes);
         self.template.offers = vec![Offer::new(Action::Census, Some(expected.as_nanos() as u64))];
-        let due = expected <= self.max_pause && now >= self.rest[usize::from(!collected)];
+        let fits = self.worst_pause(bytes) <= self.max_pause;
+        let due = fits && now >= self.rest[usize::from(new_collections == 0)];
         if (std::mem::take(&mut self.insisted) || due) && self.process.check_running().is_ok() {
-            self.count(bytes);
+            self.count();
         } else if now >= self.next_tick {
-            self.push(Record { kind: Kind::Tick, ..self.template.clone() });
+            let mut record = Record { kind: Kind::Tick, ..self.template.clone() };
+            if !fits && !record.partial && now >= self.rest[1] {
+                record.notes.push(TOO_LARGE.into());
+            }
+            self.push(record);
+        }
+    }
+
+    fn worst_pause(&self, bytes: u64) -> Duration {
+        let objects = bytes / SMALLEST_OBJECT;
+        // Only stepping costs the same for each object, however the objects are linked.
+        if self.from_roots {
+            self.model.predict_worst(objects)
+        } else {
+            self.model.predict(objects)
         }
     }
 
     /// `-all` counts garbage too. Without it the JVM would run a full collection first.
-    fn count(&mut self, bytes: u64) {
+    fn count(&mut self) {
+        let before = inspect::counters(&self.process);
         let began = Instant::now();
         let reply = socket::command(&self.process, ["inspectheap", "-all", "", ""]);
-        let pause = began.elapsed();
+        let round_trip = began.elapsed();
+        let stopped = time_stopped(before, inspect::counters(&self.process));
+        let pause = stopped.unwrap_or(round_trip).min(round_trip);
         let rest = SHORTEST_REST.max(pause * REST_PER_PAUSE);
         self.rest = [rest, 3 * rest].map(|rest| Instant::now() + rest);
         self.template.notes.truncate(1);
+        let total = reply.as_deref().ok().and_then(total_of);
         match reply.and_then(|reply| self.tables.changes(reply)) {
             Ok(mut classes) => {
                 // Gaps in the heap.
                 classes.retain(|class| !class.name.starts_with("jdk.internal.vm.Filler"));
-                let measured =
-                    pause.saturating_sub(FIXED_COST).as_nanos() as f64 / bytes.max(1) as f64;
-                self.nanos_per_byte =
-                    (measured * 1.3).max(self.nanos_per_byte / 2.0).max(NANOS_PER_BYTE / 2.0);
+                if let Some(total) = total {
+                    self.model.learn(total.objects, pause);
+                    self.object_bytes = (total.bytes / total.objects.max(1)).max(1);
+                    // The counters lag, and the histogram has counted all that is in the heap.
+                    self.template.usage.used = self.template.usage.used.max(Some(total.bytes));
+                }
                 (self.template.accuracy, self.template.partial) = (bound(), false);
                 let pause_ns = Some(pause.as_nanos() as u64);
                 self.push(Record {
@@ -167,7 +202,17 @@ impl Poller {
                     ..self.template.clone()
                 });
             }
-            Err(error) => self.template.notes.push(error.cause().into()),
+            Err(error) => {
+                self.template.notes.push(error.cause().into());
+                if !pause.is_zero() {
+                    self.push(Record {
+                        forced: true,
+                        cause: Some("class histogram, which failed".into()),
+                        pause_ns: Some(pause.as_nanos() as u64),
+                        ..self.template.clone()
+                    });
+                }
+            }
         }
     }
 
@@ -182,23 +227,9 @@ impl Poller {
     }
 }
 
-/// The number of collections, and the size of the heap.
-fn gauges(counters: &PerfData) -> (u64, Usage) {
-    let sum = |names: &mut dyn Iterator<Item = String>| {
-        names.filter_map(|name| counters.number(&name)).reduce(u64::saturating_add)
-    };
-    let generations =
-        |part: &'static str| (0..2).map(move |at| format!("sun.gc.generation.{at}.{part}"));
-    let used = sum(&mut ["space.0.used", "space.1.used", "space.2.used"]
-        .into_iter()
-        .flat_map(generations));
-    // What a concurrent collector counts are its phases.
-    let countable = counters.collector().is_none_or(|collector| !collector.is_concurrent());
-    let collections = sum(&mut (0..2)
-        .filter(|_| countable)
-        .map(|at| format!("sun.gc.collector.{at}.invocations")));
-    (
-        collections.unwrap_or(0),
-        Usage { used, capacity: sum(&mut generations("capacity")), ..Usage::default() },
-    )
+/// Reads the last line of a histogram, which is `Total`, the objects and the bytes.
+fn total_of(reply: &[u8]) -> Option<Tally> {
+    let last_line = reply.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?;
+    let mut numbers = str::from_utf8(last_line).ok()?.strip_prefix("Total")?.split_whitespace();
+    Some(Tally::new(numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

@@ -74,7 +74,20 @@ fn knock(process: &Process) -> Result<UnixStream> {
 }
 
 /// Sends a command with its three arguments. Returns the reply, after its status line.
+///
+/// From JDK 25 on, the JVM writes a reply while the program is still stopped, unless it is told not
+/// to. The program would then stand still for as long as heaptop did not read. Older JDKs take an
+/// option for a part of the command's name, so the JVM is first asked which options it knows.
 pub(super) fn command(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
+    let known_options = exchange(process, ["getversion", "options", "", ""])?;
+    let [name, first, second, third] = words;
+    if String::from_utf8_lossy(&known_options).contains("streaming") {
+        return exchange(process, [&format!("{name} streaming=0"), first, second, third]);
+    }
+    exchange(process, words)
+}
+
+fn exchange(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
     let (mut door, mut reply) = (open(process)?, Vec::new());
     door.set_read_timeout(Some(PATIENCE))
         .and_then(|()| door.write_all(format!("1\0{}\0", words.join("\0")).as_bytes()))
