@@ -45,6 +45,13 @@ Future<void> main(List<String> arguments, [SendPort? parent]) async {
           churn();
           receipts.addAll(List.generate(300, (_) => Receipt()));
         });
+      case 'promote':
+        // Objects that die in the old space call for concurrent marking.
+        final window = List<Object?>.filled(150, null);
+        for (var round = 0; round < 3000; round++) {
+          window[round % window.length] = List.generate(10000, Job.new);
+          await Future.delayed(const Duration(milliseconds: 1));
+        }
       case 'isolate':
         await Isolate.spawn((port) => hold(3000, port), started.sendPort);
         await started.first;

@@ -37,6 +37,7 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
     let bound = by_pid.until("a table", |it| it.kind == Kind::Census);
     assert!(objects(&bound, "Order") >= 200_000 && !is_exact(&bound));
     assert_eq!(bound.accuracy.of(Measure::Allocated), None);
+    assert!(bound.pause_ns > Some(0));
     assert!(by_pid.stop().iter().all(|it| !it.forced));
 
     let mut by_uri = Recorder::of_pid(&uri, &["--census"]);
@@ -56,7 +57,7 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
 pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
     let (mut program, _folder, _) = start(dart, &["--no-dds"]);
     program.ask("isolate");
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::start(&program, &["--max-pause=10s"]);
     recorder.until("the second isolate's objects", |it| it.heap == 0 && objects(it, "Job") == 3000);
     program.ask("churn");
     program.ask("group");
@@ -73,9 +74,38 @@ pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
     assert!(collections.iter().all(has_figures));
 }
 
+pub fn the_start_of_marking_is_part_of_its_collection(dart: &Tool) {
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("log");
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$0" "$@" 2>log"#]).arg(&dart.path).current_dir(&folder);
+    command.args(["--verbose_gc", "--enable-vm-service=0", "--no-dds", "-DSILENT_VM_SERVICE=true"]);
+    let mut program = Program::start(command.args(["--write-service-info=service.json", PLANTED]));
+    while !program.line().starts_with("ready") {}
+    let mut recorder = Recorder::start(&program, &["--max-pause=10s"]);
+    recorder.until("a table", |record| record.kind == Kind::Census);
+    let logged = |kind: &str| {
+        let text = std::fs::read_to_string(&log).unwrap();
+        text.lines().filter(|line| line.starts_with("[ main") && line.contains(kind)).count()
+    };
+    let finished = || logged("MarkSweep(") + logged("MarkCompact(");
+    let earlier = finished();
+    program.ask("promote");
+    let at_least = finished() - earlier;
+    recorder.next();
+    let all = recorder.stop();
+    let at_most = finished() - earlier;
+    let majors = all.iter().filter(|record| record.kind == Kind::Major).count();
+    assert!(logged("StartCMark(") > 2, "{}", std::fs::read_to_string(&log).unwrap());
+    assert!((at_least..=at_most + 1).contains(&majors), "{majors}, not {at_least}");
+    let collections = all.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major));
+    assert!(collections.zip(1..).all(|(record, number)| record.collections == number));
+}
+
 pub fn a_started_program_has_its_leak_named(dart: &Tool) {
     let folder = tempfile::tempdir().unwrap();
-    let (mut record, path) = (heaptop(&["record", "-o"]), folder.path().join("leak.heaptop"));
+    let (mut record, path) =
+        (heaptop(&["record", "--max-pause=10s", "-o"]), folder.path().join("leak.heaptop"));
     record.arg(&path).arg("--").arg(&dart.path).args([PLANTED, "7"]).env("TMPDIR", folder.path());
     let mut record = Program::start(&mut record);
     assert!(record.line().starts_with("ready"), "the service prints nothing");

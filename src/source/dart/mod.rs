@@ -4,6 +4,7 @@
 mod address;
 mod group;
 mod protocol;
+mod stopwatch;
 mod watch;
 
 use std::time::{Duration, Instant};

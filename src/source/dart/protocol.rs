@@ -28,7 +28,23 @@ pub(super) struct Isolate {
 
 #[derive(Deserialize)]
 pub(super) struct Notice {
-    pub event: Collection,
+    pub event: Event,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind")]
+pub(super) enum Event {
+    #[serde(rename = "GC")]
+    Collection(Collection),
+    #[serde(rename = "_Echo")]
+    Echo(Echo),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Echo {
+    pub text: String,
+    /// It counts milliseconds, by the clock of the VM's machine.
+    pub timestamp: u64,
 }
 
 /// Each isolate of a group tells of each of its collections.

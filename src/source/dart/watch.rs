@@ -11,7 +11,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use serde_json::{Value, json};
 
 use super::group::{Group, heap_info};
-use super::protocol::{Isolate, Notice, Vm};
+use super::protocol::{Event, Isolate, Notice, Vm};
 use super::{Address, program_of};
 use crate::error::{Error, Explain, Result};
 use crate::format::foreign::dart::Profile;
@@ -26,6 +26,8 @@ const PROFILE_SHARE: f64 = 0.045;
 const LONGEST_COST: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// This many messages are read in a row at most, so that a busy VM cannot hold up all else.
+const MAX_BATCH: usize = 64;
 const TOO_LARGE: &str =
     "The table is not being renewed: that would pause for longer than --max-pause";
 
@@ -33,7 +35,7 @@ const TOO_LARGE: &str =
 enum Call {
     Vm,
     Size(u32),
-    Profile { heap: u32, is_exact: bool, follows_major: bool, began: Instant },
+    Profile(u32),
 }
 
 struct Watch {
@@ -83,7 +85,9 @@ pub(super) fn attach(
     let mut begin = || -> io::Result<(Vm, Arc<OwnedFd>)> {
         let id = call(&mut rpc, "getVM", json!({}))?;
         let vm = rpc.answer(id, Instant::now() + PATIENCE)?;
-        call(&mut rpc, "streamListen", json!({"streamId": "GC"}))?;
+        for stream in ["GC", "_Echo"] {
+            call(&mut rpc, "streamListen", json!({"streamId": stream}))?;
+        }
         Ok((vm, Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)))
     };
     let (vm, bell) = begin()
@@ -128,13 +132,15 @@ impl Source for Watch {
                 return message;
             }
             if let Err(error) = self.step() {
-                return Message::End(match &self.process {
+                let end = Message::End(match &self.process {
                     Some(process) if process.exits_within(EXIT_GRACE) => "the process has exited".into(),
                     _ if error.kind() == io::ErrorKind::InvalidData => {
                         format!("the VM service sent what cannot be read: {error}")
                     }
                     _ => "the connection to the VM service was dropped, as it is when the program exits".into(),
                 });
+                // The records that came before the error are given first.
+                self.ready.push_back(end);
             }
         }
     }
@@ -142,21 +148,37 @@ impl Source for Watch {
 
 impl Watch {
     fn step(&mut self) -> io::Result<()> {
-        let ticks = self.groups.iter().map(|group| group.next_tick);
-        let deadline = ticks.fold(self.next_look, Instant::min);
-        if let Some(incoming) = self.rpc.receive(deadline, Some(self.bell.as_fd()))? {
+        let mut deadline = self.next_look;
+        for group in &self.groups {
+            let useful_at = group.profile_is_useful_at().filter(|&at| at > Instant::now());
+            let times = [Some(group.next_tick), group.echo_deadline(), useful_at];
+            deadline = times.into_iter().flatten().fold(deadline, Instant::min);
+        }
+        // What has come already is read first, since it may say that marking has started.
+        for _ in 0..MAX_BATCH {
+            let Some(incoming) = self.rpc.receive(deadline, Some(self.bell.as_fd()))? else {
+                break;
+            };
             self.take(incoming)?;
+            deadline = Instant::now();
         }
         let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-        for request in self
-            .requests
-            .try_iter()
-            .filter(|it| matches!(it.action, Action::Census | Action::Collect))
-        {
-            self.groups.iter_mut().for_each(|group| group.wants_exact |= group.id == request.heap);
+        for request in self.requests.try_iter() {
+            for group in &mut self.groups {
+                match request.action {
+                    Action::Census | Action::Collect => {
+                        group.wants_exact |= group.id == request.heap
+                    }
+                    Action::Cancel => group.wants_exact = false,
+                    _ => {}
+                }
+            }
         }
         let now = Instant::now();
         for at in 0..self.groups.len() {
+            if let Some(record) = self.groups[at].counted() {
+                self.push(at, record);
+            }
             if self.groups[at].next_tick <= now {
                 let record = self.groups[at].record(Kind::Tick);
                 self.push(at, record);
@@ -181,11 +203,8 @@ impl Watch {
         let position = |groups: &[Group], heap| groups.iter().position(|it| it.id == heap);
         match incoming.id.map(|id| self.calls.remove(&id)) {
             None => {
-                if let Ok(Notice { event }) = incoming.content()
-                    && let Some(at) = self.group_of(&event.isolate)?
-                    && let Some(record) = self.groups[at].collected(event)
-                {
-                    self.push(at, record);
+                if let Ok(Notice { event }) = incoming.content() {
+                    self.hear(event)?;
                 }
             }
             Some(Some(Call::Vm)) => self.see(incoming.content()?)?,
@@ -195,20 +214,39 @@ impl Watch {
                     self.groups[at].begin_at(heaps);
                 }
             }
-            Some(Some(Call::Profile { heap, is_exact, follows_major, began })) => {
+            Some(Some(Call::Profile(heap))) => {
                 let Some(at) = position(&self.groups, heap) else { return Ok(()) };
-                let most = LONGEST_COST + self.groups[at].pause(is_exact).unwrap_or_default();
-                self.budget.spend(if is_exact {
-                    Duration::ZERO
-                } else {
-                    began.elapsed().min(most)
-                });
+                let group = &mut self.groups[at];
+                let Some(mut pending) = group.pending.take() else { return Ok(()) };
+                if !pending.is_exact {
+                    let most = LONGEST_COST + group.pause(false).unwrap_or_default();
+                    self.budget.spend(pending.asked.elapsed().min(most));
+                }
+                let answered = Instant::now();
                 if let Some(profile) = incoming.content().ok().filter(Profile::has_table) {
-                    let record = self.groups[at].counted(profile, is_exact, follows_major);
-                    self.push(at, record);
+                    pending.answer = Some((profile, answered));
+                    group.pending = Some(pending);
                 }
             }
             Some(None) => {}
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Collection(collection) => {
+                if let Some(at) = self.group_of(&collection.isolate)?
+                    && let Some(record) = self.groups[at].collected(collection)
+                {
+                    self.push(at, record);
+                }
+            }
+            Event::Echo(echo) => {
+                for pending in self.groups.iter_mut().filter_map(|group| group.pending.as_mut()) {
+                    pending.stopwatch.hear(&echo);
+                }
+            }
         }
         Ok(())
     }
@@ -248,38 +286,38 @@ impl Watch {
 
     /// One at a time for a group, and for the group that has waited longest.
     fn ask_for_profile(&mut self) -> io::Result<()> {
-        let is_awaited = |group: &Group| {
-            self.calls
-                .values()
-                .any(|call| matches!(call, Call::Profile { heap, .. } if *heap == group.id))
-        };
         let is_due = |group: &Group| {
             let fits = group.pause(false).is_some_and(|pause| pause <= self.max_pause);
             let has_rested = group
                 .asked
                 .is_none_or(|at| at.elapsed() >= TICK && self.budget.allows(group.owes_profile));
-            group.wants_exact || (group.has_changed && fits && has_rested)
+            let is_useful = group.profile_is_useful_at().is_some_and(|at| at <= Instant::now());
+            group.wants_exact || (is_useful && fits && has_rested)
         };
-        let due =
-            self.groups.iter().enumerate().filter(|(_, group)| !is_awaited(group) && is_due(group));
+        let due = self
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(_, group)| group.pending.is_none() && is_due(group));
         let Some((at, _)) = due.min_by_key(|(_, group)| (!group.wants_exact, group.asked)) else {
             return Ok(());
         };
-        let (group, began) = (&mut self.groups[at], Instant::now());
-        let (is_exact, follows_major) = (group.wants_exact, group.owes_profile);
-        (group.wants_exact, group.owes_profile, group.has_changed, group.asked) =
-            (false, false, false, Some(began));
-        let mut params = json!({"isolateId": group.isolate});
-        if is_exact {
+        let group = &mut self.groups[at];
+        let (heap, isolate) = (group.id, group.isolate.clone());
+        let pending = group.begin_profile();
+        let mut params = json!({"isolateId": isolate});
+        if pending.is_exact {
             params["gc"] = true.into();
         }
+        let [start, stop] = pending
+            .stopwatch
+            .texts
+            .each_ref()
+            .map(|text| json!({"isolateId": isolate, "text": text}));
+        call(&mut self.rpc, "_triggerEchoEvent", start)?;
         // The private call has the spaces too.
-        let heap = group.id;
-        self.ask(
-            Call::Profile { heap, is_exact, follows_major, began },
-            "_getAllocationProfile",
-            params,
-        )
+        self.ask(Call::Profile(heap), "_getAllocationProfile", params)?;
+        call(&mut self.rpc, "_triggerEchoEvent", stop).map(drop)
     }
 
     fn push(&mut self, at: usize, mut record: Record) {
