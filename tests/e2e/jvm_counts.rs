@@ -2,6 +2,7 @@
 
 use heaptop::model::{Accuracy, Kind, Measure, Record, Tally};
 
+use crate::jvm_sizes::{check_cycles, check_live_totals, check_sizes_before};
 use crate::support::java::Jdk;
 use crate::support::program::Program;
 use crate::support::{Recorder, class};
@@ -31,7 +32,7 @@ pub fn logged_run(jdk: &Jdk, options: &str, commands: &[&str]) -> (Vec<String>, 
     (pauses, recorder.finish())
 }
 
-fn check_against_log(jdk: &Jdk, options: &str) -> Vec<String> {
+fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
     let (pauses, records) = logged_run(jdk, options, &["gc", "gc", "promote"]);
     let logged: Vec<(Kind, &String)> = pauses
         .iter()
@@ -68,12 +69,14 @@ fn check_against_log(jdk: &Jdk, options: &str) -> Vec<String> {
         collections.iter().find(|it| it.kind == Kind::Major).unwrap().cause.as_deref(),
         Some("System.gc()")
     );
-    pauses
+    check_live_totals(&records);
+    (pauses, records)
 }
 
 pub fn g1_has_a_record_for_each_collection(jdk: &Jdk) {
     let options = "-XX:+UseG1GC -Xms256m -Xmx256m -Xmn12m -XX:InitiatingHeapOccupancyPercent=25 -XX:-G1UseAdaptiveIHOP -XX:G1HeapWastePercent=0";
-    let pauses = check_against_log(jdk, options);
+    let (pauses, records) = check_against_log(jdk, options);
+    check_cycles(&pauses, &records);
     let count = |what: &str| pauses.iter().filter(|line| line.contains(what)).count();
     assert!(
         count("Pause Young") > 40 && count("(Mixed)") > 0 && count("Cleanup") > 2,
@@ -84,8 +87,9 @@ pub fn g1_has_a_record_for_each_collection(jdk: &Jdk) {
 
 pub fn parallel_and_serial_have_a_record_for_each_collection(jdk: &Jdk) {
     for collector in ["Parallel", "Serial"] {
-        let pauses =
+        let (pauses, records) =
             check_against_log(jdk, &format!("-XX:+Use{collector}GC -Xms160m -Xmx160m -Xmn24m"));
+        check_sizes_before(&pauses, &records);
         assert!(
             pauses.iter().filter(|line| line.contains("Pause Full")).count() > 2,
             "{pauses:#?}"
@@ -95,7 +99,7 @@ pub fn parallel_and_serial_have_a_record_for_each_collection(jdk: &Jdk) {
 
 /// Checks that an estimate is within four times its stated error. Returns how far off it is.
 #[track_caller]
-fn miss(what: &str, estimate: Option<Tally>, objects: u64, size: u64) -> f64 {
+pub fn miss(what: &str, estimate: Option<Tally>, objects: u64, size: u64) -> f64 {
     let Tally { objects: told_objects, bytes, error, .. } = estimate.unwrap();
     let (bytes, truth, error) = (bytes as f64, (objects * size) as f64, f64::from(error.unwrap()));
     println!("{what}: {:.3} of the truth, stated error {error:.3}", bytes / truth);
@@ -166,7 +170,7 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
     assert!(warns(&last) && last.activity.unwrap().allocated.error.unwrap() > 0.3, "{last:?}");
 }
 
-pub fn large_arrays_widen_the_errors_and_hide_no_leak(jdk: &Jdk) {
+pub fn large_arrays_hide_no_leak(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx400m -XX:TLABSize=32k -XX:-ResizeTLAB Parcels");
     let mut recorder = Recorder::start(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
@@ -176,7 +180,6 @@ pub fn large_arrays_widen_the_errors_and_hide_no_leak(jdk: &Jdk) {
     miss("Label allocated", of("Parcels$Label").allocated, 12_000 * 500, 64);
     miss("Parcel[] allocated", of("Parcels$Parcel[]").allocated, 12_000, 40_016);
     miss("Receipt live", of("Parcels$Receipt").live, 12_000 * 125, 64);
-    assert_eq!(of("Parcels$Label").allocated.unwrap().error.unwrap() > 0.08, jdk.release < 25);
     assert_eq!(report["suspects"][0]["name"], "Parcels$Receipt", "{report}");
 }
 

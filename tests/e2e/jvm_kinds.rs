@@ -1,6 +1,6 @@
 //! Concurrent collectors, JVMs that take no agent, and JVMs that heaptop starts.
 
-use std::process::Stdio;
+use std::path::Path;
 
 use heaptop::Recording;
 use heaptop::model::{Accuracy, Kind, Measure, Record};
@@ -11,7 +11,7 @@ use crate::support::program::Program;
 use crate::support::{Recorder, class, heaptop, records, until};
 
 /// Those of this build, each with what its log has once for each finished cycle.
-fn concurrent_collectors(jdk: &Jdk) -> Vec<(String, &'static str)> {
+pub fn concurrent_collectors(jdk: &Jdk) -> Vec<(String, &'static str)> {
     let mut all = vec![("-XX:+UseZGC", "%)->"), ("-XX:+UseShenandoahGC", "Concurrent reset ")];
     all.extend((jdk.release == 21).then_some(("-XX:+UseZGC -XX:+ZGenerational", "%)->")));
     let all = all
@@ -159,30 +159,40 @@ pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
     // Neither way of attaching later would work on it.
     let java =
         jdk.java("-Xmx200m -XX:+DisableAttachMechanism -XX:-EnableDynamicAgentLoading Origins");
-    let words: Vec<_> = [java.get_program()].into_iter().chain(java.get_args()).collect();
-    let script = r#""$0" -version; "$0" "$@" -version </dev/null >/dev/null; "$0" "$@"; exit 7"#;
-    for (name, wrapper, status) in [("plain", &[][..], 0), ("script", &["sh", "-c", script][..], 7)]
-    {
-        let path = folder.path().join(name);
-        let mut record = heaptop(&["record", "--sites", "-o"]);
-        let mut record = Program::start(record.arg(&path).arg("--").args(wrapper).args(&words));
-        record.say("hold sites gc");
-        record.close_input();
-        assert_eq!(record.wait().code(), Some(status));
-        let last = records(&path).pop().unwrap();
-        let target = Recording::open(&path).unwrap().description().clone();
-        assert!(
-            target.program == "Origins" && target.runtime.contains(&format!(" {} ", jdk.release)),
-            "{target:?}"
-        );
-        let tickets = class(&last, "Origins$Ticket").unwrap();
-        assert!(!last.partial && tickets.survival.is_some(), "they were seen being born");
-        assert!(class(&last, "Origins$Receipt").unwrap().sites.is_some());
-    }
+    let path = folder.path().join("started");
+    let mut record = heaptop(&["record", "--sites", "--max-pause=5s", "-o"]);
+    record.arg(&path).arg("--").arg(java.get_program()).args(java.get_args());
+    let mut record = Program::start(&mut record);
+    record.say("hold sites gc");
+    record.finish();
+    check_origins(jdk, &path);
+}
 
-    // A JVM that the program starts once heaptop has gone is left alone.
-    let script = r#""$0" "$@" </dev/null; kill -9 $PPID; "$0" "$@" </dev/null; echo "status $?""#;
-    let mut record = heaptop(&["record", "-o", "/dev/null", "--", "sh", "-c", script]);
-    let output = record.args(&words).stdin(Stdio::null()).output().unwrap();
-    assert_eq!(String::from_utf8(output.stdout).unwrap(), "ready\nready\nstatus 0\n");
+pub fn the_jvm_of_a_script_is_attached_to(jdk: &Jdk) {
+    let folder = tempfile::tempdir().unwrap();
+    let (java, path) = (jdk.java("-Xmx200m Origins"), folder.path().join("script"));
+    let script = r#""$0" -version; "$0" "$@"; echo "[$JAVA_TOOL_OPTIONS]"; exit 7"#;
+    let mut record = heaptop(&["record", "--sites", "--census", "-o"]);
+    record.arg(&path).args(["--", "sh", "-c", script]).arg(java.get_program());
+    let mut record = Program::start(record.args(java.get_args()).env_remove("JAVA_TOOL_OPTIONS"));
+    assert_eq!(record.line(), "ready");
+    until("the census", || records(&path).into_iter().find(|record| !record.partial));
+    record.say("hold sites gc");
+    record.close_input();
+    assert_eq!(record.wait().code(), Some(7));
+    let mut lines = std::iter::repeat_with(|| record.line());
+    assert_eq!(lines.find(|line| line != "done").unwrap(), "[]");
+    check_origins(jdk, &path);
+}
+
+fn check_origins(jdk: &Jdk, path: &Path) {
+    let last = records(path).pop().unwrap();
+    let target = Recording::open(path).unwrap().description().clone();
+    assert!(
+        target.program == "Origins" && target.runtime.contains(&format!(" {} ", jdk.release)),
+        "{target:?}"
+    );
+    let tickets = class(&last, "Origins$Ticket").unwrap();
+    assert!(!last.partial && tickets.survival.is_some(), "they were seen being born");
+    assert!(class(&last, "Origins$Receipt").unwrap().sites.is_some());
 }

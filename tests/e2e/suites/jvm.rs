@@ -12,7 +12,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         parallel_and_serial_have_a_record_for_each_collection,
         estimates_are_within_their_errors,
         threads_that_come_and_go_bias_no_estimate,
-        large_arrays_widen_the_errors_and_hide_no_leak,
+        large_arrays_hide_no_leak,
         objects_held_three_collections_land_in_survival_3,
         a_census_waits_to_be_asked_if_it_would_pause_too_long,
     ),
@@ -28,7 +28,17 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         a_concurrent_cycle_is_one_record,
         cycles_in_a_row_keep_their_causes,
         a_started_jvm_has_the_agent_before_its_main,
+        the_jvm_of_a_script_is_attached_to,
     ),
+    named!(jvm_pauses:
+        a_stopped_monitor_does_not_hold_the_jvm_in_a_histogram,
+        a_pause_ends_when_its_monitor_is_killed,
+        a_slow_search_is_recorded_and_raises_the_next_promise,
+        young_garbage_counts_in_the_promise_where_a_search_steps_over_it,
+        no_census_is_begun_that_could_not_be_ended_in_time,
+        a_panic_in_a_census_gives_no_counts,
+    ),
+    named!(jvm_sizes: arrays_outside_the_tlab_bias_no_estimate),
     named!(jvm_origins:
         live_objects_have_their_lines_and_threads,
         containers_have_their_spare_capacity,
@@ -44,7 +54,11 @@ const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
     named!(imports: histograms_of_a_shell_loop_name_the_leak),
     named!(jvm_harm: no_signal_goes_to_a_jvm_that_it_would_harm, an_attach_raced_against_start_up_kills_nothing),
     named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),
+    named!(jvm_pauses: no_histogram_is_begun_that_could_take_too_long),
 ];
+/// JDK 13 added the archive that a JVM writes when it exits.
+const FROM_JDK_13: Named<fn(&Jdk)> =
+    named!(jvm_pauses: a_started_jvm_writes_its_class_data_archive);
 const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
 const WITH_TOMCAT: Named<fn(&Jdk)> =
     named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
@@ -57,6 +71,9 @@ pub fn trials() -> Vec<Trial> {
         if release != 8 {
             groups.extend(WITH_JDK.iter().map(|&tests| (tests, true, None)));
             groups.extend([(WITH_TOMCAT, has_tomcat, None), (AS_ROOT, true, lacking)]);
+        }
+        if release >= 13 {
+            groups.push((FROM_JDK_13, true, None));
         }
         for (tests, is_present, lacking) in groups {
             for &(name, test) in tests {
