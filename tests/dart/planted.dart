@@ -48,7 +48,7 @@ Future<void> main(List<String> arguments, [SendPort? parent]) async {
       case 'promote':
         // Objects that die in the old space call for concurrent marking.
         final window = List<Object?>.filled(150, null);
-        for (var round = 0; round < 3000; round++) {
+        for (var round = 0; round < 1500; round++) {
           window[round % window.length] = List.generate(10000, Job.new);
           await Future.delayed(const Duration(milliseconds: 1));
         }

@@ -180,6 +180,7 @@ pub fn large_arrays_hide_no_leak(jdk: &Jdk) {
     miss("Label allocated", of("Parcels$Label").allocated, 12_000 * 500, 64);
     miss("Parcel[] allocated", of("Parcels$Parcel[]").allocated, 12_000, 40_016);
     miss("Receipt live", of("Parcels$Receipt").live, 12_000 * 125, 64);
+    assert_eq!(of("Parcels$Label").allocated.unwrap().error.unwrap() > 0.06, jdk.release < 17);
     assert_eq!(report["suspects"][0]["name"], "Parcels$Receipt", "{report}");
 }
 

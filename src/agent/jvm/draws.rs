@@ -142,7 +142,8 @@ impl Draws {
     }
 
     /// Returns the error of a sample that was due after `distance` bytes, and ends after `gone`.
-    /// A few samples come late in spite of the [`Corrector`].
+    /// JDK 11 takes no sample in the rest of a TLAB once an object has missed that TLAB. Samples
+    /// that were due there come late in spite of the [`Corrector`].
     fn misplacement(&mut self, sample: &Sample<Weak>, distance: u64, gone: u64) -> f64 {
         let in_place = gone <= distance + sample.size + LARGE_BYTES;
         let own = if in_place { 0.0 } else { MISPLACED_DOUBT * by_chance(sample) };

@@ -20,7 +20,7 @@ const SMALLEST_OBJECT: u64 = 16;
 /// When the agent ends a census, the JVM still visits every object that is left. These are the
 /// costs of that for each object. From the roots, each one can miss the processor's caches.
 const REST_OF_CENSUS: PauseModel = PauseModel::new(Duration::from_millis(10), 20.0);
-const REST_OF_CENSUS_FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(10), 250.0);
+const REST_OF_CENSUS_FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(10), 400.0);
 
 /// Before this JDK, a search marks objects in their headers. At its end it steps through the whole
 /// heap to restore them, garbage included.

@@ -27,7 +27,7 @@ const SHORTEST_REST: Duration = Duration::from_secs(2);
 /// These are the costs for each object. ZGC and Shenandoah cannot step through their heaps. They
 /// follow references from the roots, and each object can then miss the processor's caches.
 const STEPPING: PauseModel = PauseModel::new(Duration::from_millis(20), 25.0);
-const FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(20), 200.0);
+const FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(20), 300.0);
 /// A histogram cannot be ended early. So an unasked one must fit even if all objects are this small.
 const SMALLEST_OBJECT: u64 = 16;
 /// The pause that a user is offered assumes this size, until a histogram has told the true one.
@@ -204,7 +204,7 @@ impl Poller {
             }
             Err(error) => {
                 self.template.notes.push(error.cause().into());
-                if !pause.is_zero() {
+                if let Some(pause) = stopped {
                     self.push(Record {
                         forced: true,
                         cause: Some("class histogram, which failed".into()),

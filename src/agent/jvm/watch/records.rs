@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Watch;
 use crate::agent::jvm::collections::usage;
 use crate::agent::jvm::measures::State;
+use crate::agent::jvm::predictions::HeapSizes;
 use crate::model::{Action, Kind, Offer, Record, TICK, Usage, now_ns};
 
 /// Estimates exceed the heap by a little through chance alone. A note tells of a larger reduction.
@@ -38,10 +39,13 @@ impl Watch<'_> {
         }
     }
 
-    fn offers(&self) -> Vec<Offer> {
+    fn offers(&self, usage: &Usage) -> Vec<Offer> {
         let (sampler, nanos) =
             (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
         let predictions = &self.predictions;
+        // The young space may have filled up again by the time that the user accepts.
+        let refilled =
+            HeapSizes { used: self.used.max(usage.used_before.unwrap_or(0)), ..self.sizes() };
         let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
         let offers = [
             self.census
@@ -49,7 +53,7 @@ impl Watch<'_> {
                 .then(|| (Action::Census, nanos(predictions.census(self.used)))),
             Some((Action::Collect, nanos(predictions.collection.predict(self.sizes().live)))),
             sampler.follows().then_some((sites, Some(0))),
-            Some((Action::Holders, nanos(predictions.holders(self.sizes())))),
+            Some((Action::Holders, nanos(predictions.holders(refilled)))),
         ];
         offers
             .into_iter()
@@ -71,7 +75,7 @@ impl Watch<'_> {
         record.accuracy = state.accuracy(record.kind);
         record.usage.limit = Some(self.tools.heap_limit);
         record.partial = !self.census.entered;
-        record.offers = self.offers();
+        record.offers = self.offers(&record.usage);
         record.class_init = self.hooks.gauges.class_loads();
         record.notes.extend(self.census.note().map(str::to_owned));
         if sampler.stacks.is_full() {
