@@ -69,7 +69,6 @@ fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
         collections.iter().find(|it| it.kind == Kind::Major).unwrap().cause.as_deref(),
         Some("System.gc()")
     );
-    check_live_totals(&records);
     (pauses, records)
 }
 
@@ -77,6 +76,7 @@ pub fn g1_has_a_record_for_each_collection(jdk: &Jdk) {
     let options = "-XX:+UseG1GC -Xms256m -Xmx256m -Xmn12m -XX:InitiatingHeapOccupancyPercent=25 -XX:-G1UseAdaptiveIHOP -XX:G1HeapWastePercent=0";
     let (pauses, records) = check_against_log(jdk, options);
     check_cycles(&pauses, &records);
+    check_live_totals(&records);
     let count = |what: &str| pauses.iter().filter(|line| line.contains(what)).count();
     assert!(
         count("Pause Young") > 40 && count("(Mixed)") > 0 && count("Cleanup") > 2,
@@ -90,6 +90,7 @@ pub fn parallel_and_serial_have_a_record_for_each_collection(jdk: &Jdk) {
         let (pauses, records) =
             check_against_log(jdk, &format!("-XX:+Use{collector}GC -Xms160m -Xmx160m -Xmn24m"));
         check_sizes_before(&pauses, &records);
+        check_live_totals(&records);
         assert!(
             pauses.iter().filter(|line| line.contains("Pause Full")).count() > 2,
             "{pauses:#?}"

@@ -59,6 +59,18 @@ pub fn check_cycles(pauses: &[String], records: &[Record]) {
     assert!(freed_in_log.is_empty());
 }
 
+pub fn the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there(jdk: &Jdk) {
+    let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx160m Planted");
+    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    let census = recorder.until("the census", |record| !record.partial);
+    tell(&mut jvm, &["gc"]);
+    let collection = recorder.until("the collection", |record| record.kind == Kind::Major);
+    let strings = |record| class(record, "java.lang.String").unwrap().live.unwrap().bytes;
+    let (before, after) = (strings(&census), strings(&collection));
+    // The one line of input is all that the program has allocated since the census.
+    assert!(after < before + 100_000, "{after} bytes of strings after {before}");
+}
+
 pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
     const REQUESTS: u64 = 12_000;
     let mut jvm =

@@ -1,12 +1,15 @@
 //! The distances between samples: who draws them, and how far they can be trusted.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::vm::{Countdown, Jni, Weak, exponential};
 use crate::probe::sampled::Sample;
 
 /// The JVM's own interval, which holds before we come and after we go.
 pub(super) const DEFAULT_INTERVAL: u32 = 512 * 1024;
+/// A sample that was not picked by chance is weighed by this interval, and so stands for little.
+const MIN_INTERVAL: u32 = 4096;
 /// What a thread that starts with the JVM's draw adds to the upset. Each sample takes 1 off.
 const UPSET_PER_START: u32 = 20;
 /// From here on the JVM may be drawing the same few numbers over and over: see [`Countdown`].
@@ -21,15 +24,20 @@ const MAX_MISSED: f64 = 2.0;
 /// What is left of that error fades by this with each sample.
 const MISSED_KEPT: f64 = 0.99;
 
+/// The library stays loaded, so a thread can still have a draw from an earlier session.
+static LAST_SESSION: AtomicU32 = AtomicU32::new(0);
+
 // Virtual threads share it with their carrier, as they share its allocation buffer.
 thread_local! {
     /// A thread draws the distance to its next sample when it takes one. So a sample must be
     /// weighed by the interval at the thread's last sample, and not by today's.
-    static NEXT: Cell<Draw> = const { Cell::new(Draw { interval: DEFAULT_INTERVAL, ours: None }) };
+    static NEXT: Cell<Draw> =
+        const { Cell::new(Draw { session: 0, interval: DEFAULT_INTERVAL, ours: None }) };
 }
 
 #[derive(Clone, Copy)]
 struct Draw {
+    session: u32,
     interval: u32,
     /// It is `None` if the JVM drew the distance.
     ours: Option<Span>,
@@ -89,6 +97,7 @@ pub(super) struct Draws {
     pub corrector: Option<Corrector>,
     /// The JDK's feature release.
     release: u32,
+    session: u32,
     random: fastrand::Rng,
     /// The error of recent misplaced samples, in bytes, that no large one has taken on.
     missed: f64,
@@ -101,7 +110,8 @@ impl Draws {
     pub(super) fn new(countdown: Option<Countdown>, release: u32) -> Self {
         let random = fastrand::Rng::new();
         let corrector = countdown.map(|countdown| Corrector::new(countdown, release));
-        Self { corrector, release, random, missed: 0.0, upset: 0, were_upset: false }
+        let session = LAST_SESSION.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+        Self { corrector, release, session, random, missed: 0.0, upset: 0, were_upset: false }
     }
 
     pub(super) fn at_thread_start(&mut self, jni: Jni, interval: u32) {
@@ -124,7 +134,10 @@ impl Draws {
     ) -> Sample<Weak> {
         self.upset = self.upset.saturating_sub(1);
         let (last, next) = (NEXT.get(), self.draw(self.corrector, jni, interval));
-        let mut sample = at_interval(last.interval);
+        // From JDK 25 on, HotSpot counts what a thread allocated before the attach too. The first
+        // sample of such a thread comes at once, and does not stand for the interval of that time.
+        let is_overdue = self.release >= 25 && last.session != self.session;
+        let mut sample = at_interval(if is_overdue { MIN_INTERVAL } else { last.interval });
         sample.doubt = match last.ours.zip(next.ours) {
             Some((ended, begun)) => {
                 self.misplacement(&sample, ended.length, begun.start.saturating_sub(ended.start))
@@ -137,7 +150,7 @@ impl Draws {
     fn draw(&mut self, corrector: Option<Corrector>, jni: Jni, interval: u32) -> Draw {
         let length = exponential(1.0 - self.random.f64(), interval);
         let ours = corrector.map(|corrector| corrector.begin_span(jni, length));
-        NEXT.set(Draw { interval, ours });
+        NEXT.set(Draw { session: self.session, interval, ours });
         NEXT.get()
     }
 

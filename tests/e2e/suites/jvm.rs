@@ -38,7 +38,10 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         no_census_is_begun_that_could_not_be_ended_in_time,
         a_panic_in_a_census_gives_no_counts,
     ),
-    named!(jvm_sizes: arrays_outside_the_tlab_do_not_upset_the_sampler),
+    named!(jvm_sizes:
+        arrays_outside_the_tlab_do_not_upset_the_sampler,
+        the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there,
+    ),
     named!(jvm_origins:
         live_objects_have_their_lines_and_threads,
         containers_have_their_spare_capacity,
