@@ -1,38 +1,17 @@
-//! The rules of `heaptop check`. One that the recording cannot decide is an error, never a pass.
+//! The limits of `heaptop check`. One that the recording cannot decide is an error, never a pass.
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::{Filter, Findings, HeapHistory, Query, Suspect, Table, Verdict, units};
+use super::{Filter, HeapHistory, Query, Table, units};
 use crate::error::{Error, Result};
 use crate::model::{Accuracy, Measure, printable};
 
 pub(crate) struct Outcome {
     pub passed: bool,
     pub reason: String,
-}
-
-pub(crate) fn no_leaks(heap: &HeapHistory) -> Result<Outcome> {
-    let findings = Findings::of(heap);
-    let leaks = findings.suspects.iter().filter(|suspect| suspect.verdict == Verdict::Leaking);
-    let leaks: Vec<String> = leaks.map(Suspect::sentence).collect();
-    let longer =
-        "Record for longer: it takes 8 collections, and 3 major ones over 10 s to test a rise.";
-    match findings.suspects.first() {
-        _ if !leaks.is_empty() => Ok(Outcome { passed: false, reason: leaks.join("; ") }),
-        _ if !findings.judged => {
-            Err(Error::new("too few collections to tell whether anything leaks", longer))
-        }
-        Some(suspect) if !findings.tested => {
-            Err(Error::new(format!("cannot tell whether it leaks: {}", suspect.sentence()), longer))
-        }
-        _ if heap.latest().lacks_classes() => {
-            Err(Error::new("some classes are left out, and may leak", "Give whole tables."))
-        }
-        _ => Ok(Outcome { passed: true, reason: "no class is leaking".into() }),
-    }
 }
 
 pub(crate) fn max_pause(heap: &HeapHistory, limit: Duration) -> Result<Outcome> {
@@ -109,20 +88,6 @@ mod tests {
 
     fn passed(outcome: Result<Outcome>) -> Option<bool> {
         outcome.ok().map(|outcome| outcome.passed)
-    }
-
-    #[test]
-    fn a_rise_that_was_never_tested_is_neither_a_pass_nor_a_failure() {
-        for (kind, count, step, expected) in [
-            (Kind::Major, 30, 100_000, Some(false)),
-            (Kind::Minor, 30, 100_000, None),
-            (Kind::Minor, 30, 0, Some(true)),
-            (Kind::Major, 3, 0, None),
-        ] {
-            let mut script = Script::exact();
-            (0..count).for_each(|at| script.collect(kind, &[("A", 500 + at * step)]));
-            assert_eq!(passed(no_leaks(script.heap())), expected);
-        }
     }
 
     #[test]

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use super::brief::Brief;
 use super::names::Names;
-use super::series::{Series, Timed};
+use super::series::Series;
+use super::snapshot::{Point, Snapshot};
 use super::timeline::Timeline;
+use super::verdict::Remembered;
+use super::workers::Workers;
 use super::{Pauses, units};
 use crate::model::{
-    AgeUnit, Average, Class, Clock, HeapInfo, HeapState, Kind, Measure, Record, Tally,
+    Accuracy, AgeUnit, Average, Class, Clock, HeapInfo, HeapState, Kind, Measure, Record, Tally,
 };
 
 /// Allocation rates forget with this time constant.
@@ -36,6 +39,11 @@ pub(crate) struct HeapHistory {
     pub majors: u64,
     skimmed_majors: bool,
     by_census: bool,
+    /// Whether most objects are freed as they die, as with reference counts. Every record then
+    /// measures the live objects, and the only garbage among them is that in cycles.
+    pub(super) frees_at_once: bool,
+    pub(super) remembered: Remembered,
+    workers: Workers,
     pub censuses: u64,
     pub(super) generations_cap: Option<u32>,
     rate_clock: RateClock,
@@ -52,35 +60,13 @@ pub(super) struct Track {
     recent: (f64, f64),
 }
 
-/// A class at one moment, as little as trends need.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Point {
-    pub bytes: f32,
-    pub error: f32,
-    pub generations: u32,
-}
-
-#[derive(Clone)]
-pub(super) struct Snapshot {
-    pub time_ns: u64,
-    pub measurement: u64,
-    /// The runtime's own total of what lasts: the old space, or else the heap, or else the process.
-    pub lasting_bytes: Option<u64>,
-    /// Of all classes.
-    pub live_bytes: f64,
-    points: Arc<[Point]>,
-}
-
-impl Snapshot {
-    pub(super) fn point(&self, position: usize) -> Point {
-        self.points.get(position).copied().unwrap_or_default()
-    }
-}
-
-impl Timed for Snapshot {
-    fn time_ns(&self) -> u64 {
-        self.time_ns
-    }
+/// What a record means for the trends.
+#[derive(Clone, Copy)]
+struct Role {
+    /// It measures the live objects anew.
+    measures: bool,
+    /// Its numbers cannot be compared with the earlier ones, so the trends start again.
+    restarts: bool,
 }
 
 /// Seconds during which classes' allocations were being told.
@@ -98,38 +84,48 @@ fn fade(seconds: f64) -> f64 {
 }
 
 impl HeapHistory {
-    /// Counts the record. Returns whether it measures the live objects anew, and whether it breaks
-    /// with what came before.
-    fn count(&mut self, record: &Record, info: &HeapInfo) -> (bool, bool) {
+    fn count(&mut self, record: &Record, info: &HeapInfo) -> Role {
         let first = self.timeline.moments().is_empty();
         if first {
             (self.first_time_ns, self.rate_clock.time_ns) = (record.time_ns, record.time_ns);
         }
-        let (collected, has_live) = (self.pauses.count() > 0, record.accuracy.has(Measure::Live));
-        let by_ticks = info.age_unit == Some(AgeUnit::Ticks);
-        let (measures, leap) = match record.kind {
-            kind if info.live_by_census => {
-                (kind == Kind::Census, first || record.partial != self.latest().partial)
-            }
-            // What a census adds, or the first collection takes away, is no trend.
-            Kind::Census => (!collected || by_ticks, true),
-            Kind::Tick => (by_ticks || (!collected && !record.classes.is_empty()), first),
-            _ => (true, first || (!collected && !by_ticks)),
-        };
-        let measures = measures && has_live;
+        let elapsed_ns =
+            if first { 0 } else { record.time_ns.saturating_sub(self.latest().time_ns) };
+        self.workers.apply(record, elapsed_ns);
         self.by_census = info.live_by_census;
+        self.frees_at_once = info.age_unit == Some(AgeUnit::Ticks);
         self.generations_cap = info.generations_cap;
-        if leap {
+
+        let collected = self.pauses.count() > 0;
+        let measures = record.accuracy.has(Measure::Live)
+            && match record.kind {
+                kind if self.by_census => kind == Kind::Census,
+                _ if self.frees_at_once => true,
+                Kind::Census => !collected,
+                Kind::Tick => !collected && !record.classes.is_empty(),
+                Kind::Minor | Kind::Major => true,
+            };
+        // What the first census adds, or the first collection takes away, is no trend.
+        let covers_other_objects = record.partial != self.latest().partial;
+        let had_all_garbage =
+            !collected && !self.by_census && !self.frees_at_once && record.kind != Kind::Tick;
+        let restarts = first || covers_other_objects || had_all_garbage;
+        if restarts {
+            self.remembered = if had_all_garbage {
+                Remembered::default()
+            } else {
+                self.remembered.reviewed(self)
+            };
             (self.trend, self.floors) = Default::default();
         }
-        self.measurements += u64::from(measures || leap);
+        self.measurements += u64::from(measures || restarts || record.kind == Kind::Census);
         self.censuses += u64::from(record.kind == Kind::Census);
-        (measures, leap)
+        Role { measures, restarts }
     }
 
     pub(super) fn skim(&mut self, record: &Arc<Record>, info: &HeapInfo) {
-        let (measures, _) = self.count(record, info);
-        self.skimmed_majors |= measures && record.is_floor();
+        let role = self.count(record, info);
+        self.skimmed_majors |= role.measures && record.is_floor();
         self.state.apply(record);
         self.timeline.skim(record);
         self.pauses.apply(record);
@@ -137,12 +133,20 @@ impl HeapHistory {
 
     pub(super) fn apply(&mut self, record: &Arc<Record>, info: &HeapInfo) {
         let counts_allocation = !self.timeline.moments().is_empty() && record.kind != Kind::Census;
-        let (measures, leap) = self.count(record, info);
+        let Role { measures, restarts } = self.count(record, info);
         self.advance_rate_clock(record, counts_allocation);
+        let corrects_trend = self.frees_at_once && record.kind == Kind::Census;
+        let before_census = corrects_trend.then(|| self.points.clone());
 
         self.state.apply(record);
-        let follow = |class: &Arc<Class>| self.follow(class, measures && !leap, counts_allocation);
+        let has_change = measures && !restarts && !corrects_trend;
+        let follow = |class: &Arc<Class>| self.follow(class, has_change, counts_allocation);
         let allocated = record.classes.iter().map(follow).fold(0, u64::saturating_add);
+        if let Some(before) = before_census {
+            for snapshot in self.trend.items_mut().iter_mut().chain(self.floors.items_mut()) {
+                snapshot.correct(&before, &self.points);
+            }
+        }
 
         if self.by_name.len() < self.tracks.len() {
             self.by_name.extend(self.by_name.len() as u32..self.tracks.len() as u32);
@@ -153,6 +157,9 @@ impl HeapHistory {
         self.pauses.apply(record);
         if measures {
             self.take_snapshot(record);
+            if self.remembered.is_due(self) {
+                self.remembered = self.remembered.reviewed(self);
+            }
         }
     }
 
@@ -201,12 +208,20 @@ impl HeapHistory {
     }
 
     fn take_snapshot(&mut self, record: &Record) {
+        let left = self.timeline.moments().last().and_then(|moment| moment.after);
+        let limit = record.usage.limit.filter(|&limit| limit > 0);
+        let is_upper_bound = record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
+        let live_bytes = self.live_bytes();
+        let used = record.usage.used.filter(|_| is_upper_bound);
         let snapshot = Snapshot {
             time_ns: record.time_ns,
             measurement: self.measurements,
+            collections: record.collections,
+            fullness: left.zip(limit).map(|(left, limit)| left as f64 / limit as f64),
             lasting_bytes: (record.usage.old.map(|old| old.used).or(record.usage.used))
                 .or(record.process.map(|it| it.resident)),
-            live_bytes: self.live_bytes(),
+            live_bytes,
+            known_garbage: used.map_or(0.0, |used| (live_bytes - used as f64).max(0.0)),
             points: self.points.as_slice().into(),
         };
         if record.is_floor() {
@@ -214,7 +229,9 @@ impl HeapHistory {
             for track in &mut self.tracks {
                 track.average.add(track.brief.live.unwrap_or_default());
             }
-            self.floors.push(snapshot.clone());
+            if record.follows_major || !is_upper_bound {
+                self.floors.push(snapshot.clone());
+            }
         }
         self.trend.push(snapshot);
     }
@@ -228,6 +245,11 @@ impl HeapHistory {
 
     pub(crate) fn latest(&self) -> &Record {
         self.state.latest()
+    }
+
+    /// The pids of the target's workers, if it is a supervisor.
+    pub(crate) fn workers(&self) -> &[u32] {
+        self.workers.pids()
     }
 
     /// Whether all that is known of its living is tables that were taken one by one.
@@ -306,7 +328,8 @@ impl HeapHistory {
                 / to.time_ns.saturating_sub(from.time_ns).max(1) as f64;
             sum(from) + (sum(to) - sum(from)) * share.min(1.0)
         };
-        (0..count).map(total).collect()
+        // The correction by a census can take an early value below zero.
+        (0..count).map(|step| total(step).max(0.0)).collect()
     }
 
     /// The share of the runtime's own total that the classes account for.

@@ -12,12 +12,14 @@ mod history;
 pub(crate) mod names;
 mod pauses;
 mod series;
+mod snapshot;
 mod table;
 #[cfg(test)]
 pub(crate) mod testing;
 mod timeline;
 pub(crate) mod units;
 mod verdict;
+mod workers;
 
 pub(crate) use column::{Column, Unit};
 pub(crate) use difference::{Change, Difference, Side};
@@ -25,7 +27,9 @@ pub(crate) use figures::{Baseline, Figures};
 pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;
 pub(crate) use history::History;
-pub(crate) use pauses::{Collection, Pauses};
+pub(crate) use pauses::{Collection, OwnPauses, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;
-pub(crate) use verdict::{Findings, Suspect, TOGETHER, Verdict};
+pub(crate) use verdict::{
+    Findings, Limit, Missing, Reason, ResidentRise, Risen, Span, Suspect, Verdict,
+};

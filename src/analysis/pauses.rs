@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use hdrhistogram::Histogram;
 
+use super::timeline::is_concurrent_cycle;
 use crate::model::{Kind, Record};
 
 const LISTED: usize = 1000;
 /// Pauses are kept in microseconds, to within 1 %, up to this.
 const LONGEST_MICROS: u64 = 3_600_000_000;
 
-/// Or a census, which stops the program too.
+/// A collection, a census, or another pause that heaptop caused.
 pub(crate) struct Collection {
     pub seq: u64,
     pub number: u64,
@@ -19,10 +20,19 @@ pub(crate) struct Collection {
     pub time_ns: Option<u64>,
     pub kind: Kind,
     pub cause: Option<String>,
-    pub forced: bool,
+    /// Whether heaptop caused it.
+    pub is_own: bool,
     pub pause_ns: Option<u64>,
     pub before: Option<u64>,
     pub after: Option<u64>,
+}
+
+/// The pauses that heaptop caused.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OwnPauses {
+    pub count: u64,
+    pub longest_ns: u64,
+    pub total_ns: u64,
 }
 
 #[derive(Clone)]
@@ -33,6 +43,7 @@ pub(crate) struct Pauses {
     histograms: [Histogram<u64>; 2],
     counts: [u64; 2],
     pub forced: u64,
+    pub own: OwnPauses,
     pub total_ns: u64,
     /// Of a collection, to the nanosecond, which the histograms are not.
     pub longest_ns: Option<u64>,
@@ -47,6 +58,7 @@ impl Default for Pauses {
             histograms,
             counts: [0; 2],
             forced: 0,
+            own: OwnPauses::default(),
             total_ns: 0,
             longest_ns: None,
         }
@@ -68,8 +80,17 @@ impl Pauses {
             return;
         }
         self.total_ns = self.total_ns.saturating_add(record.pause_ns.unwrap_or(0));
+        let is_own = record.forced || (record.kind == Kind::Census && record.pause_ns.is_some());
+        if let Some(pause_ns) = record.pause_ns.filter(|_| is_own) {
+            self.own.count += 1;
+            self.own.longest_ns = self.own.longest_ns.max(pause_ns);
+            self.own.total_ns = self.own.total_ns.saturating_add(pause_ns);
+        }
         let usage = &record.usage;
         let after = usage.used.or(usage.live);
+        // The program allocates during a concurrent cycle, which can hide what the cycle freed.
+        let hides_freed = is_concurrent_cycle(record) && usage.used_before <= after;
+        let used_before = usage.used_before.filter(|_| !hides_freed);
         self.latest.truncate(LISTED - 1);
         self.latest.push_front(Arc::new(Collection {
             seq: record.seq,
@@ -77,10 +98,10 @@ impl Pauses {
             time_ns: record.clock.is_none().then_some(record.time_ns),
             kind: record.kind,
             cause: record.cause.clone(),
-            forced: record.forced,
+            is_own,
             pause_ns: record.pause_ns,
             // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
-            before: after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(usage.used_before),
+            before: after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(used_before),
             after,
         }));
     }

@@ -22,6 +22,11 @@ impl<T: Timed, const N: usize> Series<T, N> {
         &self.0
     }
 
+    /// The times of the items must stay as they are.
+    pub(super) fn items_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+
     /// Takes the place of the latest item if the gap that leaves is too small to be drawn. This
     /// spares a long run of items the search for one to drop.
     pub(super) fn push_roughly(&mut self, mut item: T) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{HeapHistory, History};
 use crate::model::{
-    Accuracies, Accuracy, Class, Description, HeapInfo, Kind, Measure, Message, Record, Tally,
+    Accuracies, Accuracy, AgeUnit, Class, Description, HeapInfo, Kind, Measure, Message, Record,
+    Tally,
 };
 
 pub(crate) struct Script {
@@ -19,9 +20,18 @@ pub(crate) struct Script {
 impl Script {
     /// A source that has live bytes and nothing else, and sends a record a second.
     pub(crate) fn exact() -> Self {
+        Self::of(HeapInfo::default())
+    }
+
+    /// The same, for a heap that frees most objects as they die.
+    pub(crate) fn counting_references() -> Self {
+        Self::of(HeapInfo { age_unit: Some(AgeUnit::Ticks), ..HeapInfo::default() })
+    }
+
+    pub(crate) fn of(info: HeapInfo) -> Self {
         let accuracy = Accuracies::default().with(&[Measure::Live], Some(Accuracy::Exact));
         let mut description = Description::new("program", "runtime");
-        description.heaps.push(HeapInfo { name: "main".into(), accuracy, ..HeapInfo::default() });
+        description.heaps.push(HeapInfo { name: "main".into(), accuracy, ..info });
         let mut history = History::default();
         history.apply(&Message::Description(Arc::new(description)));
         Self {

@@ -38,6 +38,8 @@ pub(crate) struct Timeline {
     /// The threads' total in the last record.
     allocated_by_threads: Option<u64>,
     used_when_measured: Option<u64>,
+    /// What the last collection of the new space left in it.
+    survivors: u64,
 }
 
 impl Timeline {
@@ -69,13 +71,23 @@ impl Timeline {
         Moment {
             time_ns: record.time_ns,
             peak: before.max(used),
-            after: if collected { used } else { last.and_then(|last| last.after) },
+            after: if collected { self.left_by(record) } else { last.and_then(|last| last.after) },
             capacity: usage.capacity,
             resident: record.process.map(|process| process.resident),
             allocated: last.map_or(0, |last| last.allocated.saturating_add(allocated)),
             pause_ns: record.pause_ns,
             major: matches!(record.kind, Kind::Major | Kind::Census),
         }
+    }
+
+    /// A concurrent cycle leaves the new space alone, so the garbage in that is not counted.
+    fn left_by(&mut self, record: &Record) -> Option<u64> {
+        let used = record.usage.used.or(record.usage.live)?;
+        let Some(new) = record.usage.new else { return Some(used) };
+        if !is_concurrent_cycle(record) {
+            self.survivors = new.used;
+        }
+        Some(used.saturating_sub(new.used.saturating_sub(self.survivors)))
     }
 
     pub(crate) fn moments(&self) -> &[Moment] {
@@ -100,6 +112,11 @@ impl Timeline {
             |moment: &&Moment| last.time_ns.saturating_sub(moment.time_ns) >= 3_000_000_000;
         rate(earlier.iter().rfind(far_enough).or(earlier.first())?, last)
     }
+}
+
+/// Whether the record is of a marking of the old space that ran beside the program.
+pub(super) fn is_concurrent_cycle(record: &Record) -> bool {
+    record.kind == Kind::Major && record.cause.as_deref() == Some("concurrent cycle")
 }
 
 fn rate(from: &Moment, to: &Moment) -> Option<f64> {

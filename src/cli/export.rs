@@ -1,6 +1,5 @@
 //! `heaptop export`
 
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +9,7 @@ use super::written;
 use crate::analysis::{Filter, History};
 use crate::error::{Error, Result};
 use crate::format::foreign::{dart, v8};
-use crate::format::{Destination, Event};
+use crate::format::{Destination, Event, Output};
 use crate::model::{Message, Record};
 use crate::report::{csv, jsonl};
 
@@ -70,7 +69,7 @@ struct Export<'a> {
     /// Whether the input may be live, so that a reader is waiting for each record.
     follows: bool,
     /// Made with the first record, so that input which cannot be read costs no file.
-    out: Option<BufWriter<File>>,
+    out: Option<BufWriter<Output>>,
     history: History,
     v8: v8::Writer,
     /// How many have been written.
@@ -134,17 +133,16 @@ impl Export<'_> {
                 self.write(heap)?;
             }
         }
-        self.out.iter_mut().try_for_each(|out| written(out.flush()))?;
-        match &self.args.filter {
-            _ if self.records == 0 => Err(Error::new(
+        let Some(out) = self.out.as_mut().filter(|_| self.records > 0) else {
+            return Err(Error::new(
                 "no record has the live objects that this format is made of",
                 "Record until the program has collected, or use --format jsonl.",
-            )),
-            Some(filter) if self.classes == 0 => {
-                warn(filter.matches_nothing().cause());
-                Ok(())
-            }
-            _ => Ok(()),
+            ));
+        };
+        written(out.flush().and_then(|()| out.get_mut().commit()))?;
+        if let Some(filter) = self.args.filter.as_ref().filter(|_| self.classes == 0) {
+            warn(filter.matches_nothing().cause());
         }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::say;
-use crate::analysis::{HeapHistory, History};
+use crate::analysis::{Findings, HeapHistory, History};
 use crate::error::{Error, Result};
 use crate::format::{Event, Files, Warning};
 use crate::model::{Message, printable};
@@ -43,8 +43,8 @@ pub(super) struct HeapChoice {
 }
 
 impl HeapChoice {
+    /// Warns if there are other heaps, and none was chosen.
     pub(super) fn of<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
-        let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
         if let (None, [first, others @ ..]) = (&self.name, &history.description.heaps[..])
             && !others.is_empty()
         {
@@ -54,9 +54,22 @@ impl HeapChoice {
                 others.len() + 1
             ));
         }
+        self.find(history)
+    }
+
+    pub(super) fn find<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
+        let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
         heap.ok_or_else(|| {
             Error::new("the recording ends before the heap's first record", "Record for longer.")
         })
+    }
+
+    /// Unless a heap was chosen, the verdict is on all of them.
+    pub(super) fn findings(&self, history: &History, heap: &HeapHistory) -> Findings {
+        match self.name {
+            Some(_) => Findings::of(heap),
+            None => Findings::of_target(history, heap),
+        }
     }
 }
 

@@ -21,7 +21,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let (history, _) = input::history(&args.input.find()?)?;
-    let summary = Summary::of(&history.description, args.heap.of(&history)?);
+    let heap = args.heap.of(&history)?;
+    let summary = Summary::of(&history.description, heap, args.heap.findings(&history, heap));
     deliver(
         io::stdout(),
         |out| if args.json { summary.write_json(out) } else { summary.write_text(out) },

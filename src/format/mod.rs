@@ -4,9 +4,10 @@ mod destination;
 mod files;
 pub(crate) mod foreign;
 mod input;
+pub(crate) mod json;
 mod recording;
 
-pub(crate) use destination::Destination;
+pub(crate) use destination::{Destination, Output};
 pub(crate) use files::{Event, Files, Warning};
 pub use recording::Recording;
 pub(crate) use recording::{Packed, Packer, Recorder, Store};

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use super::json::{Json, entries, object};
 use super::{accuracy_name, cells};
 use crate::analysis::{Change, Difference, Side, units};
+use crate::format::json::write_line;
 use crate::model::{Accuracy, printable};
 
 const MOST_GROWN: usize = 15;
 const MOST_SHRUNK: usize = 4;
 
-pub(crate) fn write_json(mut out: impl Write, difference: &Difference) -> io::Result<()> {
-    serde_json::to_writer(&mut out, &Json(difference))?;
-    writeln!(out)
+pub(crate) fn write_json(out: impl Write, difference: &Difference) -> io::Result<()> {
+    write_line(out, &Json(difference))
 }
 
 /// Without `all`, what fits on a screen.

@@ -5,15 +5,11 @@ use std::io::{self, Write};
 use super::json::{Json, entries, list, object};
 use super::kind_name;
 use crate::analysis::units::timestamp;
+use crate::format::json::write_line;
 use crate::model::{AgeUnit, Clock, Description, FreedBy, Record};
 
-pub(crate) fn write(
-    mut out: impl Write,
-    description: &Description,
-    record: &Record,
-) -> io::Result<()> {
-    serde_json::to_writer(&mut out, &Json((description, record)))?;
-    out.write_all(b"\n")
+pub(crate) fn write(out: impl Write, description: &Description, record: &Record) -> io::Result<()> {
+    write_line(out, &Json((description, record)))
 }
 
 object!((&Description, &Record), |(target, it)| {
@@ -28,6 +24,7 @@ object!((&Description, &Record), |(target, it)| {
     "pause_ns"? it.pause_ns,
     "dropped": it.dropped,
     "partial": it.partial,
+    "workers"? it.workers,
     "size_limits": target.size_limits,
     "age_unit"? target.heap(it.heap).and_then(|heap| heap.age_unit).map(age_unit),
     "generations_cap"? target.heap(it.heap).and_then(|heap| heap.generations_cap),

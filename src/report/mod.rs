@@ -6,6 +6,7 @@ mod json;
 pub(crate) mod jsonl;
 pub(crate) mod processes;
 pub(crate) mod summary;
+pub(crate) mod verdict;
 
 use crate::model::{Accuracy, Kind};
 

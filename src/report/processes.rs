@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use crate::analysis::units;
+use crate::format::json::write_line;
 use crate::model::printable;
 use crate::source::Candidate;
 
-pub(crate) fn write_json(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
-    serde_json::to_writer(&mut out, candidates)?;
-    writeln!(out)
+pub(crate) fn write_json(out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
+    write_line(out, &candidates)
 }
 
 pub(crate) fn write_text(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::json::{Json, entries, object};
-use super::{cells, kind_name};
+use super::{cells, kind_name, verdict};
 use crate::analysis::{
-    Column, Findings, HeapHistory, Pauses, Query, Sort, Suspect, Table, names, units,
+    Column, Findings, HeapHistory, OwnPauses, Pauses, Query, Reason, Sort, Suspect, Table, names,
+    units,
 };
+use crate::format::json::write_line;
 use crate::model::{Class, Clock, Description, Kind, Measure, Tally, printable};
 
 /// One line is left for the prompt.
@@ -27,18 +29,17 @@ pub(crate) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub(crate) fn of(target: &'a Description, heap: &'a HeapHistory) -> Self {
+    pub(crate) fn of(target: &'a Description, heap: &'a HeapHistory, findings: Findings) -> Self {
         let classes = heap.state.whole().for_reading().classes.into_iter().enumerate();
         let mut classes: Vec<_> = classes.map(|(at, class)| (class, heap.average(at))).collect();
         classes.sort_by_key(|(class, _)| {
             Reverse([class.live, class.allocated].map(|it| it.map(|it| it.bytes)))
         });
-        Self { target, heap, findings: Findings::of(heap), classes }
+        Self { target, heap, findings, classes }
     }
 
-    pub(crate) fn write_json(&self, mut out: impl Write) -> io::Result<()> {
-        serde_json::to_writer(&mut out, &Json(self))?;
-        writeln!(out)
+    pub(crate) fn write_json(&self, out: impl Write) -> io::Result<()> {
+        write_line(out, &Json(self))
     }
 
     pub(crate) fn write_text(&self, mut out: impl Write) -> io::Result<()> {
@@ -90,10 +91,6 @@ impl<'a> Summary<'a> {
                 .map(|used| format!("heap {}", of(used, latest.usage.limit))),
         );
         facts.extend(latest.process.map(|it| format!("resident {}", of(it.resident, it.limit))));
-        let census = heap.pauses.latest.iter().find(|it| it.kind == Kind::Census);
-        facts.extend(
-            census.and_then(|it| it.pause_ns).map(|it| format!("census {}", units::duration(it))),
-        );
 
         let mut lines = vec![title.join(" · "), facts.join(" · ")];
         for kind in [Kind::Minor, Kind::Major] {
@@ -105,6 +102,15 @@ impl<'a> Summary<'a> {
             lines.extend(cells.map(|cells| {
                 format!("{:>7} {} pauses{}", times.count, kind_name(kind), cells.trim_end())
             }));
+        }
+        let own = heap.pauses.own;
+        if own.count > 0 {
+            let noun = if own.count == 1 { "pause" } else { "pauses" };
+            let longest = units::duration(own.longest_ns);
+            lines.push(format!("{:>7} {noun} by heaptop  max {longest}", own.count));
+        }
+        if !heap.workers().is_empty() {
+            lines.push(verdict::workers(heap.workers()));
         }
         lines.extend(latest.left_out().map(|what| format!("The table is partial: {what}.")));
         lines.extend(latest.notes.iter().map(|note| printable(note).into_owned()));
@@ -156,7 +162,8 @@ impl<'a> Summary<'a> {
 
     fn suspects(&self) -> Vec<String> {
         let all = &self.findings.suspects;
-        let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(Suspect::sentence).collect();
+        let sentence = |suspect| verdict::sentence(&self.findings, suspect);
+        let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(sentence).collect();
         let holders =
             all.first().and_then(|it| self.heap.state.classes()[it.position].holders.as_deref());
         if let Some(chain) = holders.and_then(|holders| holders.chains.first()) {
@@ -168,9 +175,9 @@ impl<'a> Summary<'a> {
             (all.len() > TOP_SUSPECTS)
                 .then(|| format!("--json lists {} more.", all.len() - TOP_SUSPECTS)),
         );
-        lines.extend(self.findings.outside_heap.clone());
-        if lines.is_empty() {
-            lines.push(self.findings.all_clear().into());
+        lines.extend(self.findings.outside_heap.map(verdict::outside_heap));
+        if !matches!(self.findings.reason, Reason::Suspect(_) | Reason::OutsideHeap(_)) {
+            lines.push(verdict::headline(&self.findings));
         }
         lines
     }
@@ -188,13 +195,23 @@ object!(&Summary<'_>, |it| {
     "dropped": it.heap.latest().dropped,
     "partial": it.heap.latest().partial,
     "pauses"? it.heap.pauses.longest_ns.map(|_| Json(&it.heap.pauses)),
+    "own_pauses": Json(it.heap.pauses.own),
+    "workers"? Some(it.heap.workers()).filter(|pids| !pids.is_empty()),
     "notes"? Some(&it.heap.latest().notes).filter(|notes| !notes.is_empty()),
     "usage": Json(&it.heap.latest().usage),
     "size_limits": it.target.size_limits,
     "accuracy": Json(it.heap.latest().accuracy),
     "classes": Vec::from_iter(it.classes.iter().map(|(class, average)| Json((&**class, *average)))),
-    "suspects": Vec::from_iter(it.findings.suspects.iter().map(Json)),
-    "outside_heap"? it.findings.outside_heap,
+    "verdict": it.findings.verdict().word(),
+    "reason": verdict::reason(&it.findings),
+    "suspects": Vec::from_iter(it.findings.suspects.iter().map(|suspect| Json((&it.findings, suspect)))),
+    "outside_heap"? it.findings.outside_heap.map(verdict::outside_heap),
+});
+
+object!(OwnPauses, |it| {
+    "count": it.count,
+    "max_ns"? (it.count > 0).then_some(it.longest_ns),
+    "total_ns": it.total_ns,
 });
 
 // The histograms round up, and the longest is known exactly.
@@ -205,10 +222,10 @@ object!(&Pauses, |it| {
     "max_ns"? it.longest_ns,
 });
 
-object!(&Suspect, |it| {
+object!((&Findings, &Suspect), |(findings, it)| {
     "name": it.name,
     "verdict": it.verdict.word(),
     "bytes_per_second"? it.timed.then_some(it.bytes_per_second.round() as u64),
-    "evidence": it.evidence,
+    "evidence": verdict::evidence(findings, it),
     "site"? it.site,
 });

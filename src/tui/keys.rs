@@ -88,7 +88,7 @@ pub(super) static BINDINGS: &[Binding] = {
             (Plain(K::Home), Move(End, -1)), (key('g'), Move(End, -1)),
             (Plain(K::End), Move(End, 1)), (key('G'), Move(End, 1)),
         ]),
-        bind("Esc", "back", "back; clear the filter", &[(Plain(K::Esc), Back)]),
+        bind("Esc", "back", "cancel; back; clear filter", &[(Plain(K::Esc), Back)]),
         bind("/", "filter", "filter as you type", &[(key('/'), Filter)]),
         bind("< >", "sort", "sort by another column", &[(key('<'), SortBy(-1)), (key('>'), SortBy(1))]),
         bind("I", "", "invert the order", &[(key('I'), Invert)]),

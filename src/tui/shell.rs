@@ -181,12 +181,16 @@ impl Shell<'_> {
         let history = self.app.playback.present();
         let time = units::timestamp(now_ns()).replace([':', '-', '.'], "");
         let path = format!("heaptop-{}-{time}.heaptop", history.description.pid.unwrap_or(0));
-        let messages: Vec<Message> = history.whole_state().collect();
-        match Recorder::create(&Destination { path: path.clone().into(), overwrite: false }, None) {
+        let destination = Destination { path: path.clone().into(), overwrite: false };
+        // People press the key when they have seen something, so the file needs what led to that.
+        let started = Recorder::create(&destination, None).and_then(|mut recorder| {
+            self.app.playback.messages().try_for_each(|message| recorder.write(&message))?;
+            Ok(recorder)
+        });
+        match started {
             Ok(recorder) => {
                 self.recorder = Some(recorder);
                 self.app.tell(format!("Recording to {path}"));
-                messages.iter().for_each(|message| self.record(message));
             }
             Err(error) => self.app.warn(&error),
         }

@@ -1,6 +1,7 @@
 //! Owns the terminal, and gives it back on quit, error, panic and signal.
 
 use std::io::{self, IsTerminal, Stdout};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::time::Duration;
@@ -36,7 +37,9 @@ pub(super) enum Input {
 }
 
 pub(crate) struct Terminal {
-    screen: ratatui::Terminal<CrosstermBackend<Stdout>>,
+    /// Its own drop shows the cursor, and panics if the terminal has been closed. [`give_back`]
+    /// does that work instead.
+    screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<Stdout>>>,
     theme: Theme,
     mouse: bool,
     sender: SyncSender<Input>,
@@ -72,7 +75,8 @@ impl Terminal {
             // A screen whose source has died would only sit there.
             std::process::exit(101);
         }));
-        let screen = ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?;
+        let screen =
+            ManuallyDrop::new(ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?);
         let terminal = Self { screen, theme, mouse, sender, inputs, keys };
         terminal.take()?;
 
@@ -122,10 +126,16 @@ impl Terminal {
 
     pub(super) fn draw<T: Default>(&mut self, paint: impl FnOnce(&mut Frame) -> T) -> Result<T> {
         let mut painted = T::default();
-        explained(self.screen.draw(|frame| {
+        let drawn = self.screen.draw(|frame| {
             painted = paint(frame);
             self.theme.apply(frame.buffer_mut());
-        }))?;
+        });
+        // A terminal that has been closed is no error: it ends the screen as a hangup does.
+        if drawn.is_err() && !io::stdout().is_terminal() {
+            let _ = self.sender.try_send(Input::Hangup);
+        } else {
+            explained(drawn)?;
+        }
         Ok(painted)
     }
 

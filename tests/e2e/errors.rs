@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::process::geteuid;
 
 use crate::support::program::Program;
-use crate::support::{HEAPTOP, Recorder, demo, error_of, heaptop};
+use crate::support::{HEAPTOP, Recorder, demo, error_of, heaptop, records, stdout_of, until};
 
 const NOBODY: u32 = 65_534;
 
@@ -97,4 +97,28 @@ pub fn no_file_is_lost() {
             .contains("No space left")
     );
     assert_eq!(std::fs::read(path).unwrap(), before);
+}
+
+pub fn a_forced_write_that_fails_keeps_the_old_file() {
+    let (target, folder) = (demo("steady"), tempfile::tempdir().unwrap());
+    let (old, link) = (folder.path().join("old"), folder.path().join("link"));
+    std::fs::write(&old, "precious").unwrap();
+    std::os::unix::fs::symlink("old", &link).unwrap();
+    let export = ["export", "tests/recordings/v1-exact.heaptop", "--format=jsonl", "--force"];
+    let record = ["record", &target.pid(), "--duration=60s", "--force"];
+    // A limit on the size of files stands in for a disk that is full, or fills part way.
+    for (words, bytes) in [(export, 0), (export, 100_000), (record, 0), (record, 500)] {
+        let mut limited = Command::new("prlimit");
+        limited.args([&format!("--fsize={bytes}"), HEAPTOP]).args(words).arg("-o").arg(&link);
+        assert!(error_of(&mut limited).contains("too large"));
+        assert_eq!(std::fs::read(&old).unwrap(), b"precious", "{words:?} within {bytes}");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+    stdout_of(heaptop(&export).arg("-o").arg(&link));
+    assert_eq!(std::fs::read_to_string(&old).unwrap(), stdout_of(&mut heaptop(&export)));
+    assert_eq!(old.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    let _recorder = Program::start(heaptop(&record).arg("-o").arg(&link));
+    until("the recording to take the file's place", || records(&old).pop());
+    assert!(link.is_symlink());
 }

@@ -1,12 +1,16 @@
 //! What `export`, `diff` and `report` make of a recording.
 
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{error_of, heaptop, json_lines_of, json_of, live_total, named, stdout_of};
+use crate::support::program::Program;
+use crate::support::{
+    HEAPTOP, error_of, heaptop, json_lines_of, json_of, live_total, named, stdout_of,
+};
 
 const EXACT: &str = "tests/recordings/v1-exact.heaptop";
 const SAMPLED: &str = "tests/recordings/v1-sampled.heaptop";
@@ -120,5 +124,29 @@ pub fn a_report_fits_a_screen() {
         for part in ["minor pauses", "major pauses", "p99", "All classes", "AVERAGE", suspect] {
             assert!(text.contains(part), "{part}:\n{text}");
         }
+    }
+}
+
+pub fn no_json_has_a_raw_control_character() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), "Evil\u{9b}2J\u{202e}");
+    let table = format!(
+        " num     #instances         #bytes  class name\n-----\n   1: 2 48  {name}\nTotal 2 48\n"
+    );
+    std::fs::write(folder.path().join("table"), table).unwrap();
+    // The name of a process comes from its command line.
+    let mut target = Command::new(HEAPTOP);
+    let mut target = Program::start(target.arg0(name).args(["demo", "--headless"]));
+    target.line();
+    for words in [
+        "report --json table",
+        "diff --json table table",
+        "export --format=jsonl table",
+        "export --format=v8 table",
+        "export --format=dart table",
+        "ps --json",
+    ] {
+        let json = stdout_of(heaptop(&[]).args(words.split(' ')).current_dir(&folder));
+        assert!(json.contains(r"Evil\u009b2J\u202e"), "{words}: {json}");
+        assert!(!json.contains(['\u{9b}', '\u{202e}']), "{words}: {json}");
     }
 }

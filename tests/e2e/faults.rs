@@ -15,7 +15,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, prlimit};
 
 use crate::support::crowd::Crowd;
 use crate::support::program::Program;
-use crate::support::pty::Pty;
+use crate::support::pty::{self, Pty};
 use crate::support::{HEAPTOP, Recorder, demo, error_of, heaptop, records, stdout_of, until};
 
 type Ends = (IpcBytesSender, IpcBytesReceiver);
@@ -179,6 +179,18 @@ pub fn a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor(
         stdout_of(heaptop(&["report", name]).current_dir(&folder));
     }
     check_is_served(&target);
+}
+
+pub fn a_closed_terminal_is_a_clean_exit() {
+    let (target, folder) = (demo("churn"), tempfile::tempdir().unwrap());
+    let watch = format!("exec '{HEAPTOP}' {}", target.pid());
+    // With no controlling terminal no signal comes, and only reads and writes fail.
+    for is_controlling in [true, false] {
+        for (line, text) in [(watch.clone(), "LIVE"), (format!("exec '{HEAPTOP}'"), "demo")] {
+            let code = pty::exit_code_once_closed(folder.path(), &line, is_controlling, text);
+            assert_eq!(code, 0, "{line}, controlling: {is_controlling}");
+        }
+    }
 }
 
 pub fn a_lack_of_descriptors_or_of_a_tmpdir_is_named_and_passes() {

@@ -61,9 +61,9 @@ pub fn sort_filter_record_and_replay() {
     pty.keys("M");
     pty.shows(&["stops the program"]);
     pty.keys("y \t\t\t");
-    pty.shows(&["forced: asked for by"]);
+    pty.shows(&["heaptop: asked for"]);
     pty.resize(160, 48);
-    pty.shows(&["BEFORE", "forced: asked for by heaptop"]);
+    pty.shows(&["BEFORE", "heaptop: asked for by heaptop"]);
     pty.keys("q");
     assert_eq!(pty.exit_code(), 0);
 

@@ -1,36 +1,73 @@
 //! Notices resident memory that climbs while the heap does not.
 
-use super::rise::{Level, sustained};
-use super::{MIN_LEAK_SECONDS, per_minute, seconds};
-use crate::analysis::{Moment, units};
+use super::rise::{Level, Rise, sustained};
+use super::{MIN_LEAK_SECONDS, nanos, seconds};
+use crate::analysis::snapshot::Snapshot;
+use crate::analysis::{HeapHistory, Moment};
 
 const MIN_OUTSIDE_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
+/// A smaller rise than that is no alarm, but from this size on the program is not called steady.
+const MIN_LATE_BYTES: f64 = 4.0 * 1024.0 * 1024.0;
 
-pub(super) fn outside_heap(moments: &[Moment]) -> Option<String> {
-    let (first, last) = (moments.first()?, moments.last()?);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResidentRise {
+    pub bytes_per_second: f64,
+    pub span_ns: u64,
+}
+
+pub(super) fn outside_heap(heap: &HeapHistory) -> Option<ResidentRise> {
+    let moments = heap.timeline.moments();
     [1.0, 0.5, 0.25].into_iter().find_map(|share| {
-        let span = last.time_ns.saturating_sub(first.time_ns) as f64 * share;
-        let start =
-            moments.partition_point(|it| (last.time_ns.saturating_sub(it.time_ns) as f64) > span);
-        let (earlier, window) = (&moments[..=start], &moments[start..]);
-        let resident = |it: &Moment| {
-            Some(Level { seconds: seconds(it.time_ns), bytes: it.resident? as f64, error: 0.0 })
-        };
-        let rise = sustained(&window.iter().filter_map(resident).collect::<Vec<_>>())?;
-
-        // The heap adds to resident memory only where it writes to pages that it had never filled.
-        let peak = |moments: &[Moment]| moments.iter().filter_map(|it| it.peak).max();
-        let untouched = last.capacity.max(peak(window))?.saturating_sub(peak(earlier)?);
-        // A source that has never told of an allocation does not know of them.
-        let allocated =
-            if last.allocated > 0 { last.allocated - window[0].allocated } else { u64::MAX };
-        let by_heap = untouched.min(allocated) as f64;
-        let outside = rise.bytes - by_heap;
-        (span >= MIN_LEAK_SECONDS * 1e9 && outside >= MIN_OUTSIDE_BYTES.max(rise.bytes / 2.0)).then(
-            || {
-                let (rate, span) = (per_minute(rise.per_second), units::duration(span as u64));
-                format!("The growth is outside the heap: resident memory {rate} over {span}")
-            },
-        )
+        let span_ns = (whole_span_ns(moments)? as f64 * share) as u64;
+        let (start, rise) = rise_over_last(moments, span_ns)?;
+        let by_heap = explained_by_totals(moments, start)
+            .or_else(|| explained_by_table(heap.trend.items(), moments[start].time_ns))?;
+        let is_outside = rise.bytes - by_heap >= MIN_OUTSIDE_BYTES.max(rise.bytes / 2.0);
+        (span_ns >= nanos(MIN_LEAK_SECONDS) && is_outside)
+            .then_some(ResidentRise { bytes_per_second: rise.per_second, span_ns })
     })
+}
+
+/// A rise through the later half of the recording, whether or not the heap could explain it.
+pub(super) fn late_rise(heap: &HeapHistory) -> Option<ResidentRise> {
+    let moments = heap.timeline.moments();
+    let span_ns = nanos(MIN_LEAK_SECONDS).max(whole_span_ns(moments)? / 2);
+    let (_, rise) = rise_over_last(moments, span_ns)?;
+    (rise.bytes >= MIN_LATE_BYTES)
+        .then_some(ResidentRise { bytes_per_second: rise.per_second, span_ns })
+}
+
+fn whole_span_ns(moments: &[Moment]) -> Option<u64> {
+    Some(moments.last()?.time_ns.saturating_sub(moments.first()?.time_ns))
+}
+
+/// Returns the index of the first moment of the span too.
+fn rise_over_last(moments: &[Moment], span_ns: u64) -> Option<(usize, Rise)> {
+    let end_ns = moments.last()?.time_ns;
+    let start = moments.partition_point(|moment| end_ns.saturating_sub(moment.time_ns) > span_ns);
+    let resident = |moment: &Moment| {
+        Some(Level { seconds: seconds(moment.time_ns), bytes: moment.resident? as f64, error: 0.0 })
+    };
+    let levels = Vec::from_iter(moments[start..].iter().filter_map(resident));
+    Some((start, sustained(&levels)?))
+}
+
+/// The heap adds to resident memory only where it writes to pages that it had never filled.
+fn explained_by_totals(moments: &[Moment], start: usize) -> Option<f64> {
+    let (earlier, window) = (&moments[..=start], &moments[start..]);
+    let last = window.last()?;
+    let peak = |moments: &[Moment]| moments.iter().filter_map(|moment| moment.peak).max();
+    let untouched = last.capacity.max(peak(window))?.saturating_sub(peak(earlier)?);
+    // A source that has never told of an allocation does not know of them.
+    let allocated =
+        if last.allocated > 0 { last.allocated - window[0].allocated } else { u64::MAX };
+    Some(untouched.min(allocated) as f64)
+}
+
+/// Where the runtime has no total of its own, the sum of the classes stands in for it.
+fn explained_by_table(trend: &[Snapshot], start_ns: u64) -> Option<f64> {
+    let start = trend.partition_point(|snapshot| snapshot.time_ns <= start_ns).saturating_sub(1);
+    let window = &trend[start..];
+    let peak = window.iter().map(|snapshot| snapshot.live_bytes).reduce(f64::max)?;
+    Some(peak - window[0].live_bytes)
 }

@@ -1,9 +1,14 @@
 //! Tells a sustained rise from noise, a saw-tooth, a step and a curve that is levelling off.
 
+use super::seconds;
+use crate::analysis::snapshot::Snapshot;
+
 /// The window is cut into this many parts, and the lowest value of each is compared.
 const PARTS: usize = 4;
 /// The latest part must rise at least this share as fast as those before it.
 const MIN_PACE: f64 = 0.45;
+/// Among at most this many levels, those that come close together count as one.
+const FEW_LEVELS: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Level {
@@ -19,16 +24,43 @@ pub(super) struct Rise {
     pub per_second: f64,
 }
 
+pub(super) fn levels(snapshots: &[Snapshot], position: usize) -> Vec<Level> {
+    let level = |at: &Snapshot| {
+        let point = at.point(position);
+        Level { seconds: seconds(at.time_ns), bytes: point.bytes.into(), error: point.error.into() }
+    };
+    snapshots.iter().map(level).collect()
+}
+
+/// The runtime's own totals, where it has them.
+pub(super) fn lasting_levels(snapshots: &[Snapshot]) -> Vec<Level> {
+    let level = |at: &Snapshot| {
+        Some(Level { seconds: seconds(at.time_ns), bytes: at.lasting_bytes? as f64, error: 0.0 })
+    };
+    snapshots.iter().filter_map(level).collect()
+}
+
+/// By how much `levels` end above their start, in whatever way, if chance does not explain it.
+pub(super) fn has_risen(levels: &[Level]) -> Option<f64> {
+    let start = levels.iter().take(levels.len().div_ceil(PARTS));
+    let first = *start.max_by(|a, b| a.bytes.total_cmp(&b.bytes))?;
+    let last = *levels.last()?;
+    stands_out(levels, first, last).then_some(last.bytes - first.bytes)
+}
+
 /// Whether the floor of `levels` climbs all the way through, by more than chance would explain.
 pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
-    let floors = floors(levels)?;
+    let floors = floors(&without_repeats(levels))?;
     let (first, last) = (floors[0], *floors.last()?);
     let bytes = last.bytes - first.bytes;
     let per_second = bytes / (last.seconds - first.seconds);
-    let steps = || floors.windows(2).map(|pair| pair[1].bytes - pair[0].bytes);
-    // One leap, such as a table being loaded, leaves the other steps flat.
-    let climbs =
-        steps().take(PARTS - 1).all(|step| step >= bytes / 12.0) && steps().all(|step| step >= 0.0);
+    // One leap, such as a table being loaded, leaves the other steps flat. A step that took little
+    // time need only be as steep as the others.
+    let steps = || floors.windows(2).map(|pair| (pair[1].bytes - pair[0].bytes, pair));
+    let least =
+        |pair: &[Level]| (bytes / 12.0).min(per_second * (pair[1].seconds - pair[0].seconds) / 3.0);
+    let climbs = steps().take(PARTS - 1).all(|(step, pair)| step >= least(pair))
+        && steps().all(|(step, _)| step >= 0.0);
 
     let middle = floors[floors.len() / 2];
     let pace = |from: Level, to: Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
@@ -40,6 +72,24 @@ pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
         && keeps_pace
         && stands_out(levels, first, last))
     .then_some(Rise { bytes, per_second })
+}
+
+/// Collections often come in pairs, and the second then says nothing new about the pace.
+fn without_repeats(levels: &[Level]) -> Vec<Level> {
+    let mut kept = levels.to_vec();
+    if let [first, .., last] = levels
+        && levels.len() <= FEW_LEVELS
+    {
+        let min_gap = (last.seconds - first.seconds) / 25.0;
+        kept.dedup_by(|later, earlier| {
+            let is_repeat = later.seconds - earlier.seconds < min_gap;
+            if is_repeat && later.bytes < earlier.bytes {
+                *earlier = *later;
+            }
+            is_repeat
+        });
+    }
+    kept
 }
 
 /// The lowest level of each part, and then of the end.
@@ -61,12 +111,17 @@ fn floors(levels: &[Level]) -> Option<Vec<Level>> {
     edges.windows(2).map(|edge| lowest(edge).copied()).collect()
 }
 
-fn stands_out(levels: &[Level], first: Level, last: Level) -> bool {
-    let (mut peak, mut deepest_fall) = (0.0f64, 0.0f64);
+pub(super) fn deepest_fall(levels: &[Level]) -> f64 {
+    let (mut peak, mut deepest) = (f64::MIN, 0.0f64);
     for level in levels {
         peak = peak.max(level.bytes);
-        deepest_fall = deepest_fall.max(peak - level.bytes);
+        deepest = deepest.max(peak - level.bytes);
     }
+    deepest
+}
+
+fn stands_out(levels: &[Level], first: Level, last: Level) -> bool {
+    let deepest_fall = deepest_fall(levels);
     let rise = last.bytes - first.bytes;
     // Where next to nothing dies, both ends rest on the same samples, and only the new ones can err.
     let only_grows = levels.len() >= 8 && deepest_fall <= rise / 10.0;

@@ -1,15 +1,24 @@
 //! Judges one class over one span of the history.
 
-use super::rise::{Level, Rise, sustained};
-use super::{MIN_BYTES, MIN_LEAK_SECONDS, Suspect, Verdict, seconds};
+use super::rise::{Level, Rise, deepest_fall, lasting_levels, levels, sustained};
+use super::{
+    MIN_BYTES, MIN_LEAK_SECONDS, MIN_SHARE_OF_CLASS, Span, Suspect, Verdict, limit, nanos, seconds,
+};
 use crate::analysis::HeapHistory;
-use crate::analysis::heap::Snapshot;
-use crate::model::{Clock, Measure};
+use crate::analysis::snapshot::Snapshot;
+use crate::model::{Accuracy, Clock, Measure};
 
-const MIN_SHARE_OF_CLASS: f64 = 0.02;
 const MIN_MEASUREMENTS: usize = 8;
 /// People take few snapshots, and far apart.
 const MIN_SNAPSHOTS: usize = 3;
+/// What the heap as a whole shows is blamed only on classes that rose by this share of it.
+const MIN_SHARE_OF_HEAP: f64 = 0.01;
+/// A collector of cycles looks at the old objects once the heap has grown by some share, and so
+/// many collections have passed. A rise beyond these is taken for a leak.
+const MAX_SHARE_IN_CYCLES: f64 = 0.5;
+const MAX_COLLECTIONS_IN_CYCLES: u64 = 150;
+/// This stands in for the count of collections where they are seldom.
+const MAX_SECONDS_IN_CYCLES: f64 = 45.0;
 
 /// The history from some moment until now.
 pub(super) struct Window<'a> {
@@ -52,6 +61,7 @@ impl<'a> Window<'a> {
         let (all, majors) = (levels(self.all, position), levels(self.majors, position));
         let [overall, tested] =
             [&all, &majors].map(|it| sustained(it).filter(|rise| rise.bytes >= least));
+        let tested = tested.filter(|rise| rise.bytes > self.wander(heap, position));
         let (first, last) = (self.all.first()?, self.all.last()?);
         let over = last.measurement - first.measurement;
 
@@ -62,34 +72,45 @@ impl<'a> Window<'a> {
         {
             return None;
         }
-        let (verdict, rise) = match (overall, tested) {
+        let (is_confirmed, rise) = match (overall, tested) {
             // Garbage of the same class can hide the rise in all but the major collections.
             (_, Some(rise))
                 if (overall.is_some() || majors.len() >= 7) && self.is_recent(&majors, &all) =>
             {
-                let proven = self.convicts(heap, position);
-                (if proven { Verdict::Leaking } else { Verdict::Growing }, rise)
+                (confirms(heap, position, self.majors), rise)
             }
-            (Some(rise), _) if !was_undone(heap, position, &all, &majors, rise) => {
-                (Verdict::Growing, rise)
-            }
+            (Some(rise), _) if !was_undone(heap, position, &all, &majors, rise) => (false, rise),
             _ => return None,
         };
+        let is_large = rise.bytes >= MIN_SHARE_OF_HEAP * last.live_bytes;
+        let is_leak = is_confirmed
+            || (is_large && limit::has_filled_up(heap))
+            || (is_large && self.outlasts_cycles(heap) && confirms(heap, position, self.all));
         let births =
             last.point(position).generations.saturating_sub(first.point(position).generations);
         let counted = heap.latest().accuracy.has(Measure::Generations);
         Some(Suspect {
             position,
             name: heap.state.classes()[position].name.clone(),
-            verdict,
+            verdict: if is_leak { Verdict::Leaking } else { Verdict::Growing },
             bytes_per_second: rise.per_second,
             bytes: rise.bytes,
             timed: heap.latest().clock != Some(Clock::Order),
-            over,
+            is_exact: heap.latest().accuracy.of(Measure::Live) == Some(Accuracy::Exact),
+            over: span(heap, first, last),
             spread: counted.then(|| (f64::from(births) / over as f64).min(1.0)),
-            evidence: String::new(),
             site: None,
         })
+    }
+
+    /// How far the class can move between major collections with no leak: as far as it fell in
+    /// and shortly before this window, or as far as the garbage in the table rose.
+    fn wander(&self, heap: &HeapHistory, position: usize) -> f64 {
+        let [first, .., last] = self.majors else { return 0.0 };
+        let start_ns = first.time_ns.saturating_sub(nanos(2.0 * self.seconds()));
+        let floors = heap.floors.items();
+        let lately = &floors[floors.partition_point(|major| major.time_ns < start_ns)..];
+        deepest_fall(&levels(lately, position)).max(last.known_garbage - first.known_garbage)
     }
 
     /// Whether the major collections speak for the present: the class has not shrunk since, and
@@ -103,31 +124,53 @@ impl<'a> Window<'a> {
             && (lately || now.bytes > major.bytes * (1.0 + MIN_SHARE_OF_CLASS))
     }
 
-    pub(super) fn can_convict(&self) -> bool {
-        matches!(self.majors, [first, _, .., last] if seconds(last.time_ns) - seconds(first.time_ns) >= MIN_LEAK_SECONDS)
+    /// For a heap that frees objects at once, which may never have a major collection: whether it
+    /// has grown too much and too long for garbage in cycles to be the likely cause.
+    fn outlasts_cycles(&self, heap: &HeapHistory) -> bool {
+        let [first, .., last] = self.all else { return false };
+        let size_at_first = match first.lasting_bytes {
+            Some(bytes) if heap.latest().partial => bytes as f64,
+            _ => first.live_bytes,
+        };
+        let collections = last.collections.saturating_sub(first.collections);
+        heap.frees_at_once
+            && last.live_bytes - first.live_bytes >= MAX_SHARE_IN_CYCLES * size_at_first
+            && (collections >= MAX_COLLECTIONS_IN_CYCLES || self.seconds() >= MAX_SECONDS_IN_CYCLES)
     }
 
-    fn convicts(&self, heap: &HeapHistory, position: usize) -> bool {
-        let (Some(first), Some(last)) = (self.majors.first(), self.majors.last()) else {
-            return false;
-        };
-
-        // Without a census, objects that replace uncounted ones look like growth. The runtime's own
-        // total tells the two apart: it must rise about as the table's does.
-        let total = |at: &Snapshot| {
-            Some(Level {
-                seconds: seconds(at.time_ns),
-                bytes: at.lasting_bytes? as f64,
-                error: 0.0,
-            })
-        };
-        let heap_agrees = !heap.latest().partial || {
-            let totals: Vec<Level> = self.majors.iter().filter_map(total).collect();
-            sustained(&totals)
-                .is_some_and(|total| total.bytes >= (last.live_bytes - first.live_bytes) / 2.0)
-        };
-        self.can_convict() && births_rose(heap, position, first, last) && heap_agrees
+    pub(super) fn seconds(&self) -> f64 {
+        seconds_between(self.all)
     }
+}
+
+fn seconds_between(snapshots: &[Snapshot]) -> f64 {
+    match snapshots {
+        [first, .., last] => seconds(last.time_ns) - seconds(first.time_ns),
+        _ => 0.0,
+    }
+}
+
+fn span(heap: &HeapHistory, first: &Snapshot, last: &Snapshot) -> Span {
+    if heap.is_snapshots() {
+        Span::Snapshots(last.measurement - first.measurement + 1)
+    } else if heap.frees_at_once || heap.pauses.count() == 0 {
+        Span::Nanos(last.time_ns.saturating_sub(first.time_ns))
+    } else {
+        Span::Collections(last.collections.saturating_sub(first.collections))
+    }
+}
+
+/// Whether a sustained rise through `snapshots`, which leave out garbage, is a leak.
+fn confirms(heap: &HeapHistory, position: usize, snapshots: &[Snapshot]) -> bool {
+    let [first, _, .., last] = snapshots else { return false };
+    // Without a census, objects that replace uncounted ones look like growth. The runtime's own
+    // total tells the two apart: it must rise about as the table's does.
+    let heap_agrees = !heap.latest().partial
+        || sustained(&lasting_levels(snapshots))
+            .is_some_and(|total| total.bytes >= (last.live_bytes - first.live_bytes) / 2.0);
+    seconds_between(snapshots) >= MIN_LEAK_SECONDS
+        && births_rose(heap, position, first, last)
+        && heap_agrees
 }
 
 /// A leak's objects come from ever more collections. True as well where that cannot be told.
@@ -139,7 +182,7 @@ fn births_rose(heap: &HeapHistory, position: usize, from: &Snapshot, to: &Snapsh
         || heap.generations_cap.is_some_and(|cap| now >= cap)
 }
 
-/// Whether major collections have shown that rises of this class are garbage.
+/// Whether collections have shown that rises of this class are garbage.
 fn was_undone(
     heap: &HeapHistory,
     position: usize,
@@ -148,6 +191,13 @@ fn was_undone(
     rise: Rise,
 ) -> bool {
     let Some(start) = all.first() else { return false };
+    // Where objects are freed at once, any collection can be the one that frees the cycles.
+    if heap.frees_at_once {
+        let whole = levels(heap.trend.items(), position);
+        if deepest_fall(&whole[whole.len() / 4..]) >= rise.bytes {
+            return true;
+        }
+    }
     let every_major = levels(heap.floors.items(), position);
     let kept_pace = |from: &Level, to: &Level| {
         to.bytes - from.bytes >= rise.per_second * (to.seconds - from.seconds) / 2.0
@@ -164,12 +214,4 @@ fn was_undone(
         }
         _ => false,
     }
-}
-
-fn levels(snapshots: &[Snapshot], position: usize) -> Vec<Level> {
-    let level = |at: &Snapshot| {
-        let point = at.point(position);
-        Level { seconds: seconds(at.time_ns), bytes: point.bytes.into(), error: point.error.into() }
-    };
-    snapshots.iter().map(level).collect()
 }

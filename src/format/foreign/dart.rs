@@ -10,6 +10,7 @@ use super::import::{Importer, Table};
 use super::labels::Labels;
 use super::text::{Document, Text};
 use crate::error::Result;
+use crate::format::json::write_line;
 use crate::model::{
     Accuracies, Accuracy, Class, Kind, Measure, Record, SpaceTallies, SpaceUsage, Spaces, Tally,
     Usage,
@@ -204,7 +205,7 @@ impl Member {
 }
 
 /// Returns whether the record has live objects to write.
-pub(crate) fn write(mut out: impl Write, record: &Record) -> io::Result<bool> {
+pub(crate) fn write(out: impl Write, record: &Record) -> io::Result<bool> {
     let Some(labels) = Labels::of(record) else { return Ok(false) };
     let members: Vec<Member> =
         record.classes.iter().filter_map(|class| Member::of(class)).collect();
@@ -218,6 +219,5 @@ pub(crate) fn write(mut out: impl Write, record: &Record) -> io::Result<bool> {
         members: Some(members),
         ..Profile::default()
     };
-    serde_json::to_writer(&mut out, &profile)?;
-    writeln!(out).map(|()| true)
+    write_line(out, &profile).map(|()| true)
 }

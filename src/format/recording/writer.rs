@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::codec::Encoder;
 use super::{HEADER_BYTES, file_header};
 use crate::error::{Error, Explain, Result};
-use crate::format::Destination;
+use crate::format::{Destination, Output};
 use crate::model::{Description, Message};
 
 /// A bounded recording starts afresh this often on its way to the bound.
 const STARTS: u64 = 8;
 
 pub(crate) struct Recorder {
-    file: File,
+    file: Output,
     path: PathBuf,
     encoder: Encoder,
     description: Option<Arc<Description>>,
@@ -61,7 +61,16 @@ impl Recorder {
     }
 
     /// Nothing is held back, so a recorder that is killed loses nothing that it had received.
+    /// An old file gives way once the first record is safely written.
     pub(crate) fn write(&mut self, message: &Message) -> Result<()> {
+        self.write_within_bound(message)?;
+        if let Message::Record(_) = message {
+            self.file.commit().map_err(|error| self.stopped(&error))?;
+        }
+        Ok(())
+    }
+
+    fn write_within_bound(&mut self, message: &Message) -> Result<()> {
         let Some(Bound { max_bytes, starts, .. }) = &self.bound else {
             let frames = self.encode(message)?;
             return self.append(&frames);
@@ -130,7 +139,8 @@ impl Recorder {
         let dropped = start - HEADER_BYTES as u64;
         bound.starts.retain(|&later| later >= start);
         bound.starts.iter_mut().for_each(|later| *later -= dropped);
-        self.file = keep_from(&bound.real_path, start).map_err(|error| self.stopped(&error))?;
+        let kept = self.file.commit().and_then(|()| keep_from(&bound.real_path, start));
+        self.file = kept.map_err(|error| self.stopped(&error))?.into();
         self.bytes -= dropped;
         Ok(true)
     }

@@ -20,19 +20,25 @@ type Cell = fn(&Collection) -> Option<String>;
 const COLUMNS: [(&str, u16, u8, Cell); 8] = [
     ("GC #", 7, 0, |it| Some(it.number.to_string())),
     ("TIME UTC", 12, 3, |it| units::timestamp(it.time_ns?).get(11..23).map(str::to_owned)),
-    ("KIND ", 7, 0, |it| Some(format!("{} ", kind_name(it.kind)))),
-    ("CAUSE", 0, 0, |it| {
-        Some(format!(
-            "{}{}",
-            if it.forced { "forced: " } else { "" },
-            printable(it.cause.as_deref().unwrap_or(""))
-        ))
+    ("KIND ", 7, 0, |it| Some(format!("{} ", kind_of(it)))),
+    ("CAUSE", 0, 0, |it| match (it.is_own, it.cause.as_deref().map(printable)) {
+        (true, Some(cause)) => Some(format!("heaptop: {cause}")),
+        (true, None) => Some("heaptop".into()),
+        (false, cause) => cause.map(Into::into),
     }),
     ("PAUSE", 7, 0, |it| it.pause_ns.map(units::duration)),
     ("BEFORE", 9, 4, |it| it.before.map(units::bytes)),
     ("AFTER", 9, 2, |it| it.after.map(units::bytes)),
-    ("FREED", 9, 1, |it| Some(units::bytes(it.before?.saturating_sub(it.after?)))),
+    ("FREED", 9, 1, |it| it.before?.checked_sub(it.after?).map(units::bytes)),
 ];
+
+/// A pause of heaptop's that was neither a collection nor a census comes in a tick.
+pub(super) fn kind_of(collection: &Collection) -> &'static str {
+    match collection.kind {
+        Kind::Tick if collection.is_own => "pause",
+        kind => kind_name(kind),
+    }
+}
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
     let all = &heap.pauses.latest;
@@ -48,7 +54,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         canvas,
         list,
         |row, column, _| {
-            let style = if all[row].kind == Kind::Minor { PLAIN } else { NOTE };
+            let style = if all[row].kind == Kind::Minor && !all[row].is_own { PLAIN } else { NOTE };
             Line::styled(COLUMNS[column].3(&all[row]).unwrap_or_default(), style)
         },
     );

@@ -11,6 +11,7 @@ use super::histograms::Subject;
 use super::{Canvas, chart, explain, line_of, origins, panel};
 use crate::analysis::{Column, HeapHistory, Row, RowKey, names, units};
 use crate::model::{Accuracy, Measure, SpaceTallies, Tally};
+use crate::report::verdict;
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
@@ -81,9 +82,10 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
 fn heading(app: &App, row: &Row, width: u16) -> Line<'static> {
     let name = names::shorten(&row.name, width.saturating_sub(10).into());
     let mut line = Line::from(Span::styled(format!(" {name}"), STRONG));
-    if let Some(suspect) = suspect_in(app, row) {
+    if let Some((suspect, findings)) = suspect_in(app, row).zip(app.findings.as_ref()) {
         let (mark, style) = suspect_look(suspect);
-        let evidence = suspect.evidence.split(',').next().unwrap_or_default();
+        let evidence = verdict::evidence(findings, suspect);
+        let evidence = evidence.split(',').next().unwrap_or_default();
         line.push_span(Span::styled(
             format!("  {mark} {}: {evidence}", suspect.verdict.word()),
             style,

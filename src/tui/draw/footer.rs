@@ -38,6 +38,7 @@ fn keys(app: &App, width: u16) -> Line<'static> {
     let parts = listed.zip(1..).map(|(binding, place)| {
         let (rank, brief) = match (binding.command(), app.playback.motion()) {
             (Command::Help | Command::Quit, _) => (0, binding.brief),
+            (Command::Back, _) if app.can_cancel() => (0, "cancel"),
             (Command::Pause, Motion::Paused) if app.playback.is_live() => (place, "resume"),
             (Command::Pause, Motion::Paused) => (place, "play"),
             (Command::Pause, Motion::Following) if finished_replay => (place, "play"),

@@ -6,10 +6,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Canvas, chart, fitting, line_of};
-use crate::analysis::{HeapHistory, Suspect, TOGETHER, Table, Verdict, names, units};
+use super::{Canvas, chart, collections, fitting, line_of};
+use crate::analysis::{
+    Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, names, units,
+};
 use crate::model::{Action, Measure, printable};
-use crate::report::kind_name;
+use crate::report::verdict::{self, TOGETHER};
 use crate::tui::state::{App, Motion, Target, View};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
 
@@ -109,10 +111,19 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
         heap.pauses.latest.front().filter(|it| it.pause_ns.is_some() || !heap.is_snapshots())
     {
         let pause = last.pause_ns.map(|pause| format!(" {}", units::duration(pause)));
-        parts.push((
-            1,
-            vec![Span::raw(format!("{}{} ", kind_name(last.kind), pause.unwrap_or_default()))],
-        ));
+        let owner = if last.is_own { "heaptop's " } else { "" };
+        let kind = collections::kind_of(last);
+        let text = format!("{owner}{kind}{} ", pause.unwrap_or_default());
+        parts.push((1, vec![Span::styled(text, if last.is_own { NOTE } else { PLAIN })]));
+    }
+    // This keeps heaptop's pauses in sight when later collections have taken the place above.
+    let own = heap.pauses.own;
+    let is_shown_above = heap.pauses.latest.front().is_some_and(|last| last.is_own);
+    if own.count > u64::from(is_shown_above) {
+        parts.push((3, figure("by heaptop ", units::duration(own.longest_ns))));
+        if own.count > 1 {
+            parts.push((4, vec![Span::styled(format!("max of {} ", own.count), FAINT)]));
+        }
     }
     let pauses = heap.pauses.of(None);
     for (rank, label, percent) in [(9, "p50 ", 50.0), (4, "p99 ", 99.0)] {
@@ -138,22 +149,26 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
 
 /// The mark and the style of a suspect, wherever it is shown.
 pub(super) fn suspect_look(suspect: &Suspect) -> (&'static str, Style) {
-    match suspect.verdict {
+    look(suspect.verdict)
+}
+
+fn look(verdict: Verdict) -> (&'static str, Style) {
+    match verdict {
         Verdict::Leaking => ("▲", BAD),
         Verdict::Growing => ("△", NOTE),
+        Verdict::Unknown => ("", FAINT),
+        Verdict::Steady => ("", GOOD),
     }
 }
 
 fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     let Some(findings) = &app.findings else { return Line::default() };
-    if let Some(suspect) = findings.suspects.first() {
+    if let Reason::Suspect(suspect) = &findings.reason {
         let ((mark, style), word) = (suspect_look(suspect), suspect.verdict.word());
         let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
-        let brief = suspect
-            .evidence
-            .replace(TOGETHER, "")
-            .replace("collections", "GCs")
-            .replace("heap full", "full");
+        let whole = verdict::evidence(findings, suspect);
+        let brief =
+            whole.replace(TOGETHER, "").replace("collections", "GCs").replace("heap full", "full");
         let cut_at = |word| brief.split(word).next().unwrap_or_default();
         // The line of code matters more than the rest of the evidence.
         let from = suspect
@@ -161,7 +176,7 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
             .as_deref()
             .map(|frame| format!(", from {}", printable(&names::without_packages(frame))));
         let with_site = |text: &str| text.to_owned() + from.as_deref().unwrap_or("");
-        let wordings = [&*suspect.evidence, &brief, cut_at(","), cut_at(" over")].map(with_site);
+        let wordings = [&*whole, &brief, cut_at(","), cut_at(" over")].map(with_site);
         let wordings =
             wordings.iter().map(String::as_str).chain(from.as_deref().map(|it| &it[2..]));
         let simple = names::split_package(&suspect.name).1.width().min(16);
@@ -173,17 +188,24 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
         let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
         return Line::from(vec![claim, Span::styled(evidence.to_owned(), style)]);
     }
-    if heap.pauses.count() == 0
-        && !heap.is_snapshots()
-        && !findings.judged
-        && app.playback.shown().end.is_none()
-    {
+    if heap.pauses.count() == 0 && awaits_majors(findings) && app.playback.shown().end.is_none() {
         return Line::styled(
             " Waiting for a first collection; the table has what is known so far.",
             FAINT,
         );
     }
-    Line::styled(format!(" {}", findings.all_clear()), if findings.judged { GOOD } else { FAINT })
+    if let Reason::OutsideHeap(rise) = findings.reason {
+        return Line::styled(format!(" ▲ {}", verdict::outside_heap(rise)), BAD);
+    }
+    let (mark, style) = look(findings.verdict());
+    Line::styled(
+        format!(" {}", format!("{mark} {}", verdict::headline(findings)).trim_start()),
+        style,
+    )
+}
+
+fn awaits_majors(findings: &Findings) -> bool {
+    matches!(findings.reason, Reason::Missing(Missing::Majors { .. }))
 }
 
 /// The most pressing first.
@@ -202,10 +224,15 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
         }
     }
     let Some(heap) = app.heap() else { return caveats };
-    app.findings
-        .iter()
-        .flat_map(|it| &it.outside_heap)
-        .for_each(|text| add(BAD, format!("▲ {text}")));
+    if !heap.workers().is_empty() {
+        add(NOTE, verdict::workers(heap.workers()));
+    }
+    if let Some(findings) = &app.findings
+        && let Some(rise) = findings.outside_heap
+        && !matches!(findings.reason, Reason::OutsideHeap(_))
+    {
+        add(BAD, format!("▲ {}", verdict::outside_heap(rise)));
+    }
     let record = heap.latest();
     if !record.misuse.is_empty() {
         let each: Vec<String> =

@@ -125,6 +125,15 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),
         None => " It stops the program, for a time that is not known.".into(),
     };
+    let mut lines = vec![Line::raw(what), Line::styled(cost, STRONG)];
+    // In some runtimes a census is a collection.
+    if action != Action::Collect {
+        lines.push(Line::raw(" Until the answer comes, Esc asks the program to end it early."));
+    }
+    if action != Action::Holders {
+        lines.push(Line::raw(" A collection that has begun cannot be ended."));
+    }
     let choices = [hint("y", "go ahead"), hint("Esc", "cancel")].concat();
-    vec![Line::raw(what), Line::styled(cost, STRONG), Line::default(), choices.into()]
+    lines.extend([Line::default(), choices.into()]);
+    lines
 }

@@ -115,6 +115,15 @@ impl Archive {
         }
     }
 
+    /// All that is kept, as a stream: the earliest moment whole, and each message since.
+    pub(super) fn messages(&mut self) -> impl Iterator<Item = Message> {
+        let start = self.start();
+        let earliest = self.checkpoints.get(&start).filter(|_| start > 0);
+        let earliest = Vec::from_iter(earliest.into_iter().flat_map(History::whole_state));
+        let since = (start..self.end()).filter_map(|position| self.store.message(position, false));
+        earliest.into_iter().chain(since)
+    }
+
     /// The positions just after each collection and census of `heap`, or each tick if it has none.
     pub(super) fn stops(&self, heap: u32) -> Vec<usize> {
         let stops = |ticks: bool| -> Vec<usize> {
@@ -243,6 +252,16 @@ mod tests {
         for &stop in stops.iter().rev().chain(&stops) {
             check(&archive.seek(stop), stop as u64 - 1);
         }
+    }
+
+    #[test]
+    fn its_messages_bring_a_new_reader_to_the_present_though_the_oldest_are_forgotten() {
+        let mut archive = filled(Archive::new(100_000), 2000);
+        let mut history = History::default();
+        archive.messages().for_each(|message| history.apply(&message));
+        let (read, present) = (history.heap(0).unwrap(), archive.present.heap(0).unwrap());
+        assert_eq!(read.state.whole(), present.state.whole());
+        assert_eq!(read.pauses.count() as usize, archive.stops(0).len() + 1);
     }
 
     #[test]

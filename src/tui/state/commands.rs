@@ -13,7 +13,7 @@ impl App {
     pub(in crate::tui) fn offers(&self, command: Command) -> bool {
         let (classes, present) = (self.view == View::Classes, self.playback.present());
         match command {
-            Command::Back => !classes || !self.query.filter.is_empty(),
+            Command::Back => self.can_cancel() || !classes || !self.query.filter.is_empty(),
             Command::Filter | Command::Detail | Command::Packages | Command::Columns => classes,
             Command::SortBy(_) => classes || self.view == View::Threads,
             Command::Baseline => self.tab() == View::Classes,
@@ -51,6 +51,7 @@ impl App {
             Command::Detail if self.view == View::Classes => self.show(View::Detail),
             Command::Detail if self.view == View::Detail => self.show(View::Classes),
             Command::Open(_) | Command::Detail => {}
+            Command::Back if self.can_cancel() => return self.cancel(),
             Command::Back if self.view == View::Classes => self.set_filter(Filter::default()),
             Command::Back => self.show(View::Classes),
             Command::NextView(direction) => {

@@ -8,7 +8,6 @@ use crossterm::event::{
 
 use super::{App, Effect, Overlay, Target, View};
 use crate::analysis::Column;
-use crate::model::{Action, Request};
 use crate::tui::keys::{Command, Stride, command_for};
 
 const WHEEL_ROWS: isize = 3;
@@ -87,16 +86,7 @@ impl App {
                 self.overlay = Some(Overlay::Columns { selected });
             }
 
-            (Overlay::Confirm(action), KeyCode::Char('y' | 'Y'), _) => {
-                self.tell("Asked. The answer comes with a later record.");
-                let heap = self.heap_id().ok()?;
-                let class =
-                    self.selected_class().map(|it| it.id).filter(|_| action == Action::Holders);
-                if class.is_some() {
-                    self.show(View::Detail);
-                }
-                return Some(Effect::Request(Request { heap, action, max_pause_ns: None, class }));
-            }
+            (Overlay::Confirm(action), KeyCode::Char('y' | 'Y'), _) => return self.ask_for(action),
             (Overlay::Leaving, KeyCode::Char(choice @ ('s' | 'l')), _) => {
                 return Some(Effect::Quit { stop_program: choice == 's' });
             }

@@ -5,6 +5,7 @@ mod commands;
 mod input;
 mod navigation;
 mod playback;
+mod requests;
 mod threads;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -121,6 +122,7 @@ pub(super) struct App {
     pub is_table_stale: bool,
     pub are_findings_stale: bool,
 
+    pending: Vec<requests::Pending>,
     pub recording: Option<Recording>,
     pub program_runs: bool,
     pub program_status: Option<u8>,
@@ -151,6 +153,7 @@ impl App {
             findings: None,
             is_table_stale: false,
             are_findings_stale: false,
+            pending: Vec::new(),
             recording: None,
             program_runs: false,
             program_status: None,
@@ -173,6 +176,7 @@ impl App {
             Event::Message(message) => {
                 let heap = self.heap_id().ok();
                 self.heard_at = Some(now);
+                self.forget_answered(&message.message);
                 self.playback.push(message);
                 if heap != self.heap_id().ok() {
                     self.history_changed();
@@ -250,7 +254,11 @@ impl App {
     }
 
     pub(super) fn renew_findings(&mut self) {
-        self.findings = self.heap().map(Findings::of);
+        // Until a heap is chosen, the verdict is on all of them.
+        self.findings = self.heap().map(|heap| match self.heap_name {
+            Some(_) => Findings::of(heap),
+            None => Findings::of_target(self.playback.shown(), heap),
+        });
         self.are_findings_stale = false;
     }
 

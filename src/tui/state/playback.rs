@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::archive::Archive;
 use crate::analysis::History;
 use crate::format::Packed;
+use crate::model::Message;
 use crate::tui::keys::Stride;
 
 /// A replay does not sit through a longer silence.
@@ -45,6 +46,11 @@ impl Playback {
 
     pub(in crate::tui) fn shown(&self) -> &History {
         self.held.as_ref().map_or(self.present(), |held| &held.history)
+    }
+
+    /// The history that the screen can step through, for the start of a recording.
+    pub(in crate::tui) fn messages(&mut self) -> impl Iterator<Item = Message> {
+        self.archive.messages()
     }
 
     pub(in crate::tui) fn is_live(&self) -> bool {

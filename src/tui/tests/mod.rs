@@ -19,6 +19,7 @@ use crate::format::Packer;
 use crate::model::{Action, Class, Message, Record, Request, Tally};
 
 mod origins;
+mod pauses;
 mod stream;
 
 struct Screen {

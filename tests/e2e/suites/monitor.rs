@@ -1,9 +1,11 @@
-//! The tests that need no runtime but the built-in one or a program in C.
+//! The tests of the monitor. Most need no runtime but the built-in one or a program in C.
 
 use libtest_mimic::Trial;
 
-use super::{Named, permitted, trial};
-use crate::{faults, jvm_apart, support};
+use super::{Named, permitted, trial, with_tools};
+use crate::support::java::Jdk;
+use crate::support::tool::Tool;
+use crate::{answers, faults, jvm_apart, support};
 
 const PLAIN: &[Named<fn()>] = &[
     named!(recordings:
@@ -19,6 +21,7 @@ const PLAIN: &[Named<fn()>] = &[
         a_filter_and_a_closed_pipe_are_obeyed,
         a_diff_names_what_grew,
         a_report_fits_a_screen,
+        no_json_has_a_raw_control_character,
     ),
     named!(errors:
         a_target_that_cannot_be_watched_is_named,
@@ -26,6 +29,7 @@ const PLAIN: &[Named<fn()>] = &[
         a_file_that_is_no_recording_is_named,
         a_screen_needs_a_terminal,
         no_file_is_lost,
+        a_forced_write_that_fails_keeps_the_old_file,
     ),
     named!(stream:
         a_late_attach_sees_true_totals,
@@ -38,6 +42,7 @@ const PLAIN: &[Named<fn()>] = &[
         a_monitor_names_a_target_that_is_newer_or_garbled,
         either_side_can_be_killed_within_a_large_record,
         a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor,
+        a_closed_terminal_is_a_clean_exit,
         a_lack_of_descriptors_or_of_a_tmpdir_is_named_and_passes,
     ),
     named!(manual: every_command_has_examples_completions_and_a_section_of_the_man_page),
@@ -50,12 +55,20 @@ const PLAIN: &[Named<fn()>] = &[
         a_started_program_has_its_output_shown_and_is_asked_about,
         a_pipe_is_a_live_screen,
     ),
+    named!(answers: a_recording_from_the_screen_starts_with_its_history),
     named!(verdicts: the_demo_leak_is_named_and_its_twin_is_cleared),
 ];
 
 const WITH_CC: Named<fn()> =
     named!(c_api: two_heaps_are_told_apart_and_misuse_is_shown, the_off_switch_needs_no_library);
 const WITH_LUA: Named<fn()> = named!(c_api: lua_counts_the_same_bytes);
+
+const WITH_JDK: Named<fn(&Jdk)> = named!(answers: a_healthy_jvm_passes_once_there_is_evidence, a_census_of_a_jvm_keeps_its_findings);
+const WITH_NODE: Named<fn(&Tool)> = named!(answers: a_healthy_node_passes_once_there_is_evidence);
+const WITH_PYTHON: Named<fn(&Tool)> = named!(answers:
+    a_healthy_python_passes_with_no_collection,
+    a_python_with_no_major_collection_leaks_through_a_census,
+);
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
@@ -70,5 +83,26 @@ pub fn trials() -> Vec<Trial> {
     let reuse = |()| faults::a_reused_pid_is_another_process();
     let reuse = trial("faults::a_reused_pid_is_another_process", Some(()), reuse);
     trials.push(permitted(reuse, jvm_apart::lacking_permission()));
+    trials.extend(verdict_trials());
+    trials
+}
+
+/// The verdict knows no runtime, so the last listed version of each stands for all.
+fn verdict_trials() -> Vec<Trial> {
+    let last = |name| Tool::all(name).pop().flatten();
+    let python =
+        last("python").filter(|python| (10..=14).contains(&support::python::minor(python)));
+    let mut trials = with_tools(&[WITH_PYTHON], &[python]);
+    trials.extend(with_tools(&[WITH_NODE], &[last("node")]));
+    let jdk = Jdk::all().pop().flatten().filter(|jdk| jdk.release > 8);
+    for &(name, test) in WITH_JDK {
+        trials.push(trial(name, jdk.clone(), move |jdk| test(&jdk)));
+    }
+    let folder = answers::shared_recordings();
+    let lacking = folder.is_none().then_some("../shared/cases/recordings is not there");
+    let recorded = trial("answers::no_recorded_leak_passes", folder, |folder| {
+        answers::no_recorded_leak_passes(&folder)
+    });
+    trials.push(permitted(recorded, lacking));
     trials
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use portable_pty::{Child, CommandBuilder, PtyPair, PtySize, native_pty_system};
+use portable_pty::{Child, ChildKiller, CommandBuilder, PtyPair, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{HEAPTOP, PATIENCE, stdout_of, until};
@@ -118,6 +118,44 @@ impl Drop for Pty {
         if self.child.try_wait().unwrap().is_none() {
             self.signal(Signal::KILL);
             let _ = self.child.wait();
+        }
+    }
+}
+
+/// Runs a line of the shell, and closes the terminal once it has shown `text`. [`Pty`] cannot do
+/// that, since its reader keeps the terminal open.
+pub fn exit_code_once_closed(folder: &Path, line: &str, is_controlling: bool, text: &str) -> u32 {
+    let PtyPair { master, slave } = native_pty_system().openpty(PtySize::default()).unwrap();
+    let mut command = CommandBuilder::new("sh");
+    command.args(["-c", line]);
+    command.cwd(folder);
+    command.set_controlling_tty(is_controlling);
+    let mut child = slave.spawn_command(command).unwrap();
+    drop(slave);
+    let (mut output, text) = (master.try_clone_reader().unwrap(), text.to_owned());
+    let reader = std::thread::spawn(move || {
+        let (mut emulator, mut bytes) = (vt100::Parser::new(cells(24), cells(80), 0), [0; 4096]);
+        while !emulator.screen().contents().contains(&text) {
+            let count = output.read(&mut bytes).unwrap();
+            assert!(count > 0, "no {text} in:\n{}", emulator.screen().contents());
+            emulator.process(&bytes[..count]);
+        }
+    });
+    let mut guard = KillOnDrop(Some(child.clone_killer()));
+    until("the screen", || reader.is_finished().then_some(()));
+    reader.join().unwrap();
+    drop(master);
+    let status = until("the exit", || child.try_wait().unwrap());
+    guard.0 = None;
+    status.exit_code()
+}
+
+struct KillOnDrop(Option<Box<dyn ChildKiller + Send + Sync>>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill();
         }
     }
 }

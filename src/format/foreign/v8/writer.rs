@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use super::line::{Content, Key, Line};
 use super::stats::TypeStats;
 use crate::format::foreign::labels::Labels;
+use crate::format::json::write_line;
 use crate::model::{Class, Description, Kind, Measure, Record, SIZE_BUCKETS, Tally};
 
 /// Writes the records that have live objects: the viewer has no use for a tick.
@@ -64,11 +65,7 @@ impl Writer {
                 stats: Box::new(stats[key as usize].clone()),
             });
             for content in start.into_iter().chain(rows) {
-                serde_json::to_writer(
-                    &mut out,
-                    &Line { isolate: heap.name.clone(), id: *id, key, content },
-                )?;
-                out.write_all(b"\n")?;
+                write_line(&mut out, &Line { isolate: heap.name.clone(), id: *id, key, content })?;
             }
         }
         Ok(true)

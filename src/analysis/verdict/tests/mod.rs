@@ -1,8 +1,12 @@
-//! The verdict on curves whose truth is known. `tests/corpus` does the same on real programs.
+//! The verdict on curves whose truth is known. `benches/corpus.rs` does the same on real programs.
 
 use super::*;
 use crate::analysis::testing::Script;
 use crate::model::{Kind, ProcessMemory};
+use crate::report::verdict as words;
+
+mod gate;
+mod lasting;
 
 const MIB: u64 = 1 << 20;
 
@@ -105,8 +109,9 @@ fn the_evidence_has_the_rate_the_span_and_the_time_left() {
         script.template.usage.used = Some(at * MIB);
         script.collect(Kind::Major, &[("A", at * MIB), ("B", 5 * MIB)]);
     }
+    let findings = Findings::of(script.heap());
     let sentences: Vec<_> =
-        Findings::of(script.heap()).suspects.iter().map(Suspect::sentence).collect();
+        findings.suspects.iter().map(|suspect| words::sentence(&findings, suspect)).collect();
     assert_eq!(
         sentences,
         ["A is leaking: +60.0 MiB/min over 30 collections, heap full in ~10 min"]
@@ -123,7 +128,10 @@ fn growth_that_the_heap_does_not_explain_is_outside_it() {
         script.collect(Kind::Minor, &[("A", 50 * MIB)]);
     }
     let expected = "The growth is outside the heap: resident memory +240 MiB/min over 30 s";
-    assert_eq!(Findings::of(script.heap()).outside_heap.as_deref(), Some(expected));
+    assert_eq!(
+        Findings::of(script.heap()).outside_heap.map(words::outside_heap).as_deref(),
+        Some(expected)
+    );
 }
 
 #[test]

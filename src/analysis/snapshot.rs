@@ -1,0 +1,60 @@
+//! The classes of a heap at one measurement, with only what trends need.
+
+use std::sync::Arc;
+
+use super::series::Timed;
+
+/// One class at one measurement.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point {
+    pub bytes: f32,
+    pub error: f32,
+    pub generations: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Snapshot {
+    pub time_ns: u64,
+    pub measurement: u64,
+    /// The runtime's own count of its collections.
+    pub collections: u64,
+    /// The runtime's own total of what lasts: the old space, or else the heap, or else the process.
+    pub lasting_bytes: Option<u64>,
+    /// The share of the heap's limit that the latest collection left in use.
+    pub fullness: Option<f64>,
+    /// The sum over all classes.
+    pub live_bytes: f64,
+    /// By how much an upper bound is known to be too high: its excess over the runtime's total.
+    pub known_garbage: f64,
+    pub points: Arc<[Point]>,
+}
+
+impl Snapshot {
+    pub(super) fn point(&self, position: usize) -> Point {
+        self.points.get(position).copied().unwrap_or_default()
+    }
+
+    /// Moves each class by the step that a census made, from `before` to `after`. The step is a
+    /// correction of the count, so it must not show as a rise or a fall.
+    pub(super) fn correct(&mut self, before: &[Point], after: &[Point]) {
+        let corrected = after.iter().enumerate().map(|(position, after)| {
+            let before = before.get(position).copied().unwrap_or_default();
+            let point = self.point(position);
+            let variance = point.error.powi(2) + after.error.powi(2) - before.error.powi(2);
+            Point {
+                bytes: point.bytes + (after.bytes - before.bytes),
+                error: variance.max(0.0).sqrt(),
+                generations: (point.generations.saturating_add(after.generations))
+                    .saturating_sub(before.generations),
+            }
+        });
+        self.points = corrected.collect();
+        self.live_bytes = self.points.iter().map(|point| f64::from(point.bytes)).sum();
+    }
+}
+
+impl Timed for Snapshot {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+}

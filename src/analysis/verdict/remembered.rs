@@ -1,0 +1,95 @@
+//! Keeps a verdict until later measurements contradict it. Without this a verdict would flap with
+//! the noise in each span, and a census, which starts the trend anew, would wipe it.
+
+use std::collections::BTreeMap;
+
+use super::rise::{Level, deepest_fall, levels};
+use super::window::Window;
+use super::{MIN_BYTES, MIN_LEAK_SECONDS, MIN_MAJORS, Suspect, Verdict, limit, nanos, seconds};
+use crate::analysis::HeapHistory;
+
+/// A leak has stopped when it rises at less than this share of its rate.
+const MIN_PACE: f64 = 0.25;
+
+#[derive(Clone, Default)]
+pub(in crate::analysis) struct Remembered {
+    /// The keys are the positions of the classes.
+    entries: BTreeMap<usize, Entry>,
+    reviewed_ns: u64,
+}
+
+#[derive(Clone)]
+struct Entry {
+    suspect: Suspect,
+    /// When the rise was last found.
+    found_ns: u64,
+    /// For how long the class must stand still before that counts against the verdict.
+    quiet_seconds: f64,
+}
+
+impl Remembered {
+    /// A review judges every class, so reviews come ever more seldom as the history gets longer.
+    pub(in crate::analysis) fn is_due(&self, heap: &HeapHistory) -> bool {
+        let Some((start, now)) = heap.trend_span() else { return false };
+        now.abs_diff(self.reviewed_ns) >= nanos(1.0).max(now.saturating_sub(start) / 100)
+    }
+
+    /// Adds what the history shows now, and drops what it contradicts.
+    pub(in crate::analysis) fn reviewed(&self, heap: &HeapHistory) -> Self {
+        let windows = Window::all(heap);
+        let Some(latest) = heap.trend.items().last() else { return self.clone() };
+        let mut entries = self.entries.clone();
+        entries.retain(|_, entry| windows.is_empty() || entry.stands(heap, latest.time_ns));
+        for position in 0..heap.tracks.len() {
+            if f64::from(latest.point(position).bytes) < MIN_BYTES {
+                continue;
+            }
+            let found = windows.iter().filter_map(|window| {
+                let quiet_seconds = MIN_LEAK_SECONDS.max(window.seconds() / 4.0);
+                let suspect = window.judge(heap, position)?;
+                Some(Entry { suspect, found_ns: latest.time_ns, quiet_seconds })
+            });
+            // Of equal verdicts the last is taken, which has the longest window.
+            let Some(found) = found.max_by_key(|entry| entry.suspect.verdict) else { continue };
+            let earlier = entries.get(&position).map(|entry| entry.suspect.verdict);
+            if Some(found.suspect.verdict) >= earlier {
+                entries.insert(position, found);
+            }
+        }
+        Self { entries, reviewed_ns: latest.time_ns }
+    }
+
+    pub(super) fn suspects_now(&self, heap: &HeapHistory) -> Vec<Suspect> {
+        self.reviewed(heap).entries.into_values().map(|entry| entry.suspect).collect()
+    }
+}
+
+impl Entry {
+    fn stands(&self, heap: &HeapHistory, now_ns: u64) -> bool {
+        if self.suspect.verdict == Verdict::Leaking {
+            return limit::nearly_full(heap).is_some() || !self.has_stopped(heap);
+        }
+        let last_major_ns = heap.floors.items().last().map(|major| major.time_ns);
+        let was_tested_since = last_major_ns > Some(self.found_ns);
+        !was_tested_since && seconds(now_ns.saturating_sub(self.found_ns)) < self.quiet_seconds
+    }
+
+    /// Whether measurements that would have shown the leak's rate have shown much less.
+    fn has_stopped(&self, heap: &HeapHistory) -> bool {
+        let snapshots = if heap.frees_at_once { heap.trend.items() } else { heap.floors.items() };
+        let levels = levels(snapshots, self.suspect.position);
+        let Some(last) = levels.last() else { return false };
+        // The falls that came with the leak are its noise.
+        let found = seconds(self.found_ns);
+        let during_leak =
+            |level: &&Level| (found - 4.0 * self.quiet_seconds..=found).contains(&level.seconds);
+        let noise = deepest_fall(&Vec::from_iter(levels.iter().filter(during_leak).copied()));
+        let expected = |from: &Level| self.suspect.bytes_per_second * (last.seconds - from.seconds);
+        let is_far_enough = |from: &&Level| {
+            last.seconds - from.seconds >= self.quiet_seconds
+                && expected(from) > 2.0 * noise.max(last.error.hypot(from.error))
+        };
+        let from = levels.iter().rev().skip(MIN_MAJORS - 1).find(is_far_enough);
+        from.is_some_and(|from| last.bytes - from.bytes < MIN_PACE * expected(from))
+    }
+}

@@ -1,0 +1,66 @@
+//! A class that is growing or leaking, and the order in which such classes are named.
+
+use super::Verdict;
+use crate::analysis::{HeapHistory, names};
+use crate::model::{Measure, Site};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Suspect {
+    pub position: usize,
+    pub name: String,
+    /// This is `Growing` or `Leaking`.
+    pub verdict: Verdict,
+    pub bytes_per_second: f64,
+    /// The whole rise.
+    pub bytes: f64,
+    pub is_exact: bool,
+    /// False where the records have only an order, so that the rate serves only to rank by.
+    pub timed: bool,
+    pub over: Span,
+    /// The share of the measurements that its live objects were born in, where that is known.
+    pub(super) spread: Option<f64>,
+    /// The line of code that most of its live bytes with a known stack come from.
+    pub site: Option<String>,
+}
+
+/// How long a rise was seen for, in the unit that the source measures by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Span {
+    Collections(u64),
+    Snapshots(u64),
+    Nanos(u64),
+}
+
+/// Puts the worst first, and finds the site of each.
+pub(super) fn ranked(heap: &HeapHistory, mut suspects: Vec<Suspect>) -> Vec<Suspect> {
+    let weight =
+        |suspect: &Suspect| suspect.bytes_per_second * (0.5 + suspect.spread.unwrap_or(0.5));
+    suspects.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(weight(b).total_cmp(&weight(a))));
+
+    // Arrays and library classes grow because a class of the program's holds them.
+    let may_be_holder = |suspect: &Suspect| {
+        suspect.verdict == suspects[0].verdict
+            && weight(suspect) >= weight(&suspects[0]) / 20.0
+            && !names::is_building_block(&suspect.name)
+    };
+    if let Some(holder) = suspects.iter().position(may_be_holder) {
+        suspects[..=holder].rotate_right(1);
+    }
+    for suspect in &mut suspects {
+        suspect.site = main_site(heap, suspect.position);
+    }
+    suspects
+}
+
+/// Several stacks can share their line.
+fn main_site(heap: &HeapHistory, position: usize) -> Option<String> {
+    let sites = heap.state.classes()[position]
+        .sites
+        .as_ref()
+        .filter(|_| heap.latest().accuracy.has(Measure::Sites))?;
+    let bytes = |frame: &&str| {
+        let sharing = sites.iter().filter(|site| site.telling_frame() == Some(frame));
+        sharing.map(|site| site.live.bytes).fold(0, u64::saturating_add)
+    };
+    sites.iter().filter_map(Site::telling_frame).max_by_key(bytes).map(str::to_owned)
+}

@@ -1,0 +1,78 @@
+//! The requests that the user has confirmed, for as long as they can be cancelled.
+
+use super::{App, Effect, View};
+use crate::model::{Action, Holders, Kind, Message, Record, Request};
+
+/// A request whose answer has not come.
+pub(super) struct Pending {
+    request: Request,
+    /// The result of an earlier search for the same class, which is not the answer to this one.
+    earlier_holders: Option<Box<Holders>>,
+}
+
+impl Pending {
+    fn is_answered_by(&self, record: &Record) -> bool {
+        if record.heap != self.request.heap {
+            return false;
+        }
+        match self.request.action {
+            Action::Collect => record.forced && record.kind.is_collection(),
+            // Some sources take censuses of their own accord, which pause nothing.
+            Action::Census => {
+                record.forced || (record.kind == Kind::Census && record.pause_ns.is_some())
+            }
+            // A released agent tells of a search only by its result.
+            _ => {
+                let class =
+                    record.classes.iter().find(|class| Some(class.id) == self.request.class);
+                (record.forced && record.kind == Kind::Tick)
+                    || class.is_some_and(|class| class.holders != self.earlier_holders)
+            }
+        }
+    }
+}
+
+impl App {
+    pub(super) fn ask_for(&mut self, action: Action) -> Option<Effect> {
+        let heap = self.heap_id().ok()?;
+        let class =
+            self.selected_class().map(|class| class.id).filter(|_| action == Action::Holders);
+        if class.is_some() {
+            self.show(View::Detail);
+        }
+        let at_present = class.and_then(|id| self.playback.present().heap(heap)?.state.class(id));
+        let earlier_holders = at_present.and_then(|class| class.holders.clone());
+        let request = Request { heap, action, max_pause_ns: None, class };
+        self.pending.push(Pending { request: request.clone(), earlier_holders });
+        self.tell(match action {
+            Action::Collect => "Asked. Esc cancels, unless the collection has begun.",
+            _ => "Asked. Esc cancels until the answer comes.",
+        });
+        Some(Effect::Request(request))
+    }
+
+    pub(in crate::tui) fn can_cancel(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// One request cancels all that this monitor has asked for.
+    pub(super) fn cancel(&mut self) -> Option<Effect> {
+        let heap = std::mem::take(&mut self.pending).pop()?.request.heap;
+        self.tell("Asked to cancel. A collection that has begun goes on to its end.");
+        let action = Action::Cancel;
+        Some(Effect::Request(Request { heap, action, max_pause_ns: None, class: None }))
+    }
+
+    pub(super) fn forget_answered(&mut self, message: &Message) {
+        let could_cancel = self.can_cancel();
+        match message {
+            Message::Record(record) => self.pending.retain(|asked| !asked.is_answered_by(record)),
+            Message::End(_) => self.pending.clear(),
+            Message::Description(_) => {}
+        }
+        // The notice offers Esc, which now means something else. A failure has no end, and stays.
+        if could_cancel && !self.can_cancel() {
+            self.notice.take_if(|(_, until)| until.is_some());
+        }
+    }
+}
