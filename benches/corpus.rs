@@ -114,12 +114,19 @@ fn main() {
             None => {
                 let late = &reports[reports.len() / 2..];
                 let growing = late.iter().filter(|it| it["suspects"][0].is_object()).count();
+                let steady = late.iter().filter(|it| it["verdict"] == "steady").count();
                 format!(
-                    "called leaking {}, growing in {} % of its second half",
+                    "called leaking {}, growing in {} % and steady in {} % of its second half",
                     first(usize::MAX, &|it| it["verdict"] == "leaking"),
-                    growing * 100 / late.len()
+                    growing * 100 / late.len(),
+                    steady * 100 / late.len()
                 )
             }
+        };
+        let passes = reports.iter().filter(|report| report["verdict"] == "steady").count();
+        let outcome = match leak {
+            Some(_) => format!("{outcome}, steady in {passes} of {} reports", reports.len()),
+            None => outcome,
         };
         let outside = reports.iter().find(|report| report["outside_heap"].is_string());
         let outside = outside.map(|it| format!("; outside the heap after {}", it["collections"]));

@@ -91,6 +91,8 @@ impl Pauses {
         // The program allocates during a concurrent cycle, which can hide what the cycle freed.
         let hides_freed = is_concurrent_cycle(record) && usage.used_before <= after;
         let used_before = usage.used_before.filter(|_| !hides_freed);
+        // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
+        let before = after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(used_before);
         self.latest.truncate(LISTED - 1);
         self.latest.push_front(Arc::new(Collection {
             seq: record.seq,
@@ -100,8 +102,7 @@ impl Pauses {
             cause: record.cause.clone(),
             is_own,
             pause_ns: record.pause_ns,
-            // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
-            before: after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(used_before),
+            before: before.filter(|_| record.kind.is_collection()),
             after,
         }));
     }

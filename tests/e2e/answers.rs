@@ -85,7 +85,7 @@ pub fn a_python_with_no_major_collection_leaks_through_a_census(python: &Tool) {
     let (folder, mut program) = (tempfile::tempdir().unwrap(), python::start(python, "planted.py"));
     python::tell(&mut program, "gc.disable()");
     let mut screen = Pty::heaptop(folder.path(), &[&program.pid(), "--census", "--record=r"]);
-    screen.shows(&["heaptop's census"]);
+    screen.shows(&["LIVE", "GC #"]);
     let path = folder.path().join("r");
     let reason = until("the leak to be named", || {
         python::tell(&mut program, "for _ in range(8): keep(1500); gc.collect(0)");
@@ -111,14 +111,13 @@ pub fn a_census_of_a_jvm_keeps_its_findings(jdk: &Jdk) {
 }
 
 fn check_census_keeps(screen: &mut Pty, path: &Path, finding: &str) {
-    let censuses = || records(path).iter().filter(|record| record.kind == Kind::Census).count();
-    let earlier = censuses();
+    let earlier = censuses(path);
     screen.keys("Cy");
-    until("the census", || (censuses() > earlier).then_some(()));
-    screen.keys("\t\t\t");
-    screen.shows(&["census heaptop", finding]);
+    until("the census", || (censuses(path) > earlier).then_some(()));
+    screen.shows(&[finding]);
     screen.keys("q");
     assert_eq!(screen.exit_code(), 0);
+    cut_after_census(path, earlier + 1);
     let (_, said) = gate(path);
     assert!(said.contains(finding), "{said}");
     let report = json_of(heaptop(&["report", "--json"]).arg(path));
@@ -127,6 +126,20 @@ fn check_census_keeps(screen: &mut Pty, path: &Path, finding: &str) {
         "{}",
         report["own_pauses"]
     );
+}
+
+fn censuses(path: &Path) -> usize {
+    records(path).iter().filter(|record| record.kind == Kind::Census).count()
+}
+
+/// Later records could show the rise anew, and so hide that the census had wiped the finding.
+fn cut_after_census(path: &Path, count: usize) {
+    let bytes = std::fs::read(path).unwrap();
+    let length = Vec::from_iter(0..=bytes.len()).partition_point(|&length| {
+        std::fs::write(path, &bytes[..length]).unwrap();
+        censuses(path) < count
+    });
+    std::fs::write(path, &bytes[..length]).unwrap();
 }
 
 pub fn a_recording_from_the_screen_starts_with_its_history() {

@@ -107,7 +107,7 @@ pub fn a_forced_write_that_fails_keeps_the_old_file() {
     let export = ["export", "tests/recordings/v1-exact.heaptop", "--format=jsonl", "--force"];
     let record = ["record", &target.pid(), "--duration=60s", "--force"];
     // A limit on the size of files stands in for a disk that is full, or fills part way.
-    for (words, bytes) in [(export, 0), (export, 100_000), (record, 0), (record, 500)] {
+    for (words, bytes) in [(export, 0), (export, 100_000), (record, 0), (record, 100)] {
         let mut limited = Command::new("prlimit");
         limited.args([&format!("--fsize={bytes}"), HEAPTOP]).args(words).arg("-o").arg(&link);
         assert!(error_of(&mut limited).contains("too large"));

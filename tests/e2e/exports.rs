@@ -1,7 +1,6 @@
 //! What `export`, `diff` and `report` make of a recording.
 
 use std::io::Read;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -133,9 +132,10 @@ pub fn no_json_has_a_raw_control_character() {
         " num     #instances         #bytes  class name\n-----\n   1: 2 48  {name}\nTotal 2 48\n"
     );
     std::fs::write(folder.path().join("table"), table).unwrap();
-    // The name of a process comes from its command line.
-    let mut target = Command::new(HEAPTOP);
-    let mut target = Program::start(target.arg0(name).args(["demo", "--headless"]));
+    // A process is named after the file that it was started by.
+    std::os::unix::fs::symlink(HEAPTOP, folder.path().join(name)).unwrap();
+    let mut target =
+        Program::start(Command::new(folder.path().join(name)).args(["demo", "--headless"]));
     target.line();
     for words in [
         "report --json table",

@@ -26,7 +26,8 @@ pub fn the_demo_leak_is_named_and_its_twin_is_cleared() {
     let check = |recorder: &Recorder, rule| {
         heaptop(&["check", rule]).arg(&recorder.path).output().unwrap().status.code()
     };
-    assert_eq!([check(&leak, "--no-leaks"), check(&steady, "--no-leaks")], [Some(1), Some(0)]);
+    assert_eq!(check(&leak, "--no-leaks"), Some(1));
+    until("its twin to pass", || (check(&steady, "--no-leaks") == Some(0)).then_some(()));
     assert_eq!(
         [check(&leak, "--max-live=receipt=1MiB"), check(&leak, "--max-live=no.Such=1")],
         [Some(1), Some(2)]

@@ -51,10 +51,10 @@ impl Remembered {
             });
             // Of equal verdicts the last is taken, which has the longest window.
             let Some(found) = found.max_by_key(|entry| entry.suspect.verdict) else { continue };
-            let earlier = entries.get(&position).map(|entry| entry.suspect.verdict);
-            if Some(found.suspect.verdict) >= earlier {
-                entries.insert(position, found);
-            }
+            // A leak that is still growing is only in a lull.
+            let earlier = self.entries.get(&position);
+            let worse = earlier.filter(|earlier| earlier.suspect.verdict > found.suspect.verdict);
+            entries.insert(position, worse.cloned().unwrap_or(found));
         }
         Self { entries, reviewed_ns: latest.time_ns }
     }

@@ -61,7 +61,10 @@ impl<'a> Window<'a> {
         let (all, majors) = (levels(self.all, position), levels(self.majors, position));
         let [overall, tested] =
             [&all, &majors].map(|it| sustained(it).filter(|rise| rise.bytes >= least));
-        let tested = tested.filter(|rise| rise.bytes > self.wander(heap, position));
+        // Some part of a long history always rises by chance, so in a part only a clear rise counts.
+        let is_clear = tested.is_some_and(|rise| rise.bytes > self.wander(heap, position));
+        let is_whole = self.all.len() == heap.trend.items().len();
+        let tested = tested.filter(|_| is_clear || is_whole);
         let (first, last) = (self.all.first()?, self.all.last()?);
         let over = last.measurement - first.measurement;
 
@@ -77,7 +80,7 @@ impl<'a> Window<'a> {
             (_, Some(rise))
                 if (overall.is_some() || majors.len() >= 7) && self.is_recent(&majors, &all) =>
             {
-                (confirms(heap, position, self.majors), rise)
+                (is_clear && confirms(heap, position, self.majors), rise)
             }
             (Some(rise), _) if !was_undone(heap, position, &all, &majors, rise) => (false, rise),
             _ => return None,
@@ -103,14 +106,15 @@ impl<'a> Window<'a> {
         })
     }
 
-    /// How far the class can move between major collections with no leak: as far as it fell in
+    /// How far the class can move between major collections with no leak: twice as far as it fell in
     /// and shortly before this window, or as far as the garbage in the table rose.
     fn wander(&self, heap: &HeapHistory, position: usize) -> f64 {
         let [first, .., last] = self.majors else { return 0.0 };
         let start_ns = first.time_ns.saturating_sub(nanos(2.0 * self.seconds()));
         let floors = heap.floors.items();
         let lately = &floors[floors.partition_point(|major| major.time_ns < start_ns)..];
-        deepest_fall(&levels(lately, position)).max(last.known_garbage - first.known_garbage)
+        let fall = deepest_fall(&levels(lately, position));
+        (2.0 * fall).max(last.known_garbage - first.known_garbage)
     }
 
     /// Whether the major collections speak for the present: the class has not shrunk since, and
