@@ -67,6 +67,22 @@ impl Default for Pauses {
 
 impl Pauses {
     pub(super) fn apply(&mut self, record: &Record) {
+        let usage = &record.usage;
+        let after = usage.used.or(usage.live);
+        let entry = |kind, cause, pause_ns, is_own| Collection {
+            seq: record.seq,
+            number: record.collections,
+            time_ns: record.clock.is_none().then_some(record.time_ns),
+            kind,
+            cause,
+            is_own,
+            pause_ns,
+            before: None,
+            after,
+        };
+        if let Some(own) = &record.own_pause {
+            self.list(entry(Kind::Tick, Some(own.cause.clone()), Some(own.pause_ns), true));
+        }
         if record.kind.is_collection() {
             let kind = usize::from(record.kind == Kind::Major);
             self.counts[kind] += 1;
@@ -79,32 +95,27 @@ impl Pauses {
         } else if record.kind == Kind::Tick && record.pause_ns.is_none() {
             return;
         }
-        self.total_ns = self.total_ns.saturating_add(record.pause_ns.unwrap_or(0));
         let is_own = record.forced || (record.kind == Kind::Census && record.pause_ns.is_some());
-        if let Some(pause_ns) = record.pause_ns.filter(|_| is_own) {
-            self.own.count += 1;
-            self.own.longest_ns = self.own.longest_ns.max(pause_ns);
-            self.own.total_ns = self.own.total_ns.saturating_add(pause_ns);
-        }
-        let usage = &record.usage;
-        let after = usage.used.or(usage.live);
         // The program allocates during a concurrent cycle, which can hide what the cycle freed.
         let hides_freed = is_concurrent_cycle(record) && usage.used_before <= after;
         let used_before = usage.used_before.filter(|_| !hides_freed);
         // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
         let before = after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(used_before);
-        self.latest.truncate(LISTED - 1);
-        self.latest.push_front(Arc::new(Collection {
-            seq: record.seq,
-            number: record.collections,
-            time_ns: record.clock.is_none().then_some(record.time_ns),
-            kind: record.kind,
-            cause: record.cause.clone(),
-            is_own,
-            pause_ns: record.pause_ns,
+        self.list(Collection {
             before: before.filter(|_| record.kind.is_collection()),
-            after,
-        }));
+            ..entry(record.kind, record.cause.clone(), record.pause_ns, is_own)
+        });
+    }
+
+    fn list(&mut self, entry: Collection) {
+        self.total_ns = self.total_ns.saturating_add(entry.pause_ns.unwrap_or(0));
+        if let Some(pause_ns) = entry.pause_ns.filter(|_| entry.is_own) {
+            self.own.count += 1;
+            self.own.longest_ns = self.own.longest_ns.max(pause_ns);
+            self.own.total_ns = self.own.total_ns.saturating_add(pause_ns);
+        }
+        self.latest.truncate(LISTED - 1);
+        self.latest.push_front(Arc::new(entry));
     }
 
     pub(crate) fn count(&self) -> u64 {

@@ -9,7 +9,6 @@ pub(crate) struct Consent(Arc<AtomicBool>);
 
 impl Consent {
     /// This is one load, so it can be asked while the program is stopped.
-    #[cfg(feature = "agent")]
     pub(crate) fn is_withdrawn(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

@@ -17,6 +17,5 @@ mod wire;
 
 #[cfg(feature = "monitor")]
 pub(crate) use client::{Connection, Messages, Requests};
-#[cfg(feature = "agent")]
 pub(crate) use consent::Consent;
 pub(crate) use publisher::{Link, Publisher};

@@ -24,7 +24,8 @@ pub use class::{
 pub use description::{AgeUnit, Description, FreedBy, HeapInfo};
 pub use origin::{Chain, Holders, Site};
 pub use record::{
-    Activity, ClassInit, Clock, Kind, Misuse, ProcessMemory, Record, SpaceUsage, Thread, Usage,
+    Activity, ClassInit, Clock, Kind, Misuse, OwnPause, ProcessMemory, Record, SpaceUsage, Thread,
+    Usage,
 };
 
 pub(crate) use average::Average;

@@ -71,8 +71,7 @@ pub struct Record {
     /// Why the collection ran, in the runtime's words.
     #[n(5)]
     pub cause: Option<String>,
-    /// Whether heaptop caused the pause. A tick that has this stands for a pause that was no
-    /// collection and gave no census, such as a search for holders, and its `cause` says which.
+    /// Whether heaptop asked for the collection.
     #[n(6)]
     pub forced: bool,
     /// How long the program stood still.
@@ -127,14 +126,27 @@ pub struct Record {
     /// are not in this stream.
     #[n(22)]
     pub workers: Option<Vec<u32>>,
+    /// A pause that heaptop caused since the last record, which was no collection and gave no census.
+    #[n(23)]
+    pub own_pause: Option<OwnPause>,
 }
 
-impl Record {
-    /// Makes a tick stand for a pause that heaptop caused.
-    pub(crate) fn mark_own_pause(&mut self, cause: &str, pause: Duration) {
-        self.forced = true;
-        self.cause = Some(cause.into());
-        self.pause_ns = Some(pause.as_nanos() as u64);
+/// A time for which heaptop held the program still.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct OwnPause {
+    /// What heaptop was doing, such as `search for holders`.
+    #[n(0)]
+    pub cause: String,
+    /// How long the program stood still.
+    #[n(1)]
+    pub pause_ns: u64,
+}
+
+#[cfg(any(feature = "monitor", feature = "agent"))]
+impl OwnPause {
+    pub(crate) fn new(cause: &str, pause: Duration) -> Self {
+        Self { cause: cause.into(), pause_ns: pause.as_nanos() as u64 }
     }
 }
 

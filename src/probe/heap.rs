@@ -12,6 +12,7 @@ use super::misuse::{Fault, Faults};
 use super::process::Core;
 use super::switch::Switch;
 use super::{ClassId, Counter, HeapConfig, Mutator, Scope, SubtypeId};
+use crate::ipc::Consent;
 use crate::model::{Record, clip_name};
 use crate::support::lock;
 
@@ -30,6 +31,8 @@ pub(super) struct HeapCore {
     pub config: HeapConfig,
     pub faults: Faults,
     pub collection_requested: AtomicBool,
+    /// This belongs to the latest request, which its monitor may withdraw before the runtime polls.
+    pub collection_consent: Mutex<Consent>,
     /// Ids below these are registered. Id 0 always is.
     pub classes: AtomicU32,
     pub subtypes: AtomicU32,
@@ -76,7 +79,8 @@ impl Heap {
     pub fn take_collection_request(&self) -> bool {
         self.0.on().is_some_and(|heap| {
             heap.collection_requested.load(Relaxed)
-                && heap.collection_requested.swap(false, Relaxed)
+                && heap.collection_requested.swap(false, Acquire)
+                && !lock(&heap.collection_consent).is_withdrawn()
         })
     }
 
@@ -121,6 +125,7 @@ impl HeapCore {
             config,
             faults: Faults::default(),
             collection_requested: AtomicBool::new(false),
+            collection_consent: Mutex::default(),
             classes: AtomicU32::new(1),
             subtypes: AtomicU32::new(1),
             birth_stamp: AtomicU32::new(0),

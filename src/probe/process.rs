@@ -91,9 +91,10 @@ impl Core {
     fn hear(&self, link: &Link) {
         match link {
             Link::Changed => self.wake(),
-            Link::Request(request, _) if request.action == Action::Collect => {
+            Link::Request(request, consent) if request.action == Action::Collect => {
                 for heap in self.heaps().iter().filter(|heap| heap.id == request.heap) {
-                    heap.collection_requested.store(true, Ordering::Relaxed);
+                    *lock(&heap.collection_consent) = consent.clone();
+                    heap.collection_requested.store(true, Ordering::Release);
                 }
             }
             Link::Request(..) => {}

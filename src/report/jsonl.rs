@@ -6,7 +6,7 @@ use super::json::{Json, entries, list, object};
 use super::kind_name;
 use crate::analysis::units::timestamp;
 use crate::format::json::write_line;
-use crate::model::{AgeUnit, Clock, Description, FreedBy, Record};
+use crate::model::{AgeUnit, Clock, Description, FreedBy, OwnPause, Record};
 
 pub(crate) fn write(out: impl Write, description: &Description, record: &Record) -> io::Result<()> {
     write_line(out, &Json((description, record)))
@@ -22,6 +22,7 @@ object!((&Description, &Record), |(target, it)| {
     "cause"? it.cause,
     "forced": it.forced,
     "pause_ns"? it.pause_ns,
+    "own_pause"? it.own_pause.as_ref().map(Json),
     "dropped": it.dropped,
     "partial": it.partial,
     "workers"? it.workers,
@@ -40,6 +41,11 @@ object!((&Description, &Record), |(target, it)| {
     "notes"? Some(&it.notes).filter(|notes| !notes.is_empty()),
     "misuse"? list(&it.misuse),
     "classes": Vec::from_iter(it.classes.iter().map(|class| Json((&**class, None)))),
+});
+
+object!(&OwnPause, |it| {
+    "cause": it.cause,
+    "pause_ns": it.pause_ns,
 });
 
 fn age_unit(unit: AgeUnit) -> &'static str {

@@ -7,7 +7,7 @@ use super::preflight::{self, Step};
 use super::trace::{Entry, Injector, Refusal};
 use super::{Attachment, Process, Source, live};
 use crate::error::{Error, Result};
-use crate::model::{Description, Kind, Message};
+use crate::model::{Description, Message, OwnPause};
 
 /// A runtime that is still starting, or an agent that is just leaving, is waited for this long.
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -69,7 +69,7 @@ pub(super) fn by_ptrace(
     )))
 }
 
-/// Puts the time for which loading held the main thread into the first tick that has no pause.
+/// Puts the time for which loading held the main thread into the first record that has room.
 struct WithLoadPause {
     source: Box<dyn Source>,
     pause: Option<Duration>,
@@ -79,11 +79,10 @@ impl Source for WithLoadPause {
     fn next(&mut self) -> Message {
         let mut message = self.source.next();
         if let Message::Record(record) = &mut message
-            && record.kind == Kind::Tick
-            && record.pause_ns.is_none()
+            && record.own_pause.is_none()
             && let Some(pause) = self.pause.take()
         {
-            Arc::make_mut(record).mark_own_pause("loading the agent", pause);
+            Arc::make_mut(record).own_pause = Some(OwnPause::new("loading the agent", pause));
         }
         message
     }

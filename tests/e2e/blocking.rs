@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use crate::support::java::Jdk;
 use crate::support::program::{Program, state};
 use crate::support::python::start;
 use crate::support::tool::Tool;
@@ -86,6 +87,14 @@ pub fn a_stopped_monitor_does_not_hold_the_thread(python: &Tool) {
     let _monitor = Program::start(&mut tampered(&program, "signal=STOP:when=3"));
     until("the agent", || (!program.threads_of_ours().is_empty()).then_some(()));
     assert_eq!(program.ask("pass"), "done");
+}
+
+pub fn the_blocked_calls_of_a_jvm_go_on(jdk: &Jdk) {
+    const RESULTS: &str = "{write=1000000, read=1, accept=true, recv-timeout=7, select=1, waitpid=0, park=true, sleep=interrupted}";
+    let mut jvm = jdk.start("-Xmx64m Blocked");
+    Recorder::start(&jvm, &["--census"]).until("a census", |record| !record.partial);
+    assert_eq!(jvm.ask(""), RESULTS);
+    assert_eq!(jvm.finish(), [""; 0]);
 }
 
 pub fn node_is_left_alone_in_a_synchronous_call(node: &Tool) {

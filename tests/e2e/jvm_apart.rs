@@ -14,8 +14,6 @@ use crate::support::{HEAPTOP, Recorder, class, error_of, stdout_of, until};
 const OWNER: &str = "setpriv --reuid=61001 --regid=61001 --clear-groups";
 const STRANGER: u32 = 61_002;
 
-pub use crate::support::sandbox::lacking_root as lacking_permission;
-
 /// A JVM with a `/tmp` and a `/var/tmp` of its own, and the pid that we know it by.
 struct Apart {
     wrapper: Program,

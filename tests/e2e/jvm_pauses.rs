@@ -13,7 +13,7 @@ use crate::jvm_kinds::concurrent_collectors;
 use crate::support::java::Jdk;
 use crate::support::program::{Program, state};
 use crate::support::pty::{DOWN, ENTER, Pty};
-use crate::support::{Recorder, class, heaptop, objects, records, stdout_of, until};
+use crate::support::{Recorder, class, heaptop, objects, own_pause, records, stdout_of, until};
 
 /// Returns the clock ticks that HotSpot's thread for heap walks has run for.
 fn vm_thread_ticks(jvm: &Program) -> u64 {
@@ -30,10 +30,6 @@ fn freeze_in_walk<T>(jvm: &Program, start: impl FnOnce() -> T) -> T {
     until("the walk to begin", || (vm_thread_ticks(jvm) > idle + 2).then_some(()));
     jvm.signal(Signal::STOP);
     started
-}
-
-fn has_cause(record: &Record, cause: &str) -> bool {
-    record.cause.as_deref() == Some(cause)
 }
 
 fn no_agent_flag(jdk: &Jdk) -> &'static str {
@@ -58,9 +54,9 @@ pub fn a_pause_ends_when_its_monitor_is_killed(jdk: &Jdk) {
     let mut record = heaptop(&["record", "-o", "/dev/null", "--census", &jvm.pid()]);
     drop(freeze_in_walk(&jvm, || Program::start(&mut record)));
     jvm.signal(Signal::CONT);
-    let ended = witness.until("the census to end", |record| record.pause_ns.is_some());
-    assert!(ended.kind == Kind::Tick && ended.forced && ended.partial, "{:?}", ended.kind);
-    assert!(has_cause(&ended, "census, stopped early"));
+    let ended =
+        witness.until("the census to end", |record| record.own_pause.is_some() || !record.partial);
+    assert!(ended.partial && own_pause(&ended, "census, stopped early").is_some());
 
     let folder = tempfile::tempdir().unwrap();
     let mut screen = screen_of_nodes(&jvm, folder.path());
@@ -71,7 +67,7 @@ pub fn a_pause_ends_when_its_monitor_is_killed(jdk: &Jdk) {
     jvm.signal(Signal::CONT);
     let ended = witness.until("the search to end", |record| holders_found(record).is_some());
     assert!(holders_found(&ended) < Some(8_000_000), "{:?}", holders_found(&ended));
-    assert!(ended.forced && has_cause(&ended, "search for holders, stopped early"));
+    assert!(own_pause(&ended, "search for holders, stopped early").is_some());
     assert_eq!(jvm.finish(), [""; 0]);
 }
 
@@ -115,8 +111,7 @@ pub fn a_slow_search_is_recorded_and_raises_the_next_promise(jdk: &Jdk) {
     std::thread::sleep(promised * 2);
     jvm.signal(Signal::CONT);
     let search = witness.until("the search", |record| holders_found(record).is_some());
-    assert!(search.kind == Kind::Tick && search.forced, "{:?}", search.kind);
-    let pause = Duration::from_nanos(search.pause_ns.unwrap());
+    let pause = Duration::from_nanos(search.own_pause.unwrap().pause_ns);
     assert!(pause >= promised * 2);
 
     // What was learnt outlives the session.

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
-use heaptop::model::Kind;
+use heaptop::model::{Kind, Record};
 use rustix::process::Signal;
 
 use crate::jvm_harm::repeats;
@@ -12,7 +12,7 @@ use crate::support::node::{PROGRAMS, command, start};
 use crate::support::program::{Program, ports, state};
 use crate::support::sandbox::{heaptop_without_ptrace, wrapped};
 use crate::support::tool::Tool;
-use crate::support::{Recorder, error_of, heaptop, json_of, objects, records, until};
+use crate::support::{Recorder, error_of, heaptop, json_of, objects, own_pause, records, until};
 
 /// Makes a heaptop command. That which may not trace goes through the inspector.
 type Monitor = fn(&[&str]) -> Command;
@@ -204,10 +204,9 @@ pub fn ptrace_needs_no_signal_and_no_inspector(node: &Tool) {
         program.line();
         let mut recorder = Recorder::start(&program, &[]);
         recorder.until("a scan", |record| objects(record, "(closure)") > 0);
-        let pause = recorder.until("the pause of the load", |record| {
-            record.cause.as_deref() == Some("loading the agent")
-        });
-        assert!(pause.forced && pause.pause_ns > Some(0));
+        let is_load =
+            |record: &Record| own_pause(record, "loading the agent") > Some(Duration::ZERO);
+        assert!(records(&recorder.path).iter().any(is_load));
         assert_eq!(
             program.finish(),
             [""; 0],

@@ -1,11 +1,13 @@
 //! The numbers of a CPython process against planted truth.
 
+use std::time::Duration;
+
 use heaptop::model::{Accuracy, Class, Kind, Measure, Record};
 
 use crate::support::program::Program;
 use crate::support::python::{PROGRAMS, minor, start, tell};
 use crate::support::tool::Tool;
-use crate::support::{Recorder, class, heaptop, objects, records, until};
+use crate::support::{Recorder, class, heaptop, objects, own_pause, records, until};
 
 const PLANTED: &str = "-W error planted.py";
 
@@ -267,20 +269,22 @@ pub fn a_block_from_a_free_list_blames_no_innocent_line(python: &Tool) {
     assert_eq!(lines("__main__.Kept"), ["guilty(<string>:2)"]);
 }
 
+fn stopped_census(record: &Record) -> Option<Duration> {
+    own_pause(record, "census, stopped early")
+}
+
 pub fn a_slow_census_is_stopped_recorded_and_learnt_from(python: &Tool) {
     let mut program = start(python, "planted.py");
     // Few blocks with very many references take far longer than their number suggests.
     tell(&mut program, "wide = [[None] * 1_000_000 for _ in range(40)]");
     let mut recorder = Recorder::start(&program, &["--max-pause=50ms"]);
-    let stopped = recorder.until("the census to stop", |record| {
-        record.cause.as_deref() == Some("census, stopped early")
-    });
-    assert!(stopped.forced && stopped.partial && stopped.pause_ns >= Some(40_000_000));
+    let stopped = recorder.until("the census to stop", |record| stopped_census(record).is_some());
+    assert!(stopped.partial && stopped_census(&stopped) >= Some(Duration::from_millis(40)));
     // The next monitor's request finds a prediction that no longer fits.
     let mut second = Recorder::start(&program, &["--max-pause=50ms"]);
     second.next();
     second.next();
-    let attempts = recorder.stop().into_iter().filter(|record| record.cause == stopped.cause);
+    let attempts = recorder.stop().into_iter().filter(|record| stopped_census(record).is_some());
     assert_eq!(attempts.count(), 1);
 }
 
@@ -295,8 +299,7 @@ pub fn a_census_ends_when_its_monitor_is_killed(python: &Tool) {
         Program::start(&mut heaptop(&["record", "--census", "-o", "/dev/null", &program.pid()]));
     until("the census to begin", || (cpu_ticks() > before + 3).then_some(()));
     drop(asking);
-    let ended = staying.until("its end", |record| {
-        !record.partial || record.cause.as_deref() == Some("census, stopped early")
-    });
+    let ended =
+        staying.until("its end", |record| !record.partial || stopped_census(record).is_some());
     assert!(ended.partial);
 }

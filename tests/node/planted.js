@@ -1,3 +1,5 @@
+// biome-ignore-all lint/correctness/noUnusedVariables: The lines that a test sends call these.
+// biome-ignore-all lint/security/noGlobalEval: Running those lines is this program's job.
 // Objects in known numbers. It runs each line of its input, and then prints what that gave, or "done".
 
 class Order {
@@ -26,17 +28,17 @@ const kept = {
 // It never lets the event loop turn.
 function spinUntil(file) {
   console.log('spinning');
-  while (!require('fs').existsSync(file)) kept.brief = make(10_000, (at) => new Order(at));
+  while (!require('node:fs').existsSync(file)) kept.brief = make(10_000, (at) => new Order(at));
 }
 
 function work(count) {
   const code = `class Job {} const jobs = Array.from({ length: ${count} }, () => new Job());
     require('worker_threads').parentPort.on('message', () => gc() ?? jobs);`;
-  return new (require('worker_threads').Worker)(code, { eval: true });
+  return new (require('node:worker_threads').Worker)(code, { eval: true });
 }
 
 let answer;
-require('readline')
+require('node:readline')
   .createInterface({ input: process.stdin })
   .on('line', (line) => {
     answer = 'done';

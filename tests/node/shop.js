@@ -1,6 +1,6 @@
 // An HTTP server with a client of its own. With "leak" it keeps a receipt of each request.
 // It answers each line of input with the requests served and its CPU seconds so far.
-const http = require('http');
+const http = require('node:http');
 
 class Product {
   constructor(id) {
@@ -17,7 +17,7 @@ const products = Array.from({ length: Number(process.argv[3] ?? 200_000) }, (_, 
 const receipts = [];
 let served = 0;
 
-const server = http.createServer((request, response) => {
+const server = http.createServer((_request, response) => {
   const from = (served++ * 20) % (products.length - 20);
   const lines = products.slice(from, from + 20);
   for (let copy = 0; copy < 10; copy++) receipts.push(new Receipt(lines));
@@ -31,7 +31,7 @@ server.listen(0, '127.0.0.1', () => {
   console.log('ready');
 });
 
-require('readline')
+require('node:readline')
   .createInterface({ input: process.stdin })
   .on('line', (line) => {
     if (line === 'gc') gc();

@@ -81,7 +81,7 @@ def wait_for_child():
 
 def wait_for_lock():
     fcntl.flock(locked, fcntl.LOCK_EX)
-    return libc.flock(os.open(locked.name, os.O_RDONLY), fcntl.LOCK_EX)
+    return libc.flock(os.open(lock_path, os.O_RDONLY), fcntl.LOCK_EX)
 
 
 def open_fifo():
@@ -95,7 +95,8 @@ def connect():
 
 folder = tempfile.TemporaryDirectory()
 fifo = os.path.join(folder.name, "fifo")
-locked = tempfile.NamedTemporaryFile()
+lock_path = os.path.join(folder.name, "lock")
+locked = os.open(lock_path, os.O_CREAT | os.O_RDWR)
 server = socket.create_server(("127.0.0.1", 0))
 pieces = [DATA[:10], DATA[10:700_000], DATA[700_000:]]
 byte = ctypes.create_string_buffer(1)

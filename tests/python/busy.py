@@ -43,4 +43,4 @@ while True:
         if not os.read(0, 1):
             break
         print(rounds, len(gc.callbacks), len(signal.pthread_sigmask(signal.SIG_BLOCK, [])), flush=True)
-sys.exit(int(os.environ.get("STATUS", 0)))
+sys.exit(int(os.environ.get("STATUS", "0")))

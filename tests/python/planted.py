@@ -59,8 +59,8 @@ def main():
     print("ready", flush=True)
     for line in sys.stdin:
         globals()["answer"] = "done"
-        exec(line, globals())
-        print(answer, flush=True)
+        exec(line, globals())  # noqa: S102
+        print(globals()["answer"], flush=True)
     return local
 
 

@@ -1,6 +1,7 @@
 // What the agent needs JavaScript for. It runs once in each thread, and gives the function that does
 // its tasks. Nothing may be thrown out of here, and nothing may keep the event loop alive.
 (require, library, tell) => {
+  // biome-ignore lint/suspicious/noRedundantUseStrict: This runs as a script, and not as a module.
   'use strict';
   const quietly = (work) => (...given) => {
     try {
@@ -8,12 +9,12 @@
     } catch {}
   };
   const connect = () => {
-    const session = new (require('inspector').Session)();
+    const session = new (require('node:inspector').Session)();
     session.connect();
     return session;
   };
-  const later = (work, milliseconds) => require('timers').setTimeout(quietly(work), milliseconds).unref();
-  const { isMainThread, threadId } = require('worker_threads');
+  const later = (work, milliseconds) => require('node:timers').setTimeout(quietly(work), milliseconds).unref();
+  const { isMainThread, threadId } = require('node:worker_threads');
 
   // A scan is believed once it has found these. They are of a derived class, which is the hard case.
   class HeaptopBase {}
@@ -53,7 +54,7 @@
     isListing = false;
     later(() => session.disconnect(), 250);
   };
-  const workers = require('diagnostics_channel').channel('worker_threads');
+  const workers = require('node:diagnostics_channel').channel('worker_threads');
 
   let tracing = null;
   const startStats = () => {
@@ -72,8 +73,11 @@
   const stopStats = () => {
     const session = tracing;
     tracing = null;
-    session?.on('NodeTracing.dataCollected', quietly(({ params: { value } }) =>
-      value.filter((it) => it.name === 'V8.GC_Objects_Stats').forEach((it) => tell(tableOf(it.args)))));
+    session?.on('NodeTracing.dataCollected', quietly(({ params: { value } }) => {
+      for (const event of value) {
+        if (event.name === 'V8.GC_Objects_Stats') tell(tableOf(event.args));
+      }
+    }));
     // Its last events come after the answer.
     session?.post('NodeTracing.stop', () => later(() => session.disconnect(), 1000));
   };
@@ -88,7 +92,7 @@
     Leave() {
       witnesses = null;
       workers.unsubscribe(onWorker);
-      require('timers').clearTimeout(search);
+      require('node:timers').clearTimeout(search);
       stopStats();
     },
   };

@@ -9,8 +9,8 @@ use super::stats;
 use super::vm::take_start_pause;
 use crate::ipc::Publisher;
 use crate::model::{
-    Accuracies, Accuracy, Action, Class, HeapInfo, Kind, Measure, Offer, Record, TICK, Tables,
-    now_ns,
+    Accuracies, Accuracy, Action, Class, HeapInfo, Kind, Measure, Offer, OwnPause, Record, TICK,
+    Tables, now_ns,
 };
 
 const SCANNED: [Measure; 3] = [Measure::Live, Measure::Sizes, Measure::Subtypes];
@@ -92,10 +92,9 @@ impl Books {
     pub(super) fn tick(&mut self, publisher: &Publisher) {
         self.port.ask(Task::Measure);
         let mut record = self.moment(Kind::Tick);
-        if self.id == 0
-            && let Some(pause) = take_start_pause()
-        {
-            record.mark_own_pause("starting the agent", pause);
+        if self.id == 0 {
+            record.own_pause =
+                take_start_pause().map(|pause| OwnPause::new("starting the agent", pause));
         }
         self.publish(record, publisher);
     }

@@ -17,7 +17,7 @@ use crate::agent::failure;
 use crate::agent::guard::{guarded, has_panicked};
 use crate::agent::load::Audience;
 use crate::ipc::{Consent, Link, Publisher};
-use crate::model::{Action, Description, Kind, Offer, Record, Request, TICK};
+use crate::model::{Action, Description, Kind, Offer, OwnPause, Record, Request, TICK};
 use crate::support::PauseModel;
 
 /// It predicts the pause of a full collection from the number of blocks.
@@ -235,14 +235,7 @@ impl Session<'_> {
             self.collection_pause.learn(self.heap_blocks(&record), Duration::from_nanos(pause));
         }
         record.offers = self.offers(&record);
-        if let Some((cause, pause)) = self.unreported.take() {
-            // A record has one pause, so one that has a collection's is followed by a tick for ours.
-            if record.kind != Kind::Tick {
-                let tick = Record { kind: Kind::Tick, classes: Vec::new(), ..record.clone() };
-                self.publisher.publish(std::mem::replace(&mut record, tick));
-            }
-            record.mark_own_pause(cause, pause);
-        }
+        record.own_pause = self.unreported.take().map(|(cause, pause)| OwnPause::new(cause, pause));
         self.publisher.publish(record);
     }
 

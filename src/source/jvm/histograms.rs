@@ -13,7 +13,7 @@ use crate::agent::jvm::perf_data::PerfData;
 use crate::error::{Explain, Result};
 use crate::format::foreign::Histograms;
 use crate::model::{
-    Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer,
+    Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer, OwnPause,
     ProcessMemory, Record, Request, TICK, Tally, now_ns,
 };
 use crate::source::{Remote, Source};
@@ -205,12 +205,8 @@ impl Poller {
             Err(error) => {
                 self.template.notes.push(error.cause().into());
                 if let Some(pause) = stopped {
-                    self.push(Record {
-                        forced: true,
-                        cause: Some("class histogram, which failed".into()),
-                        pause_ns: Some(pause.as_nanos() as u64),
-                        ..self.template.clone()
-                    });
+                    let own_pause = Some(OwnPause::new("census, failed", pause));
+                    self.push(Record { own_pause, ..self.template.clone() });
                 }
             }
         }

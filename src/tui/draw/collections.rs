@@ -32,7 +32,7 @@ const COLUMNS: [(&str, u16, u8, Cell); 8] = [
     ("FREED", 9, 1, |it| it.before?.checked_sub(it.after?).map(units::bytes)),
 ];
 
-/// A pause of heaptop's that was neither a collection nor a census comes in a tick.
+/// A pause of heaptop's that was neither a collection nor a census is listed as a tick.
 pub(super) fn kind_of(collection: &Collection) -> &'static str {
     match collection.kind {
         Kind::Tick if collection.is_own => "pause",

@@ -15,17 +15,21 @@ impl Pending {
         if record.heap != self.request.heap {
             return false;
         }
+        let paused_for =
+            |work| record.own_pause.as_ref().is_some_and(|own| own.cause.starts_with(work));
         match self.request.action {
             Action::Collect => record.forced && record.kind.is_collection(),
             // Some sources take censuses of their own accord, which pause nothing.
             Action::Census => {
-                record.forced || (record.kind == Kind::Census && record.pause_ns.is_some())
+                record.forced
+                    || paused_for("census")
+                    || (record.kind == Kind::Census && record.pause_ns.is_some())
             }
             // A released agent tells of a search only by its result.
             _ => {
                 let class =
                     record.classes.iter().find(|class| Some(class.id) == self.request.class);
-                (record.forced && record.kind == Kind::Tick)
+                paused_for("search for holders")
                     || class.is_some_and(|class| class.holders != self.earlier_holders)
             }
         }

@@ -1,7 +1,7 @@
 //! heaptop's own pauses, cancelling them, and the caveats that go with a target's records.
 
 use super::*;
-use crate::model::{Holders, Kind, Offer, SpaceUsage, Usage};
+use crate::model::{Holders, Kind, Offer, OwnPause, SpaceUsage, Usage};
 use crate::report::summary::Summary;
 
 const MIB: u64 = 1 << 20;
@@ -17,6 +17,7 @@ impl Screen {
             forced: false,
             pause_ns: None,
             cause: None,
+            own_pause: None,
             classes: Vec::new(),
             offers: [Action::Census, Action::Collect, Action::Holders]
                 .map(|action| Offer::new(action, Some(1_000_000)))
@@ -51,9 +52,13 @@ impl Screen {
 fn own_pause(kind: Kind, millis: u64) -> impl FnOnce(&mut Record) {
     move |record| {
         record.kind = kind;
-        record.forced = kind != Kind::Census;
-        record.pause_ns = Some(millis * 1_000_000);
-        record.cause = (kind == Kind::Tick).then(|| "search for holders".into());
+        if kind == Kind::Tick {
+            record.own_pause =
+                Some(OwnPause::new("search for holders", Duration::from_millis(millis)));
+        } else {
+            record.forced = kind.is_collection();
+            record.pause_ns = Some(millis * 1_000_000);
+        }
     }
 }
 

@@ -4,7 +4,8 @@ use libtest_mimic::Trial;
 
 use super::{Named, permitted, trial};
 use crate::support::java::Jdk;
-use crate::{jvm_apart, tomcat};
+use crate::support::sandbox;
+use crate::tomcat;
 
 const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_counts:
@@ -54,6 +55,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
 
 /// For JDK 8 too.
 const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
+    named!(blocking: the_blocked_calls_of_a_jvm_go_on),
     named!(imports: histograms_of_a_shell_loop_name_the_leak),
     named!(jvm_harm: no_signal_goes_to_a_jvm_that_it_would_harm, an_attach_raced_against_start_up_kills_nothing),
     named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),
@@ -65,8 +67,9 @@ const FROM_JDK_13: Named<fn(&Jdk)> =
 const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
 const WITH_TOMCAT: Named<fn(&Jdk)> =
     named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
+
 pub fn trials() -> Vec<Trial> {
-    let (lacking, has_tomcat) = (jvm_apart::lacking_permission(), tomcat::is_installed());
+    let (lacking, has_tomcat) = (sandbox::lacking_root(), tomcat::is_installed());
     let mut trials = Vec::new();
     for jdk in Jdk::all() {
         let release = jdk.as_ref().map_or(0, |jdk| jdk.release);

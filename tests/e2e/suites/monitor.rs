@@ -4,8 +4,9 @@ use libtest_mimic::Trial;
 
 use super::{Named, permitted, trial, with_tools};
 use crate::support::java::Jdk;
+use crate::support::sandbox;
 use crate::support::tool::Tool;
-use crate::{answers, faults, jvm_apart, support};
+use crate::{answers, faults, support};
 
 const PLAIN: &[Named<fn()>] = &[
     named!(recordings:
@@ -82,7 +83,7 @@ pub fn trials() -> Vec<Trial> {
     }
     let reuse = |()| faults::a_reused_pid_is_another_process();
     let reuse = trial("faults::a_reused_pid_is_another_process", Some(()), reuse);
-    trials.push(permitted(reuse, jvm_apart::lacking_permission()));
+    trials.push(permitted(reuse, sandbox::lacking_root()));
     trials.extend(verdict_trials());
     trials
 }

@@ -131,6 +131,11 @@ pub fn class<'a>(record: &'a Record, name: &str) -> Option<&'a Class> {
     record.classes.iter().map(|class| &**class).find(|class| class.name == name)
 }
 
+pub fn own_pause(record: &Record, cause: &str) -> Option<Duration> {
+    let own = record.own_pause.as_ref().filter(|own| own.cause == cause)?;
+    Some(Duration::from_nanos(own.pause_ns))
+}
+
 /// The live objects of the class with this name; zero if there is none.
 pub fn objects(record: &Record, name: &str) -> u64 {
     class(record, name).and_then(|it| it.live).map_or(0, |it| it.objects)

@@ -8,7 +8,7 @@ use crate::agent::jvm::census_plan::Due;
 use crate::agent::jvm::holders;
 use crate::agent::jvm::predictions::HeapSizes;
 use crate::ipc::Consent;
-use crate::model::{Holders, Kind, Record};
+use crate::model::{Holders, Kind, OwnPause, Record};
 
 impl Watch<'_> {
     pub(super) fn sizes(&self) -> HeapSizes {
@@ -81,11 +81,7 @@ impl Watch<'_> {
 
     /// This is for a pause that was no collection and gave no census.
     fn publish_pause(&mut self, cause: &str, pause: Duration) {
-        self.publish(Record {
-            forced: true,
-            cause: Some(cause.into()),
-            pause_ns: Some(pause.as_nanos() as u64),
-            ..self.between_collections(Kind::Tick)
-        });
+        let own_pause = Some(OwnPause::new(cause, pause));
+        self.publish(Record { own_pause, ..self.between_collections(Kind::Tick) });
     }
 }
