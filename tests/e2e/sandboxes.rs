@@ -74,8 +74,9 @@ pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Sub
     let log = std::fs::read_to_string(&log).unwrap();
     let mut allowed =
         BTreeSet::from_iter(log.lines().filter_map(name).filter(|name| !name.contains(' ')));
-    // Whether a run makes these depends on its timing.
-    allowed.extend(["@default", "madvise", "mremap", "getrusage", "sysinfo"].map(String::from));
+    // Whether a run makes these depends on its timing, and on which other JVMs run.
+    let varying = ["@default", "madvise", "mremap", "getrusage", "sysinfo", "kill"];
+    allowed.extend(varying.map(String::from));
 
     let own_calls = allowed.len();
     for options in [&[][..], &["--census", "--sites"]] {

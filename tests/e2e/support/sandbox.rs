@@ -9,8 +9,9 @@ use super::{HEAPTOP, c, stdout_of, until};
 
 const TRACE_VARIABLE: &str = "HEAPTOP_TEST_TRACE";
 /// This user owns nothing. It may read everything, so that it finds the runtimes and the checkout.
+/// JDK 8 looks for its files with `access`, which honours that right only with the secure bit.
 pub const AS_ANOTHER_USER: &str = "setpriv --reuid=61003 --regid=61003 --clear-groups \
-    --inh-caps=+dac_read_search --ambient-caps=+dac_read_search";
+    --securebits=+no_setuid_fixup --inh-caps=+dac_read_search --ambient-caps=+dac_read_search";
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
