@@ -6,8 +6,16 @@ use std::path::PathBuf;
 use std::process::Command;
 
 /// Only these go into the agent, so work on the rest does not rebuild it.
-const AGENT_SOURCES: [&str; 7] =
-    ["Cargo.toml", "src/lib.rs", "src/agent", "src/ipc", "src/model", "src/probe", "src/support"];
+const AGENT_SOURCES: [&str; 8] = [
+    "Cargo.toml",
+    "src/lib.rs",
+    "src/agent",
+    "src/ipc",
+    "src/model",
+    "src/probe",
+    "src/schedule",
+    "src/support",
+];
 
 fn main() {
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));

@@ -6,7 +6,7 @@
 //!   `default-features = false`, which leaves out all terminal code.
 //! - A program that analyses recordings reads their [`model::Record`]s with `heaptop::Recording`.
 
-// Without the monitor, the halves of the model and the protocol that only it uses are idle.
+// Without the monitor, the parts of the model and the protocol that only it needs are unused.
 #![cfg_attr(not(feature = "monitor"), allow(unused))]
 
 #[cfg(any(feature = "agent", feature = "monitor"))]
@@ -26,6 +26,8 @@ pub mod model;
 pub mod probe;
 #[cfg(feature = "monitor")]
 mod report;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod schedule;
 #[cfg(feature = "monitor")]
 mod source;
 mod support;

@@ -1,11 +1,14 @@
-//! Why an agent that was loaded by ptrace did not start. It has no socket to tell that by, so the
-//! monitor reads the text from its memory.
+//! Says why an agent did not start. The agent has no socket to tell that by, so the monitor reads
+//! the text from the target's memory.
 
-/// The name by which the library exports the text, which ends in a zero.
+/// The library exports the text by this name. The text ends in a zero.
 pub(crate) const SYMBOL: &str = "heaptop_failure";
-pub(crate) const BYTES: usize = 256;
+pub(crate) const BYTES: usize = 512;
 
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
+pub(super) use text::report;
+
+#[cfg(any(feature = "agent", test))]
 mod text {
     #![allow(unsafe_code)]
 
@@ -25,17 +28,4 @@ mod text {
             place.store(byte, Ordering::Release);
         }
     }
-}
-
-#[cfg(feature = "agent")]
-pub(super) use text::report;
-
-#[cfg(feature = "agent")]
-pub(super) fn report_listening(error: std::io::Error) {
-    report(format_args!("it cannot open its socket under /tmp: {error}"));
-}
-
-#[cfg(feature = "agent")]
-pub(super) fn report_spawning(error: std::io::Error) {
-    report(format_args!("it cannot start a thread: {error}"));
 }

@@ -1,16 +1,21 @@
-//! What is loaded into a target that was not built with the probe: one folder a runtime.
-//! `build.rs` compiles this into a shared library, which the `heaptop` executable embeds.
+//! The agents, which are loaded into targets that were not built with the probe. Each runtime has a
+//! folder. `build.rs` compiles them into one shared library, which the `heaptop` executable embeds.
+//!
+//! The monitor needs only the few modules that it shares with the agents. Its unit tests compile
+//! the rest too.
 
 pub(crate) mod failure;
 pub(crate) mod jvm;
 pub(crate) mod node;
 pub(crate) mod python;
 
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod guard;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod limits;
-#[cfg(feature = "agent")]
-mod load;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
+mod preload;
+#[cfg(any(feature = "agent", test))]
+mod session;
+#[cfg(any(feature = "agent", test))]
 mod symbols;

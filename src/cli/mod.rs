@@ -16,13 +16,15 @@ mod report;
 mod run;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Explain, Result};
 use crate::source;
+use crate::support::{debug, log};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -93,7 +95,31 @@ enum Command {
 /// Runs the `heaptop` command with this process's arguments.
 pub fn run() -> ExitCode {
     let cli = Cli::parse_from(command_first(std::env::args_os().collect()));
-    let outcome = match (cli.command, cli.target) {
+    open_log().and_then(|()| run_command(cli)).unwrap_or_else(|error| {
+        if error.is_unread() {
+            return ExitCode::SUCCESS;
+        }
+        debug!("failed: {}", error.cause());
+        say(format_args!("heaptop: {error}"));
+        ExitCode::from(2)
+    })
+}
+
+/// The screen owns the terminal, so the log goes to the file that `HEAPTOP_LOG` names.
+fn open_log() -> Result<()> {
+    let Some(path) = std::env::var_os("HEAPTOP_LOG").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    log::open(File::options().append(true).create(true).open(&path).explain(
+        format_args!("cannot open the log {}", path.display()),
+        "Set HEAPTOP_LOG to a file that you can write, or unset it.",
+    )?);
+    debug!("heaptop {} has started", env!("CARGO_PKG_VERSION"));
+    Ok(())
+}
+
+fn run_command(cli: Cli) -> Result<ExitCode> {
+    match (cli.command, cli.target) {
         (None, None) => pick::run(cli.live),
         (None, Some(target)) => attach::run(attach::Args { target, live: cli.live }),
         (Some(Command::Ps(args)), _) => ps::run(&args),
@@ -112,14 +138,7 @@ pub fn run() -> ExitCode {
             source::run_helper(pid);
             Ok(ExitCode::SUCCESS)
         }
-    };
-    outcome.unwrap_or_else(|error| {
-        if error.is_unread() {
-            return ExitCode::SUCCESS;
-        }
-        say(format_args!("heaptop: {error}"));
-        ExitCode::from(2)
-    })
+    }
 }
 
 /// Lets options come before the command, as in `heaptop --ascii demo`, where clap would take the

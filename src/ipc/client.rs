@@ -5,18 +5,22 @@ use std::path::Path;
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channel};
 
+use super::encoding::Decoder;
 use super::handshake::{Greeting, PROTOCOL, TargetEnds};
 use super::rendezvous::PrivateFolder;
 use super::wire;
 use crate::model::{Message, Request};
-use crate::support::{Root, SocketFile};
+use crate::support::{Root, SocketFile, log};
 
 pub(crate) struct Connection {
     pub messages: Messages,
     pub requests: Requests,
 }
 
-pub(crate) struct Messages(IpcBytesReceiver);
+pub(crate) struct Messages {
+    channel: IpcBytesReceiver,
+    decoder: Decoder,
+}
 
 /// Dropping it detaches: the target takes the closed channel as the monitor's goodbye.
 pub(crate) struct Requests(IpcBytesSender);
@@ -25,7 +29,9 @@ impl Connection {
     /// Connects to process `pid` of user `uid`, which has `socket` under its `root`.
     pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
         let mut door = in_private_folder(root, socket, uid)?.connect_to(pid)?;
-        Greeting { protocol: PROTOCOL, ..Greeting::default() }.write(&door)?;
+        let wants_log = log::is_open();
+        Greeting { protocol: PROTOCOL, takes_stack_ids: true, wants_log, ..Greeting::default() }
+            .write(&door)?;
         let greeting = Greeting::read(&door)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
             let version = greeting.protocol;
@@ -42,7 +48,8 @@ impl Connection {
             .send((their_messages, their_requests))
             .map_err(io::Error::other)?;
         door.write_all(&[1])?;
-        Ok(Self { messages: Messages(messages), requests: Requests(requests) })
+        let messages = Messages { channel: messages, decoder: Decoder::default() };
+        Ok(Self { messages, requests: Requests(requests) })
     }
 }
 
@@ -54,9 +61,9 @@ fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<SocketF
 
 impl Messages {
     /// Waits for the next message; `None` once the target has gone.
-    pub(crate) fn next(&self) -> io::Result<Option<Message>> {
-        while let Some(bytes) = wire::receive(&self.0)? {
-            if let Some(message) = Message::from_bytes(&bytes).map_err(io::Error::other)? {
+    pub(crate) fn next(&mut self) -> io::Result<Option<Message>> {
+        while let Some(bytes) = wire::receive(&self.channel)? {
+            if let Some(message) = self.decoder.decode(&bytes).map_err(io::Error::other)? {
                 return Ok(Some(message));
             }
         }

@@ -39,6 +39,14 @@ pub(super) struct Greeting {
     /// From the target: why there is none.
     #[n(2)]
     pub refusal: Option<String>,
+    /// From the monitor: whether it can read sites whose stacks are named by number.
+    #[n(3)]
+    #[cbor(default)]
+    pub takes_stack_ids: bool,
+    /// From the monitor: whether it wants the lines of the target's log.
+    #[n(4)]
+    #[cbor(default)]
+    pub wants_log: bool,
 }
 
 impl Greeting {
@@ -57,19 +65,21 @@ impl Greeting {
     }
 }
 
-/// The target's side. `room` is whether it can take another monitor.
-pub(super) fn answer(mut door: &UnixStream, room: bool) -> io::Result<TargetEnds> {
-    let protocol = Greeting::read(door)?.protocol.min(PROTOCOL);
-    let opened = if room { open_server(door) } else { Err(io::Error::other("too many monitors")) };
+/// Runs the target's side, and returns the monitor's greeting with the channels.
+pub(super) fn answer(mut door: &UnixStream, has_room: bool) -> io::Result<(Greeting, TargetEnds)> {
+    let theirs = Greeting::read(door)?;
+    let ours = || Greeting { protocol: theirs.protocol.min(PROTOCOL), ..Greeting::default() };
+    let opened =
+        if has_room { open_server(door) } else { Err(io::Error::other("too many monitors")) };
     let (server, name) = opened.inspect_err(|error| {
-        let _ = Greeting { protocol, server: None, refusal: Some(error.to_string()) }.write(door);
+        let _ = Greeting { refusal: Some(error.to_string()), ..ours() }.write(door);
     })?;
-    Greeting { protocol, server: Some(name.clone()), refusal: None }.write(door)?;
+    Greeting { server: Some(name.clone()), ..ours() }.write(door)?;
     door.read_exact(&mut [0])?;
     // Behind a monitor that has connected this is never seen. Without one it ends the wait.
     drop(IpcSender::<TargetEnds>::connect(name)?);
     let (_, ends) = server.accept().map_err(io::Error::other)?;
-    Ok(ends)
+    Ok((theirs, ends))
 }
 
 fn open_server(door: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {

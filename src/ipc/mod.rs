@@ -5,17 +5,20 @@
 
 #[cfg(feature = "monitor")]
 mod client;
-mod consent;
+mod encoding;
 mod handshake;
 mod listener;
+mod origins;
 mod outbox;
 mod publisher;
 pub(crate) mod rendezvous;
+mod stack_ids;
 #[cfg(all(test, feature = "monitor"))]
 mod tests;
+mod ticket;
 mod wire;
 
 #[cfg(feature = "monitor")]
 pub(crate) use client::{Connection, Messages, Requests};
-pub(crate) use consent::Consent;
-pub(crate) use publisher::{Link, Publisher};
+pub(crate) use publisher::{MonitorEvent, Publisher};
+pub(crate) use ticket::{Answers, Consent, Requester, Ticket};

@@ -8,24 +8,26 @@ use std::time::Duration;
 
 use ipc_channel::ipc::IpcBytesSender;
 
-use super::consent::Consent;
+use super::encoding::Encoder;
 use super::listener::Listener;
+use super::origins::Origins;
 use super::outbox::Outbox;
+use super::ticket::{Answers, Requester, Ticket};
 use super::{handshake, wire};
-use crate::model::{Action, Description, HeapInfo, HeapState, Message, Record, Request};
-use crate::support::{lock, spawn};
+use crate::model::{Description, HeapInfo, HeapState, Message, Record, Request};
+use crate::support::{debug, lock, spawn};
 
 const MAX_MONITORS: usize = 16;
 /// How many heaps that have ended can still be looked at, besides the main one.
 const ENDED_HEAPS: usize = 16;
 /// How long an ending target lets its monitors read what is left.
-const FAREWELL: Duration = Duration::from_millis(100);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// What a target hears from its monitors, on a thread of ours.
-pub(crate) enum Link {
-    /// One came or went; [`Publisher::monitors`] has the count.
-    Changed,
-    Request(Request, Consent),
+pub(crate) enum MonitorEvent {
+    /// A monitor came or went. [`Publisher::monitors`] has the new count.
+    CountChanged,
+    Request(Ticket),
 }
 
 pub(crate) struct Publisher {
@@ -36,13 +38,14 @@ pub(crate) struct Publisher {
 struct Shared {
     stream: Mutex<Stream>,
     changed: Condvar,
-    on_link: Box<dyn Fn(Link) + Send + Sync>,
+    on_event: Box<dyn Fn(MonitorEvent) + Send + Sync>,
 }
 
 #[derive(Default)]
 struct Stream {
     description: Arc<Description>,
     heaps: BTreeMap<u32, HeapState>,
+    origins: BTreeMap<u32, Origins>,
     next_heap: u32,
     ended_heaps: VecDeque<u32>,
     monitors: BTreeMap<u64, Outbox>,
@@ -54,17 +57,21 @@ struct Stream {
 impl Publisher {
     pub(crate) fn new(
         description: Description,
-        on_link: impl Fn(Link) + Send + Sync + 'static,
+        on_event: impl Fn(MonitorEvent) + Send + Sync + 'static,
     ) -> Self {
         let stream = Mutex::new(Stream { description: Arc::new(description), ..Stream::default() });
-        let shared = Shared { stream, changed: Condvar::new(), on_link: Box::new(on_link) };
+        let shared = Shared { stream, changed: Condvar::new(), on_event: Box::new(on_event) };
         Self { shared: Arc::new(shared), listener: Mutex::new(None) }
     }
 
     /// Lets monitors find this process. One publisher in a process can listen.
     pub(crate) fn listen(&self) -> io::Result<()> {
         let shared = self.shared.clone();
-        let listener = Listener::open(move |door| drop(serve(&shared, door)))?;
+        let listener = Listener::open(move |door| {
+            if let Err(error) = serve(&shared, door) {
+                debug!("a handshake failed: {error}");
+            }
+        })?;
         *lock(&self.listener) = Some(listener);
         Ok(())
     }
@@ -93,6 +100,7 @@ impl Publisher {
             && let Some(oldest) = stream.ended_heaps.pop_front()
         {
             stream.heaps.remove(&oldest);
+            stream.origins.remove(&oldest);
             stream.monitors.values_mut().for_each(|outbox| outbox.forget(oldest));
             Arc::make_mut(&mut stream.description).heaps.retain(|heap| heap.id != oldest);
         }
@@ -100,12 +108,31 @@ impl Publisher {
 
     /// Numbers `record` and queues it for every monitor. Its classes are those that changed.
     pub(crate) fn publish(&self, mut record: Record) {
-        let mut stream = lock(&self.shared.stream);
+        let stream = &mut *lock(&self.shared.stream);
         let state = stream.heaps.entry(record.heap).or_default();
+        if let Some(origins) = stream.origins.get_mut(&record.heap) {
+            origins.add_to(&mut record.classes, state);
+        }
         record.seq = state.latest().seq + 1;
         let record = Arc::new(record);
         state.apply(&record);
-        self.shared.broadcast(&mut stream, |outbox| outbox.push(&record));
+        self.shared.broadcast(stream, |outbox| outbox.push(&record));
+    }
+
+    /// Gives each of these classes its sites, from the next record on.
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn set_sites(&self, heap: u32, classes: Vec<(u32, Vec<crate::model::Site>)>) {
+        let mut stream = lock(&self.shared.stream);
+        let origins = stream.origins.entry(heap).or_default();
+        for (class, sites) in classes {
+            origins.set_sites(class, sites);
+        }
+    }
+
+    /// Gives a class its holders, from the next record on.
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn set_holders(&self, heap: u32, class: u32, holders: crate::model::Holders) {
+        lock(&self.shared.stream).origins.entry(heap).or_default().set_holders(class, holders);
     }
 
     /// The latest record of `heap`, with every class.
@@ -118,16 +145,11 @@ impl Publisher {
     }
 
     /// Whether it has no monitor. It then takes no more, or one could join only to be told goodbye.
-    #[cfg(feature = "agent")]
+    #[cfg(any(feature = "agent", test))]
     pub(crate) fn leave_if_unwatched(&self) -> bool {
         let mut stream = lock(&self.shared.stream);
         stream.is_leaving |= stream.monitors.is_empty();
         stream.is_leaving
-    }
-
-    #[cfg(feature = "agent")]
-    pub(crate) fn is_closed(&self) -> bool {
-        lock(&self.shared.stream).end.is_some()
     }
 
     /// Stops listening and tells the monitors why. One that is not reading is not waited for.
@@ -135,10 +157,11 @@ impl Publisher {
         lock(&self.listener).take();
         let mut stream = lock(&self.shared.stream);
         if stream.end.is_none() {
+            debug!("the stream ends: {reason}");
             stream.end = Some(reason.to_owned());
             self.shared.changed.notify_all();
             let still_sending = |stream: &mut Stream| !stream.monitors.is_empty();
-            drop(self.shared.changed.wait_timeout_while(stream, FAREWELL, still_sending));
+            drop(self.shared.changed.wait_timeout_while(stream, FLUSH_TIMEOUT, still_sending));
         }
     }
 }
@@ -154,7 +177,9 @@ impl Shared {
     /// `None` if the stream has ended during the handshake. The monitor then tries again.
     fn join(&self) -> Option<u64> {
         let mut stream = lock(&self.stream);
-        (stream.end.is_none() && !stream.is_leaving).then_some(())?;
+        if stream.end.is_some() || stream.is_leaving {
+            return None;
+        }
         let mut outbox = Outbox::default();
         outbox.description = Some(stream.description.clone());
         for state in stream.heaps.values() {
@@ -164,15 +189,26 @@ impl Shared {
         let monitor = stream.next_monitor;
         stream.monitors.insert(monitor, outbox);
         drop(stream);
-        (self.on_link)(Link::Changed);
+        debug!("monitor {monitor} has joined");
+        (self.on_event)(MonitorEvent::CountChanged);
         Some(monitor)
     }
 
     fn leave(&self, monitor: u64) {
         let left = lock(&self.stream).monitors.remove(&monitor);
         if left.is_some() {
+            debug!("monitor {monitor} has left");
             self.changed.notify_all();
-            (self.on_link)(Link::Changed);
+            (self.on_event)(MonitorEvent::CountChanged);
+        }
+    }
+
+    fn take_request(&self, requester: &mut Requester, request: Request) {
+        let has_heap = lock(&self.stream).description.heap(request.heap).is_some();
+        match requester.receive(request) {
+            Some(ticket) if has_heap => (self.on_event)(MonitorEvent::Request(ticket)),
+            Some(ticket) => ticket.refuse("the target has no such heap"),
+            None => {}
         }
     }
 
@@ -192,33 +228,53 @@ impl Shared {
 
 /// Reads one monitor's requests until it goes, while another thread sends to it.
 fn serve(shared: &Arc<Shared>, door: UnixStream) -> io::Result<()> {
-    let room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
-    let (messages, requests) = handshake::answer(&door, room)?;
+    let has_room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
+    let (greeting, (messages, requests)) = handshake::answer(&door, has_room)?;
     drop(door);
     let Some(monitor) = shared.join() else { return Ok(()) };
-    let sender = shared.clone();
-    if spawn("heaptop-send", move || send_all(&sender, monitor, &messages)).is_ok() {
-        let mut consent = Consent::default();
+    let mut requester = Requester::default();
+    let sender = Sender {
+        shared: shared.clone(),
+        monitor,
+        channel: messages,
+        encoder: Encoder::for_monitor(&greeting),
+        answers: requester.answers.clone(),
+    };
+    if spawn("heaptop-send", move || sender.run()).is_ok() {
         while let Ok(Some(bytes)) = wire::receive(&requests) {
-            // A request that cannot be read is from a later release, and was never offered.
-            let Ok(request) = minicbor::decode::<Request>(&bytes) else { continue };
-            if request.action == Action::Cancel {
-                std::mem::take(&mut consent).withdraw();
-            } else {
-                (shared.on_link)(Link::Request(request, consent.clone()));
+            match minicbor::decode(&bytes) {
+                Ok(request) => shared.take_request(&mut requester, request),
+                Err(_) => requester.refuse_unknown(),
             }
         }
-        consent.withdraw();
     }
+    drop(requester);
     shared.leave(monitor);
     Ok(())
 }
 
-fn send_all(shared: &Shared, monitor: u64, channel: &IpcBytesSender) {
-    while let Some(message) = shared.next(monitor) {
-        if wire::send(channel, &message.to_bytes()).is_err() || matches!(message, Message::End(_)) {
-            break;
+/// Sends the stream to one monitor, on a thread of its own.
+struct Sender {
+    shared: Arc<Shared>,
+    monitor: u64,
+    channel: IpcBytesSender,
+    encoder: Encoder,
+    answers: Answers,
+}
+
+impl Sender {
+    fn run(mut self) {
+        while let Some(mut message) = self.shared.next(self.monitor) {
+            if let Message::Record(record) = &mut message
+                && let Some(answers) = self.answers.take()
+            {
+                Arc::make_mut(record).answers = Some(answers);
+            }
+            let sent = wire::send(&self.channel, &self.encoder.encode(&mut message));
+            if sent.is_err() || matches!(message, Message::End(_)) {
+                break;
+            }
         }
+        self.shared.leave(self.monitor);
     }
-    shared.leave(monitor);
 }

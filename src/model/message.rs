@@ -15,49 +15,9 @@ pub(crate) enum Message {
     End(String),
 }
 
-/// On the wire a message is a map with one entry, so that an unknown kind reads as an empty one.
-#[derive(Default, Encode)]
-#[cbor(map)]
-struct Outgoing<'a> {
-    #[n(0)]
-    description: Option<&'a Description>,
-    #[n(1)]
-    record: Option<&'a Record>,
-    #[n(2)]
-    end: Option<&'a str>,
-}
-
-#[derive(Decode)]
-#[cbor(map)]
-struct Incoming {
-    #[n(0)]
-    description: Option<Description>,
-    #[n(1)]
-    record: Option<Record>,
-    #[n(2)]
-    end: Option<String>,
-}
-
 impl Message {
     /// The most bytes that one message can take.
     pub(crate) const MAX_BYTES: usize = 64 << 20;
-
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        let mut outgoing = Outgoing::default();
-        match self {
-            Self::Description(description) => outgoing.description = Some(description),
-            Self::Record(record) => outgoing.record = Some(record),
-            Self::End(reason) => outgoing.end = Some(reason),
-        }
-        minicbor::to_vec(outgoing).expect("writing to memory cannot fail")
-    }
-
-    /// `None` is a kind of message that only a later release knows.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Option<Self>, minicbor::decode::Error> {
-        let Incoming { description, record, end } = minicbor::decode(bytes)?;
-        let description = description.map(Arc::new).map(Self::Description);
-        Ok(description.or(record.map(Arc::new).map(Self::Record)).or(end.map(Self::End)))
-    }
 }
 
 /// Something that a monitor can ask a target to do.
@@ -101,6 +61,12 @@ impl Offer {
         Self { action: Some(action), pause_ns, what: None }
     }
 
+    /// Offers to turn the taking of stacks off if it is on, and else to turn it on.
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn of_sites(are_on: bool) -> Self {
+        Self::new(if are_on { Action::StopSites } else { Action::StartSites }, Some(0))
+    }
+
     pub(crate) fn described(self, what: &str) -> Self {
         Self { what: Some(what.into()), ..self }
     }
@@ -119,32 +85,36 @@ pub(crate) struct Request {
     /// The class that it is about.
     #[n(3)]
     pub class: Option<u32>,
+    /// A request with no limit of its own can still give the limit for later, unasked work.
+    #[n(4)]
+    pub later_max_pause_ns: Option<u64>,
+}
+
+impl Request {
+    /// Makes a request that a user has confirmed, so that it has no limit on its pause.
+    pub(crate) fn new(heap: u32, action: Action) -> Self {
+        Self { heap, action, max_pause_ns: None, class: None, later_max_pause_ns: None }
+    }
+}
+
+/// Tells a monitor what became of one of its requests.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Answer {
+    /// It is `None` if the target could not read the request.
+    #[n(0)]
+    pub request: Option<Request>,
+    /// It says why the request was not carried out, and is `None` if it was.
+    #[n(1)]
+    pub refusal: Option<String>,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Class, Tally};
 
     #[test]
-    fn a_record_survives_the_wire() {
-        let class = Class {
-            id: 7,
-            name: "shop.Order".into(),
-            live: Some(Tally { objects: 2, bytes: u64::MAX, error: Some(0.25) }),
-            survival: Some([1, 2, 3, 4, 5, 6, 7, 8]),
-            ..Class::default()
-        };
-        let record = Record { seq: 3, classes: vec![Arc::new(class)], ..Record::default() };
-        let message = Message::Record(Arc::new(record));
-        assert_eq!(Message::from_bytes(&message.to_bytes()).unwrap(), Some(message));
-    }
-
-    #[test]
-    fn what_a_later_release_adds_is_skipped() {
-        let unknown_kind = minicbor::to_vec(std::collections::BTreeMap::from([(99, "new")]));
-        assert_eq!(Message::from_bytes(&unknown_kind.unwrap()).unwrap(), None);
-
+    fn an_action_of_a_later_release_is_skipped() {
         let unknown_action =
             minicbor::to_vec(((99, ()), 5, None::<&str>, "another field")).unwrap();
         let offer: Offer = minicbor::decode(&unknown_action).unwrap();

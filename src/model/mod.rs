@@ -32,7 +32,7 @@ pub(crate) use average::Average;
 pub(crate) use class::{SIZE_LIMITS, size_bucket};
 pub(crate) use description::Absence;
 pub(crate) use limits::MAX_CLASSES;
-pub(crate) use message::{Action, Message, Offer, Request};
+pub(crate) use message::{Action, Answer, Message, Offer, Request};
 pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
 pub(crate) use tables::Tables;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Class, Offer, Tally};
+use super::{Accuracies, Answer, Class, Offer, Tally};
 
 /// How long a source goes without a record before it sends a tick.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -129,6 +129,9 @@ pub struct Record {
     /// A pause that heaptop caused since the last record, which was no collection and gave no census.
     #[n(23)]
     pub own_pause: Option<OwnPause>,
+    /// The answers to the requests of the monitor that gets this record. Recordings leave them out.
+    #[n(24)]
+    pub(crate) answers: Option<Vec<Answer>>,
 }
 
 /// A time for which heaptop held the program still.

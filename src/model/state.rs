@@ -40,6 +40,10 @@ impl HeapState {
         self.positions.get(&id).copied()
     }
 
+    pub(crate) fn class(&self, id: u32) -> Option<&Arc<Class>> {
+        self.position(id).map(|position| &self.classes[position])
+    }
+
     /// The latest record, carrying every class that a reader who stopped at `seq` lacks.
     pub(crate) fn changes_since(&self, seq: u64) -> Record {
         let changed = self.classes.iter().zip(&self.changed_at).filter(|&(_, &at)| at > seq);
@@ -52,10 +56,6 @@ impl HeapState {
 impl HeapState {
     pub(crate) fn classes(&self) -> &[Arc<Class>] {
         &self.classes
-    }
-
-    pub(crate) fn class(&self, id: u32) -> Option<&Arc<Class>> {
-        self.position(id).map(|position| &self.classes[position])
     }
 
     /// The latest record with every class, as it travels.

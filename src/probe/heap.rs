@@ -12,7 +12,7 @@ use super::misuse::{Fault, Faults};
 use super::process::Core;
 use super::switch::Switch;
 use super::{ClassId, Counter, HeapConfig, Mutator, Scope, SubtypeId};
-use crate::ipc::Consent;
+use crate::ipc::Ticket;
 use crate::model::{Record, clip_name};
 use crate::support::lock;
 
@@ -31,8 +31,8 @@ pub(super) struct HeapCore {
     pub config: HeapConfig,
     pub faults: Faults,
     pub collection_requested: AtomicBool,
-    /// This belongs to the latest request, which its monitor may withdraw before the runtime polls.
-    pub collection_consent: Mutex<Consent>,
+    /// This is the latest request, which its monitor may withdraw before the runtime polls.
+    pub collection_request: Mutex<Option<Ticket>>,
     /// Ids below these are registered. Id 0 always is.
     pub classes: AtomicU32,
     pub subtypes: AtomicU32,
@@ -80,7 +80,7 @@ impl Heap {
         self.0.on().is_some_and(|heap| {
             heap.collection_requested.load(Relaxed)
                 && heap.collection_requested.swap(false, Acquire)
-                && !lock(&heap.collection_consent).is_withdrawn()
+                && heap.grant_collection()
         })
     }
 
@@ -125,13 +125,20 @@ impl HeapCore {
             config,
             faults: Faults::default(),
             collection_requested: AtomicBool::new(false),
-            collection_consent: Mutex::default(),
+            collection_request: Mutex::default(),
             classes: AtomicU32::new(1),
             subtypes: AtomicU32::new(1),
             birth_stamp: AtomicU32::new(0),
             journal: Mutex::new(journal),
             process,
         }
+    }
+
+    /// Returns whether the monitor that asked for a collection still wants it.
+    #[cold]
+    fn grant_collection(&self) -> bool {
+        let ticket = lock(&self.collection_request).take();
+        ticket.filter(|ticket| !ticket.consent.is_withdrawn()).map(Ticket::grant).is_some()
     }
 
     pub(super) fn name(&self, name: &str) -> String {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::heap::HeapCore;
 use super::switch::Switch;
 use super::{Heap, HeapConfig};
-use crate::ipc::{Link, Publisher};
+use crate::ipc::{MonitorEvent, Publisher};
 use crate::model::{Action, Description};
 use crate::support::{lock, spawn};
 
@@ -31,9 +31,13 @@ impl Probe {
         Self(Switch::new(|| {
             let core = Arc::new_cyclic(|core: &Weak<Core>| {
                 let core = core.clone();
-                let on_link = move |link| core.upgrade().into_iter().for_each(|c| c.hear(&link));
+                let on_event = move |event| {
+                    if let Some(core) = core.upgrade() {
+                        core.handle(event);
+                    }
+                };
                 Core {
-                    publisher: Publisher::new(Description::new(program, runtime), on_link),
+                    publisher: Publisher::new(Description::new(program, runtime), on_event),
                     heaps: Mutex::default(),
                     bookkeeper: OnceLock::new(),
                     stopped: AtomicBool::new(false),
@@ -88,16 +92,18 @@ impl Core {
         lock(&self.heaps).iter().filter_map(Weak::upgrade).collect()
     }
 
-    fn hear(&self, link: &Link) {
-        match link {
-            Link::Changed => self.wake(),
-            Link::Request(request, consent) if request.action == Action::Collect => {
-                for heap in self.heaps().iter().filter(|heap| heap.id == request.heap) {
-                    *lock(&heap.collection_consent) = consent.clone();
-                    heap.collection_requested.store(true, Ordering::Release);
+    fn handle(&self, event: MonitorEvent) {
+        let MonitorEvent::Request(ticket) = event else { return self.wake() };
+        let heap = self.heaps().into_iter().find(|heap| heap.id == ticket.request.heap);
+        match heap {
+            Some(heap) if ticket.request.action == Action::Collect => {
+                // One collection serves this request and any earlier one that is still waiting.
+                if let Some(earlier) = lock(&heap.collection_request).replace(ticket) {
+                    earlier.grant();
                 }
+                heap.collection_requested.store(true, Ordering::Release);
             }
-            Link::Request(..) => {}
+            _ => ticket.refuse_as_unsupported(),
         }
     }
 

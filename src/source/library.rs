@@ -9,6 +9,8 @@ use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::process::geteuid;
 
 use super::Process;
+use super::image::Images;
+use crate::agent::failure;
 use crate::support::{Folder, Root};
 
 const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
@@ -16,6 +18,25 @@ const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 /// A name and its bytes.
 type File<'a> = (&'a str, &'a [u8]);
+
+fn name_in(process: &Process) -> String {
+    format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid)
+}
+
+pub(super) fn is_loaded(process: &Process) -> bool {
+    let name = name_in(process);
+    process.mappings().iter().any(|mapping| mapping.file_name() == name)
+}
+
+/// Reads the reason that an agent has left for not starting. That needs the permission to trace
+/// the process.
+pub(super) fn reported_failure(process: &Process) -> Option<String> {
+    let (name, images) = (name_in(process), Images::open(process).ok()?);
+    let agent = images.matching(|mapping| mapping.file_name() == name).next()?;
+    let bytes = images.memory.bytes::<{ failure::BYTES }>(agent.symbol(failure::SYMBOL)?)?;
+    let reason = std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
+    (!reason.is_empty()).then(|| reason.into_owned())
+}
 
 pub(super) struct Library {
     /// As the target sees it.
@@ -26,7 +47,7 @@ pub(super) struct Library {
 impl Library {
     /// For one attach. It has the same name each time, so a process loads each build only once.
     pub(super) fn for_process(process: &Process) -> io::Result<Self> {
-        let name = format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid);
+        let name = name_in(process);
         let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
         process.as_its_user(|root| Self::place(root, &TEMPORARY, (&name, AGENT), is_root))
     }

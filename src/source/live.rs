@@ -12,7 +12,7 @@ use crate::model::{Description, Message, ProcessMemory, Request};
 
 /// A dying process closes its channels a moment before it counts as exited.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
-const LOOKS_FOR_EXIT: Duration = Duration::from_millis(1500);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(1500);
 
 struct Live {
     messages: Messages,
@@ -62,21 +62,25 @@ impl Remote for Requests {
     }
 }
 
-/// Connects to an agent, if one is listening and is not just leaving.
-pub(super) fn join(process: &Process) -> Result<Option<(Arc<Description>, Attachment)>> {
-    connect(process).map_or(Ok(None), |connection| greeted(process, connection))
+/// A connection to an agent.
+pub(super) struct Joined {
+    pub target: Arc<Description>,
+    pub attachment: Attachment,
 }
 
-/// `None` if the agent is just leaving.
-pub(super) fn greeted(
-    process: &Process,
-    connection: Connection,
-) -> Result<Option<(Arc<Description>, Attachment)>> {
+/// The inner error says that no agent is listening, or that it is just leaving.
+pub(super) fn join(process: &Process) -> Result<io::Result<Joined>> {
+    let connection = match connect(process) {
+        Ok(connection) => connection,
+        Err(error) => return Ok(Err(error)),
+    };
     let Attachment { mut source, remote } = attachment(process.again()?, connection);
-    let Message::Description(target) = source.next() else { return Ok(None) };
+    let Message::Description(target) = source.next() else {
+        return Ok(Err(io::Error::other("it is leaving")));
+    };
     let first = Some(Message::Description(target.clone()));
-    let source = UntilExit { first, rest: backlog_of(source), process: process.again()? };
-    Ok(Some((target, Attachment { source: Box::new(source), remote })))
+    let source = Box::new(UntilExit { first, rest: backlog_of(source), process: process.again()? });
+    Ok(Ok(Joined { target, attachment: Attachment { source, remote } }))
 }
 
 /// Forked children have copies of the agent's channel, so it can stay open when the process is killed.
@@ -90,7 +94,7 @@ impl Source for UntilExit {
     fn next(&mut self) -> Message {
         self.first.take().unwrap_or_else(|| {
             loop {
-                match self.rest.recv_timeout(LOOKS_FOR_EXIT) {
+                match self.rest.recv_timeout(EXIT_POLL_INTERVAL) {
                     Ok(message) => return message,
                     Err(RecvTimeoutError::Timeout)
                         if !self.process.exits_within(Duration::ZERO) => {}

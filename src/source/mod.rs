@@ -18,6 +18,7 @@ mod preflight;
 mod probe;
 mod process;
 mod python;
+mod requests;
 mod rpc;
 mod trace;
 
@@ -32,6 +33,7 @@ use process::{EXITING, Process};
 
 use crate::error::{Error, Explain, Result};
 use crate::model::{Action, Message, Request};
+use crate::support::debug;
 
 /// In the order that they are tried: a process that is being watched has a probe's socket too.
 const RUNTIMES: [&dyn Runtime; 5] =
@@ -62,14 +64,19 @@ pub(crate) struct Attachment {
 }
 
 impl Attachment {
-    /// Tells an agent what the options want. One that holds its program back lets it go at the last of these.
+    /// Tells the target what the options want. An agent that holds its program back lets it go at
+    /// the request for a census, so that one comes last.
     fn with_first_requests(self, options: &Options) -> Result<Self> {
-        let max_pause_ns = (!options.census).then_some(options.max_pause.as_nanos() as u64);
-        for action in
-            options.sites.then_some(Action::StartSites).into_iter().chain([Action::Census])
-        {
-            self.remote.request(&Request { heap: 0, action, max_pause_ns, class: None })?;
+        if options.sites {
+            self.remote.request(&Request::new(0, Action::StartSites))?;
         }
+        let max_pause_ns = Some(options.max_pause.as_nanos() as u64);
+        let census = Request::new(0, Action::Census);
+        self.remote.request(&if options.census {
+            Request { later_max_pause_ns: max_pause_ns, ..census }
+        } else {
+            Request { max_pause_ns, ..census }
+        })?;
         Ok(self)
     }
 }
@@ -153,6 +160,7 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
 }
 
 fn attach(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
+    debug!("attaching to process {} with {options:?}", process.pid);
     let Attachment { source, remote } = runtime.attach(process.again()?, options)?;
     Ok(Attachment { source: Box::new(family::WithWorkers::new(source, process.again()?)), remote })
 }

@@ -1,14 +1,11 @@
 //! Small helpers over the standard library that every layer shares.
 
-#[cfg(any(feature = "agent", feature = "monitor"))]
-mod budget;
 mod descriptors;
 mod folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod java;
+pub(crate) mod log;
 mod pages;
-#[cfg(any(feature = "agent", feature = "monitor"))]
-mod pause;
 mod peer;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod restrictions;
@@ -18,15 +15,12 @@ mod thread;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-#[cfg(any(feature = "agent", feature = "monitor"))]
-pub(crate) use budget::Budget;
 pub(crate) use descriptors::keep_descriptors_apart;
 pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use java::java_source_name;
+pub(crate) use log::debug;
 pub(crate) use pages::Pages;
-#[cfg(any(feature = "agent", feature = "monitor"))]
-pub(crate) use pause::PauseModel;
 pub(crate) use peer::peer;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use restrictions::restrictions;

@@ -13,8 +13,8 @@ use crate::analysis::units;
 use crate::error::Result;
 use crate::format::{Destination, Recorder};
 use crate::model::{Message, now_ns};
+use crate::schedule::Budget;
 use crate::source::{self, Launched, Remote, Source};
-use crate::support::Budget;
 
 /// Records that come faster than this share a picture. A key press is drawn at once.
 const FRAME: Duration = Duration::from_millis(30);
@@ -145,19 +145,20 @@ impl Shell<'_> {
     }
 
     fn renew(&mut self) {
-        if self.app.is_table_stale && self.table_budget.allows(false) {
-            self.table_budget.spend_on(|| self.app.renew_table());
+        if self.app.is_table_stale {
+            within(&mut self.table_budget, || self.app.renew_table());
         }
-        if self.app.are_findings_stale && self.verdict_budget.allows(false) {
-            self.verdict_budget.spend_on(|| self.app.renew_findings());
+        if self.app.are_findings_stale {
+            within(&mut self.verdict_budget, || self.app.renew_findings());
         }
     }
 
-    /// For when no more records come.
+    /// Returns when to renew what is stale, if no more records come.
     fn next_renewal(&self) -> Option<Instant> {
-        let table = self.app.is_table_stale.then(|| self.table_budget.paid_at());
-        let verdict = self.app.are_findings_stale.then(|| self.verdict_budget.paid_at());
-        table.into_iter().chain(verdict).min().map(|at| at.max(Instant::now() + LULL))
+        let now = Instant::now();
+        let table = self.app.is_table_stale.then(|| self.table_budget.debt(now));
+        let verdict = self.app.are_findings_stale.then(|| self.verdict_budget.debt(now));
+        table.into_iter().chain(verdict).min().map(|wait| now + wait.max(LULL))
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {
@@ -203,6 +204,15 @@ impl Shell<'_> {
             self.app.tell(&note);
             self.ending.notes.push(note);
         }
+    }
+}
+
+/// Runs `work` if the budget allows it, and charges the budget for its time.
+fn within(budget: &mut Budget, work: impl FnOnce()) {
+    let began = Instant::now();
+    if budget.allows(began) {
+        work();
+        budget.spend(Instant::now(), began.elapsed());
     }
 }
 

@@ -106,7 +106,8 @@ pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {
         tell(&mut jvm, &["serve"]);
         let said = String::from_utf8(monitor.wait_with_output().unwrap().stderr).unwrap();
         // One that comes before the monitor has connected leaves it nothing to hear.
-        assert!(said.contains("the agent failed and detached") || place != "collection", "{said}");
+        let names_panic = said.contains("the agent failed and detached: it panicked at src/agent/");
+        assert!(names_panic || place != "collection", "{said}");
         until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
         tell(&mut jvm, &["gc"]);
         assert_eq!(jvm.finish(), [""; 0], "{place}");

@@ -27,6 +27,7 @@ mod node_counts;
 mod node_harm;
 mod python_counts;
 mod python_harm;
+mod python_layout;
 mod python_servers;
 mod recordings;
 mod sandboxes;

@@ -209,8 +209,23 @@ pub fn a_panic_only_detaches_the_agent(python: &Tool) {
         let output = record(&program).output().unwrap();
         output.status.success().then(|| String::from_utf8(output.stderr).unwrap())
     });
-    assert!(said.contains("the agent failed and detached"), "{said}");
+    assert!(said.contains("the agent failed and detached: it panicked at src/agent/"), "{said}");
+    assert!(said.contains("HEAPTOP_TEST_PANIC is collection"), "{said}");
     check_left_as_it_was(&mut program);
+    assert_eq!(program.finish(), [""; 0]);
+}
+
+pub fn the_log_has_both_sides_and_the_program_prints_none_of_it(python: &Tool) {
+    let (mut program, folder) = (start(python, "planted.py"), tempfile::tempdir().unwrap());
+    let path = folder.path().join("log");
+    let mut record = heaptop(&["record", "--census", "-o", "/dev/null", &program.pid()]);
+    let _monitor = Program::start(record.env("HEAPTOP_LOG", &path));
+    let has = |side: &str, text: &str| {
+        let log = std::fs::read_to_string(&path).unwrap_or_default();
+        log.lines().any(|line| line.starts_with(side) && line.contains(text))
+    };
+    until("the answer in the log", || has("target", "answer to Census: done").then_some(()));
+    assert!(has("monitor", "the agent is loaded") && has("target", "the agent has started"));
     assert_eq!(program.finish(), [""; 0]);
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::hooks::Hooks;
+use super::hooks::{Event, Hooks};
+use super::tools::Tools;
 use super::vm::{Frame, Jvmti, Weak};
-use super::watch::{Event, Tools};
 use crate::agent::guard::panic_if_told;
 use crate::model::Tally;
 use crate::probe::sampled::Sample;
@@ -101,7 +101,7 @@ fn count(
     let interval = sampler.follows().then_some((heap_used / SAMPLES).max(1));
     let on_stop = || {
         panic_if_told("census");
-        let _ = events.try_send(Event::Walk(sampler.count_pause()));
+        events.send(Event::Walk(sampler.count_pause()));
     };
     if !walk(tags, &mut counts, interval, must_stop, on_stop)? {
         return Some(Outcome::StoppedEarly(began.elapsed()));
@@ -159,7 +159,9 @@ fn walk(
     let (mut random, mut visited, mut in_time) = (fastrand::Rng::new(), 0u32, true);
     let mut on_stop = Some(on_stop);
     let walked = tags.walk_heap(&mut |class_tag, size, tag| {
-        on_stop.take().into_iter().for_each(|call| call());
+        if let Some(on_stop) = on_stop.take() {
+            on_stop();
+        }
         visited = visited.wrapping_add(1);
         if visited.is_multiple_of(1024) {
             in_time = !must_stop();

@@ -1,7 +1,6 @@
 //! Where the JVM calls us. Nothing here waits for a monitor, and no panic gets out.
 #![allow(unsafe_code)]
 
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
@@ -16,9 +15,8 @@ use super::failure::Failure;
 use super::gauges::{Gauges, Reading};
 use super::sampler::{Allocation, Sampler};
 use super::vm::{Jni, Jvmti, Local};
-use super::watch::Event;
 use crate::agent::guard::{guarded, panic_if_told};
-use crate::agent::limits::LAST_WORDS;
+use crate::agent::session::Queue;
 use crate::model::now_ns;
 use crate::support::lock;
 
@@ -35,11 +33,17 @@ const EVENTS: [jvmtiEvent; 6] = [
 /// The library stays loaded, so this outlives a session.
 static HOOKS: RwLock<Option<Arc<Hooks>>> = RwLock::new(None);
 
+pub(super) enum Event {
+    Pause(Box<Pause>),
+    /// A census stopped the program, and took this number among the pauses.
+    Walk(u64),
+}
+
 /// What the JVM's threads share with the session.
 pub(super) struct Hooks {
     pub sampler: Sampler,
     pub gauges: Gauges,
-    pub events: SyncSender<Event>,
+    pub events: Queue<Event>,
     pub pause_began: Mutex<Option<(Instant, Reading)>>,
 }
 
@@ -130,15 +134,10 @@ extern "system" fn on_pause_end(_: JVMTIEnv) {
             time_ns: now_ns(),
         };
         // If the session is this far behind, the next pause's counters make up for this one.
-        let _ = hooks.events.try_send(Event::Pause(Box::new(pause)));
+        hooks.events.send_if_room(Event::Pause(Box::new(pause)));
     });
 }
 
 extern "system" fn on_exit(_: JVMTIEnv, _: JNIEnv) {
-    with_hooks(|hooks| {
-        let (done, wait) = sync_channel(0);
-        if hooks.events.try_send(Event::Exiting(done)).is_ok() {
-            let _ = wait.recv_timeout(LAST_WORDS);
-        }
-    });
+    with_hooks(|hooks| hooks.events.announce_exit().wait());
 }

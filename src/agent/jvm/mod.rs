@@ -1,45 +1,45 @@
-//! The HotSpot agent. It samples allocations, follows each sample with a weak reference, and
-//! after each collection looks which of them have died. It starts none unasked.
+//! The HotSpot agent. It samples allocations and follows each sample with a weak reference. After
+//! each collection it looks which of them have died. It never starts a collection unasked.
 
 // The monitor shares these two.
 pub(crate) mod failure;
 pub(crate) mod perf_data;
 
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod census;
-#[cfg(feature = "agent")]
-mod census_plan;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod collections;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod cycles;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod draws;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod gauges;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod holders;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod hooks;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod measures;
 #[cfg(any(feature = "agent", test))]
 mod names;
-#[cfg(feature = "agent")]
-mod predictions;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod rows;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod sampler;
-#[cfg(feature = "agent")]
-mod session;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
+mod schedules;
+#[cfg(any(feature = "agent", test))]
+mod setup;
+#[cfg(any(feature = "agent", test))]
 mod stacks;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod start;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
+mod tools;
+#[cfg(any(feature = "agent", test))]
 mod vm;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod watch;
 
 /// With this option the agent ends its JVM as soon as it is loaded, with status 0. That shows

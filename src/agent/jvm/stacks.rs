@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::names::{class_name, is_of_the_jdk};
 use super::vm::{Jni, Jvmti, Position};
-use crate::agent::limits::{CALLERS, DEEP};
+use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
 use crate::model::clip_name;
 use crate::probe::sampled::Stack;
 use crate::support::lock;
@@ -68,7 +68,7 @@ impl Stacks {
         // Each frame costs, and the line that matters is mostly among the first.
         let (mut stack, mut key) = self.read(jvmti, jni, &mut [Position::default(); SHALLOW])?;
         if stack.own_frame.is_none_or(|own| own as usize + CALLERS >= SHALLOW) {
-            (stack, key) = self.read(jvmti, jni, &mut [Position::default(); DEEP])?;
+            (stack, key) = self.read(jvmti, jni, &mut [Position::default(); MAX_STACK_DEPTH])?;
         }
         let mut stacks = lock(&self.stacks);
         if let Some(known) = stacks.entries.get(&key) {

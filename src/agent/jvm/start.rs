@@ -2,25 +2,24 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::sync_channel;
 
 use jni_simple::{JNIEnv, JVMTIEnv, JavaVM, jint, jthread, jvmtiEventCallbacks};
 
 use super::failure::Failure;
 use super::vm::{Jni, Jvmti};
-use super::{TRIAL, session};
-use crate::agent::guard::{self, guarded};
-use crate::agent::load::{WAIT_AT_START, is_awaited};
-use crate::support::spawn;
-
-/// The library stays loaded, so this outlives a session.
-static RUNNING: AtomicBool = AtomicBool::new(false);
+use super::{TRIAL, setup};
+use crate::agent::guard::guarded;
+use crate::agent::preload::is_awaited;
+use crate::agent::session::{self, Latch};
 
 /// Returns 0 or a [`Failure`].
 #[unsafe(no_mangle)]
 extern "system" fn Agent_OnAttach(vm: JavaVM, _options: *mut c_char, _: *mut c_void) -> jint {
-    start(vm, sync_channel(0).0).map_or_else(|why| why as jint, |()| 0)
+    match guarded(|| start(vm)).unwrap_or(Err(Failure::Internal)) {
+        Ok(_) => 0,
+        Err(failure) => failure as jint,
+    }
 }
 
 /// The option is [`TRIAL`], or the name for [`is_awaited`]. This never fails, which would end the JVM.
@@ -48,31 +47,28 @@ extern "system" fn on_ready(jvmti: JVMTIEnv, env: JNIEnv, _: jthread) {
         Jvmti::from_event(jvmti).dispose();
         // SAFETY: the JVM gives this thread's environment.
         let vm = unsafe { env.GetJavaVM() }.ok()?;
-        let (gate, opened) = sync_channel(0);
-        start(vm, gate).ok()?;
-        opened.recv_timeout(WAIT_AT_START).ok()
+        start(vm).ok()?.map(Latch::wait)
     });
 }
 
-/// Starts a session unless there is one.
-fn start(vm: JavaVM, gate: SyncSender<()>) -> Result<(), Failure> {
+/// Starts a session unless there is one, and returns the start-up gate of a new one.
+fn start(vm: JavaVM) -> Result<Option<Latch>, Failure> {
     Jvmti::check(vm)?;
-    if RUNNING.swap(true, Ordering::AcqRel) {
-        return Ok(());
-    }
-    let started = guarded(|| {
-        guard::reset();
-        let (started, outcome) = sync_channel(1);
-        let spawned = spawn("heaptop", move || {
-            let ran = Jni::attached(vm, |jni| session::run(vm, jni, &started, gate));
-            RUNNING.store(false, Ordering::Release);
-            let failure = ran.and_then(Result::err).unwrap_or(Failure::Internal);
-            let _ = started.try_send(Err(failure));
-        });
-        if spawned.is_err() {
-            RUNNING.store(false, Ordering::Release);
-        }
-        outcome.recv().ok()
+    let (report, outcome) = sync_channel(1);
+    let started = session::start(move |session| {
+        let on_listening = || _ = report.try_send(Ok(()));
+        let ran = Jni::attached(vm, |jni| setup::run(vm, jni, session, &on_listening));
+        // The monitor looks for the text of a panic as soon as it has the failure.
+        session::report_panic();
+        let _ = report.try_send(Err(ran.and_then(Result::err).unwrap_or(Failure::Internal)));
     });
-    started.flatten().unwrap_or(Err(Failure::Internal))
+    match started {
+        Some(started) => {
+            outcome.recv().unwrap_or(Err(Failure::Internal))?;
+            Ok(Some(started.start_up_gate))
+        }
+        None if session::is_running() => Ok(None),
+        // The session may just have ended, or no thread could be started. The monitor tries again.
+        None => Err(Failure::Starting),
+    }
 }

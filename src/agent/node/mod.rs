@@ -1,19 +1,22 @@
-//! The agent for Node.js: an addon that hears V8's collections, and reads its pages from a thread of
-//! its own. Only `entry` is compiled into the monitor too.
+//! The agent for Node.js. It is an addon that gets V8's callbacks for collections, and reads V8's
+//! pages from a thread of its own.
 
+// The monitor shares this one.
 pub(crate) mod entry;
 
-#[cfg(feature = "agent")]
-mod books;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
+mod heap;
+#[cfg(any(feature = "agent", test))]
+mod isolates;
+#[cfg(any(feature = "agent", test))]
 mod port;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod scan;
-#[cfg(feature = "agent")]
-mod session;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod start;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod stats;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod vm;
+#[cfg(any(feature = "agent", test))]
+mod watch;

@@ -1,25 +1,45 @@
-//! The agent's foothold in one thread of JavaScript: it reports collections, and runs errands.
+//! Connects the agent to one thread of JavaScript. It reports that thread's collections, and runs
+//! tasks on its event loop.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::scan::{Anchor, Epochs};
-use super::session::Event;
-use super::start::forget;
+use super::isolates;
+use super::scan::{Anchor, Epochs, Scan};
 use super::vm::{Env, Errand, Errands, Hooks, Isolate, Value, reading};
 use crate::agent::guard::panic_if_told;
-use crate::ipc::Consent;
+use crate::agent::session::Queue;
 use crate::model::{Kind, Record, Usage, now_ns};
-use crate::support::{PauseModel, lock};
+use crate::schedule::Limit;
+use crate::support::lock;
 
-/// The costs are those of a heap of small objects.
-const PAUSES: [PauseModel; 2] = [
-    PauseModel::new(Duration::from_millis(30), 5.0),
-    PauseModel::new(Duration::from_millis(30), 12.0),
-];
+/// An isolate is named by its address.
+pub(super) enum Event {
+    Joined(Arc<Port>),
+    /// A thread of JavaScript has ended.
+    Left,
+    Collected {
+        isolate: u64,
+        record: Box<Record>,
+    },
+    /// V8 now gathers object stats at each major collection.
+    StatsStarted,
+    /// A forced collection is over. It has no pause if it was cancelled while it waited.
+    Forced {
+        isolate: u64,
+        for_stats: bool,
+        pause: Option<Duration>,
+    },
+    /// A scan is over. It has no result if it gave way to a major collection.
+    Scanned {
+        scan: Option<Scan>,
+        cpu_time: Duration,
+    },
+    /// This is the table of V8's object stats that `agent.js` writes.
+    Stats(String),
+}
 
 /// Those that are not named in [`Port::run`] are in `agent.js`.
 #[derive(Clone, Copy, Debug)]
@@ -47,10 +67,8 @@ pub(super) struct Port {
     /// V8's limit on the whole heap, and the part of that which only the young generation can use.
     limit: AtomicU64,
     young_reserve: Option<u64>,
-    /// They predict the pauses of [`Task::Collect`] and [`Task::CollectForStats`] from the bytes in use.
-    pauses: Mutex<[PauseModel; 2]>,
-    /// This is the consent to the last of those two that was asked for.
-    consent: Mutex<Consent>,
+    /// These tell whether a waiting [`Task::Collect`] and [`Task::CollectForStats`] are still wanted.
+    limits: Mutex<[Option<Limit>; 2]>,
     usage: Mutex<Usage>,
     /// Of the collection under way: when it began, and what was in use.
     began: Mutex<Option<(Instant, Option<u64>)>>,
@@ -59,16 +77,11 @@ pub(super) struct Port {
     waiting: AtomicU8,
     has_left: AtomicBool,
     errands: Errands,
-    events: SyncSender<Event>,
+    events: Queue<Event>,
 }
 
 impl Port {
-    pub(super) fn open(
-        env: Env,
-        name: String,
-        tasks: Value,
-        events: SyncSender<Event>,
-    ) -> Option<()> {
+    pub(super) fn open(env: Env, name: String, tasks: Value, events: Queue<Event>) -> Option<()> {
         let limit = env.isolate.limit();
         let anchor = reading(|| Anchor::find(env));
         let young_reserve = reading(|| anchor.ok()?.young_reserve(limit));
@@ -77,8 +90,7 @@ impl Port {
             isolate: env.isolate.address(),
             limit: limit.into(),
             young_reserve,
-            pauses: PAUSES.into(),
-            consent: Mutex::default(),
+            limits: Mutex::default(),
             usage: env.isolate.usage().into(),
             anchor,
             epochs: Epochs::default(),
@@ -90,7 +102,11 @@ impl Port {
             events,
         });
         Errands::open(env, tasks, port.clone())?;
-        port.events.try_send(Event::Joined(port.clone())).map_err(|_| port.leave()).ok()
+        if !port.events.send(Event::Joined(port.clone())) {
+            port.leave();
+            return None;
+        }
+        Some(())
     }
 
     pub(super) fn ask(&self, task: Task) {
@@ -117,30 +133,27 @@ impl Port {
         Usage { limit, ..lock(&self.usage).clone() }
     }
 
-    /// The pauses that a collection and V8's object stats are expected to cause.
-    pub(super) fn predicted_pauses(&self) -> [Duration; 2] {
-        let used = self.usage().used.unwrap_or(0);
-        lock(&self.pauses).map(|model| model.predict(used))
-    }
-
-    /// A forced collection waits for the event loop, and is dropped if this is withdrawn meanwhile.
-    pub(super) fn set_consent(&self, consent: Consent) {
-        *lock(&self.consent) = consent;
+    /// The collection waits for the event loop, and is dropped if it is cancelled meanwhile.
+    pub(super) fn ask_to_collect(&self, for_stats: bool, limit: Limit) {
+        lock(&self.limits)[usize::from(for_stats)] = Some(limit);
+        self.ask(if for_stats { Task::CollectForStats } else { Task::Collect });
     }
 
     fn force(&self, isolate: Isolate, for_stats: bool) {
-        if self.has_left() || lock(&self.consent).is_withdrawn() {
-            return;
+        let limit = lock(&self.limits)[usize::from(for_stats)].take();
+        let mut pause = None;
+        if !self.has_left() && limit.is_some_and(|limit| !limit.is_cancelled()) {
+            let began = Instant::now();
+            self.is_forcing.store(true, Relaxed);
+            if for_stats {
+                isolate.collect_once();
+            } else {
+                isolate.collect_all();
+            }
+            self.is_forcing.store(false, Relaxed);
+            pause = Some(began.elapsed());
         }
-        let (used, began) = (isolate.usage().used.unwrap_or(0), Instant::now());
-        self.is_forcing.store(true, Relaxed);
-        if for_stats {
-            isolate.collect_once()
-        } else {
-            isolate.collect_all()
-        }
-        self.is_forcing.store(false, Relaxed);
-        lock(&self.pauses)[usize::from(for_stats)].learn(used, began.elapsed());
+        self.events.send(Event::Forced { isolate: self.isolate, for_stats, pause });
     }
 }
 
@@ -169,7 +182,8 @@ impl Hooks for Port {
             usage: Usage { used_before, ..self.usage() },
             ..Record::default()
         };
-        let _ = self.events.try_send(Event::Collected(self.isolate, Box::new(record)));
+        self.events
+            .send_if_room(Event::Collected { isolate: self.isolate, record: Box::new(record) });
     }
 }
 
@@ -186,15 +200,15 @@ impl Errand for Port {
             Task::CollectForStats => self.force(env.isolate, true),
             task => drop(env.string(&format!("{task:?}")).map(|it| env.call(function, &[it]))),
         }
-        if let task @ (Task::StartStats | Task::CollectForStats) = TASKS[usize::from(task)] {
-            let _ = self.events.try_send(Event::Done(task));
+        if let Task::StartStats = TASKS[usize::from(task)] {
+            self.events.send(Event::StatsStarted);
         }
     }
 
     fn end(self: &Arc<Self>) {
         if !self.has_left.swap(true, Relaxed) {
-            forget(self.isolate);
-            let _ = self.events.try_send(Event::Left);
+            isolates::remove(self.isolate);
+            self.events.send(Event::Left);
         }
     }
 }

@@ -2,31 +2,20 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Mutex, Once};
 
 use super::entry::{VARIABLE, is_launcher};
-use super::port::Port;
-use super::session::{self, Event};
+use super::port::{Event, Port};
 use super::vm::{Call, Env, Value};
-use crate::agent::failure;
-use crate::agent::guard::{self, guarded};
-use crate::agent::limits::LAST_WORDS;
-use crate::agent::load::{WAIT_AT_START, is_awaited};
+use super::{isolates, watch};
+use crate::agent::guard::guarded;
+use crate::agent::preload::is_awaited;
+use crate::agent::session::{self, Latch, Queue};
 use crate::agent::symbols::own_path;
-use crate::support::{lock, spawn};
+use crate::support::lock;
 
-/// Collections that can wait for the session's thread.
-const BACKLOG: usize = 512;
-
-struct Running {
-    events: SyncSender<Event>,
-    /// The isolates that have joined, and not yet ended.
-    isolates: Vec<u64>,
-}
-
-/// The library stays loaded, so this outlives a session.
-static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+/// This is the queue of the running session. The library stays loaded, so it outlives a session.
+static QUEUE: Mutex<Option<Queue<Event>>> = Mutex::new(None);
 
 /// # Safety
 /// Only Node calls this, in each thread that loads the addon.
@@ -54,67 +43,60 @@ impl Call for Start {
         let is_main = rustix::thread::gettid() == rustix::process::getpid();
         let is_wanted =
             !is_preloaded || std::env::var(VARIABLE).is_ok_and(|it| is_awaited(it.as_bytes()));
-        let (gate, opened) = sync_channel(0);
+        let mut start_up_gate = None;
         if is_main && is_wanted {
-            begin_session(command_line, env.major_version()?, gate);
-        } else {
-            drop(gate);
+            start_up_gate = begin_session(command_line, env.major_version()?);
         }
         join(env, require)?;
-        if is_preloaded {
-            let _ = opened.recv_timeout(WAIT_AT_START);
+        if let Some(gate) = start_up_gate.filter(|_| is_preloaded) {
+            gate.wait();
         }
         env.string("joined")
     }
 }
 
-/// Starts a session unless there is one. It drops `gate` once a monitor has had its say.
-fn begin_session(command_line: String, version: u32, gate: SyncSender<()>) {
-    let mut running = lock(&RUNNING);
-    if running.is_some() {
-        return;
-    }
-    guard::reset();
+/// Starts a session unless there is one, and returns the start-up gate of a new one.
+fn begin_session(command_line: String, version: u32) -> Option<Latch> {
     static AT_EXIT: Once = Once::new();
     // SAFETY: the library stays loaded.
     AT_EXIT.call_once(|| _ = unsafe { libc::atexit(exiting) });
-    let (events, inbox) = sync_channel(BACKLOG);
-    let sender = events.clone();
-    let spawned = spawn("heaptop", move || {
-        guarded(|| session::run(&command_line, version, sender, &inbox, gate));
-        lock(&RUNNING).take();
-        session::turn_away(&inbox);
-    });
-    *running = spawned
-        .map_err(failure::report_spawning)
-        .ok()
-        .map(|_| Running { events, isolates: Vec::new() });
+    let mut queue = lock(&QUEUE);
+    let started = session::start(move |session| {
+        guarded(|| watch::run(session, &command_line, version));
+        lock(&QUEUE).take();
+        // A thread can have joined just as the session ended.
+        for event in session.unhandled_events() {
+            if let Event::Joined(port) = event {
+                port.leave();
+            }
+        }
+    })?;
+    isolates::clear();
+    *queue = Some(started.queue);
+    Some(started.start_up_gate)
+}
+
+fn queue() -> Option<Queue<Event>> {
+    lock(&QUEUE).clone()
 }
 
 /// Adds this thread's heap to the session, if there is one.
 fn join(env: Env, require: Value) -> Option<()> {
-    let isolate = env.isolate.address();
-    let is_new = |running: &&mut Running| !running.isolates.contains(&isolate);
-    let events = lock(&RUNNING).as_mut().filter(is_new).map(|running| {
-        running.isolates.push(isolate);
-        running.events.clone()
-    })?;
+    let (events, isolate) = (queue()?, env.isolate.address());
+    if !isolates::add(isolate) {
+        return None;
+    }
     let open = || {
         let library = env.string(&String::from_utf8_lossy(own_path()))?;
         let script = env.evaluate(include_str!("agent.js"))?;
         let made = env.call(script, &[require, library, env.function::<Tell>()?])?;
         Port::open(env, env.text_of(env.element(made, 0)?)?, env.element(made, 1)?, events)
     };
-    open().ok_or_else(|| forget(isolate)).ok()
-}
-
-/// Its address may go to a new isolate.
-pub(super) fn forget(isolate: u64) {
-    lock(&RUNNING).iter_mut().for_each(|running| running.isolates.retain(|&it| it != isolate));
-}
-
-fn send(event: Event) -> Option<()> {
-    lock(&RUNNING).as_ref()?.events.try_send(event).ok()
+    let opened = open();
+    if opened.is_none() {
+        isolates::remove(isolate);
+    }
+    opened
 }
 
 /// `tell(table)` hands over V8's object stats.
@@ -122,11 +104,11 @@ struct Tell;
 
 impl Call for Tell {
     fn call<'a>(env: Env<'a>, [table, _]: [Value<'a>; 2]) -> Option<Value<'a>> {
-        send(Event::Stats(env.text_of(table)?)).and(None)
+        queue()?.send_if_room(Event::Stats(env.text_of(table)?));
+        None
     }
 }
 
 extern "C" fn exiting() {
-    let (done, wait) = sync_channel(0);
-    guarded(|| send(Event::Exiting(done)).map(|()| wait.recv_timeout(LAST_WORDS)));
+    guarded(|| queue().map(|queue| queue.announce_exit().wait()));
 }

@@ -6,10 +6,9 @@ use super::counter::Counter;
 use super::rows::{BUFFERS, DICT_TABLES, Known, Rows};
 use super::sampler::{Handle, Sampler};
 use super::vm::{Buffer, Found, Gil, Object, StaticData};
-use crate::ipc::Consent;
 use crate::model::{SIZE_BUCKETS, Tally, size_bucket};
 use crate::probe::sampled::Sample;
-use crate::support::PauseModel;
+use crate::schedule::{Limit, PauseModel};
 
 /// It predicts the pause from the number of blocks.
 pub(super) const PAUSE: PauseModel = PauseModel::new(Duration::from_millis(2), 65.0);
@@ -19,15 +18,6 @@ const USUAL_BLOCK: u64 = 80;
 const PAGE_BYTES: u64 = 4096;
 /// and more of the rare: each stands for at most this share of those like it that came before.
 const SHARE_OF_THE_LIKE: u64 = 6;
-
-/// When a census is given up.
-#[derive(Clone)]
-pub(super) enum Limit {
-    /// Nobody asked for it, so it must end within this time.
-    Budget(Duration),
-    /// A user asked for it, and it goes on until they cancel or leave.
-    Consent(Consent),
-}
 
 /// What a census needs to know before it begins.
 pub(super) struct Order {
@@ -74,7 +64,7 @@ struct Pile {
 }
 
 pub(super) struct Count<'a> {
-    gil: Gil,
+    gil: Gil<'a>,
     rows: &'a mut Rows,
     counter: Option<&'a mut Counter>,
     began: Instant,
@@ -91,7 +81,7 @@ pub(super) struct Count<'a> {
 
 impl<'a> Count<'a> {
     pub(super) fn new(
-        gil: Gil,
+        gil: Gil<'a>,
         rows: &'a mut Rows,
         counter: Option<&'a mut Counter>,
         order: &Order,
@@ -191,10 +181,10 @@ impl Found for Count<'_> {
     }
 
     fn is_in_time(&mut self) -> bool {
-        match &self.limit {
-            // The rest is for following the picks.
-            Limit::Budget(budget) => self.began.elapsed() < *budget * 4 / 5,
-            Limit::Consent(consent) => !consent.is_withdrawn(),
+        match self.limit {
+            // The last fifth of the time is for following the picked blocks.
+            Limit::MaxPause(max_pause) => self.began.elapsed() < max_pause * 4 / 5,
+            Limit::Consent(_) => !self.limit.is_cancelled(),
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-/// In the long run a record comes at most this often,
+use crate::schedule::Budget;
+
+/// In the long run, records are at least this far apart.
 pub(super) const SPACING: Duration = Duration::from_millis(250);
-/// and after a quiet spell this many can come at once.
+/// After a quiet spell, this many records can come at once.
 const BURST: u32 = 8;
 pub(super) const OLDEST: u8 = 2;
 
@@ -12,28 +14,28 @@ pub(super) const OLDEST: u8 = 2;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Collected {
     pub count: u64,
-    /// The oldest that any of them tested.
+    /// This is the oldest generation that any of them tested.
     pub generation: u8,
     pub longest: Option<Duration>,
     pub forced: bool,
 }
 
 pub(super) struct Collections {
-    /// Of the process's whole life.
+    /// This counts the collections since the process started.
     pub count: u64,
     began: Option<Instant>,
     pub unrecorded: Option<Collected>,
-    /// When the records so far would have been over, had they come evenly.
-    paid_until: Instant,
+    /// Each record spends [`SPACING`] of this.
+    records: Budget,
 }
 
 impl Collections {
     pub(super) fn new(count: u64) -> Self {
-        Self { count, began: None, unrecorded: None, paid_until: Instant::now() }
+        Self { count, began: None, unrecorded: None, records: Budget::new(1.0) }
     }
 
-    pub(super) fn begin(&mut self) {
-        self.began = Some(Instant::now());
+    pub(super) fn begin(&mut self, now: Instant) {
+        self.began = Some(now);
     }
 
     pub(super) fn is_under_way(&self) -> bool {
@@ -41,8 +43,8 @@ impl Collections {
     }
 
     /// Returns whether a record is to be closed now.
-    pub(super) fn end(&mut self, generation: u8, forced: bool) -> bool {
-        let (now, joined) = (Instant::now(), self.unrecorded.get_or_insert_default());
+    pub(super) fn end(&mut self, now: Instant, generation: u8, forced: bool) -> bool {
+        let joined = self.unrecorded.get_or_insert_default();
         self.count += 1;
         *joined = Collected {
             count: joined.count + 1,
@@ -52,10 +54,34 @@ impl Collections {
         };
         // A full collection draws on a reserve that the young ones leave alone.
         let burst = if generation >= OLDEST { 2 * BURST } else { BURST };
-        let is_due = forced || self.paid_until < now + SPACING * burst;
+        let is_due = forced || self.records.debt(now) < SPACING * burst;
         if is_due {
-            self.paid_until = self.paid_until.max(now) + SPACING;
+            self.records.spend(now, SPACING);
         }
         is_due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_storm_of_young_collections_is_joined_and_a_full_one_still_gets_its_record() {
+        let (mut collections, mut now, mut records) = (Collections::new(5), Instant::now(), 0);
+        for pause in (1..=10).cycle().take(2000) {
+            collections.begin(now);
+            now += Duration::from_millis(pause);
+            if collections.end(now, 0, false) {
+                records += 1;
+                collections.unrecorded = None;
+            }
+        }
+        // The storm lasts 11 seconds.
+        assert_eq!(records, 11 * 4 + BURST);
+        assert!(collections.end(now, OLDEST, false));
+        let joined = collections.unrecorded.unwrap();
+        assert_eq!((joined.generation, joined.longest), (OLDEST, Some(Duration::from_millis(10))));
+        assert_eq!(collections.count, 2006);
     }
 }

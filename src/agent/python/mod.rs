@@ -1,37 +1,34 @@
-//! The CPython agent. It hooks the interpreter's allocators, tells each block's type from its header,
-//! and closes a record after each collection or each second. It runs no Python code unasked.
+//! The CPython agent. It hooks the interpreter's allocators, and tells each block's type from its
+//! header. It closes a record after each collection, or each second. It runs no Python code unasked.
 
 // The monitor shares this one.
 pub(crate) mod entry;
 
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod census;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod collections;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod counter;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod measures;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod records;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod rows;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod sampler;
-#[cfg(feature = "agent")]
-mod session;
 #[cfg(any(feature = "agent", test))]
 mod shadow;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod stacks;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod start;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod threads;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod tracker;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 mod vm;
-
-#[cfg(feature = "agent")]
-pub(super) use start::on_load;
+#[cfg(any(feature = "agent", test))]
+mod watch;

@@ -11,7 +11,7 @@ use super::measures::{accuracy, accuracy_of};
 use super::rows::{Row, Sight};
 use super::sampler::Handle;
 use super::tracker::Harvest;
-use crate::model::{Accuracy, Class, Kind, Measure, Record};
+use crate::model::{Accuracy, Class, Kind, Measure, Record, Site};
 use crate::probe::sampled::{Reach, SampledLedger, ThreadBooks, Watcher};
 
 const HOOKS_WERE_OFF: &str = "The hooks were taken off, as by tracemalloc.stop(): \
@@ -65,15 +65,16 @@ impl Books {
         }
     }
 
-    pub(super) fn has_census(&self) -> bool {
-        self.has_census
-    }
-
     pub(super) fn live_objects(&self) -> u64 {
         self.lines.iter().filter_map(|line| line.class.live).map(|live| live.objects).sum()
     }
 
-    pub(super) fn enter(&mut self, harvest: Harvest, sites: bool) -> Record {
+    /// Returns the record, and the sites of the classes that have changed.
+    pub(super) fn enter(
+        &mut self,
+        harvest: Harvest,
+        sites: bool,
+    ) -> (Record, Vec<(u32, Vec<Site>)>) {
         let Harvest { time_ns, collections, collected, census, dead, counts, .. } = harvest;
         for row in harvest.rows {
             self.ledger.add_class(row.name.clone(), row.has_spare);
@@ -100,17 +101,19 @@ impl Books {
         if !sites {
             record.accuracy = record.accuracy.with(&[Measure::Sites], None);
         }
+        let sampled = self.ledger.take_changes(0);
         let threads = self.counted_threads.as_ref().unwrap_or(&self.ledger.threads);
-        Record {
+        let record = Record {
             time_ns,
             collections,
             partial: !self.has_census,
             activity: Some(threads.all()),
             threads: threads.each(),
             notes: Vec::from_iter(self.hooks_were_off.then(|| HOOKS_WERE_OFF.into())),
-            classes: self.changed_classes(counts.map(|it| it.classes)),
+            classes: self.changed_classes(sampled.classes, counts.map(|counts| counts.classes)),
             ..record
-        }
+        };
+        (record, sampled.sites)
     }
 
     /// The blocks that it missed are shared out among the types that they can be of.
@@ -125,23 +128,24 @@ impl Books {
         self.has_census = true;
     }
 
-    fn changed_classes(&mut self, counted: Option<Vec<Class>>) -> Vec<Arc<Class>> {
+    fn changed_classes(
+        &mut self,
+        sampled: Vec<Arc<Class>>,
+        counted: Option<Vec<Class>>,
+    ) -> Vec<Arc<Class>> {
         let mut changed = BTreeSet::new();
-        for sampled in self.ledger.changed_classes(0).into_iter().map(Arc::unwrap_or_clone) {
+        for sampled in sampled.into_iter().map(Arc::unwrap_or_clone) {
             changed.insert(sampled.id);
             let class = &mut self.lines[sampled.id as usize].class;
             match counted {
-                Some(_) => {
-                    (class.sites, class.over_allocated) = (sampled.sites, sampled.over_allocated)
-                }
+                Some(_) => class.over_allocated = sampled.over_allocated,
                 None => *class = sampled,
             }
         }
         for counted in counted.into_iter().flatten() {
             changed.insert(counted.id);
             let class = &mut self.lines[counted.id as usize].class;
-            let (sites, over_allocated) = (class.sites.take(), class.over_allocated.take());
-            *class = Class { sites, over_allocated, ..counted };
+            *class = Class { over_allocated: class.over_allocated.take(), ..counted };
         }
         changed.into_iter().map(|id| Arc::new(self.lines[id as usize].to_class(id))).collect()
     }

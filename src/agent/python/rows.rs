@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rustc_hash::FxHashMap;
 
-use super::vm::{Block, Buffer, Content, Gil, Runtime, Type, allocator};
+use super::vm::{Block, Buffer, Content, Gil, Interpreter, Type, allocator};
 use crate::agent::limits::MAX_ROWS;
 use crate::model::clip_name;
 
@@ -89,7 +89,7 @@ pub(super) enum Identity {
 }
 
 pub(super) struct Rows {
-    runtime: &'static Runtime,
+    interpreter: &'static Interpreter,
     /// By the address of a live type.
     known: FxHashMap<usize, Known>,
     /// Some of those, each at the one place that its address gives.
@@ -103,9 +103,9 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(runtime: &'static Runtime) -> Self {
+    pub(super) fn new(interpreter: &'static Interpreter) -> Self {
         let mut rows = Self {
-            runtime,
+            interpreter,
             known: FxHashMap::default(),
             recent: Box::new([Known::NOTHING; RECENT]),
             by_name: HashMap::new(),
@@ -152,12 +152,12 @@ impl Rows {
     fn learn(&mut self, gil: Gil, class: Type) -> Known {
         // Names are being torn down once the interpreter has stopped running.
         let name =
-            if gil.is_running() { self.runtime.name_of(class) } else { "(other types)".into() };
+            if gil.is_running() { self.interpreter.name_of(class) } else { "(other types)".into() };
         let is_recycled =
             |&(other, since): &(&str, u8)| other == name && gil.version.minor >= since;
         let sight = if WITH_FREE_LISTS.iter().any(is_recycled) {
             Sight::Recycled
-        } else if self.runtime.is_plain_class(class) || ALWAYS_TRACKED.contains(&&*name) {
+        } else if self.interpreter.is_plain_class(class) || ALWAYS_TRACKED.contains(&&*name) {
             Sight::Whole
         } else {
             Sight::Most
@@ -173,7 +173,9 @@ impl Rows {
             buffer,
             has_values_apart: class.has_values_apart(),
         };
-        class.block().into_iter().for_each(allocator::mark);
+        if let Some(block) = class.block() {
+            allocator::mark(block);
+        }
         self.known.insert(class.address(), known);
         known
     }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rows::{Chance, Identity, Rows};
 use super::stacks::Stacks;
-use super::vm::{Block, Buffer, Gil, Object, Runtime, allocator};
+use super::vm::{Block, Buffer, Gil, Interpreter, Object, allocator};
 use crate::probe::sampled::{Rate, Sample, Stack, process_cpu_time};
 
 /// A sample costs a fraction of what it does in a JVM, so there are this many times as many.
@@ -76,15 +76,17 @@ impl Sampler {
         (-(1.0 - self.random.f64()).ln() * self.interval) as isize
     }
 
-    pub(super) fn take(&mut self, gil: Gil, runtime: &Runtime, block: Block, thread: u32) {
+    pub(super) fn take(&mut self, gil: Gil, interpreter: &Interpreter, block: Block, thread: u32) {
         let size = block.size();
         let chance = -(-(size.max(1) as f64) / self.interval).exp_m1();
         self.rate.count(size as f64 / chance);
         // Its size stands in for its type, which is not known yet.
         let stack = self.stacks.as_mut().and_then(|stacks| {
             let chance = self.rate.stack_chance(size.min(1024) as u32);
-            (self.random.f32() < chance).then_some(())?;
-            Some((stacks.of_this_thread(gil, runtime)?, chance))
+            if self.random.f32() >= chance {
+                return None;
+            }
+            Some((stacks.of_this_thread(gil, interpreter)?, chance))
         });
         self.lose(block.address());
         let for_objects = block.is_for_objects();

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::vm::{Gil, Runtime};
-use crate::agent::limits::{CALLERS, DEEP};
+use super::vm::{Gil, Interpreter};
+use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
 use crate::probe::sampled::Stack;
 
 const FIRST_SWEEP: usize = 4096;
@@ -18,14 +18,20 @@ pub(super) struct Stacks {
 }
 
 impl Stacks {
-    pub(super) fn of_this_thread(&mut self, gil: Gil, runtime: &Runtime) -> Option<Arc<Stack>> {
+    pub(super) fn of_this_thread(
+        &mut self,
+        gil: Gil,
+        interpreter: &Interpreter,
+    ) -> Option<Arc<Stack>> {
         if self.stacks.len() >= FIRST_SWEEP.max(2 * self.in_use) {
             self.stacks.retain(|_, stack| Arc::strong_count(stack) > 1);
             self.frames.retain(|frame| Arc::strong_count(frame) > 1);
             self.in_use = self.stacks.len();
         }
         let (mut frames, mut own_frame) = (Vec::new(), None);
-        for (function, path, line) in runtime.stack(gil).take(DEEP).filter_map(|it| it.place()) {
+        for (function, path, line) in
+            interpreter.stack(gil).take(MAX_STACK_DEPTH).filter_map(|it| it.place())
+        {
             let (file, is_own) = shorten(&path);
             own_frame = own_frame.or(is_own.then_some(frames.len() as u32));
             let text = format!("{function}({file}:{line})");

@@ -1,6 +1,7 @@
 //! What the hooks keep, under the interpreter's lock, and how it is handed over to the session.
 
-use std::sync::mpsc::Sender;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 
@@ -9,18 +10,30 @@ use super::collections::{Collected, Collections};
 use super::counter::{Counter, Counts};
 use super::rows::{Row, Rows};
 use super::sampler::{Handle, Sampler};
-use super::session::Event;
 use super::threads::Threads;
-use super::vm::{Block, Gil, GilCell, Runtime, allocator};
+use super::vm::{Block, Gil, GilCell, Interpreter, Listener, allocator};
 use crate::agent::guard::{guarded, has_panicked, panic_if_told};
+use crate::agent::session::Queue;
 use crate::model::now_ns;
 use crate::probe::sampled::{Sample, ThreadNews};
 
 pub(super) static TRACKER: GilCell<Tracker> = GilCell::empty();
+/// Once the interpreter is exiting, no thread of ours may ask for the GIL.
+static EXITED: AtomicBool = AtomicBool::new(false);
+
+pub(super) enum Event {
+    Harvest(Box<Harvest>),
+    /// A collection came too soon after the last for a record of its own.
+    Unrecorded,
+}
+
+pub(super) fn has_exited() -> bool {
+    EXITED.load(Ordering::Acquire)
+}
 
 pub(super) struct Tracker {
-    runtime: &'static Runtime,
-    events: Sender<Event>,
+    interpreter: &'static Interpreter,
+    events: Queue<Event>,
     /// The interpreter's id of the session's thread, whose allocations are not the program's.
     own_thread: u64,
     rows: Rows,
@@ -59,77 +72,99 @@ fn is_gone(gil: Gil) -> bool {
     TRACKER.with(gil, |tracker| tracker.is_none()) == Some(true)
 }
 
-pub(super) fn install(gil: Gil, runtime: &'static Runtime, exact: bool, events: Sender<Event>) {
+pub(super) fn install(
+    gil: Gil,
+    interpreter: &'static Interpreter,
+    exact: bool,
+    events: Queue<Event>,
+) {
     let tracker = Tracker {
-        runtime,
+        interpreter,
         events,
         own_thread: gil.thread_id(),
-        rows: Rows::new(runtime),
+        rows: Rows::new(interpreter),
         threads: Threads::default(),
         sampler: Sampler::new(),
         counter: exact.then(Default::default),
-        collections: Collections::new(runtime.collections(gil).unwrap_or(0)),
+        collections: Collections::new(interpreter.collections(gil).unwrap_or(0)),
         hooks_were_off: false,
     };
     TRACKER.with(gil, |place| *place = Some(tracker));
-    runtime.hear_collections(gil);
-    allocator::install(gil, exact);
+    interpreter.add_gc_callback(gil);
+    allocator::install::<Tracker>(gil, exact);
     with(gil, Tracker::restart_countdown);
 }
 
 /// What it returns can be large, and is best dropped without the lock.
 pub(super) fn remove(gil: Gil) -> Option<Tracker> {
     let tracker = TRACKER.with(gil, Option::take).flatten()?;
-    allocator::remove(gil);
+    allocator::remove::<Tracker>(gil);
     allocator::clear_marks();
-    tracker.runtime.stop_hearing(gil, !tracker.collections.is_under_way());
+    tracker.interpreter.remove_gc_callback(gil, tracker.collections.is_under_way());
     Some(tracker)
 }
 
-/// The countdown has run out.
-#[inline]
-pub(super) fn allocated(gil: Gil, block: Block) {
-    // Hooks outlive their tracker in a forked child, and under another's hooks.
-    if with(gil, |tracker| tracker.allocated(gil, block)).is_none() && is_gone(gil) {
-        allocator::remove(gil);
+impl allocator::Observer for Tracker {
+    #[inline]
+    fn allocated(gil: Gil, block: Block) {
+        // Hooks outlive their tracker in a forked child, and under the hooks of another tool.
+        if with(gil, |tracker| tracker.count_allocation(gil, block)).is_none() && is_gone(gil) {
+            allocator::remove::<Tracker>(gil);
+        }
+    }
+
+    #[inline]
+    fn freeing(gil: Gil, address: usize) {
+        with(gil, |tracker| {
+            if let Some((counter, _)) = &mut tracker.counter {
+                let id = gil.thread_id();
+                let thread = if id == tracker.own_thread { 0 } else { tracker.threads.number(id) };
+                counter.freeing(gil, &mut tracker.rows, address, thread);
+            }
+            if allocator::may_be_marked(address) {
+                tracker.sampler.freeing(gil, &mut tracker.rows, address);
+                tracker.rows.freeing(address);
+            }
+        });
     }
 }
 
-#[inline]
-pub(super) fn freeing(gil: Gil, address: usize) {
-    with(gil, |it| {
-        if let Some((counter, _)) = &mut it.counter {
-            let id = Some(gil.thread_id()).filter(|&id| id != it.own_thread);
-            counter.freeing(gil, &mut it.rows, address, id.map_or(0, |id| it.threads.number(id)));
+impl Listener for Tracker {
+    fn on_collection(gil: Gil, interpreter: &Interpreter, ended: Option<u8>) {
+        let is_due = with(gil, |tracker| {
+            let Some(generation) = ended else {
+                tracker.collections.begin(Instant::now());
+                return false;
+            };
+            panic_if_told("collection");
+            let is_first = tracker.collections.unrecorded.is_none();
+            let is_forced = gil.thread_id() == tracker.own_thread;
+            let is_due = tracker.collections.end(Instant::now(), generation, is_forced);
+            if is_first && !is_due {
+                tracker.events.send(Event::Unrecorded);
+            }
+            is_due
+        });
+        match is_due {
+            Some(true) => drop(guarded(|| harvest(gil, None))),
+            None if is_gone(gil) => interpreter.remove_gc_callback(gil, true),
+            _ => {}
         }
-        if allocator::may_be_marked(address) {
-            it.sampler.freeing(gil, &mut it.rows, address);
-            it.rows.freeing(address);
-        }
-    });
-}
-
-/// One begins, or has `ended` with this generation as its oldest.
-pub(super) fn collection(gil: Gil, runtime: &Runtime, ended: Option<u8>) {
-    let is_due = with(gil, |it| {
-        let Some(generation) = ended else {
-            it.collections.begin();
-            return false;
-        };
-        panic_if_told("collection");
-        let is_first = it.collections.unrecorded.is_none();
-        let is_due = it.collections.end(generation, gil.thread_id() == it.own_thread);
-        if is_first && !is_due {
-            let _ = it.events.send(Event::Unrecorded);
-        }
-        is_due
-    });
-    match is_due {
-        Some(true) => drop(guarded(|| harvest(gil, None))),
-        None if is_gone(gil) => runtime.stop_hearing(gil, false),
-        _ => {}
+        with(gil, |tracker| tracker.rows.is_collecting = ended.is_none());
     }
-    with(gil, |it| it.rows.is_collecting = ended.is_none());
+
+    fn on_exit(gil: Gil) -> impl FnOnce() + Send {
+        EXITED.store(true, Ordering::Release);
+        let last_record = guarded(|| {
+            harvest(gil, None);
+            Some(remove(gil)?.events.announce_exit())
+        });
+        move || {
+            if let Some(latch) = last_record.flatten() {
+                latch.wait();
+            }
+        }
+    }
 }
 
 /// Puts the hooks back if they were taken off. What was followed must not be read before this.
@@ -141,7 +176,7 @@ pub(super) fn check_hooks(gil: Gil) {
             it.hooks_were_off = true;
             it.counter.as_mut().map(|(counter, _)| counter.lose_all()).is_some()
         });
-        allocator::install(gil, exact == Some(true));
+        allocator::install::<Tracker>(gil, exact == Some(true));
     }
 }
 
@@ -155,11 +190,13 @@ pub(super) fn harvest(gil: Gil, census: Option<Order>) -> bool {
     let reap = |it: &mut Tracker| {
         it.sampler.settle_all(gil, &mut it.rows);
         let mut counter = it.counter.as_mut().map(|(counter, _)| counter);
-        counter.iter_mut().for_each(|counter| counter.settle_all(gil, &mut it.rows));
+        if let Some(counter) = &mut counter {
+            counter.settle_all(gil, &mut it.rows);
+        }
         let census = census.and_then(|(order, lists)| {
             let mut count = Count::new(gil, &mut it.rows, counter.as_deref_mut(), &order);
             let blocks = order.blocks.unwrap_or(0);
-            it.runtime
+            it.interpreter
                 .walk(gil, &lists, order.statics, &mut count)
                 .then(|| count.finish(&mut it.sampler, blocks))
         });
@@ -177,7 +214,7 @@ pub(super) fn harvest(gil: Gil, census: Option<Order>) -> bool {
             hooks_were_off: std::mem::take(&mut it.hooks_were_off),
         };
         it.restart_countdown();
-        let _ = it.events.send(Event::Harvest(Box::new(harvest)));
+        it.events.send(Event::Harvest(Box::new(harvest)));
         counted
     };
     with(gil, reap) == Some(true)
@@ -186,10 +223,6 @@ pub(super) fn harvest(gil: Gil, census: Option<Order>) -> bool {
 impl Tracker {
     pub(super) fn is_collecting(&self) -> bool {
         self.collections.is_under_way()
-    }
-
-    pub(super) fn events(&self) -> &Sender<Event> {
-        &self.events
     }
 
     fn restart_countdown(&mut self) {
@@ -204,7 +237,7 @@ impl Tracker {
     }
 
     #[inline]
-    fn allocated(&mut self, gil: Gil, block: Block) {
+    fn count_allocation(&mut self, gil: Gil, block: Block) {
         let id = gil.thread_id();
         if id == self.own_thread {
             return self.restart_countdown();
@@ -217,7 +250,7 @@ impl Tracker {
                 return;
             }
         }
-        self.sampler.take(gil, self.runtime, block, thread);
+        self.sampler.take(gil, self.interpreter, block, thread);
         self.restart_countdown();
     }
 }

@@ -153,7 +153,7 @@ impl Encoder {
     fn encode_record(&mut self, record: &Arc<Record>) -> Result<Frame, Flaw> {
         let whole = self.would_be_whole(record);
         let (chain, length) = self.chains.entry(record.heap).or_default();
-        let mut summary = Record::clone(record);
+        let mut summary = Record { answers: None, ..Record::clone(record) };
         let mut classes = std::mem::take(&mut summary.classes);
         let changed = classes.len() as u32;
         let fresh = Chain::default();

@@ -2,7 +2,7 @@
 
 use super::sample::{Estimate, Sample};
 use super::sites::Sites;
-use crate::model::{AGE_BUCKETS, Class, Holders, OverAllocation, SIZE_BUCKETS, Tally, size_bucket};
+use crate::model::{AGE_BUCKETS, Class, OverAllocation, SIZE_BUCKETS, Tally, size_bucket};
 use crate::probe::GENERATIONS_CAP;
 
 pub(super) const ELDER: usize = AGE_BUCKETS - 1;
@@ -19,7 +19,6 @@ pub(super) struct Book {
     pub unfollowed: f64,
     /// What the last census found, where no object is followed.
     pub counted: Tally,
-    pub holders: Option<Box<Holders>>,
     /// Whether any of its objects was seen being born. Otherwise nothing is known of ages.
     pub has_ages: bool,
     /// Whether its objects are looked into for spare capacity.
@@ -37,7 +36,7 @@ pub(super) struct Living<'a> {
     last_born: Option<u32>,
     spare_bytes: f64,
     spare_sizes: [f64; SIZE_BUCKETS],
-    sites: Sites<'a>,
+    pub sites: Sites<'a>,
 }
 
 impl Book {
@@ -73,8 +72,6 @@ impl Book {
                 let sizes = Some(living.spare_sizes.map(whole));
                 Box::new(OverAllocation { bytes: whole(living.spare_bytes), sizes })
             }),
-            sites: Some(living.sites.largest()).filter(|sites| !sites.is_empty()),
-            holders: self.holders.clone(),
             ..Class::default()
         }
     }

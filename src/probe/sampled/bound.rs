@@ -39,9 +39,6 @@ impl Scale {
         for count in class.sizes.iter_mut().flatten().chain(class.live_ages.iter_mut().flatten()) {
             *count = self.objects(*count);
         }
-        for site in class.sites.iter_mut().flatten() {
-            site.live = self.tally(site.live);
-        }
         if let Some(spare) = &mut class.over_allocated {
             spare.bytes = self.bytes(spare.bytes);
             for count in spare.sizes.iter_mut().flatten() {
@@ -50,7 +47,10 @@ impl Scale {
         }
     }
 
-    fn tally(self, tally: Tally) -> Tally {
+    pub(super) fn tally(self, tally: Tally) -> Tally {
+        if self == Self::NONE {
+            return tally;
+        }
         let error = tally.error.map(|error| self.widen(error));
         Tally { objects: self.objects(tally.objects), bytes: self.bytes(tally.bytes), error }
     }

@@ -9,7 +9,7 @@ use super::bound::Scale;
 use super::sample::Sample;
 use super::thinning::thin;
 use super::threads::ThreadBooks;
-use crate::model::{Class, Holders, Tally};
+use crate::model::{Class, Site, Tally};
 
 const MAX_FOLLOWED: usize = 60_000;
 
@@ -27,6 +27,13 @@ pub(crate) struct Reach {
     pub newborn: bool,
     /// Of the rest, those that have survived at most this many collections.
     pub up_to_age: u8,
+}
+
+/// The classes that have changed, and beside them the sites of each, by its id.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub classes: Vec<Arc<Class>>,
+    pub sites: Vec<(u32, Vec<Site>)>,
 }
 
 pub(crate) struct SampledLedger<H> {
@@ -183,11 +190,6 @@ impl<H> SampledLedger<H> {
         }
     }
 
-    pub(crate) fn set_holders(&mut self, class: u32, holders: Holders) {
-        let book = &mut self.classes[class as usize];
-        (book.holders, book.changed) = (Some(Box::new(holders)), true);
-    }
-
     pub(crate) fn unfollowed_bytes(&self) -> u64 {
         self.classes.iter().map(|book| book.unfollowed).sum::<f64>() as u64
     }
@@ -237,29 +239,33 @@ impl<H> SampledLedger<H> {
         1.0 - self.scale.0
     }
 
-    /// The classes that have changed since the last call. The heap holds `used` bytes.
-    pub(crate) fn changed_classes(&mut self, used: u64) -> Vec<Arc<Class>> {
+    /// Returns what has changed since the last call. The heap holds `used` bytes.
+    pub(crate) fn take_changes(&mut self, used: u64) -> Changes {
         let mut living: FxHashMap<u32, Living> = FxHashMap::default();
         for sample in self.tested.iter().filter(|at| self.classes[at.class as usize].changed) {
             living.entry(sample.class).or_default().add(sample);
         }
-        let books = (0..).zip(&mut self.classes).filter(|(_, book)| book.changed);
-        books
-            .map(|(id, book)| {
-                book.changed = false;
-                let mut living = living.remove(&id).unwrap_or_default();
-                let unfollowed = book.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
-                living.total.variance += (unfollowed / 2.0).powi(2);
-                let mut class = book.to_class(id, &living);
-                self.scale.apply(&mut class);
-                if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
-                    (live.error, class.live_noise) = (None, None);
-                }
-                if self.recounted {
-                    (class.live, class.live_noise) = (Some(book.counted), None);
-                }
-                Arc::new(class)
-            })
-            .collect()
+        let mut changes = Changes::default();
+        for (id, book) in (0..).zip(&mut self.classes).filter(|(_, book)| book.changed) {
+            book.changed = false;
+            let mut living = living.remove(&id).unwrap_or_default();
+            let unfollowed = book.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
+            living.total.variance += (unfollowed / 2.0).powi(2);
+            let mut class = book.to_class(id, &living);
+            self.scale.apply(&mut class);
+            if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
+                (live.error, class.live_noise) = (None, None);
+            }
+            if self.recounted {
+                (class.live, class.live_noise) = (Some(book.counted), None);
+            }
+            let mut sites = living.sites.largest();
+            for site in &mut sites {
+                site.live = self.scale.tally(site.live);
+            }
+            changes.classes.push(Arc::new(class));
+            changes.sites.push((id, sites));
+        }
+        changes
     }
 }

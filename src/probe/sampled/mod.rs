@@ -1,4 +1,4 @@
-//! The books of a runtime that can only be sampled. Each followed object stands for many.
+//! The statistics of a runtime that can only be sampled. Each followed object stands for many.
 //! `H` is the runtime's handle on an object, which must not keep it alive.
 
 mod book;
@@ -13,11 +13,7 @@ mod thinning;
 mod threads;
 
 pub(crate) use ledger::{Reach, SampledLedger, Watcher};
-pub(crate) use rate::Rate;
-#[cfg(feature = "agent")]
-pub(crate) use rate::process_cpu_time;
+pub(crate) use rate::{Rate, process_cpu_time};
 pub(crate) use sample::Sample;
 pub(crate) use sites::Stack;
-#[cfg(feature = "agent")]
-pub(crate) use threads::ThreadBooks;
-pub(crate) use threads::ThreadNews;
+pub(crate) use threads::{ThreadBooks, ThreadNews};

@@ -30,7 +30,6 @@ pub(crate) struct Rate {
     factor: f64,
 }
 
-#[cfg(feature = "agent")]
 pub(crate) fn process_cpu_time() -> Duration {
     use rustix::time::{ClockId, clock_gettime};
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
@@ -51,7 +50,6 @@ impl Rate {
     }
 
     /// With this many times the samples, and no more stacks.
-    #[cfg(feature = "agent")]
     pub(crate) fn times(self, factor: f64) -> Self {
         Self { factor, interval: (f64::from(self.interval) / factor) as u32, ..self }
     }

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::model::{Class, Holders, Tally};
+use crate::model::{Class, Tally};
 
 const EVERYTHING: Reach = Reach { newborn: true, up_to_age: u8::MAX };
 
@@ -33,7 +33,7 @@ fn ledger() -> SampledLedger<u64> {
 }
 
 fn only_class(ledger: &mut SampledLedger<u64>) -> Class {
-    Class::clone(&ledger.changed_classes(5000)[0])
+    Class::clone(&ledger.take_changes(5000).classes[0])
 }
 
 fn standing_for(objects: f64, handle: u64) -> Sample<u64> {
@@ -157,11 +157,11 @@ fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
     (0..6).for_each(|caller| add(&["copy", "line", "shared", &caller.to_string()], 5.0, 1.0));
     add(&["copy", "tiny"], 1.0, 1.0);
     ledger.collect(EVERYTHING, &mut fates(|_| false));
-    let sites = only_class(&mut ledger).sites.unwrap();
+    let sites = ledger.take_changes(5000).sites.remove(0).1;
     let sites = Vec::from_iter(sites.iter().map(|it| (it.frames.join(" "), it.live.objects)));
     assert_eq!(sites, [("copy line big".into(), 100), ("copy line shared".into(), 30)]);
     ledger.forget_stacks();
-    assert_eq!(only_class(&mut ledger).sites, None);
+    assert_eq!(ledger.take_changes(5000).sites, [(0, Vec::new())]);
 }
 
 #[test]
@@ -204,21 +204,20 @@ fn an_object_is_seldom_looked_into() {
         });
     }
     let spare = ledger
-        .changed_classes(0)
+        .take_changes(0)
+        .classes
         .into_iter()
         .map(|it| it.over_allocated.as_ref().map(|it| it.bytes));
     assert_eq!((looks, spare.collect()), (3, vec![None, Some(400)]));
 }
 
 #[test]
-fn a_recount_replaces_the_last_and_holders_stay() {
+fn a_recount_replaces_the_last() {
     let mut ledger = ledger();
     ledger.recount(&[(0, Tally::new(1, 8)), (0, Tally::new(2, 16))]);
-    ledger.set_holders(0, Holders { objects: 3, ..Holders::default() });
     assert_eq!(only_class(&mut ledger).live, Some(Tally::new(3, 24)));
     ledger.recount(&[]);
-    let class = only_class(&mut ledger);
-    assert_eq!((class.live, class.holders.unwrap().objects), (Some(Tally::default()), 3));
+    assert_eq!(only_class(&mut ledger).live, Some(Tally::default()));
     assert_eq!([ledger.name(0), ledger.name(1)], [Some("A"), None]);
 }
 
@@ -241,7 +240,7 @@ fn live_estimates_are_reduced_to_fit_the_heap_and_come_back() {
     assert!(ledger.reduction() > 0.79);
 
     ledger.keep_within(2_010_000);
-    assert!(ledger.changed_classes(0).is_empty(), "a small change sends no class again");
+    assert!(ledger.take_changes(0).classes.is_empty(), "a small change sends no class again");
     ledger.keep_within(11_000_000);
     assert_eq!(only_class(&mut ledger).live, Some(estimated));
 }

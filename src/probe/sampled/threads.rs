@@ -60,7 +60,6 @@ impl ThreadBooks {
     }
 
     /// Adds what was counted and not sampled.
-    #[cfg(feature = "agent")]
     pub(crate) fn count(&mut self, thread: u32, done: &Activity) {
         for sums in self.sums(thread) {
             for (sum, more) in

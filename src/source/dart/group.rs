@@ -3,17 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::protocol::Collection;
+use super::schedules::Schedules;
 use super::stopwatch::Stopwatch;
 use crate::format::foreign::dart::{Heaps, Profile};
-use crate::model::{
-    Accuracies, Accuracy, Action, HeapInfo, Kind, Measure, Offer, Record, TICK, Tables, now_ns,
-};
-use crate::support::PauseModel;
+use crate::model::{Accuracies, Accuracy, HeapInfo, Kind, Measure, Record, TICK, Tables, now_ns};
+use crate::schedule::{Job, Timing, Work};
 
 const COUNTED: [Measure; 2] = [Measure::Live, Measure::Spaces];
-/// The fixed cost is for writing out the classes. The cost of a byte is for a heap of small objects.
-const COUNTING: PauseModel = PauseModel::new(Duration::from_millis(50), 0.4);
-const COLLECTING_AND_COUNTING: PauseModel = PauseModel::new(Duration::from_millis(50), 3.0);
 /// The VM reports the pause that starts concurrent marking as a collection of this type.
 const START_OF_MARKING: &str = "StartCMark";
 /// Marking mostly starts right after a scavenge, so a profile waits this long for news of it.
@@ -25,9 +21,9 @@ const ASKED: &str = "debugging";
 
 /// A profile that has been asked for, and has no record yet.
 pub(super) struct PendingProfile {
-    pub is_exact: bool,
+    /// A profile that a user asked for forces a collection first, and so is exact.
+    pub job: Job,
     follows_major: bool,
-    pub asked: Instant,
     pub stopwatch: Stopwatch,
     /// The collections that it forced have records of their own, with this much of its pause.
     collecting: Duration,
@@ -49,17 +45,12 @@ pub(super) struct Group {
     unseen: u64,
     /// While concurrent marking is under way, this is the pause that started it.
     marking: Option<Duration>,
-    counting: PauseModel,
-    collecting_and_counting: PauseModel,
     pub pending: Option<PendingProfile>,
     seq: u64,
     /// Whether the latest collection was a major one that no profile has followed.
-    pub owes_profile: bool,
+    owes_profile: bool,
     /// This is the first collection since the last profile, or the start of the watch.
     changed: Option<Instant>,
-    pub wants_exact: bool,
-    /// When the last profile was asked for.
-    pub asked: Option<Instant>,
     pub next_tick: Instant,
 }
 
@@ -81,14 +72,10 @@ impl Group {
             heaps: None,
             unseen: 0,
             marking: None,
-            counting: COUNTING,
-            collecting_and_counting: COLLECTING_AND_COUNTING,
             pending: None,
             seq: 0,
             owes_profile: false,
             changed: Some(Instant::now()),
-            wants_exact: false,
-            asked: None,
             next_tick: Instant::now() + TICK,
         }
     }
@@ -100,10 +87,14 @@ impl Group {
         }
     }
 
-    /// `None` until its size is known.
-    pub(super) fn pause(&self, collects: bool) -> Option<Duration> {
-        let model = if collects { self.collecting_and_counting } else { self.counting };
-        Some(model.predict(self.heaps?.usage().used?))
+    /// Describes a profile of its heap. It is `None` until the heap's size is known.
+    pub(super) fn profile_work(&self, now: Instant) -> Option<Work> {
+        let timing = match self.profile_is_useful_at() {
+            Some(useful_at) if useful_at <= now && self.owes_profile => Timing::Urgent,
+            Some(useful_at) if useful_at <= now => Timing::Good,
+            _ => Timing::Unwanted,
+        };
+        Some(Work { timing, ..Work::new(self.id, self.heaps?.usage().used?) })
     }
 
     /// Returns from when an unasked profile has something new to show, and does no harm. A profile
@@ -152,13 +143,11 @@ impl Group {
         })
     }
 
-    pub(super) fn begin_profile(&mut self) -> &PendingProfile {
+    pub(super) fn begin_profile(&mut self, job: Job) -> &PendingProfile {
         self.changed = None;
-        self.asked = Some(Instant::now());
         self.pending.insert(PendingProfile {
-            is_exact: std::mem::take(&mut self.wants_exact),
+            job,
             follows_major: std::mem::take(&mut self.owes_profile),
-            asked: Instant::now(),
             stopwatch: Stopwatch::new(),
             collecting: Duration::ZERO,
             answer: None,
@@ -172,30 +161,31 @@ impl Group {
     }
 
     /// Returns the record of the pending profile, once its pause is known as well as it will be.
-    pub(super) fn counted(&mut self) -> Option<Record> {
+    pub(super) fn counted(&mut self, schedules: &mut Schedules) -> Option<Record> {
         let is_late = Instant::now() >= self.echo_deadline()?;
         let pending = self.pending.take_if(|it| is_late || it.stopwatch.elapsed().is_some())?;
         let (profile, answered) = pending.answer?;
         let (table, classes) = profile.into_table();
         let measured = pending.stopwatch.elapsed();
-        let whole_pause = measured.unwrap_or(answered - pending.asked);
-        let pause = whole_pause.saturating_sub(pending.collecting);
+        let round_trip = answered - pending.job.began;
+        let pause = measured.unwrap_or(round_trip).saturating_sub(pending.collecting);
+        let is_exact = pending.job.is_asked();
         // A round trip is only an upper bound, and too loose a one to learn from.
-        if let (Some(_), Some(used)) = (measured, table.usage.used) {
-            self.counting.learn(used, pause);
-            if pending.is_exact {
-                self.collecting_and_counting.learn(used, whole_pause);
-            }
-        }
-        self.accuracy = Some(if pending.is_exact { Accuracy::Exact } else { Accuracy::UpperBound });
-        if pending.is_exact {
+        schedules.finish(
+            pending.job,
+            table.usage.used,
+            round_trip,
+            measured.map(|whole| (whole, pause)),
+        );
+        self.accuracy = Some(if is_exact { Accuracy::Exact } else { Accuracy::UpperBound });
+        if is_exact {
             // An exact table stands until the heap changes.
             self.changed = None;
         }
         Some(Record {
             classes: self.tables.changes(classes, false).unwrap_or_default(),
             usage: table.usage,
-            follows_major: pending.follows_major || pending.is_exact,
+            follows_major: pending.follows_major || is_exact,
             pause_ns: Some(pause.as_nanos() as u64),
             ..self.record(Kind::Census)
         })
@@ -203,8 +193,6 @@ impl Group {
 
     pub(super) fn record(&mut self, kind: Kind) -> Record {
         (self.seq, self.next_tick) = (self.seq + 1, Instant::now() + TICK);
-        let pause_ns = self.pause(true).map(|it| it.as_nanos() as u64);
-        let what = "This forces a major collection, and then counts every object.";
         Record {
             heap: self.id,
             seq: self.seq,
@@ -213,9 +201,6 @@ impl Group {
             collections: self.heaps.map_or(0, |it| it.collections().saturating_sub(self.unseen)),
             accuracy: Accuracies::default().with(&COUNTED, self.accuracy),
             usage: self.heaps.map(|it| it.usage()).unwrap_or_default(),
-            offers: [Action::Census, Action::Collect]
-                .map(|it| Offer::new(it, pause_ns).described(what))
-                .into(),
             ..Record::default()
         }
     }

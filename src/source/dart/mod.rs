@@ -4,6 +4,7 @@
 mod address;
 mod group;
 mod protocol;
+mod schedules;
 mod stopwatch;
 mod watch;
 
@@ -14,9 +15,9 @@ use super::launch::Plan;
 use super::{Attachment, Identity, Options, Process, Runtime};
 use crate::error::{Error, Result};
 
-/// For a VM that is still starting its service.
-const PATIENCE: Duration = Duration::from_secs(10);
-const LOOKS: Duration = Duration::from_millis(20);
+/// A VM that is still starting gets this long to open its service.
+const START_UP_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Dart;
 
@@ -54,7 +55,7 @@ impl Runtime for Dart {
     }
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
-        let (pid, deadline) = (process.pid, Instant::now() + PATIENCE);
+        let (pid, deadline) = (process.pid, Instant::now() + START_UP_TIMEOUT);
         if !is_vm(&process) {
             return Err(Error::new(
                 format!("process {pid} is a compiled Dart program, which has no VM service"),
@@ -77,7 +78,7 @@ impl Runtime for Dart {
             let may_come = words.is_empty() || words.split('\0').any(address::opens_service);
             if !may_come || Instant::now() > deadline {
                 return Err(failure);
-            } else if process.exits_within(LOOKS) {
+            } else if process.exits_within(POLL_INTERVAL) {
                 return Err(process.exited());
             }
         }

@@ -2,34 +2,26 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use rustix::event::{EventfdFlags, eventfd};
 use serde_json::{Value, json};
 
 use super::group::{Group, heap_info};
 use super::protocol::{Event, Isolate, Notice, Vm};
+use super::schedules::Schedules;
 use super::{Address, program_of};
 use crate::error::{Error, Explain, Result};
 use crate::format::foreign::dart::Profile;
 use crate::model::{Action, Description, Kind, Message, ProcessMemory, Record, Request, TICK};
+use crate::source::requests::Requests;
 use crate::source::rpc::{Incoming, Rpc};
-use crate::source::{Attachment, Options, Process, Remote, Source};
-use crate::support::Budget;
+use crate::source::{Attachment, Options, Process, Source};
 
-/// Of the time, for the round trips of all profiles. The program stands still for a part of each.
-const PROFILE_SHARE: f64 = 0.045;
-/// An isolate in a blocking call answers late, and that wait costs it nothing.
-const LONGEST_COST: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// This many messages are read in a row at most, so that a busy VM cannot hold up all else.
 const MAX_BATCH: usize = 64;
-const TOO_LARGE: &str =
-    "The table is not being renewed: that would pause for longer than --max-pause";
 
 /// What an answer is awaited for. The number is a heap's id.
 enum Call {
@@ -45,24 +37,10 @@ struct Watch {
     groups: Vec<Group>,
     calls: BTreeMap<u64, Call>,
     ready: VecDeque<Message>,
-    requests: Receiver<Request>,
-    /// Ends a wait for the VM when a request comes.
-    bell: Arc<OwnedFd>,
-    budget: Budget,
-    max_pause: Duration,
+    requests: Requests,
+    schedules: Schedules,
     memory: Option<ProcessMemory>,
     next_look: Instant,
-}
-
-struct Asker(Sender<Request>, Arc<OwnedFd>);
-
-impl Remote for Asker {
-    fn request(&self, request: &Request) -> Result<()> {
-        self.0.request(request)?;
-        rustix::io::write(&self.1, &1u64.to_ne_bytes())
-            .map(drop)
-            .explain("the watch has ended", "Attach again.")
-    }
 }
 
 fn call(rpc: &mut Rpc, method: &str, params: Value) -> io::Result<u64> {
@@ -82,15 +60,15 @@ pub(super) fn attach(
         )??,
         None => address.connect()?,
     };
-    let mut begin = || -> io::Result<(Vm, Arc<OwnedFd>)> {
+    let mut begin = || -> io::Result<Vm> {
         let id = call(&mut rpc, "getVM", json!({}))?;
-        let vm = rpc.answer(id, Instant::now() + PATIENCE)?;
+        let vm = rpc.answer(id, Instant::now() + ANSWER_TIMEOUT)?;
         for stream in ["GC", "_Echo"] {
             call(&mut rpc, "streamListen", json!({"streamId": stream}))?;
         }
-        Ok((vm, Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)))
+        Ok(vm)
     };
-    let (vm, bell) = begin()
+    let vm = begin()
         .explain(format_args!("the VM service at {address} did not answer"), "Try again.")?;
     if process.is_some_and(|it| it.inner_pid != vm.pid) || vm.isolates.is_empty() {
         let cause = format!("the VM service at {address} is not running that program");
@@ -102,7 +80,7 @@ pub(super) fn attach(
 
     let program = process.map_or_else(|| format!("Dart at {address}"), program_of);
     let runtime = format!("Dart {}", vm.version.split(' ').next().unwrap_or_default());
-    let (remote, requests) = channel();
+    let (requests, remote) = Requests::open()?;
     let mut watch = Watch {
         rpc,
         target: Description {
@@ -113,16 +91,19 @@ pub(super) fn attach(
         calls: BTreeMap::new(),
         ready: VecDeque::new(),
         requests,
-        bell: bell.clone(),
-        budget: Budget::new(PROFILE_SHARE),
-        max_pause: options.max_pause,
+        schedules: Schedules::new(),
         memory: Some(ProcessMemory { resident: 0, limit: process.and_then(Process::memory_limit) }),
         next_look: Instant::now() + TICK,
         process: process.map(Process::again).transpose()?,
     };
     watch.see(vm).explain(format_args!("the VM service at {address} hung up"), "Try again.")?;
-    watch.groups.iter_mut().for_each(|group| group.wants_exact = options.census);
-    Ok(Attachment { source: Box::new(watch), remote: Arc::new(Asker(remote, bell)) })
+    if options.census {
+        // The first requests ask for a census of the main heap alone.
+        for group in watch.groups.iter().skip(1) {
+            remote.request(&Request::new(group.id, Action::Census))?;
+        }
+    }
+    Attachment { source: Box::new(watch), remote }.with_first_requests(options)
 }
 
 impl Source for Watch {
@@ -156,27 +137,23 @@ impl Watch {
         }
         // What has come already is read first, since it may say that marking has started.
         for _ in 0..MAX_BATCH {
-            let Some(incoming) = self.rpc.receive(deadline, Some(self.bell.as_fd()))? else {
+            let Some(incoming) = self.rpc.receive(deadline, Some(self.requests.readiness()))?
+            else {
                 break;
             };
             self.take(incoming)?;
             deadline = Instant::now();
         }
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-        for request in self.requests.try_iter() {
-            for group in &mut self.groups {
-                match request.action {
-                    Action::Census | Action::Collect => {
-                        group.wants_exact |= group.id == request.heap
-                    }
-                    Action::Cancel => group.wants_exact = false,
-                    _ => {}
-                }
+        for ticket in self.requests.take() {
+            if self.groups.iter().any(|group| group.id == ticket.request.heap) {
+                self.schedules.submit(ticket);
+            } else {
+                ticket.refuse("the heap has ended");
             }
         }
         let now = Instant::now();
         for at in 0..self.groups.len() {
-            if let Some(record) = self.groups[at].counted() {
+            if let Some(record) = self.groups[at].counted(&mut self.schedules) {
                 self.push(at, record);
             }
             if self.groups[at].next_tick <= now {
@@ -218,14 +195,12 @@ impl Watch {
                 let Some(at) = position(&self.groups, heap) else { return Ok(()) };
                 let group = &mut self.groups[at];
                 let Some(mut pending) = group.pending.take() else { return Ok(()) };
-                if !pending.is_exact {
-                    let most = LONGEST_COST + group.pause(false).unwrap_or_default();
-                    self.budget.spend(pending.asked.elapsed().min(most));
-                }
                 let answered = Instant::now();
                 if let Some(profile) = incoming.content().ok().filter(Profile::has_table) {
                     pending.answer = Some((profile, answered));
                     group.pending = Some(pending);
+                } else {
+                    self.schedules.fail(pending.job);
                 }
             }
             Some(None) => {}
@@ -254,7 +229,12 @@ impl Watch {
     fn see(&mut self, vm: Vm) -> io::Result<()> {
         let limit = self.memory.and_then(|it| it.limit);
         self.memory = vm.resident_bytes.map(|resident| ProcessMemory { resident, limit });
-        self.groups.retain(|group| vm.isolates.iter().any(|it| it.isolate_group_id == group.key));
+        let has_ended = |group: &mut Group| {
+            vm.isolates.iter().all(|isolate| isolate.isolate_group_id != group.key)
+        };
+        for group in self.groups.extract_if(.., has_ended) {
+            self.schedules.end_heap(group.id);
+        }
         for isolate in &vm.isolates {
             if let Some(at) = self.group_of(isolate)?
                 && vm.isolates.iter().all(|it| it.id != self.groups[at].isolate)
@@ -284,29 +264,19 @@ impl Watch {
         Ok(Some(self.groups.len() - 1))
     }
 
-    /// One at a time for a group, and for the group that has waited longest.
+    /// A group has at most one profile under way.
     fn ask_for_profile(&mut self) -> io::Result<()> {
-        let is_due = |group: &Group| {
-            let fits = group.pause(false).is_some_and(|pause| pause <= self.max_pause);
-            let has_rested = group
-                .asked
-                .is_none_or(|at| at.elapsed() >= TICK && self.budget.allows(group.owes_profile));
-            let is_useful = group.profile_is_useful_at().is_some_and(|at| at <= Instant::now());
-            group.wants_exact || (is_useful && fits && has_rested)
-        };
-        let due = self
-            .groups
-            .iter()
-            .enumerate()
-            .filter(|(_, group)| group.pending.is_none() && is_due(group));
-        let Some((at, _)) = due.min_by_key(|(_, group)| (!group.wants_exact, group.asked)) else {
+        let now = Instant::now();
+        let idle = self.groups.iter().filter(|group| group.pending.is_none());
+        let candidates = Vec::from_iter(idle.filter_map(|group| group.profile_work(now)));
+        let Some(job) = self.schedules.next(now, &candidates) else { return Ok(()) };
+        let Some(group) = self.groups.iter_mut().find(|group| group.id == job.heap) else {
             return Ok(());
         };
-        let group = &mut self.groups[at];
         let (heap, isolate) = (group.id, group.isolate.clone());
-        let pending = group.begin_profile();
+        let pending = group.begin_profile(job);
         let mut params = json!({"isolateId": isolate});
-        if pending.is_exact {
+        if pending.job.is_asked() {
             params["gc"] = true.into();
         }
         let [start, stop] = pending
@@ -321,11 +291,14 @@ impl Watch {
     }
 
     fn push(&mut self, at: usize, mut record: Record) {
-        let is_too_large = self.groups[at].pause(false).is_some_and(|pause| pause > self.max_pause);
-        match record.accuracy == Default::default() {
-            true => record.partial = is_too_large,
-            false => record.notes.extend(is_too_large.then(|| TOO_LARGE.into())),
+        let now = Instant::now();
+        if let Some(work) = self.groups[at].profile_work(now) {
+            let has_table = record.accuracy != Default::default();
+            record.partial = !has_table && !self.schedules.profiles.fits(&work);
+            record.notes.extend(self.schedules.profiles.note(now, &work));
+            record.offers = self.schedules.offers(&work);
         }
-        self.ready.push_back(Message::Record(Arc::new(Record { process: self.memory, ..record })));
+        let (process, answers) = (self.memory, self.requests.answers.take());
+        self.ready.push_back(Message::Record(Arc::new(Record { process, answers, ..record })));
     }
 }

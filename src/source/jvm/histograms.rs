@@ -4,26 +4,24 @@ mod counters;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use self::counters::{EDEN_CAPACITY, Eden, gauges, time_stopped, used_is_stale};
-use super::{Attachment, Options, Process, inspect, socket};
+use super::{Attachment, Process, inspect, socket};
 use crate::agent::jvm::perf_data::PerfData;
-use crate::error::{Explain, Result};
+use crate::error::Result;
 use crate::format::foreign::Histograms;
 use crate::model::{
-    Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, Offer, OwnPause,
-    ProcessMemory, Record, Request, TICK, Tally, now_ns,
+    Accuracies, Accuracy, Action, Description, HeapInfo, Kind, Measure, Message, OwnPause,
+    ProcessMemory, Record, TICK, Tally, now_ns,
 };
-use crate::source::{Remote, Source};
-use crate::support::PauseModel;
+use crate::schedule::{Job, Outcome, PauseModel, Scheduler, Timing, Unasked, Work};
+use crate::source::Source;
+use crate::source::requests::Requests;
 
 /// How often the counters are looked at for a collection, right after which there is least garbage.
-const LOOKS: Duration = Duration::from_millis(100);
-/// Histograms stop the program for at most a fiftieth of the time.
-const REST_PER_PAUSE: u32 = 50;
-const SHORTEST_REST: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const HISTOGRAMS: Unasked = Unasked::Repeated { share: 0.02, min_interval: Duration::from_secs(2) };
 /// These are the costs for each object. ZGC and Shenandoah cannot step through their heaps. They
 /// follow references from the roots, and each object can then miss the processor's caches.
 const STEPPING: PauseModel = PauseModel::new(Duration::from_millis(20), 25.0);
@@ -32,30 +30,25 @@ const FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(20), 300.0)
 const SMALLEST_OBJECT: u64 = 16;
 /// The pause that a user is offered assumes this size, until a histogram has told the true one.
 const USUAL_OBJECT: u64 = 32;
-const TOO_LARGE: &str =
-    "The table is not being renewed: that could pause for longer than --max-pause";
 
 struct Poller {
     process: Process,
     ready: VecDeque<Message>,
-    requests: Receiver<Request>,
+    requests: Requests,
     tables: Histograms,
     /// What each record starts from.
     template: Record,
-    max_pause: Duration,
-    insisted: bool,
     from_roots: bool,
-    model: PauseModel,
+    /// Its unit of work is an object.
+    scheduler: Scheduler,
     object_bytes: u64,
     eden: Eden,
-    /// The next histogram waits until the first of these for a collection, and the second at most.
-    rest: [Instant; 2],
     next_tick: Instant,
     memory_limit: Option<u64>,
 }
 
 /// `why` is a clause about the JVM, such as "it is older than JDK 11".
-pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<Attachment> {
+pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
     // Whatever is wrong with the socket is an error now, and not a screen that stays empty.
     socket::command(&process, ["agentProperties", "", "", ""])?;
     let (counters, identity) = (inspect::counters(&process), inspect::identity(&process));
@@ -70,7 +63,8 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
     let from_roots =
         counters.as_ref().and_then(PerfData::collector).is_some_and(|it| it.is_concurrent())
             || ["+UseZGC", "+UseShenandoahGC"].iter().any(|flag| flags.contains(flag));
-    let ((remote, requests), now) = (channel(), Instant::now());
+    let (requests, remote) = Requests::open()?;
+    let now = Instant::now();
     let poller = Poller {
         ready: [Message::Description(Arc::new(target))].into(),
         requests,
@@ -81,28 +75,19 @@ pub(super) fn attach(process: Process, options: &Options, why: &str) -> Result<A
             collections: counters.as_ref().map_or(0, |it| gauges(it).0),
             ..Record::default()
         },
-        max_pause: options.max_pause,
-        insisted: options.census,
         from_roots,
-        model: if from_roots { FROM_ROOTS } else { STEPPING },
+        scheduler: Scheduler::new(if from_roots { FROM_ROOTS } else { STEPPING }, HISTOGRAMS),
         object_bytes: USUAL_OBJECT,
         eden: Eden::new(now),
-        rest: [now; 2],
         next_tick: now,
         memory_limit: process.memory_limit(),
         process,
     };
-    Ok(Attachment { source: Box::new(poller), remote: Arc::new(remote) })
+    Ok(Attachment { source: Box::new(poller), remote })
 }
 
 fn bound() -> Accuracies {
     Accuracies::default().with(&[Measure::Live], Some(Accuracy::UpperBound))
-}
-
-impl Remote for Sender<Request> {
-    fn request(&self, request: &Request) -> Result<()> {
-        self.send(request.clone()).explain("the watch has ended", "Attach again.")
-    }
 }
 
 impl Source for Poller {
@@ -112,7 +97,7 @@ impl Source for Poller {
                 return message;
             }
             self.look();
-            if self.ready.is_empty() && self.process.exits_within(LOOKS) {
+            if self.ready.is_empty() && self.process.exits_within(POLL_INTERVAL) {
                 return Message::End("the process has exited".into());
             }
         }
@@ -121,11 +106,10 @@ impl Source for Poller {
 
 impl Poller {
     fn look(&mut self) {
-        for request in self.requests.try_iter() {
-            match request.action {
-                Action::Census => self.insisted = true,
-                Action::Cancel => self.insisted = false,
-                _ => {}
+        for ticket in self.requests.take() {
+            match ticket.request.action {
+                Action::Census => self.scheduler.submit(ticket),
+                _ => ticket.refuse("it takes the agent"),
             }
         }
         let (counters, now) = (inspect::counters(&self.process), Instant::now());
@@ -146,17 +130,18 @@ impl Poller {
         self.template.usage = usage;
         self.template.process =
             resident.map(|resident| ProcessMemory { resident, limit: self.memory_limit });
-        let expected = self.model.predict(bytes / self.object_bytes);
-        self.template.offers = vec![Offer::new(Action::Census, Some(expected.as_nanos() as u64))];
-        let fits = self.worst_pause(bytes) <= self.max_pause;
-        let due = fits && now >= self.rest[usize::from(new_collections == 0)];
-        if (std::mem::take(&mut self.insisted) || due) && self.process.check_running().is_ok() {
-            self.count();
+        let objects = bytes / self.object_bytes;
+        self.template.offers = vec![self.scheduler.offer(Action::Census, objects)];
+        let timing = if new_collections > 0 { Timing::Good } else { Timing::Poor };
+        let work = Work { worst_pause: self.worst_pause(bytes), timing, ..Work::new(0, objects) };
+        if self.scheduler.is_due(now, &work)
+            && self.process.check_running().is_ok()
+            && let Some(job) = self.scheduler.next(now, &[work])
+        {
+            self.count(job);
         } else if now >= self.next_tick {
             let mut record = Record { kind: Kind::Tick, ..self.template.clone() };
-            if !fits && !record.partial && now >= self.rest[1] {
-                record.notes.push(TOO_LARGE.into());
-            }
+            record.notes.extend(self.scheduler.note(now, &work));
             self.push(record);
         }
     }
@@ -165,22 +150,20 @@ impl Poller {
         let objects = bytes / SMALLEST_OBJECT;
         // Only stepping costs the same for each object, however the objects are linked.
         if self.from_roots {
-            self.model.predict_worst(objects)
+            self.scheduler.model.predict_worst(objects)
         } else {
-            self.model.predict(objects)
+            self.scheduler.model.predict(objects)
         }
     }
 
     /// `-all` counts garbage too. Without it the JVM would run a full collection first.
-    fn count(&mut self) {
+    fn count(&mut self, mut job: Job) {
         let before = inspect::counters(&self.process);
         let began = Instant::now();
         let reply = socket::command(&self.process, ["inspectheap", "-all", "", ""]);
         let round_trip = began.elapsed();
         let stopped = time_stopped(before, inspect::counters(&self.process));
         let pause = stopped.unwrap_or(round_trip).min(round_trip);
-        let rest = SHORTEST_REST.max(pause * REST_PER_PAUSE);
-        self.rest = [rest, 3 * rest].map(|rest| Instant::now() + rest);
         self.template.notes.truncate(1);
         let total = reply.as_deref().ok().and_then(total_of);
         match reply.and_then(|reply| self.tables.changes(reply)) {
@@ -188,11 +171,12 @@ impl Poller {
                 // Gaps in the heap.
                 classes.retain(|class| !class.name.starts_with("jdk.internal.vm.Filler"));
                 if let Some(total) = total {
-                    self.model.learn(total.objects, pause);
+                    job.units = total.objects;
                     self.object_bytes = (total.bytes / total.objects.max(1)).max(1);
                     // The counters lag, and the histogram has counted all that is in the heap.
                     self.template.usage.used = self.template.usage.used.max(Some(total.bytes));
                 }
+                self.scheduler.finish(Instant::now(), job, Outcome::paused(pause));
                 (self.template.accuracy, self.template.partial) = (bound(), false);
                 let pause_ns = Some(pause.as_nanos() as u64);
                 self.push(Record {
@@ -203,6 +187,8 @@ impl Poller {
                 });
             }
             Err(error) => {
+                let outcome = Outcome::Failed { reason: error.cause().into(), cost: pause };
+                self.scheduler.finish(Instant::now(), job, outcome);
                 self.template.notes.push(error.cause().into());
                 if let Some(pause) = stopped {
                     let own_pause = Some(OwnPause::new("census, failed", pause));
@@ -218,6 +204,7 @@ impl Poller {
         self.ready.push_back(Message::Record(Arc::new(Record {
             seq: self.template.seq,
             time_ns: now_ns(),
+            answers: self.requests.answers.take(),
             ..record
         })));
     }

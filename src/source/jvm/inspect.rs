@@ -5,15 +5,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::{Failure, Identity, Process, socket};
+use super::{Failure, Identity, Process};
 use crate::agent::jvm::perf_data::{PerfData, runtime_name};
 use crate::error::{Error, Result};
 
-const START_UP: Duration = Duration::from_secs(3);
 /// The largest that `-XX:PerfDataMemorySize` can make the file.
 const MAX_COUNTER_BYTES: u64 = 2 << 20;
 
@@ -77,31 +75,8 @@ pub(super) fn survives_sigquit(process: &Process) -> bool {
     process.catches(Signal::QUIT) && (process.has_thread("Signal Dispatch") || is_jdk_8(process))
 }
 
-pub(super) fn wait_until_attachable(process: &Process) -> Result<()> {
-    let deadline = Instant::now() + START_UP;
-    loop {
-        let ready = survives_sigquit(process) || socket::connect(process).is_ok();
-        check_settings(process)?;
-        if ready {
-            return Ok(());
-        }
-        if process.exits_within(Duration::from_millis(5)) {
-            return Err(process.exited());
-        }
-        if Instant::now() > deadline {
-            return Err(Error::new(
-                format!(
-                    "process {} has no attach socket and is not ready for the signal that opens one",
-                    process.pid
-                ),
-                "It may still be starting; with -Xrs it cannot reopen a socket that was deleted.",
-            ));
-        }
-    }
-}
-
 /// Refuses what is known not to work, so that it is spared the signal.
-fn check_settings(process: &Process) -> Result<()> {
+pub(super) fn check_settings(process: &Process) -> Result<()> {
     let counters = counters(process);
     let counters = counters.as_ref();
     let disabled = match counters.and_then(|counters| counters.text("sun.rt.jvmCapabilities")) {
@@ -129,22 +104,9 @@ pub(super) fn why_no_agent(process: &Process) -> Option<String> {
 }
 
 /// Up to JDK 8, the libraries are in a folder named for the processor.
-fn is_jdk_8(process: &Process) -> bool {
+pub(super) fn is_jdk_8(process: &Process) -> bool {
     let maps = process.read("maps");
     ["amd64", "aarch64", "i386"]
         .iter()
         .any(|processor| maps.contains(&format!("/lib/{processor}/server/libjvm.so")))
-}
-
-/// Gives an agent that was loaded with the JVM the time to listen, if it is going to.
-pub(super) fn wait_for_agent(process: &Process) {
-    let mut deadline = Instant::now() + 5 * START_UP;
-    while process.socket().is_none() && !is_jdk_8(process) && Instant::now() < deadline {
-        if process.exits_within(Duration::from_millis(2)) {
-            return;
-        }
-        if process.has_thread("Service Thread") {
-            deadline = deadline.min(Instant::now() + START_UP);
-        }
-    }
 }

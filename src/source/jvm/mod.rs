@@ -5,22 +5,22 @@ mod inspect;
 mod preload;
 mod socket;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::launch::{Plan, is_awaited_by_us};
-use super::library::Library;
+use super::library::{Library, reported_failure};
+use super::load::{self, Attempt, Loader, Refusal};
 use super::preflight::{self, Step};
-use super::{Attachment, Identity, Options, Process, Runtime, live};
+use super::{Attachment, Identity, Options, Process, RUN_INSTEAD, Runtime};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
 
-/// For a JVM that is still starting, or an agent that is just leaving.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A JVM that has started its own threads gets this long to be ready for an attach.
+const START_UP_TIMEOUT: Duration = Duration::from_secs(3);
+/// One that heaptop starts may take much longer to get that far, as when it touches a large heap.
+const PRELOAD_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct HotSpot;
-
-/// Why there is no agent in a JVM that takes commands, as a clause.
-type NoAgent = String;
 
 impl Runtime for HotSpot {
     fn runs(&self, process: &Process) -> bool {
@@ -37,88 +37,104 @@ impl Runtime for HotSpot {
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("a JVM")?;
-        match connect(&process)? {
-            Ok(attachment) => attachment.with_first_requests(options),
-            Err(why) => histograms::attach(process, options, &why),
-        }
-    }
-}
-
-fn connect(process: &Process) -> Result<Result<Attachment, NoAgent>> {
-    if is_awaited_by_us(process) {
-        inspect::wait_for_agent(process);
-    }
-    // Another monitor's agent serves us too.
-    if let Some((_, attachment)) = live::join(process)? {
-        return Ok(Ok(attachment));
-    }
-    inspect::wait_until_attachable(process)?;
-    // The listener's socket stays once it has been opened.
-    let is_listening = socket::connect(process).is_ok();
-    let steps: &[Step] =
-        if is_listening { &[Step::JvmCommand] } else { &[Step::JvmListener, Step::JvmCommand] };
-    preflight::check(process, steps)?;
-    if let Some(why) = inspect::why_no_agent(process) {
-        return Ok(Err(why));
-    }
-    if let Err(error) = preflight::check(process, &[steps, &[Step::Agent]].concat()) {
-        return Ok(Err(error.cause().into()));
-    }
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let failure = match load_agent(process)? {
-            Loading::Done => match live::connect(process) {
-                Ok(connection) => match live::greeted(process, connection)? {
-                    Some((_, attachment)) => return Ok(Ok(attachment)),
-                    None => format!("the agent in process {} is leaving", process.pid),
-                },
-                Err(error) => {
-                    format!("cannot connect to the agent in process {}: {error}", process.pid)
-                }
-            },
-            Loading::TooEarly => format!("process {} has not finished starting", process.pid),
-            Loading::Impossible(why) => return Ok(Err(why)),
+        let is_preloaded = is_awaited_by_us(&process) && !inspect::is_jdk_8(&process);
+        let mut preload_timeout = if is_preloaded { PRELOAD_TIMEOUT } else { Duration::ZERO };
+        let is_ready = |waited| is_ready(&process, waited, &mut preload_timeout);
+        let attachment = match load::attach(&process, is_ready, &mut ByAttachSocket, None) {
+            Ok(joined) => joined.attachment,
+            Err(Refusal::Unavailable(why) | Refusal::Unsafe(why)) => {
+                histograms::attach(process, why.cause())?
+            }
+            Err(Refusal::Final(error)) => return Err(error),
         };
-        if Instant::now() > deadline {
-            return Err(Error::new(failure, "Try again in a moment."));
-        }
-        std::thread::sleep(Duration::from_millis(20));
+        attachment.with_first_requests(options)
     }
 }
 
-enum Loading {
-    Done,
-    TooEarly,
-    Impossible(NoAgent),
+fn is_ready(
+    process: &Process,
+    waited: Duration,
+    preload_timeout: &mut Duration,
+) -> Result<bool, Refusal> {
+    if waited < *preload_timeout {
+        if process.has_thread("Service Thread") {
+            *preload_timeout = (waited + START_UP_TIMEOUT).min(*preload_timeout);
+        }
+        return Ok(false);
+    }
+    let takes_commands = inspect::survives_sigquit(process) || socket::connect(process).is_ok();
+    inspect::check_settings(process)?;
+    if takes_commands {
+        // If even a command is unsafe, class histograms cannot stand in for the agent.
+        preflight::check(process, &command_steps(process))?;
+        return inspect::why_no_agent(process).map_or(Ok(true), |why| Err(no_agent(why)));
+    }
+    if waited > *preload_timeout + START_UP_TIMEOUT {
+        let pid = process.pid;
+        return Err(Refusal::Final(Error::new(
+            format!(
+                "process {pid} has no attach socket and is not ready for the signal that opens one"
+            ),
+            "It may still be starting; with -Xrs it cannot reopen a socket that was deleted.",
+        )));
+    }
+    Ok(false)
 }
 
-fn load_agent(process: &Process) -> Result<Loading> {
-    let library = match Library::for_process(process) {
-        Ok(library) => library,
-        Err(error) => {
-            return Ok(Loading::Impossible(format!(
-                "it has no safe place for the agent ({error})"
-            )));
+/// The attach listener keeps its socket once it has been started.
+fn command_steps(process: &Process) -> Vec<Step> {
+    match socket::connect(process) {
+        Ok(_) => vec![Step::JvmCommand],
+        Err(_) => vec![Step::JvmListener, Step::JvmCommand],
+    }
+}
+
+/// `why` is a clause about the JVM, which follows "Class histograms only:".
+fn no_agent(why: impl std::fmt::Display) -> Refusal {
+    Refusal::Unavailable(Error::new(why, RUN_INSTEAD))
+}
+
+struct ByAttachSocket;
+
+impl Loader for ByAttachSocket {
+    fn steps(&self, process: &Process) -> Vec<Step> {
+        [command_steps(process), vec![Step::Agent]].concat()
+    }
+
+    fn load(&mut self, process: &Process) -> Result<Attempt, Refusal> {
+        let library = Library::for_process(process)
+            .map_err(|error| no_agent(format!("it has no safe place for the agent ({error})")))?;
+        let reply = socket::command(process, ["load", &library.path.to_string_lossy(), "true", ""]);
+        library.remove();
+        let reply = String::from_utf8_lossy(&reply?).into_owned();
+        // From JDK 21 on, a load that failed has status 0 too.
+        let code =
+            reply.lines().find_map(|line| line.trim_start_matches("return code: ").parse().ok());
+        match (code, code.and_then(Failure::from_code)) {
+            // The agent listens before the JVM replies, unless it is one that is just leaving.
+            (Some(0), _) => Ok(Attempt::Made { timeout: Duration::from_millis(20), pause: None }),
+            (_, Some(Failure::Starting)) => Ok(Attempt::TooEarly),
+            // A copy of ours from another path may be just leaving.
+            (_, Some(Failure::SamplerTaken)) if process.has_thread("heaptop") => {
+                Ok(Attempt::TooEarly)
+            }
+            _ if reply.contains("live phase") => Ok(Attempt::TooEarly),
+            (_, Some(failure)) => Err(match reported_failure(process) {
+                Some(detail) => no_agent(format!("{} ({detail})", failure.clause())),
+                None => no_agent(failure.clause()),
+            }),
+            _ if reply.contains("EnableDynamicAgentLoading") => {
+                Err(no_agent("it runs with -XX:-EnableDynamicAgentLoading"))
+            }
+            _ => Err(no_agent(format!(
+                "it did not load the agent ({})",
+                reply.trim().replace('\n', " ")
+            ))),
         }
-    };
-    let reply = socket::command(process, ["load", &library.path.to_string_lossy(), "true", ""]);
-    library.remove();
-    let reply = String::from_utf8_lossy(&reply?).into_owned();
-    // From JDK 21 on, a load that failed has status 0 too.
-    let code = reply.lines().find_map(|line| line.trim_start_matches("return code: ").parse().ok());
-    Ok(match (code, code.and_then(Failure::from_code)) {
-        (Some(0), _) => Loading::Done,
-        (_, Some(Failure::Starting)) => Loading::TooEarly,
-        // A copy of ours from another path may be just leaving.
-        (_, Some(Failure::SamplerTaken)) if process.has_thread("heaptop") => Loading::TooEarly,
-        _ if reply.contains("live phase") => Loading::TooEarly,
-        (_, Some(failure)) => Loading::Impossible(failure.clause().into()),
-        _ if reply.contains("EnableDynamicAgentLoading") => {
-            Loading::Impossible("it runs with -XX:-EnableDynamicAgentLoading".into())
-        }
-        _ => Loading::Impossible(format!(
-            "it did not load the agent ({})",
-            reply.trim().replace('\n', " ")
-        )),
-    })
+    }
+
+    /// Class histograms need no agent, so they avoid every failure of one.
+    fn is_own_fault(&self, _: &str) -> bool {
+        true
+    }
 }

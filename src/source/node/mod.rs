@@ -5,7 +5,7 @@ mod inject;
 mod inspector;
 mod preload;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
@@ -13,9 +13,9 @@ use regex::Regex;
 use self::flags::Flags;
 pub(crate) use self::inject::{HELPER, run_helper};
 use super::launch::Plan;
-use super::load::{self, Joined};
+use super::load::{self, Attempt, Loader, Refusal};
 use super::preflight::{self, Step};
-use super::trace::{Activity, Entry, Refusal};
+use super::trace::{Activity, ByPtrace, Entry};
 use super::{Attachment, Identity, Options, Process, Remote, Runtime};
 use crate::agent::node::entry::{
     FUNCTION, IN_EVENT_LOOP, IN_JAVASCRIPT, NO_REQUIRE, is_launcher, program_of,
@@ -29,8 +29,8 @@ const AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// The event loop is the safest place to enter. JavaScript is interrupted only after this long.
 const BUSY: Duration = Duration::from_millis(200);
-/// An agent that is just leaving turns the first away.
-const INSPECTOR_VISITS: usize = 2;
+/// An agent that is just leaving ignores the first visit, so the inspector may be opened twice.
+const INSPECTOR_VISITS: u32 = 2;
 /// The cluster module gives each worker the first of these, and pm2 each process the second.
 const WORKER_VARIABLES: [&str; 2] = ["NODE_UNIQUE_ID=", "pm_id="];
 
@@ -62,13 +62,7 @@ impl Runtime for Node {
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("Node")?;
-        let timeout =
-            if preload::was_arranged_for(&process) { PRELOAD_TIMEOUT } else { Duration::ZERO };
-        // Another monitor's agent serves us too.
-        let (_, Attachment { source, remote }) = match load::join_within(&process, timeout)? {
-            Some(joined) => joined,
-            None => load_agent(&process)?,
-        };
+        let Attachment { source, remote } = connect(&process)?;
         let remote = Arc::new(CheckedRemote { remote, process });
         Attachment { source, remote }.with_first_requests(options)
     }
@@ -84,47 +78,69 @@ fn is_worker_of(child: &Process, parent: &Process) -> bool {
     Node.runs(parent) && Node.runs(child) && has_mark(child)
 }
 
-fn load_agent(process: &Process) -> Result<Joined> {
-    let refuse =
-        |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
-    if process.has_another_libc() {
-        return refuse("uses another libc than heaptop", "Build heaptop on its distribution.");
-    }
-    if let Some(option) = Flags::of_process(process).forbids_addons {
-        return refuse(
-            &format!("runs with {option}"),
-            "The agent is an addon. Start the program without that option.",
-        );
-    }
-    let began = Instant::now();
-    let argument = |activity| match activity {
-        Activity::EventLoop => Some(IN_EVENT_LOOP),
-        Activity::CompiledCode if began.elapsed() > BUSY => Some(IN_JAVASCRIPT),
-        _ => None,
+fn connect(process: &Process) -> Result<Attachment> {
+    let is_preloaded = preload::was_arranged_for(process);
+    let is_ready = |waited| {
+        if is_preloaded && waited < PRELOAD_TIMEOUT {
+            return Ok(false);
+        }
+        check_takes_addons(process)?;
+        Ok(true)
     };
-    match load::by_ptrace(
-        process,
-        &[Step::Agent],
-        &Entry { function: FUNCTION, argument: &argument },
-    ) {
-        Ok(joined) => Ok(joined),
-        Err(Refusal::Final(error)) if !error.cause().ends_with(NO_REQUIRE) => Err(error),
-        Err(_) => by_inspector(process),
+    let first_stop = OnceLock::new();
+    let argument = |activity| {
+        let waited = first_stop.get_or_init(Instant::now).elapsed();
+        match activity {
+            Activity::EventLoop => Some(IN_EVENT_LOOP),
+            Activity::CompiledCode if waited > BUSY => Some(IN_JAVASCRIPT),
+            _ => None,
+        }
+    };
+    let mut by_ptrace = ByPtrace::new(Entry {
+        steps: &[Step::Agent],
+        own_faults: &[NO_REQUIRE],
+        function: FUNCTION,
+        argument: &argument,
+    });
+    let mut by_inspector = ByInspector { visits: 0 };
+    Ok(load::attach(process, is_ready, &mut by_ptrace, Some(&mut by_inspector))?.attachment)
+}
+
+fn check_takes_addons(process: &Process) -> Result<()> {
+    let pid = process.pid;
+    if process.has_another_libc() {
+        let cause = format!("process {pid} uses another libc than heaptop");
+        return Err(Error::new(cause, "Build heaptop on its distribution."));
+    }
+    match Flags::of_process(process).forbids_addons {
+        Some(option) => Err(Error::new(
+            format!("process {pid} runs with {option}"),
+            "The agent is an addon. Start the program without that option.",
+        )),
+        None => Ok(()),
     }
 }
 
-fn by_inspector(process: &Process) -> Result<Joined> {
-    preflight::check(process, &[Step::Agent, Step::NodeInspector])?;
-    for _ in 0..INSPECTOR_VISITS {
-        inject::load_agent(process)?;
-        if let Some(joined) = load::join_within(process, AGENT_TIMEOUT)? {
-            return Ok(joined);
-        }
+struct ByInspector {
+    visits: u32,
+}
+
+impl Loader for ByInspector {
+    fn steps(&self, _: &Process) -> Vec<Step> {
+        vec![Step::Agent, Step::NodeInspector]
     }
-    Err(Error::new(
-        format!("the agent in process {} could not open a socket", process.pid),
-        "Make room in its /tmp, and remove /tmp/heaptop-UID if it is another user's.",
-    ))
+
+    fn load(&mut self, process: &Process) -> Result<Attempt, Refusal> {
+        if self.visits == INSPECTOR_VISITS {
+            return Err(Refusal::Final(Error::new(
+                format!("the agent in process {} could not open a socket", process.pid),
+                "Make room in its /tmp, and remove /tmp/heaptop-UID if it is another user's.",
+            )));
+        }
+        self.visits += 1;
+        inject::load_agent(process)?;
+        Ok(Attempt::Made { timeout: AGENT_TIMEOUT, pause: None })
+    }
 }
 
 /// V8's object stats make Node start a thread and an event loop, and Node aborts if it cannot.

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::ipc::rendezvous::user_folder;
 
 /// Something that runs in the target for heaptop, and needs its resources.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
     /// The agent of any runtime, with its threads and sockets.
     Agent,

@@ -7,16 +7,15 @@ mod preload;
 use std::time::{Duration, Instant};
 
 use super::launch::Plan;
-use super::load::{self, Joined};
+use super::live::Joined;
+use super::load::{self, ATTACH_TIMEOUT};
 use super::preflight::Step;
-use super::trace::{Activity, Entry};
+use super::trace::{Activity, ByPtrace, Entry, not_permitted};
 use super::{Attachment, Identity, Options, Process, Runtime};
 use crate::agent::python::entry::FUNCTION;
 use crate::error::{Error, Result};
 use crate::model::{Accuracy, Measure};
 
-/// An interpreter that is still starting, or an agent that is just leaving, is waited for this long.
-const ATTACH_TIMEOUT: Duration = Duration::from_secs(5);
 /// A program that embeds the interpreter may never run a file, and so never start a preloaded agent.
 const PRELOAD_TIMEOUT: Duration = Duration::from_millis(2500);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -39,7 +38,7 @@ impl Runtime for CPython {
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         let deadline = Instant::now() + ATTACH_TIMEOUT;
         loop {
-            let (target, attachment) = connect(&process, options)?;
+            let Joined { target, attachment } = connect(&process, options)?;
             let live = target.heaps.first().and_then(|heap| heap.accuracy.of(Measure::Live));
             if !options.exact || live == Some(Accuracy::Exact) {
                 return attachment.with_first_requests(options);
@@ -57,35 +56,28 @@ impl Runtime for CPython {
 }
 
 fn connect(process: &Process, options: &Options) -> Result<Joined> {
-    let (pid, began) = (process.pid, Instant::now());
-    let preloads = preload::was_arranged_for(process) && !identity::is_uwsgi(process);
-    loop {
-        // Another monitor's agent serves us too.
-        if let Some(joined) = load::join_within(process, Duration::ZERO)? {
-            return Ok(joined);
-        }
-        let awaits_preload = preloads && began.elapsed() < PRELOAD_TIMEOUT;
-        match build::has_interpreter(process) {
-            // A preloaded agent needs no permission to trace.
-            Err(error) if !awaits_preload || error != super::trace::not_permitted(pid) => {
-                return Err(error);
-            }
-            Ok(true) if !awaits_preload => break,
-            _ => {}
-        }
-        if process.exits_within(POLL_INTERVAL) {
-            return Err(process.exited());
-        }
-        if began.elapsed() > ATTACH_TIMEOUT {
-            return Err(Error::new(
-                format!("process {pid} has not loaded its interpreter"),
-                "It may be starting. Try again in a moment.",
-            ));
-        }
-    }
-    identity::refuse_uwsgi_master(process)?;
-    let steps: &[Step] =
-        if options.exact { &[Step::Agent, Step::ExactCounting] } else { &[Step::Agent] };
+    let is_preloaded = preload::was_arranged_for(process) && !identity::is_uwsgi(process);
     let argument = |activity| (activity != Activity::CompiledCode).then_some(options.exact.into());
-    Ok(load::by_ptrace(process, steps, &Entry { function: FUNCTION, argument: &argument })?)
+    let mut by_ptrace = ByPtrace::new(Entry {
+        steps: if options.exact { &[Step::Agent, Step::ExactCounting] } else { &[Step::Agent] },
+        own_faults: &[],
+        function: FUNCTION,
+        argument: &argument,
+    });
+    let is_ready = |waited| Ok(is_ready(process, is_preloaded, waited)?);
+    Ok(load::attach(process, is_ready, &mut by_ptrace, None)?)
+}
+
+fn is_ready(process: &Process, is_preloaded: bool, waited: Duration) -> Result<bool> {
+    let awaits_preload = is_preloaded && waited < PRELOAD_TIMEOUT;
+    match build::has_interpreter(process) {
+        // A preloaded agent needs no permission to trace.
+        Err(error) if !awaits_preload || error != not_permitted(process.pid) => Err(error),
+        Ok(true) if !awaits_preload => identity::refuse_uwsgi_master(process).map(|()| true),
+        _ if waited > ATTACH_TIMEOUT => Err(Error::new(
+            format!("process {} has not loaded its interpreter", process.pid),
+            "It may be starting. Try again in a moment.",
+        )),
+        _ => Ok(false),
+    }
 }

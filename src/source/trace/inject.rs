@@ -10,11 +10,11 @@ use libc::user_regs_struct;
 
 use super::stop::{Miss, Stopped, visit_thread};
 use super::stub::{self, Frame, RED_ZONE};
-use super::{Activity, Entry, Refusal, not_permitted, resume, wait_until_untraced};
-use crate::agent::failure;
+use super::{Activity, Entry, not_permitted, resume, wait_until_untraced};
 use crate::error::{Error, Explain};
 use crate::source::image::Images;
 use crate::source::library::Library;
+use crate::source::load::Refusal;
 use crate::source::{Process, RUN_INSTEAD};
 
 /// heaptop waits this long for the main thread to come to a safe point.
@@ -142,22 +142,6 @@ impl Injector {
                 format!("It may be in a long synchronous call: try again. {RUN_INSTEAD}"),
             ),
         })
-    }
-
-    /// Tells why the agent has not started, where the library is missing or has left a reason.
-    pub(in crate::source) fn failure(&self) -> Option<Error> {
-        let (pid, name) = (self.process.pid, self.library.path.file_name()?);
-        let images = Images::open(&self.process).ok()?;
-        let agent = images.matching(|mapping| name == mapping.file_name()).next()?;
-        let bytes = images.memory.bytes::<{ failure::BYTES }>(agent.symbol(failure::SYMBOL)?)?;
-        let reason = std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
-        let cause = format!("the agent in process {pid} did not start: {reason}");
-        (!reason.is_empty()).then(|| Error::new(cause, RUN_INSTEAD))
-    }
-
-    pub(in crate::source) fn is_loaded(&self) -> bool {
-        let name = self.library.path.file_name().unwrap_or_default();
-        self.process.mappings().iter().any(|mapping| name == mapping.file_name())
     }
 }
 

@@ -19,11 +19,22 @@ mod tracee;
 #[cfg(target_arch = "x86_64")]
 mod waits;
 
-#[cfg(target_arch = "x86_64")]
-pub(super) use {inject::Injector, stop::seccomp_filters};
+use std::time::Duration;
 
-use super::Process;
+#[cfg(target_arch = "x86_64")]
+use inject::Injector;
+#[cfg(target_arch = "x86_64")]
+pub(super) use stop::seccomp_filters;
+
+use super::load::{Attempt, Loader, Refusal};
+use super::preflight::Step;
+use super::{Process, library};
 use crate::error::Error;
+
+/// An agent that has not listened within this time is started again, which does no harm.
+const LISTEN_TIMEOUT: Duration = Duration::from_millis(250);
+/// A library that is not there after this many attempts cannot be loaded.
+const LOAD_ATTEMPTS: u32 = 3;
 
 /// What the main thread was doing when it was stopped. In each case it holds none of the C
 /// library's locks.
@@ -41,31 +52,51 @@ pub(super) enum Activity {
 
 /// How a runtime's agent is started.
 pub(super) struct Entry<'a> {
+    /// These say what the agent will do in the process.
+    pub steps: &'a [Step],
+    /// The agent reports these failures only when it has been injected.
+    pub own_faults: &'a [&'a str],
     /// The function of the agent that the main thread calls.
     pub function: &'a str,
     /// Gives that function's argument, or `None` if it must not be called during this activity.
     pub argument: &'a (dyn Fn(Activity) -> Option<u64> + Sync),
 }
 
-/// Why the agent was not injected.
-pub(super) enum Refusal {
-    /// ptrace cannot be used on this process. Another way in may work.
-    Unavailable(Error),
-    /// Any way in would fail or do harm.
-    Final(Error),
+/// Loads the agent by having the main thread call it.
+pub(super) struct ByPtrace<'a> {
+    entry: Entry<'a>,
+    injector: Option<Injector>,
+    attempts: u32,
 }
 
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Final(error)
+impl<'a> ByPtrace<'a> {
+    pub(super) fn new(entry: Entry<'a>) -> Self {
+        Self { entry, injector: None, attempts: 0 }
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Unavailable(error) | Refusal::Final(error) => error,
+impl Loader for ByPtrace<'_> {
+    fn steps(&self, _: &Process) -> Vec<Step> {
+        [self.entry.steps, &[Step::Injection]].concat()
+    }
+
+    fn load(&mut self, process: &Process) -> Result<Attempt, Refusal> {
+        if self.attempts >= LOAD_ATTEMPTS && !library::is_loaded(process) {
+            return Err(Refusal::Final(Error::new(
+                format!("process {} could not load the agent's library", process.pid),
+                "It needs libgcc_s, a glibc as new as heaptop's, and a sandbox that lets it read the file.",
+            )));
         }
+        self.attempts += 1;
+        let injector = match &self.injector {
+            Some(injector) => injector,
+            None => self.injector.insert(Injector::prepare(process)?),
+        };
+        Ok(Attempt::Made { timeout: LISTEN_TIMEOUT, pause: Some(injector.inject(&self.entry)?) })
+    }
+
+    fn is_own_fault(&self, failure: &str) -> bool {
+        self.entry.own_faults.contains(&failure)
     }
 }
 
@@ -89,20 +120,16 @@ pub(super) fn not_permitted(pid: u32) -> Error {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) enum Injector {}
+enum Injector {}
 
 #[cfg(not(target_arch = "x86_64"))]
 impl Injector {
-    pub(super) fn prepare(process: &Process) -> Result<Self, Refusal> {
+    fn prepare(process: &Process) -> Result<Self, Refusal> {
         let cause = format!("process {} is not for x86-64", process.pid);
         Err(Refusal::Unavailable(Error::new(cause, super::RUN_INSTEAD)))
     }
 
-    pub(super) fn inject(&self, _: &Entry) -> Result<std::time::Duration, Refusal> {
-        match *self {}
-    }
-
-    pub(super) fn failure(&self) -> Option<Error> {
+    fn inject(&self, _: &Entry) -> Result<Duration, Refusal> {
         match *self {}
     }
 }
@@ -110,7 +137,7 @@ impl Injector {
 /// Another heaptop traces a process only for a moment. Returns the pid of a tracer that stays.
 #[cfg(target_arch = "x86_64")]
 fn wait_until_untraced(process: &Process) -> Option<i32> {
-    use std::time::{Duration, Instant};
+    use std::time::Instant;
 
     let deadline = Instant::now() + Duration::from_millis(200);
     loop {

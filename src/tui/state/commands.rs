@@ -148,7 +148,7 @@ impl App {
             None if self.target_runs() => "This target cannot tell where objects are allocated.",
             None => "Only a running target can be asked.",
         });
-        Some(Effect::Request(Request { heap, action: action?, max_pause_ns: None, class: None }))
+        Some(Effect::Request(Request::new(heap, action?)))
     }
 
     fn toggle_baseline(&mut self) {

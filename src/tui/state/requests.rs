@@ -1,7 +1,7 @@
 //! The requests that the user has confirmed, for as long as they can be cancelled.
 
 use super::{App, Effect, View};
-use crate::model::{Action, Holders, Kind, Message, Record, Request};
+use crate::model::{Action, Answer, Holders, Kind, Message, Record, Request};
 
 /// A request whose answer has not come.
 pub(super) struct Pending {
@@ -11,7 +11,19 @@ pub(super) struct Pending {
 }
 
 impl Pending {
+    fn answer_in<'a>(&self, record: &'a Record) -> Option<&'a Answer> {
+        record
+            .answers
+            .iter()
+            .flatten()
+            .find(|answer| answer.request.as_ref() == Some(&self.request))
+    }
+
+    /// An agent of the first release sends no answers, so the result of a request counts as one too.
     fn is_answered_by(&self, record: &Record) -> bool {
+        if self.answer_in(record).is_some() {
+            return true;
+        }
         if record.heap != self.request.heap {
             return false;
         }
@@ -25,7 +37,6 @@ impl Pending {
                     || paused_for("census")
                     || (record.kind == Kind::Census && record.pause_ns.is_some())
             }
-            // A released agent tells of a search only by its result.
             _ => {
                 let class =
                     record.classes.iter().find(|class| Some(class.id) == self.request.class);
@@ -46,7 +57,7 @@ impl App {
         }
         let at_present = class.and_then(|id| self.playback.present().heap(heap)?.state.class(id));
         let earlier_holders = at_present.and_then(|class| class.holders.clone());
-        let request = Request { heap, action, max_pause_ns: None, class };
+        let request = Request { class, ..Request::new(heap, action) };
         self.pending.push(Pending { request: request.clone(), earlier_holders });
         self.tell(match action {
             Action::Collect => "Asked. Esc cancels, unless the collection has begun.",
@@ -63,20 +74,27 @@ impl App {
     pub(super) fn cancel(&mut self) -> Option<Effect> {
         let heap = std::mem::take(&mut self.pending).pop()?.request.heap;
         self.tell("Asked to cancel. A collection that has begun goes on to its end.");
-        let action = Action::Cancel;
-        Some(Effect::Request(Request { heap, action, max_pause_ns: None, class: None }))
+        Some(Effect::Request(Request::new(heap, Action::Cancel)))
     }
 
     pub(super) fn forget_answered(&mut self, message: &Message) {
         let could_cancel = self.can_cancel();
+        let mut refusal = None;
         match message {
-            Message::Record(record) => self.pending.retain(|asked| !asked.is_answered_by(record)),
+            Message::Record(record) => {
+                refusal =
+                    self.pending.iter().find_map(|asked| asked.answer_in(record)?.refusal.as_ref());
+                self.pending.retain(|asked| !asked.is_answered_by(record));
+            }
             Message::End(_) => self.pending.clear(),
             Message::Description(_) => {}
         }
         // The notice offers Esc, which now means something else. A failure has no end, and stays.
         if could_cancel && !self.can_cancel() {
             self.notice.take_if(|(_, until)| until.is_some());
+        }
+        if let Some(reason) = refusal {
+            self.tell(format!("The request was not carried out: {reason}."));
         }
     }
 }

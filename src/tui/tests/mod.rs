@@ -298,15 +298,7 @@ fn nothing_is_asked_of_the_target_without_a_yes() {
     screen.keys("M").shows("stops the program for about 9.0 ms").keys("\nMnC").shows("No census");
     assert_eq!(screen.effects, []);
     screen.keys("My");
-    assert_eq!(
-        screen.effects,
-        [Effect::Request(Request {
-            heap: 0,
-            action: Action::Collect,
-            max_pause_ns: None,
-            class: None
-        })]
-    );
+    assert_eq!(screen.effects, [Effect::Request(Request::new(0, Action::Collect))]);
 }
 
 #[test]

@@ -20,8 +20,7 @@ fn holders_are_asked_for_one_class_and_only_after_a_yes() {
     screen.keys("w").shows("Select one class").keys("sw").shows("for about 100 ms").keys("n");
     assert_eq!(screen.effects, []);
     screen.keys("wyS");
-    let request =
-        |action, class| Effect::Request(Request { heap: 0, action, max_pause_ns: None, class });
+    let request = |action, class| Effect::Request(Request { class, ..Request::new(0, action) });
     let class = screen.app.selected_class().map(|class| class.id);
     assert!(class.is_some());
     assert_eq!(screen.effects, [request(Action::Holders, class), request(Action::StopSites, None)]);

@@ -1,7 +1,7 @@
 //! heaptop's own pauses, cancelling them, and the caveats that go with a target's records.
 
 use super::*;
-use crate::model::{Holders, Kind, Offer, OwnPause, SpaceUsage, Usage};
+use crate::model::{Answer, Holders, Kind, Offer, OwnPause, SpaceUsage, Usage};
 use crate::report::summary::Summary;
 
 const MIB: u64 = 1 << 20;
@@ -95,6 +95,21 @@ fn esc_cancels_a_request_until_its_answer_has_come() {
         assert!(!screen.text().contains("Esc cancel"));
         assert_eq!(screen.keys("␛").actions(), [action]);
     }
+}
+
+#[test]
+fn a_refusal_ends_the_wait_and_is_shown_with_its_reason() {
+    let mut screen = Screen::exact();
+    screen.next_record(|_| {}).keys("My");
+    let answer = |action| Answer {
+        request: Some(Request::new(0, action)),
+        refusal: Some("the heap has ended".into()),
+    };
+    screen.next_record(|record| record.answers = Some(vec![answer(Action::Census)]));
+    screen.shows("Esc cancel");
+    screen.next_record(|record| record.answers = Some(vec![answer(Action::Collect)]));
+    screen.shows("The request was not carried out: the heap has ended.");
+    assert_eq!(screen.keys("␛").actions(), [Action::Collect]);
 }
 
 #[test]

@@ -29,6 +29,7 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         a_change_of_user_and_a_debug_allocator_are_not_disturbed,
         a_program_can_close_every_descriptor,
         a_panic_only_detaches_the_agent,
+        the_log_has_both_sides_and_the_program_prints_none_of_it,
         other_interpreters_in_the_process_go_on,
         the_allocators_of_other_interpreters_are_not_read,
         a_thread_that_holds_the_loaders_lock_is_no_deadlock,
@@ -48,6 +49,8 @@ const WITH_STRACE: &[Named<fn(&Tool)>] = &[
 ];
 const WITH_GUNICORN: Named<fn(&Tool)> = named!(python_servers: a_leak_in_a_flask_worker_is_named);
 const WITH_UNFIT_PYTHON: Named<fn(&Tool)> = named!(python_harm: an_unfit_interpreter_is_refused);
+const WITH_HEADERS: Named<fn(&Tool)> = named!(python_layout: the_offsets_are_those_of_the_headers);
+
 pub fn trials() -> Vec<Trial> {
     let pythons = support::python::supported();
     let has_gunicorn = |python: &Tool| {
@@ -68,6 +71,10 @@ pub fn trials() -> Vec<Trial> {
     ));
     let mut trials = all_permitted(traced, support::sandbox::lacking_ptrace());
     trials.extend(with_tools(&[STARTED], &pythons));
+    let with_headers = Vec::from_iter(
+        pythons.iter().map(|python| python.clone().filter(crate::python_layout::has_headers)),
+    );
+    trials.extend(with_tools(&[WITH_HEADERS], &with_headers));
     trials.extend(with_tools(&[WITH_UNFIT_PYTHON], &Tool::all("unfit_python")));
     trials
 }

@@ -12,27 +12,27 @@ use self::paths::{ELEMENT, Path, PathId};
 use self::walk::{Class, Walk};
 use super::names::{class_name, is_primitive_array};
 use super::rows::Rows;
+use super::tools::Tools;
 use super::vm::{Frame, Jni, Jvmti, Local, Via};
-use super::watch::Tools;
-use crate::ipc::Consent;
 use crate::model::{Chain, Holders, clip_name};
+use crate::schedule::Limit;
 
 /// Ways that read alike are joined, so more are looked at than are given.
 const WAYS: usize = 40;
 const CHAINS: usize = 5;
 
-/// The search ends with what it has found after `time_limit`, or once `consent` is withdrawn.
+/// The search ends with what it has found after `time_limit`, or once it is cancelled.
 /// It returns `None` if it was not begun.
 pub(super) fn find(
     Tools { vm, jni, jvmti, .. }: Tools,
     row: u32,
     time_limit: Duration,
-    consent: &Consent,
+    limit: &Limit,
 ) -> Option<Holders> {
     Jvmti::with_own_tags(vm, jni, |tags, frame| {
         let search = Search { jni, tags, classes: tags.loaded_classes(frame)? };
         let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|it| it.id == row);
-        search.run(frame, wanted, time_limit, consent)
+        search.run(frame, wanted, time_limit, limit)
     })
 }
 
@@ -49,17 +49,19 @@ impl Search<'_> {
         frame: &Frame,
         wanted: impl Fn(Local) -> bool,
         time_limit: Duration,
-        consent: &Consent,
+        limit: &Limit,
     ) -> Option<Holders> {
         let classes = self.describe_classes(frame, wanted);
         let name = self.name(classes.iter().position(|class| class.wanted).unwrap_or(0) as u32);
-        if consent.is_withdrawn() {
+        if limit.is_cancelled() {
             return None;
         }
         let began = Instant::now();
-        let must_stop = || consent.is_withdrawn() || began.elapsed() > time_limit;
+        let must_stop = || limit.is_cancelled() || began.elapsed() > time_limit;
         let mut walk = Walk::new(&classes, &must_stop);
-        self.tags.follow_references(&mut |edge| walk.follow(edge)).then_some(())?;
+        if !self.tags.follow_references(&mut |edge| walk.follow(edge)) {
+            return None;
+        }
         let pause_ns = began.elapsed().as_nanos() as u64;
 
         let mut ways = Vec::from_iter(

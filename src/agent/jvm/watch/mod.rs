@@ -3,28 +3,25 @@
 mod pauses;
 mod records;
 
-use std::sync::MutexGuard;
-use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use jni_simple::JavaVM;
-
-use super::census_plan::Plan;
+use super::census::Census;
 use super::collections::{Classifier, Collection, Pause};
 use super::cycles::Cycles;
-use super::hooks::Hooks;
-use super::predictions::Predictions;
-use super::vm::{Containers, Jni, Jvmti, Weak};
-use crate::agent::guard::{has_panicked, panic_if_told};
-use crate::agent::load::Audience;
-use crate::ipc::{Consent, Link, Publisher};
-use crate::model::{Action, Kind, Record, Request, Usage};
+use super::hooks::{Event, Hooks};
+use super::schedules::Schedules;
+use super::tools::Tools;
+use super::vm::Weak;
+use crate::agent::guard::panic_if_told;
+use crate::agent::session::Runtime;
+use crate::ipc::{Publisher, Ticket};
+use crate::model::{Action, Kind, Record, Usage};
 use crate::probe::sampled::{Reach, SampledLedger};
 
 /// The first samples are sent early, so that the screen is not empty for a whole tick.
-const FIRST_LOOK: Duration = Duration::from_millis(200);
+const FIRST_TICK: Duration = Duration::from_millis(200);
 /// How often a concurrent cycle is asked whether it has ended.
-const CYCLE_LOOKS: Duration = Duration::from_millis(3);
+const CYCLE_POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// Young collections of G1 can be mixed ones, so old samples are looked at now and then.
 const TENURED_CHECK: Duration = Duration::from_secs(1);
 /// Looking into an object keeps it through a marking cycle that is under way. So old ones are
@@ -33,27 +30,6 @@ const SPARE_CHECK: Duration = Duration::from_secs(5);
 /// No collector keeps an object in its young space for more collections than this.
 const MAX_YOUNG_AGE: u8 = 16;
 const FORCED_CAUSE: &str = "JvmtiEnv ForceGarbageCollection";
-
-pub(super) enum Event {
-    Pause(Box<Pause>),
-    /// A census stopped the program, and took this number among the pauses.
-    Walk(u64),
-    Link(Link),
-    /// The JVM is exiting, and waits a moment for this to be dropped.
-    Exiting(SyncSender<()>),
-}
-
-/// The JVM, as the agent's thread has it.
-#[derive(Clone, Copy)]
-pub(super) struct Tools<'a> {
-    pub vm: JavaVM,
-    pub jni: Jni,
-    pub jvmti: Jvmti,
-    pub containers: &'a Containers,
-    pub heap_limit: u64,
-    /// This is the JDK's feature release, or 0 if that is not known.
-    pub release: u32,
-}
 
 pub(super) struct Watch<'a> {
     tools: Tools<'a>,
@@ -69,12 +45,73 @@ pub(super) struct Watch<'a> {
     used: u64,
     left_by_collection: Option<u64>,
     collections_asked: u32,
-    census: Plan,
-    predictions: MutexGuard<'static, Predictions>,
+    schedules: Schedules,
+    /// A census waits here until the collections that came before it have been dealt with.
+    pending_census: Option<Census>,
+    has_census: bool,
+    census_was_refused: bool,
     tenured_checked: Instant,
     /// When all spare capacity was last measured, and whether a major collection has passed since.
     spare_checked: (Instant, bool),
     next_tick: Instant,
+}
+
+impl Runtime for Watch<'_> {
+    type Event = Event;
+
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Pause(pause) => self.after_pause(&pause),
+            Event::Walk(number) => self.after_walk(number),
+        }
+    }
+
+    fn on_request(&mut self, ticket: Ticket) {
+        let request = &ticket.request;
+        match request.action {
+            Action::Census if !self.offers_census() => ticket.grant(),
+            Action::Census => self.schedules.census.submit(ticket),
+            Action::Collect => self.schedules.collection.submit(ticket),
+            Action::Holders if request.class.and_then(|id| self.ledger.name(id)).is_none() => {
+                ticket.refuse("the heap has no such class");
+            }
+            Action::Holders => self.schedules.holders.submit(ticket),
+            Action::StartSites | Action::StopSites if self.hooks.sampler.follows() => {
+                self.hooks.sampler.take_stacks(request.action == Action::StartSites);
+                if !self.hooks.sampler.takes_stacks() {
+                    self.ledger.forget_stacks();
+                }
+                self.next_tick = Instant::now();
+                ticket.grant();
+            }
+            _ => ticket.refuse_as_unsupported(),
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        if self.cycles.as_ref().is_some_and(|cycles| cycles.is_open()) {
+            return self.next_tick.min(Instant::now() + CYCLE_POLL_INTERVAL);
+        }
+        self.next_tick
+    }
+
+    fn on_deadline(&mut self) {
+        self.close_cycles(None);
+        if self.next_tick <= Instant::now() {
+            self.tick();
+        }
+    }
+
+    fn run_due_work(&mut self) {
+        self.take_census_if_due();
+        self.collect_if_asked();
+        self.search_if_asked();
+    }
+
+    fn on_exit(&mut self) {
+        self.close_cycles(None);
+        self.tick();
+    }
 }
 
 impl<'a> Watch<'a> {
@@ -85,89 +122,44 @@ impl<'a> Watch<'a> {
         ledger: &'a mut SampledLedger<Weak>,
         cycles: Option<&'a mut Cycles>,
     ) -> Self {
-        let (now, mut census) = (Instant::now(), Plan::default());
-        census.repeats = !hooks.sampler.follows();
+        let now = Instant::now();
+        let schedules = Schedules::new(cycles.is_some(), !hooks.sampler.follows(), tools.release);
         Self {
             tools,
             hooks,
             publisher,
             ledger,
             classifier: Classifier::new(hooks.gauges.read(), hooks.gauges.sizes_lag()),
-            predictions: Predictions::of_this_jvm(cycles.is_some(), tools.release),
+            schedules: schedules.with_learnt_models(),
             cycles,
             pause: 0,
             used: 0,
             left_by_collection: None,
             collections_asked: 0,
-            census,
+            pending_census: None,
+            has_census: false,
+            census_was_refused: false,
             tenured_checked: now,
             spare_checked: (now, true),
             next_tick: now,
         }
     }
 
-    pub(super) fn serve(&mut self, events: Receiver<Event>, gate: SyncSender<()>) {
-        let (mut audience, mut gate, mut asked) = (Audience::awaited(), Some(gate), false);
+    /// Publishes the first record.
+    pub(super) fn begin(&mut self) {
         self.tick();
-        self.next_tick = Instant::now() + FIRST_LOOK;
-        while !has_panicked() && audience.remains(self.publisher) {
-            let in_cycle = self.cycles.as_ref().is_some_and(|it| it.is_open());
-            let wait = self.next_tick.saturating_duration_since(Instant::now());
-            match events.recv_timeout(if in_cycle { wait.min(CYCLE_LOOKS) } else { wait }) {
-                Ok(Event::Pause(pause)) => self.after_pause(&pause),
-                Ok(Event::Walk(number)) => self.after_walk(number),
-                Ok(Event::Link(Link::Changed)) => audience.has_come(),
-                Ok(Event::Link(Link::Request(request, consent))) => {
-                    // A monitor asks for a census last.
-                    asked |= request.action == Action::Census;
-                    self.obey(&request, consent);
-                }
-                Ok(Event::Exiting(_waiting)) => {
-                    self.close_cycles(None);
-                    self.tick();
-                    return self.publisher.close("the JVM has exited");
-                }
-                Err(_) => {
-                    self.close_cycles(None);
-                    if self.next_tick <= Instant::now() {
-                        // If the queue was full, the walk's own event was lost.
-                        self.after_walk(self.pause);
-                        self.tick();
-                    }
-                }
-            }
-            self.take_census_if_due();
-            gate.take_if(|_| asked);
-        }
-        // Its references are released with the rest.
+        self.next_tick = Instant::now() + FIRST_TICK;
+    }
+
+    pub(super) fn end(&mut self) {
+        self.schedules.keep_learnt_models();
+        // The weak references of a pending census are released with the rest of the statistics.
         self.after_walk(self.pause);
     }
 
-    fn obey(&mut self, request: &Request, consent: Consent) {
-        match request.action {
-            Action::Census => {
-                self.census.ask(request.max_pause_ns.map(Duration::from_nanos), consent)
-            }
-            Action::StartSites | Action::StopSites => {
-                self.hooks.sampler.take_stacks(request.action == Action::StartSites);
-                if !self.hooks.sampler.takes_stacks() {
-                    self.ledger.forget_stacks();
-                }
-                self.next_tick = Instant::now();
-            }
-            Action::Cancel => {}
-            // These pauses are only for a user who has accepted them.
-            _ if request.max_pause_ns.is_some() || consent.is_withdrawn() => {}
-            Action::Collect => {
-                self.collections_asked += 1;
-                self.tools.jvmti.force_collection();
-            }
-            Action::Holders => {
-                if let Some(class) = request.class.filter(|&id| self.ledger.name(id).is_some()) {
-                    self.search_for_holders(class, &consent);
-                }
-            }
-        }
+    /// Where samples are followed, one census is all that is ever needed.
+    fn offers_census(&self) -> bool {
+        !self.hooks.sampler.follows() || !(self.has_census || self.pending_census.is_some())
     }
 
     fn after_pause(&mut self, pause: &Pause) {
@@ -233,7 +225,7 @@ impl<'a> Watch<'a> {
         }
         // A concurrent cycle of G1 says nothing of how long a full collection takes.
         if let Some(pause_ns) = record.pause_ns.filter(|_| is_major && tests_newborns) {
-            self.predictions.collection.learn(left, Duration::from_nanos(pause_ns));
+            self.schedules.collection.model.learn(left, Duration::from_nanos(pause_ns));
         }
         self.left_by_collection = Some(left);
         record.forced = self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
@@ -265,13 +257,15 @@ impl<'a> Watch<'a> {
         samples.into_iter().for_each(|sample| self.ledger.add(sample));
     }
 
-    /// The books have now come as far as the pause before the walk.
+    /// Enters a census. The statistics have by now come as far as the pause before its walk.
     fn after_walk(&mut self, number: u64) {
-        if let Some(census) = self.census.enter() {
+        if let Some(census) = self.pending_census.take() {
+            self.has_census = true;
             self.take_in_up_to(self.pause);
-            match self.hooks.sampler.follows() {
-                true => self.ledger.census(&census.counts, census.samples),
-                false => self.ledger.recount(&census.counts),
+            if self.hooks.sampler.follows() {
+                self.ledger.census(&census.counts, census.samples);
+            } else {
+                self.ledger.recount(&census.counts);
             }
             let pause_ns = Some(census.pause.as_nanos() as u64);
             self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });

@@ -1,14 +1,12 @@
-//! Stops the program, when a monitor asks or a census fits its budget. Each pause gets a record.
+//! Stops the program, when a monitor asks or a census fits its limit. Each pause gets a record.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Watch;
-use crate::agent::jvm::census::{self, Outcome};
-use crate::agent::jvm::census_plan::Due;
-use crate::agent::jvm::holders;
-use crate::agent::jvm::predictions::HeapSizes;
-use crate::ipc::Consent;
+use crate::agent::jvm::schedules::HeapSizes;
+use crate::agent::jvm::{census, holders};
 use crate::model::{Holders, Kind, OwnPause, Record};
+use crate::schedule::{Limit, Outcome, Work};
 
 impl Watch<'_> {
     pub(super) fn sizes(&self) -> HeapSizes {
@@ -19,64 +17,86 @@ impl Watch<'_> {
         self.tools.jni.heap_used_and_limit().map(|(used, _)| used)
     }
 
-    pub(super) fn search_for_holders(&mut self, class: u32, consent: &Consent) {
-        let sizes = HeapSizes { used: self.used_now().unwrap_or(self.used), ..self.sizes() };
-        let time_limit = self.predictions.holders_time_limit(sizes);
-        let collections = self.collections();
-        let Some(found) = holders::find(self.tools, class, time_limit, consent) else {
-            if !consent.is_withdrawn() {
-                let nothing = Holders { collections, partial: true, ..Holders::default() };
-                self.ledger.set_holders(class, nothing);
-            }
+    /// The pause is learnt from the record of the collection, as those of the JVM's own are.
+    pub(super) fn collect_if_asked(&mut self) {
+        let work = Work::new(0, self.sizes().live);
+        let Some(job) = self.schedules.collection.next(Instant::now(), &[work]) else { return };
+        self.collections_asked += 1;
+        self.tools.jvmti.force_collection();
+        let outcome = Outcome::unmeasured(job.began.elapsed());
+        self.schedules.collection.finish(Instant::now(), job, outcome);
+    }
+
+    pub(super) fn search_if_asked(&mut self) {
+        if !self.schedules.holders.is_due(Instant::now(), &Work::new(0, 0)) {
             return;
+        }
+        let sizes = HeapSizes { used: self.used_now().unwrap_or(self.used), ..self.sizes() };
+        let work = Work::new(0, self.schedules.holders_units(sizes));
+        let Some(job) = self.schedules.holders.next(Instant::now(), &[work]) else { return };
+        let class = job.class.unwrap_or_default();
+        let time_limit = self.schedules.holders_time_limit(sizes);
+        let collections = self.collections();
+        let Some(found) = holders::find(self.tools, class, time_limit, &job.limit) else {
+            if job.limit.is_cancelled() {
+                return;
+            }
+            // A released monitor reads no answers, and learns of the failure from an empty result.
+            let nothing = Holders { collections, partial: true, ..Holders::default() };
+            self.publisher.set_holders(0, class, nothing);
+            let outcome = Outcome::failed("the JVM refused the search");
+            return self.schedules.holders.finish(Instant::now(), job, outcome);
         };
         let pause = Duration::from_nanos(found.pause_ns);
-        let cause =
-            if found.partial { "search for holders, stopped early" } else { "search for holders" };
-        self.predictions.learn_holders(sizes, found.partial, pause);
-        self.ledger.set_holders(class, Holders { collections, ..found });
+        let (cause, outcome) = if found.partial {
+            ("search for holders, stopped early", Outcome::StoppedEarly(pause))
+        } else {
+            ("search for holders", Outcome::paused(pause))
+        };
+        self.schedules.holders.finish(Instant::now(), job, outcome);
+        self.publisher.set_holders(0, class, Holders { collections, ..found });
         self.publish_pause(cause, pause);
     }
 
-    /// A heap that is too full at the attach may fit the budget right after a collection.
+    /// A heap that is too full at the attach may fit the limit right after a collection.
     pub(super) fn take_census_if_due(&mut self) {
-        let Some(due) = self.census.due() else { return };
         // The size in the last record is tried first, which spares most calls to the JVM.
-        if !self.census_fits(self.used, due) || self.publisher.monitors() == 0 {
+        let last_known = self.schedules.census_work(self.used);
+        if self.pending_census.is_some()
+            || !self.schedules.census.is_due(Instant::now(), &last_known)
+        {
             return;
         }
-        let Some(used) = self.used_now().filter(|&used| self.census_fits(used, due)) else {
-            return;
+        let Some(used) = self.used_now() else { return };
+        let work = self.schedules.census_work(used);
+        let Some(job) = self.schedules.census.next(Instant::now(), &[work]) else { return };
+        let time_limit = || match job.limit {
+            Limit::MaxPause(max_pause) => {
+                self.schedules.census_time_limit(self.used_now()?, max_pause)
+            }
+            Limit::Consent(_) => Some(Duration::MAX),
         };
-        let time_limit = || match due {
-            Due::Asked => Some(Duration::MAX),
-            Due::Within(budget) => self.predictions.census_time_limit(self.used_now()?, budget),
-        };
-        let is_cancelled = || due == Due::Asked && !self.census.is_asked_for();
-        let outcome = census::take(self.tools, self.hooks, used, time_limit, is_cancelled);
-
-        let mut wasted = None;
-        match &outcome {
-            Outcome::Counted(census) => {
+        let is_cancelled = || job.limit.is_cancelled();
+        let mut wasted_pause = None;
+        let outcome = match census::take(self.tools, self.hooks, used, time_limit, is_cancelled) {
+            census::Outcome::Counted(census) => {
                 let objects = census.counts.iter().map(|(_, count)| count.objects).sum();
-                self.predictions.learn_census(used, Some(objects), census.pause);
+                self.schedules.learn_worst_census(used, Some(objects), census.pause);
+                Outcome::paused(self.pending_census.insert(census).pause)
             }
-            &Outcome::StoppedEarly(pause) => {
-                self.predictions.learn_census(used, None, pause);
-                wasted = Some(pause);
+            census::Outcome::StoppedEarly(pause) => {
+                self.schedules.learn_worst_census(used, None, pause);
+                wasted_pause = Some(pause);
+                Outcome::StoppedEarly(pause)
             }
-            Outcome::Postponed | Outcome::Refused => {}
-        }
-        self.census.taken(due, outcome);
-        if let Some(pause) = wasted {
+            census::Outcome::Postponed => Outcome::Postponed,
+            census::Outcome::Refused => Outcome::failed("the JVM refused the census"),
+        };
+        self.census_was_refused = matches!(outcome, Outcome::Failed { .. });
+        self.schedules.census.finish(Instant::now(), job, outcome);
+        if let Some(pause) = wasted_pause {
             self.publish_pause("census, stopped early", pause);
         }
-    }
-
-    fn census_fits(&self, used: u64, due: Due) -> bool {
-        let Due::Within(budget) = due else { return true };
-        self.predictions.census(used) <= budget
-            && self.predictions.census_time_limit(used, budget).is_some()
     }
 
     /// This is for a pause that was no collection and gave no census.

@@ -1,12 +1,12 @@
 //! Fills in records and sends them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Watch;
 use crate::agent::jvm::collections::usage;
 use crate::agent::jvm::measures::State;
-use crate::agent::jvm::predictions::HeapSizes;
+use crate::agent::jvm::schedules::HeapSizes;
 use crate::model::{Action, Kind, Offer, Record, TICK, Usage, now_ns};
 
 /// Estimates exceed the heap by a little through chance alone. A note tells of a larger reduction.
@@ -40,31 +40,25 @@ impl Watch<'_> {
     }
 
     fn offers(&self, usage: &Usage) -> Vec<Offer> {
-        let (sampler, nanos) =
-            (&self.hooks.sampler, |pause: Duration| Some(pause.as_nanos() as u64));
-        let predictions = &self.predictions;
+        let (sampler, schedules) = (&self.hooks.sampler, &self.schedules);
+        let mut offers = Vec::new();
+        if self.offers_census() {
+            offers.push(schedules.census.offer(Action::Census, self.used));
+        }
+        offers.push(schedules.collection.offer(Action::Collect, self.sizes().live));
+        if sampler.follows() {
+            offers.push(Offer::of_sites(sampler.takes_stacks()));
+        }
         // The young space may have filled up again by the time that the user accepts.
-        let refilled =
-            HeapSizes { used: self.used.max(usage.used_before.unwrap_or(0)), ..self.sizes() };
-        let sites = if sampler.takes_stacks() { Action::StopSites } else { Action::StartSites };
-        let offers = [
-            self.census
-                .is_offered()
-                .then(|| (Action::Census, nanos(predictions.census(self.used)))),
-            Some((Action::Collect, nanos(predictions.collection.predict(self.sizes().live)))),
-            sampler.follows().then_some((sites, Some(0))),
-            Some((Action::Holders, nanos(predictions.holders(refilled)))),
-        ];
+        let used = self.used.max(usage.used_before.unwrap_or(0));
+        let units = schedules.holders_units(HeapSizes { used, ..self.sizes() });
+        offers.push(schedules.holders.offer(Action::Holders, units));
         offers
-            .into_iter()
-            .flatten()
-            .map(|(action, pause_ns)| Offer::new(action, pause_ns))
-            .collect()
     }
 
     pub(super) fn publish(&mut self, mut record: Record) {
         let (sampler, follows) = (&self.hooks.sampler, self.hooks.sampler.follows());
-        let counted = if follows { self.ledger.with_garbage() } else { self.census.entered };
+        let counted = if follows { self.ledger.with_garbage() } else { self.has_census };
         let state = State {
             follows,
             collected: self.left_by_collection.is_some(),
@@ -74,10 +68,14 @@ impl Watch<'_> {
         self.used = record.usage.used.unwrap_or(self.used);
         record.accuracy = state.accuracy(record.kind);
         record.usage.limit = Some(self.tools.heap_limit);
-        record.partial = !self.census.entered;
+        record.partial = !self.has_census;
         record.offers = self.offers(&record.usage);
         record.class_init = self.hooks.gauges.class_loads();
-        record.notes.extend(self.census.note().map(str::to_owned));
+        let census = self.schedules.census_work(self.used);
+        record.notes.extend(self.schedules.census.note(Instant::now(), &census));
+        if self.census_was_refused {
+            record.notes.push("The JVM refused the census".into());
+        }
         if sampler.stacks.is_full() {
             record.notes.push("There are too many different stacks: some samples get none".into());
         }
@@ -93,15 +91,17 @@ impl Watch<'_> {
                 "The samples add up to more than the heap holds: live figures are reduced by {percent:.0} %"
             ));
         }
-        record.classes =
-            self.ledger.changed_classes(self.used.max(self.left_by_collection.unwrap_or(0)));
+        let changes = self.ledger.take_changes(self.used.max(self.left_by_collection.unwrap_or(0)));
+        record.classes = changes.classes;
+        self.publisher.set_sites(0, changes.sites);
         if follows {
             (record.activity, record.threads) =
                 (Some(self.ledger.threads.all()), self.ledger.threads.each());
-            record.notes.extend(Some(self.ledger.unfollowed_bytes()).filter(|&bytes| bytes > 0).map(|bytes| {
-                let size = bytes.div_ceil(1 << 20);
-                format!("{size} MiB of huge arrays are in allocated only: following them would delay their release")
-            }));
+            if let size @ 1.. = self.ledger.unfollowed_bytes().div_ceil(1 << 20) {
+                record.notes.push(format!(
+                    "{size} MiB of huge arrays are in allocated only: following them would delay their release"
+                ));
+            }
         } else {
             record.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&record.accuracy));
             record

@@ -43,6 +43,8 @@ pub(super) struct Layout {
     pub scope_variables: u64,
 }
 
+/// This word of a function holds its prototype or its first map. Shorter functions have neither.
+pub(super) const PROTOTYPE_SLOT: usize = 7;
 pub(super) const FIRST_NON_STRING: u64 = 128;
 pub(super) const ONE_BYTE: u64 = 8;
 pub(super) const THIN: u64 = 5;

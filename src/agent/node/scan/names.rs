@@ -2,10 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::layout::{FIRST_NON_STRING, Layout, ONE_BYTE, THIN};
+use super::layout::{FIRST_NON_STRING, Layout, ONE_BYTE, PROTOTYPE_SLOT, THIN};
 use super::maps::instance_type;
 use super::peek::{Peek, small_integer};
-use super::walk::PROTOTYPE_SLOT;
 
 /// Words of a map.
 const FLAGS: u64 = 2;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::count::{Count, Sum, bucket};
-use super::layout::{Extent, Sort};
+use super::layout::{Extent, PROTOTYPE_SLOT, Sort};
 use super::maps::{Map, Maps};
 use super::names::Namer;
 use super::pages::{Anchor, PAGE_BYTES, Page};
@@ -13,8 +13,6 @@ use crate::agent::limits::MAX_ROWS;
 use crate::agent::node::vm::read;
 use crate::model::{Class, Subtype};
 
-/// The word of a function that has its prototype or its first map, if it is this long.
-pub(super) const PROTOTYPE_SLOT: usize = 7;
 /// What `agent.js` plants.
 const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
 /// Node's own modules alone leave thousands in the old pages.

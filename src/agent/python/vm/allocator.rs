@@ -9,10 +9,9 @@ use std::sync::atomic::{AtomicIsize, AtomicU8};
 
 use rustix::mm::{Advice, madvise};
 
-use super::api::Raw;
+use super::api::{Allocator, Raw};
 use super::block::Block;
-use super::gil::Gil;
-use crate::agent::python::tracker;
+use super::gil::{Gil, with_held_gil};
 
 const BUFFERS: usize = 0;
 const OBJECTS: usize = 1;
@@ -22,15 +21,13 @@ const MARK_COUNT: usize = 1 << 22;
 /// Blocks that begin within this share a mark. So the marks in use fit the cache.
 const MARK_BYTES: usize = 64;
 
-/// `PyMemAllocatorEx`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Allocator {
-    context: Raw,
-    malloc: unsafe extern "C-unwind" fn(Raw, usize) -> Raw,
-    calloc: unsafe extern "C-unwind" fn(Raw, usize, usize) -> Raw,
-    realloc: unsafe extern "C-unwind" fn(Raw, Raw, usize) -> Raw,
-    free: unsafe extern "C-unwind" fn(Raw, Raw),
+/// Gets the calls that pass the hooks' quick tests.
+pub(crate) trait Observer {
+    /// The countdown has run out at this block.
+    fn allocated(gil: Gil, block: Block);
+
+    /// The block is about to be freed, and may be a marked one.
+    fn freeing(gil: Gil, address: usize);
 }
 
 struct Inner(UnsafeCell<MaybeUninit<Allocator>>);
@@ -99,18 +96,24 @@ fn is_picked(size: usize) -> bool {
 
 /// Each hook has the context of the allocator under it, so replacing one by the other is safe
 /// word by word, and a plain call is a jump.
-unsafe extern "C-unwind" fn malloc<const DOMAIN: usize>(context: Raw, size: usize) -> Raw {
+unsafe extern "C-unwind" fn malloc<O: Observer, const DOMAIN: usize>(
+    context: Raw,
+    size: usize,
+) -> Raw {
     #[inline(never)]
-    unsafe extern "C-unwind" fn picked<const DOMAIN: usize>(context: Raw, size: usize) -> Raw {
+    unsafe extern "C-unwind" fn picked<O: Observer, const DOMAIN: usize>(
+        context: Raw,
+        size: usize,
+    ) -> Raw {
         // SAFETY: the interpreter's call is passed on, and its new block holds nothing yet.
-        unsafe { allocated::<DOMAIN>((inner::<DOMAIN>().malloc)(context, size), size, true) }
+        unsafe { allocated::<O, DOMAIN>((inner::<DOMAIN>().malloc)(context, size), size, true) }
     }
-    let next = if is_picked(size) { picked::<DOMAIN> } else { inner::<DOMAIN>().malloc };
+    let next = if is_picked(size) { picked::<O, DOMAIN> } else { inner::<DOMAIN>().malloc };
     // SAFETY: the interpreter's call is passed on.
     unsafe { next(context, size) }
 }
 
-unsafe extern "C-unwind" fn calloc<const DOMAIN: usize>(
+unsafe extern "C-unwind" fn calloc<O: Observer, const DOMAIN: usize>(
     context: Raw,
     count: usize,
     each: usize,
@@ -119,14 +122,14 @@ unsafe extern "C-unwind" fn calloc<const DOMAIN: usize>(
     // SAFETY: the interpreter's call is passed on.
     unsafe {
         match is_picked(size) {
-            true => allocated::<DOMAIN>(calloc(context, count, each), size, false),
+            true => allocated::<O, DOMAIN>(calloc(context, count, each), size, false),
             false => calloc(context, count, each),
         }
     }
 }
 
 /// Counts as the end of one block and the start of another.
-unsafe extern "C-unwind" fn realloc<const DOMAIN: usize>(
+unsafe extern "C-unwind" fn realloc<O: Observer, const DOMAIN: usize>(
     context: Raw,
     old: Raw,
     size: usize,
@@ -135,25 +138,28 @@ unsafe extern "C-unwind" fn realloc<const DOMAIN: usize>(
     // SAFETY: the interpreter's call is passed on.
     unsafe {
         if is_of_interest(old) {
-            freeing(old);
+            freeing::<O>(old);
         }
         match is_picked(size) {
-            true => allocated::<DOMAIN>(realloc(context, old, size), size, old == 0),
+            true => allocated::<O, DOMAIN>(realloc(context, old, size), size, old == 0),
             false => realloc(context, old, size),
         }
     }
 }
 
-unsafe extern "C-unwind" fn free<const DOMAIN: usize>(context: Raw, address: Raw) {
+unsafe extern "C-unwind" fn free<O: Observer, const DOMAIN: usize>(context: Raw, address: Raw) {
     #[inline(never)]
-    unsafe extern "C-unwind" fn marked<const DOMAIN: usize>(context: Raw, address: Raw) {
+    unsafe extern "C-unwind" fn marked<O: Observer, const DOMAIN: usize>(
+        context: Raw,
+        address: Raw,
+    ) {
         // SAFETY: the interpreter's call is passed on.
         unsafe {
-            freeing(address);
+            freeing::<O>(address);
             (inner::<DOMAIN>().free)(context, address);
         }
     }
-    let next = if is_of_interest(address) { marked::<DOMAIN> } else { inner::<DOMAIN>().free };
+    let next = if is_of_interest(address) { marked::<O, DOMAIN> } else { inner::<DOMAIN>().free };
     // SAFETY: the interpreter's call is passed on.
     unsafe { next(context, address) }
 }
@@ -166,15 +172,21 @@ fn is_of_interest(address: Raw) -> bool {
 /// # Safety
 /// Only for a hook, with what the allocator gave. `is_stale` says that its contents do not matter.
 #[inline(always)]
-unsafe fn allocated<const DOMAIN: usize>(address: Raw, size: usize, is_stale: bool) -> Raw {
+unsafe fn allocated<O: Observer, const DOMAIN: usize>(
+    address: Raw,
+    size: usize,
+    is_stale: bool,
+) -> Raw {
     // SAFETY: these allocators are called with the lock held, and the block is new.
     unsafe {
-        if let Some(gil) = Gil::assume().filter(|_| address != 0) {
-            let block = Block::new(address, size, DOMAIN == OBJECTS);
-            if is_stale {
-                block.wipe();
-            }
-            tracker::allocated(gil, block);
+        if address != 0 {
+            with_held_gil(|gil| {
+                let block = Block::new(address, size, DOMAIN == OBJECTS);
+                if is_stale {
+                    block.wipe();
+                }
+                O::allocated(gil, block);
+            });
         }
     }
     address
@@ -183,16 +195,17 @@ unsafe fn allocated<const DOMAIN: usize>(address: Raw, size: usize, is_stale: bo
 /// # Safety
 /// Only for a hook.
 #[inline(always)]
-unsafe fn freeing(address: Raw) {
-    // SAFETY: these allocators are called with the lock held.
-    if let Some(gil) = unsafe { Gil::assume() }.filter(|_| address != 0) {
-        tracker::freeing(gil, address);
+unsafe fn freeing<O: Observer>(address: Raw) {
+    if address != 0 {
+        // SAFETY: these allocators are called with the GIL held.
+        unsafe { with_held_gil(|gil| O::freeing(gil, address)) };
     }
 }
 
-fn hooks<const DOMAIN: usize>(context: Raw) -> Allocator {
-    let (malloc, calloc, realloc) = (malloc::<DOMAIN>, calloc::<DOMAIN>, realloc::<DOMAIN>);
-    Allocator { context, malloc, calloc, realloc, free: free::<DOMAIN> }
+fn hooks<O: Observer, const DOMAIN: usize>(context: Raw) -> Allocator {
+    let (malloc, calloc, realloc) =
+        (malloc::<O, DOMAIN>, calloc::<O, DOMAIN>, realloc::<O, DOMAIN>);
+    Allocator { context, malloc, calloc, realloc, free: free::<O, DOMAIN> }
 }
 
 fn outermost(gil: Gil, domain: usize) -> Allocator {
@@ -221,12 +234,12 @@ pub(crate) fn are_reached(gil: Gil) -> bool {
 }
 
 /// With `every_free`, the tracker hears of all blocks that are freed.
-pub(crate) fn install(gil: Gil, every_free: bool) {
+pub(crate) fn install<O: Observer>(gil: Gil, every_free: bool) {
     clear_marks();
     ALL_MARKED.store(every_free.into(), Relaxed);
     for domain in [BUFFERS, OBJECTS].into_iter().filter(|&domain| !is_reached(gil, domain)) {
         let found = outermost(gil, domain);
-        let hooks = [hooks::<BUFFERS>, hooks::<OBJECTS>][domain](found.context);
+        let hooks = [hooks::<O, BUFFERS>, hooks::<O, OBJECTS>][domain](found.context);
         // Another interpreter's thread can make the trial err.
         if std::ptr::fn_addr_eq(found.malloc, hooks.malloc) {
             continue;
@@ -240,10 +253,10 @@ pub(crate) fn install(gil: Gil, every_free: bool) {
     }
 }
 
-pub(crate) fn remove(gil: Gil) {
+pub(crate) fn remove<O: Observer>(gil: Gil) {
     count_down_from(IDLE_BYTES);
     ALL_MARKED.store(0, Relaxed);
-    let ours = [hooks::<BUFFERS>(0), hooks::<OBJECTS>(0)];
+    let ours = [hooks::<O, BUFFERS>(0), hooks::<O, OBJECTS>(0)];
     for (domain, inner) in [(BUFFERS, inner::<BUFFERS> as fn() -> _), (OBJECTS, inner::<OBJECTS>)] {
         if std::ptr::fn_addr_eq(outermost(gil, domain).malloc, ours[domain].malloc) {
             // SAFETY: this is the allocator that all blocks really came from.

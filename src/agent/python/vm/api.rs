@@ -1,18 +1,48 @@
-//! The interpreter's functions and data, found by name, and the layouts that differ by version.
+//! The interpreter's functions and data, found by name.
 #![allow(non_snake_case)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-use super::allocator::Allocator;
-use super::callbacks::Method;
+use super::layout::{LAYOUTS, Layout, SHARED};
 use super::memory::word;
 use crate::agent::python::entry::VERSIONS;
 use crate::agent::symbols::{find, function};
 
 /// The address of an object, or of another of the interpreter's structs.
 pub(super) type Raw = usize;
-pub(crate) type AuditHook = extern "C-unwind" fn(*const c_char, Raw, *mut c_void) -> c_int;
+type AuditHook = extern "C-unwind" fn(*const c_char, Raw, *mut c_void) -> c_int;
+
+pub(super) type Function = unsafe extern "C-unwind" fn(Raw, Raw) -> Raw;
+
+/// Adding a version to [`VERSIONS`] does not compile until its offsets are in [`LAYOUTS`].
+const _: () = {
+    let mut minor = *VERSIONS.start();
+    while minor <= *VERSIONS.end() {
+        assert!(LAYOUTS[(minor - *VERSIONS.start()) as usize].minor == minor);
+        minor += 1;
+    }
+};
+
+/// This is CPython's `PyMethodDef`.
+#[repr(C)]
+pub(super) struct Method {
+    pub name: *const c_char,
+    pub function: Function,
+    pub flags: c_int,
+    pub documentation: *const c_char,
+}
+
+/// This is CPython's `PyMemAllocatorEx`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Allocator {
+    pub context: Raw,
+    pub malloc: unsafe extern "C-unwind" fn(Raw, usize) -> Raw,
+    pub calloc: unsafe extern "C-unwind" fn(Raw, usize, usize) -> Raw,
+    pub realloc: unsafe extern "C-unwind" fn(Raw, Raw, usize) -> Raw,
+    pub free: unsafe extern "C-unwind" fn(Raw, Raw),
+}
 
 /// Any call that waits for the GIL can end its thread, which unwinds.
 macro_rules! api {
@@ -27,11 +57,12 @@ macro_rules! api {
 
         impl Api {
             fn load(version: Version) -> Option<Self> {
+                let layout = *LAYOUTS.iter().find(|layout| layout.minor == version.minor)?;
                 // SAFETY: each has this signature in the headers of every version in `VERSIONS`.
                 unsafe {
                     Some(Self {
                         version,
-                        layout: Layout::of(version.minor),
+                        layout,
                         thread_state: function("PyThreadState_GetUnchecked")
                             .or_else(|| function("_PyThreadState_UncheckedGet"))?,
                         $($function: function(stringify!($function))?,)*
@@ -109,40 +140,17 @@ impl Version {
     }
 }
 
-/// Offsets in bytes. Those that every version shares are where they are used.
-pub(super) struct Layout {
-    /// `PyHeapTypeObject.ht_qualname`, which `ht_cached_keys` follows.
-    pub qualified_name: usize,
-    /// The pointers that lead from a thread state to its innermost frame.
-    pub current_frame: &'static [usize],
-    pub frame_caller: usize,
-    pub frame_code: usize,
-    pub frame_locals: usize,
-}
-
-impl Layout {
-    fn of(minor: u8) -> Self {
-        let (qualified_name, current_frame, frame_caller, frame_code, frame_locals) = match minor {
-            10 => (864, &[24][..], 24, 32, 352),
-            11 => (864, &[56, 8][..], 48, 32, 72),
-            12 => (872, &[56, 0][..], 8, 0, 72),
-            13 => (872, &[72][..], 8, 0, 72),
-            _ => (872, &[72][..], 8, 0, 80),
-        };
-        Self { qualified_name, current_frame, frame_caller, frame_code, frame_locals }
-    }
-}
-
 static API: OnceLock<Option<Api>> = OnceLock::new();
 
 impl Api {
     /// `None` unless this process is a CPython whose layouts we know.
     pub(crate) fn get() -> Option<&'static Self> {
         let load = || {
-            let version = Version::of_this_process().filter(|it| VERSIONS.contains(&it.minor))?;
+            let api = Self::load(Version::of_this_process()?)?;
             // Free-threaded and reference-tracing builds have longer headers.
             // SAFETY: `type` is a static object, and longer than this.
-            Self::load(version).filter(|it| unsafe { word(it.PyType_Type + 8) } == it.PyType_Type)
+            let type_of_type = unsafe { word(api.PyType_Type + SHARED.object_type) };
+            (type_of_type == api.PyType_Type).then_some(api)
         };
         API.get_or_init(load).as_ref()
     }
@@ -151,10 +159,5 @@ impl Api {
     pub(crate) fn is_running(&self) -> bool {
         // SAFETY: it reads a flag, at any time and on any thread.
         unsafe { (self.Py_IsInitialized)() != 0 }
-    }
-
-    pub(crate) fn add_audit_hook(&self, hook: AuditHook) {
-        // SAFETY: it may be called before the interpreter has started, and the library stays loaded.
-        unsafe { (self.PySys_AddAuditHook)(hook, std::ptr::null_mut()) };
     }
 }

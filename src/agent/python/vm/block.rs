@@ -1,7 +1,9 @@
 //! Tells what the interpreter has made of a block since the allocator gave it out.
 
+use super::dict_table::DictTable;
 use super::gil::Gil;
-use super::memory::{read, rounded, word};
+use super::layout::SHARED;
+use super::memory::{rounded, word};
 use super::object::{GC_HEADER, Object, Type};
 
 /// An object's type is within this much of the start of its block.
@@ -18,9 +20,9 @@ pub(crate) struct Block {
     for_objects: bool,
 }
 
-pub(crate) enum Content {
+pub(crate) enum Content<'py> {
     /// Of this type. It may be dead, or half made.
-    Object(Type),
+    Object(Type<'py>),
     /// The attributes of an instance, which count with that.
     Values,
     Buffer,
@@ -77,8 +79,10 @@ impl Block {
     /// order, since an object's fields can point to types and its headers cannot.
     #[inline]
     fn find_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
-        self.for_objects.then_some(())?;
-        let at = |preheader| known(self.word(preheader + 8), preheader);
+        if !self.for_objects {
+            return None;
+        }
+        let at = |preheader| known(self.word(preheader + SHARED.object_type), preheader);
         at(0).or_else(|| at(GC_HEADER)).or_else(|| at(2 * GC_HEADER))
     }
 
@@ -87,7 +91,7 @@ impl Block {
     #[inline]
     pub(crate) fn guess_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
         let has_header = |preheader| match self.word(preheader - GC_HEADER) {
-            0 => self.word(preheader - 8) < 8,
+            0 => self.word(preheader - GC_HEADER + SHARED.gc_previous) < 8,
             next => next >= LOWEST_ADDRESS && (next as u32 as i32 >= 0 || next >> 32 != 0),
         };
         self.find_type(|word, at| known(word, at).filter(|_| at == 0 || has_header(at)))
@@ -103,7 +107,7 @@ impl Block {
 
     /// For a block that is no dict table. It takes system calls to prove a type.
     #[inline]
-    pub(crate) fn content(self, gil: Gil) -> Content {
+    pub(crate) fn content(self, gil: Gil<'_>) -> Content<'_> {
         let minor = gil.version.minor;
         if !self.for_objects {
             let is_values = matches!(minor, 11 | 12) && self.is_values();
@@ -129,35 +133,5 @@ impl Block {
                 && ((self.size - prefix) / 8 + 2).next_multiple_of(8) == prefix
                 && self.word(prefix - 8) >> 56 == prefix
         })
-    }
-}
-
-/// The shape of a `PyDictKeysObject`.
-pub(super) struct DictTable {
-    pub bytes: usize,
-    /// How many it has room for.
-    pub entries: usize,
-    pub entry_bytes: usize,
-}
-
-impl DictTable {
-    /// # Safety
-    /// Two words must be readable at `address`.
-    #[inline]
-    pub(super) unsafe fn read(gil: Gil, address: usize) -> Option<Self> {
-        // SAFETY: as the caller says.
-        let (size, [power, index_power, kind]) =
-            unsafe { (word(address + 8), read::<[u8; 3]>(address + 8)) };
-        let (header, slots, index_bytes, entry_bytes) = if gil.version.minor == 10 {
-            (size.is_power_of_two() && size < 1 << 40).then_some(())?;
-            let width = [0xff, 0xffff, 0xffff_ffff].iter().filter(|&&most| size > most).count();
-            (40, size, size << width, 24)
-        } else {
-            ((3..40).contains(&power) && (power..=power + 3).contains(&index_power) && kind <= 2)
-                .then_some(())?;
-            (32, 1 << power, 1 << index_power, if kind == 0 { 24 } else { 16 })
-        };
-        let entries = slots * 2 / 3;
-        Some(Self { bytes: header + index_bytes + entries * entry_bytes, entries, entry_bytes })
     }
 }

@@ -1,109 +1,121 @@
-//! The `gc` and `atexit` modules, which call us after each collection and at the end.
+//! The callbacks that the interpreter makes: around each collection, at its exit, and just before a
+//! program's first line.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::api::Raw;
+use super::api::{Api, Function, Method, Raw};
 use super::calls::Owned;
-use super::frames::CodeLayout;
-use super::gil::{Gil, Visitor};
+use super::frames::{CodeLayout, Frame};
+use super::gil::{Gil, ThreadState, with_held_gil};
+use super::layout::SHARED;
 use super::object::{Object, Type};
 use crate::agent::guard::guarded;
-use crate::agent::python::{start, tracker};
 
-pub(super) type Function = unsafe extern "C-unwind" fn(Raw, Raw) -> Raw;
+/// This is CPython's `METH_VARARGS`.
 const TAKES_A_TUPLE: c_int = 1;
 
-/// `PyMethodDef`
-#[repr(C)]
-pub(super) struct Method {
-    pub name: *const c_char,
-    pub function: Function,
-    flags: c_int,
-    documentation: *const c_char,
+/// Gets the interpreter's callbacks.
+pub(crate) trait Listener {
+    /// A collection begins, or has `ended` with this generation as its oldest.
+    fn on_collection(gil: Gil, interpreter: &Interpreter, ended: Option<u8>);
+
+    /// The interpreter is exiting. It waits for the result, with the GIL released.
+    fn on_exit(gil: Gil) -> impl FnOnce() + Send;
 }
 
 /// The objects that the agent needs. They are made once for a process, and kept.
-pub(crate) struct Runtime {
+pub(crate) struct Interpreter {
     gc: Raw,
     callbacks: Raw,
     on_collection: Raw,
     generation_key: Raw,
     module_key: Raw,
-    /// The `tp_dealloc` that `class` statements give.
+    /// This is the `tp_dealloc` that a `class` statement gives its type.
     class_dealloc: usize,
     pub(super) code: CodeLayout,
 }
 
-static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
 
-fn function(gil: Gil, name: &'static CStr, function: Function) -> Option<Owned> {
-    let method =
-        Method { name: name.as_ptr(), function, flags: TAKES_A_TUPLE, documentation: c"".as_ptr() };
+fn python_function(gil: Gil<'_>, function: Function) -> Option<Owned<'_>> {
+    let (name, documentation) = (c"heaptop".as_ptr(), c"".as_ptr());
+    let method = Method { name, function, flags: TAKES_A_TUPLE, documentation };
     // SAFETY: the definition is never freed.
     unsafe { Owned::new(gil, (gil.PyCFunction_NewEx)(Box::leak(Box::new(method)), 0, 0)) }
 }
 
-impl Runtime {
-    pub(crate) fn get(gil: Gil) -> Option<&'static Self> {
-        RUNTIME.get_or_init(|| Self::make(gil)).as_ref()
+impl Interpreter {
+    pub(crate) fn get<L: Listener>(gil: Gil) -> Option<&'static Self> {
+        INTERPRETER.get_or_init(|| Self::make::<L>(gil)).as_ref()
     }
 
-    fn make(gil: Gil) -> Option<Self> {
-        let (gc, on_exit) = (gil.built_in("gc")?, function(gil, c"heaptop", on_exit)?);
+    fn make<L: Listener>(gil: Gil) -> Option<Self> {
+        let gc = gil.built_in("gc")?;
+        let on_exit = python_function(gil, on_exit::<L>)?;
         gil.built_in("atexit")?.attribute("register")?.call(&[*on_exit])?;
         Some(Self {
             callbacks: gc.attribute("callbacks")?.leak(),
             gc: gc.leak(),
-            on_collection: function(gil, c"heaptop", on_collection)?.leak(),
+            on_collection: python_function(gil, on_collection::<L>)?.leak(),
             generation_key: gil.string("generation")?.leak(),
             module_key: gil.string("__module__")?.leak(),
-            // SAFETY: this is the `tp_dealloc` of `ModuleSpec`.
-            class_dealloc: unsafe { gil.sys(c"__spec__")?.class().0.field(48) },
+            // SAFETY: every type has this field, and `ModuleSpec` comes from a `class` statement.
+            class_dealloc: unsafe { gil.sys(c"__spec__")?.class().0.field(SHARED.type_dealloc) },
             code: CodeLayout::find(gil)?,
         })
     }
 
-    fn callbacks(&self, gil: Gil) -> (Object, Object) {
+    /// Returns `gc.callbacks`, and our entry for that list.
+    fn callbacks<'py>(&self, gil: Gil<'py>) -> (Object<'py>, Object<'py>) {
         (Object { raw: self.callbacks, gil }, Object { raw: self.on_collection, gil })
     }
 
-    /// The program can take us out of `gc.callbacks`, so this is repeated.
-    pub(crate) fn hear_collections(&self, gil: Gil) {
+    /// The program can take our entry out of `gc.callbacks`, so this call is repeated.
+    pub(crate) fn add_gc_callback(&self, gil: Gil) {
         let (list, ours) = self.callbacks(gil);
-        if !list.items().iter().any(|it| it.raw == ours.raw) {
+        if !list.items().iter().any(|item| item.raw == ours.raw) {
             list.insert(isize::MAX, ours);
         }
     }
 
-    /// The collector may be going through the list, and would skip a
-    /// callback that moved up. So from before another one, ours is taken out only `at_any_place`.
-    pub(crate) fn stop_hearing(&self, gil: Gil, at_any_place: bool) {
+    /// A collector that is going through the list would skip a callback that moved up. So while it
+    /// may be `collecting`, our entry is removed only if it is the last.
+    pub(crate) fn remove_gc_callback(&self, gil: Gil, collecting: bool) {
         let (list, ours) = self.callbacks(gil);
-        if at_any_place || list.items().last().is_some_and(|it| it.raw == ours.raw) {
+        if !collecting || list.items().last().is_some_and(|item| item.raw == ours.raw) {
             list.remove(ours);
         }
     }
 
-    /// Of the process's whole life.
+    /// Returns the number of collections since the process started.
     pub(crate) fn collections(&self, gil: Gil) -> Option<u64> {
         let generations = Object { raw: self.gc, gil }.attribute("get_stats")?.call(&[])?;
         let key = gil.string("collections")?;
-        generations.items().into_iter().map(|it| Some(it.item(*key)?.number())).sum()
+        generations.items().into_iter().map(|stats| Some(stats.item(*key)?.number())).sum()
     }
 
-    /// `is_wanted` is asked once the GIL has been taken, which can take long.
-    pub(crate) fn collect(&self, visitor: &Visitor, is_wanted: impl FnOnce() -> bool) {
-        // Kept apart, so that nothing is released by a thread that is being ended.
-        let collect = |gil| Object { raw: self.gc, gil }.attribute("collect").map(Owned::leak);
-        visitor.run(|gil| {
-            let Some(function) = is_wanted().then(|| collect(gil)).flatten() else { return };
+    /// Runs a full collection. `is_wanted` is asked once the GIL has been taken, which can take long.
+    pub(crate) fn collect(&self, thread: &mut ThreadState, is_wanted: impl FnOnce() -> bool) {
+        thread.run_python(|gil| {
+            if !is_wanted() {
+                return;
+            }
+            // The reference is released by hand, since a thread that is being ended must release nothing.
+            let function = Object { raw: self.gc, gil }.attribute("collect").map(Owned::leak);
+            let Some(function) = function else { return };
             // SAFETY: it is a new reference to a function that takes no arguments.
             unsafe {
                 drop(Owned::new(gil, (gil.PyObject_CallObject)(function, 0)));
                 (gil.Py_DecRef)(function);
             }
         });
+    }
+
+    /// Returns the frames of this thread, the innermost first.
+    pub(crate) fn stack<'a>(&'a self, gil: Gil<'a>) -> impl Iterator<Item = Frame<'a>> {
+        self.code.stack_of(gil, gil.thread)
     }
 
     pub(crate) fn name_of(&self, class: Type) -> String {
@@ -115,39 +127,77 @@ impl Runtime {
     }
 }
 
+/// Runs `work`, and returns a new reference to `None`.
+///
 /// # Safety
-/// Only for a function that the interpreter has called.
-unsafe fn answer(work: impl FnOnce(Gil)) -> Raw {
-    // SAFETY: it holds the lock for a call, and ours are known only to the main interpreter.
-    let Some(gil) = (unsafe { Gil::assume() }) else { return 0 };
-    work(gil);
-    gil.none().owned().leak()
+/// The interpreter must have called one of our functions.
+unsafe fn run_callback(work: impl FnOnce(Gil)) -> Raw {
+    // SAFETY: it holds the GIL for a call, and our functions are known only to the main interpreter.
+    let result = unsafe {
+        with_held_gil(|gil| {
+            work(gil);
+            gil.none().owned().leak()
+        })
+    };
+    result.unwrap_or(0)
 }
 
-/// It gets `"start"` or `"stop"`, and a dict.
-unsafe extern "C-unwind" fn on_collection(_: Raw, arguments: Raw) -> Raw {
+/// Its arguments are `"start"` or `"stop"`, and a dict.
+unsafe extern "C-unwind" fn on_collection<L: Listener>(_: Raw, arguments: Raw) -> Raw {
     let parse = |gil: Gil| {
-        let (runtime, arguments) = (Runtime::get(gil)?, Object { raw: arguments, gil });
-        // SAFETY: a tuple has its length and then its items, after a hash from 3.14 on.
+        let interpreter = INTERPRETER.get()?.as_ref()?;
+        let arguments = Object { raw: arguments, gil };
+        // SAFETY: a tuple has a length, and its items follow its fixed fields.
         let [phase, details] = unsafe {
-            (arguments.field(16) == 2).then_some(())?;
-            [0, 8]
-                .map(|at| Object { raw: arguments.field(arguments.class().basic_size() + at), gil })
+            if arguments.field(SHARED.object_length) != 2 {
+                return None;
+            }
+            let first = arguments.class().basic_size();
+            [first, first + 8].map(|offset| Object { raw: arguments.field(offset), gil })
         };
-        let generation = details.item(Object { raw: runtime.generation_key, gil })?.number();
-        Some((runtime, (phase.text()? == "stop").then_some(generation as u8)))
+        let generation = details.item(Object { raw: interpreter.generation_key, gil })?.number();
+        Some((interpreter, (phase.text()? == "stop").then_some(generation as u8)))
     };
     // SAFETY: the interpreter has called.
     unsafe {
-        answer(|gil| {
-            if let Some((runtime, ended)) = guarded(|| parse(gil)).flatten() {
-                tracker::collection(gil, runtime, ended);
+        run_callback(|gil| {
+            if let Some((interpreter, ended)) = guarded(|| parse(gil)).flatten() {
+                L::on_collection(gil, interpreter, ended);
             }
         })
     }
 }
 
-unsafe extern "C-unwind" fn on_exit(_: Raw, _: Raw) -> Raw {
-    // SAFETY: the interpreter has called.
-    unsafe { answer(start::exiting) }
+unsafe extern "C-unwind" fn on_exit<L: Listener>(_: Raw, _: Raw) -> Raw {
+    // SAFETY: the interpreter has called, and no object is borrowed across the release.
+    unsafe { run_callback(|gil| gil.release_during(L::on_exit(gil))) }
+}
+
+impl Api {
+    /// Has `start` called just before the program's first line. The program then waits for the
+    /// result of `start`, with the GIL released.
+    pub(crate) fn call_before_first_line(&self, start: Start) {
+        START.get_or_init(|| start);
+        // SAFETY: it may be called before the interpreter has started, and the library stays loaded.
+        unsafe { (self.PySys_AddAuditHook)(on_audit, std::ptr::null_mut()) };
+    }
+}
+
+type Start = fn() -> Option<Box<dyn FnOnce() + Send>>;
+
+static START: OnceLock<Start> = OnceLock::new();
+
+extern "C-unwind" fn on_audit(event: *const c_char, _: Raw, _: *mut c_void) -> c_int {
+    static BEGUN: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the interpreter gives a C string.
+    let is_run = || unsafe { CStr::from_ptr(event) }.to_bytes().starts_with(b"cpython.run_");
+    if !BEGUN.load(Ordering::Relaxed)
+        && is_run()
+        && !BEGUN.swap(true, Ordering::Relaxed)
+        && let Some(wait) = START.get().and_then(|start| guarded(start)?)
+    {
+        // SAFETY: the interpreter holds the GIL for an audit, and no object is borrowed here.
+        unsafe { with_held_gil(|gil| gil.release_during(wait)) };
+    }
+    0
 }

@@ -6,31 +6,32 @@ use std::ops::Deref;
 
 use super::api::Raw;
 use super::gil::Gil;
+use super::layout::SHARED;
 use super::memory::word;
 use super::object::Object;
 
 /// An object of which we hold a reference.
-pub(super) struct Owned(Object);
+pub(super) struct Owned<'py>(Object<'py>);
 
-impl Deref for Owned {
-    type Target = Object;
+impl<'py> Deref for Owned<'py> {
+    type Target = Object<'py>;
 
-    fn deref(&self) -> &Object {
+    fn deref(&self) -> &Object<'py> {
         &self.0
     }
 }
 
-impl Drop for Owned {
+impl Drop for Owned<'_> {
     fn drop(&mut self) {
         // SAFETY: the reference is ours.
         unsafe { (self.gil.Py_DecRef)(self.raw) };
     }
 }
 
-impl Owned {
+impl<'py> Owned<'py> {
     /// # Safety
     /// `raw` must be a new reference, or null with an exception set.
-    pub(super) unsafe fn new(gil: Gil, raw: Raw) -> Option<Self> {
+    pub(super) unsafe fn new(gil: Gil<'py>, raw: Raw) -> Option<Self> {
         // SAFETY: as the caller says.
         unsafe {
             if raw == 0 {
@@ -46,24 +47,24 @@ impl Owned {
     }
 }
 
-impl Gil {
-    pub(super) fn none(self) -> Object {
+impl<'py> Gil<'py> {
+    pub(super) fn none(self) -> Object<'py> {
         Object { raw: self._Py_NoneStruct, gil: self }
     }
 
-    pub(super) fn string(self, text: &str) -> Option<Owned> {
+    pub(super) fn string(self, text: &str) -> Option<Owned<'py>> {
         // SAFETY: these bytes are UTF-8.
         unsafe {
             Owned::new(self, (self.PyUnicode_FromStringAndSize)(text.as_ptr(), text.len() as isize))
         }
     }
 
-    pub(super) fn number(self, number: u64) -> Option<Owned> {
+    pub(super) fn number(self, number: u64) -> Option<Owned<'py>> {
         // SAFETY: we hold the lock.
         unsafe { Owned::new(self, (self.PyLong_FromUnsignedLongLong)(number)) }
     }
 
-    pub(super) fn tuple(self, items: &[Object]) -> Option<Owned> {
+    pub(super) fn tuple(self, items: &[Object]) -> Option<Owned<'py>> {
         // SAFETY: each place of the new tuple is filled once, and takes over a reference.
         unsafe {
             let tuple = Owned::new(self, (self.PyTuple_New)(items.len() as isize))?;
@@ -74,18 +75,18 @@ impl Gil {
         }
     }
 
-    pub(super) fn sys(self, name: &CStr) -> Option<Object> {
+    pub(super) fn sys(self, name: &CStr) -> Option<Object<'py>> {
         // SAFETY: it gives a borrowed reference, or null with no exception.
         unsafe { Object::at(self, (self.PySys_GetObject)(name.as_ptr())) }
     }
 
     /// One that the program has imported.
-    pub(super) fn module(self, name: &str) -> Option<Object> {
+    pub(super) fn module(self, name: &str) -> Option<Object<'py>> {
         self.sys(c"modules")?.item(*self.string(name)?)
     }
 
     /// A private copy of a built-in module. An import would run Python code, and show in `sys.modules`.
-    pub(super) fn built_in(self, name: &str) -> Option<Owned> {
+    pub(super) fn built_in(self, name: &str) -> Option<Owned<'py>> {
         let (name, imp) = (self.string(name)?, self.module("_imp")?);
         // Any object with a `name` will do for its spec.
         // SAFETY: all these are live objects.
@@ -117,28 +118,28 @@ impl Gil {
     }
 }
 
-impl Object {
-    pub(super) fn owned(self) -> Owned {
+impl<'py> Object<'py> {
+    pub(super) fn owned(self) -> Owned<'py> {
         // SAFETY: it is live.
         unsafe { (self.gil.Py_IncRef)(self.raw) };
         Owned(self)
     }
 
     /// This passes by any `__getattr__`, which would be Python code.
-    pub(super) fn attribute(self, name: &str) -> Option<Owned> {
+    pub(super) fn attribute(self, name: &str) -> Option<Owned<'py>> {
         let (gil, name) = (self.gil, self.gil.string(name)?);
         // SAFETY: both are live.
         unsafe { Owned::new(gil, (gil.PyObject_GenericGetAttr)(self.raw, name.raw)) }
     }
 
-    pub(super) fn call(self, arguments: &[Object]) -> Option<Owned> {
+    pub(super) fn call(self, arguments: &[Object]) -> Option<Owned<'py>> {
         let (gil, arguments) = (self.gil, self.gil.tuple(arguments)?);
         // SAFETY: both are live, and the second is a tuple.
         unsafe { Owned::new(gil, (gil.PyObject_CallObject)(self.raw, arguments.raw)) }
     }
 
     /// Of a dict.
-    pub(super) fn item(self, key: Object) -> Option<Object> {
+    pub(super) fn item(self, key: Object) -> Option<Object<'py>> {
         // SAFETY: it gives a borrowed reference, or null with no exception, also for what is no dict.
         unsafe { Object::at(self.gil, (self.gil.PyDict_GetItem)(self.raw, key.raw)) }
     }
@@ -150,12 +151,12 @@ impl Object {
     }
 
     /// Of a list.
-    pub(super) fn items(self) -> Vec<Object> {
+    pub(super) fn items(self) -> Vec<Object<'py>> {
         // SAFETY: a list has its length, and a pointer to that many live objects.
         unsafe {
-            let length = if self.is_list() { self.field(16) } else { 0 };
+            let length = if self.is_list() { self.field(SHARED.object_length) } else { 0 };
             (0..length)
-                .filter_map(|at| Object::at(self.gil, word(self.field(24) + at * 8)))
+                .filter_map(|at| Object::at(self.gil, word(self.field(SHARED.list_items) + at * 8)))
                 .collect()
         }
     }

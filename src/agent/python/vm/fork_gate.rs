@@ -8,16 +8,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::time::{Duration, Instant};
 
-use super::gil::Gil;
-
 /// The values of [`STATE`].
 const AWAY: u8 = 0;
 const WAITING: u8 = 1;
 const HOLDING: u8 = 2;
 /// A fork is held up for at most this long, while another of the program's threads keeps the GIL
 /// from ours, and while ours works with it.
-const WAITING_TIMEOUT: Duration = Duration::from_millis(20);
-const HOLDING_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const WAITING_TIMEOUT: Duration = Duration::from_millis(20);
+pub(super) const HOLDING_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// What our thread is doing with the GIL.
@@ -54,22 +52,13 @@ impl Drop for Passage {
     }
 }
 
-/// This is the `prepare` handler of `pthread_atfork`.
-pub(crate) extern "C" fn before_fork() {
+/// Keeps our thread from taking the GIL. Returns whether it is already waiting for it, or holds it.
+pub(super) fn begin_fork() -> bool {
     FORKS.fetch_add(1, SeqCst);
-    if STATE.load(SeqCst) == AWAY {
-        return;
-    }
-    match Gil::if_held() {
-        // No code of the program can run in the gap, since it has no other thread.
-        Some(gil) if gil.thread_states().count() <= 2 => gil.released(|| wait(HOLDING_TIMEOUT)),
-        // A program with threads cannot fork behind the interpreter's back, with or without us.
-        Some(_) => {}
-        None => wait(WAITING_TIMEOUT),
-    }
+    STATE.load(SeqCst) != AWAY
 }
 
-fn wait(waiting_timeout: Duration) {
+pub(super) fn wait_until_away(waiting_timeout: Duration) {
     let began = Instant::now();
     loop {
         let timeout = match STATE.load(SeqCst) {
@@ -84,12 +73,12 @@ fn wait(waiting_timeout: Duration) {
     }
 }
 
-pub(crate) extern "C" fn after_fork_in_parent() {
+pub(super) extern "C" fn after_fork_in_parent() {
     // The handlers can have been added during this very fork.
     let _ = FORKS.fetch_update(SeqCst, SeqCst, |forks| forks.checked_sub(1));
 }
 
-pub(crate) fn after_fork_in_child() {
+pub(super) extern "C" fn after_fork_in_child() {
     FORKS.store(0, SeqCst);
     STATE.store(AWAY, SeqCst);
 }

@@ -1,17 +1,20 @@
-//! The frames of running threads, read in place: the API would allocate an object for each.
+//! Reads the frames of running threads in place. CPython's API would allocate an object for each.
 
 use std::ffi::{CStr, c_char, c_int};
 
 use super::api::Raw;
-use super::callbacks::Runtime;
 use super::gil::Gil;
+use super::layout::SHARED;
 use super::memory::{read, word};
-use super::object::{Object, Type};
+use super::object::Object;
 
-/// The kinds of `PyMemberDef` that are objects.
+/// These kinds of `PyMemberDef` are objects.
 const OBJECT_MEMBERS: [c_int; 2] = [6, 16];
 /// From 3.14 on, a frame's reference with a low bit set is borrowed, or is no pointer.
 const TAGS: usize = 3;
+/// A frame with a higher owner belongs to C code, and its other fields may be unset.
+const LAST_PYTHON_OWNER: u8 = 2;
+const INSTRUCTION_BYTES: c_int = 2;
 
 /// Where a code object has its fields, as its type lists them.
 pub(super) struct CodeLayout {
@@ -21,101 +24,119 @@ pub(super) struct CodeLayout {
     pub objects: Vec<usize>,
 }
 
+struct Member<'a> {
+    name: &'a CStr,
+    kind: c_int,
+    offset: usize,
+}
+
 impl CodeLayout {
     pub(super) fn find(gil: Gil) -> Option<Self> {
-        // SAFETY: `tp_members` is a static table of name, kind and offset, which ends in a null name.
-        let members: Vec<(&CStr, c_int, usize)> = unsafe {
-            let table = (word(gil.PyCode_Type + 240)..).step_by(40).take_while(|&it| word(it) != 0);
-            table
-                .map(|it| (CStr::from_ptr(word(it) as *const c_char), read(it + 8), word(it + 16)))
-                .collect()
+        // SAFETY: a type's members are a static table, which ends in a null name.
+        let members: Vec<Member> = unsafe {
+            let entries =
+                (word(gil.PyCode_Type + SHARED.type_members)..).step_by(SHARED.member_size);
+            let member = |entry| Member {
+                name: CStr::from_ptr(word(entry) as *const c_char),
+                kind: read(entry + SHARED.member_kind),
+                offset: word(entry + SHARED.member_offset),
+            };
+            entries.take_while(|&entry| word(entry) != 0).map(member).collect()
         };
-        let offset = |name: &CStr| members.iter().find(|it| it.0 == name).map(|it| it.2);
+        let offset = |name: &CStr| Some(members.iter().find(|member| member.name == name)?.offset);
+        let objects = members.iter().filter(|member| OBJECT_MEMBERS.contains(&member.kind));
         Some(Self {
             file: offset(c"co_filename")?,
             name: offset(c"co_qualname").or(offset(c"co_name"))?,
             local_count: offset(c"co_nlocals")?,
-            objects: members
-                .iter()
-                .filter(|it| OBJECT_MEMBERS.contains(&it.1))
-                .map(|it| it.2)
-                .collect(),
+            objects: objects.map(|member| member.offset).collect(),
         })
+    }
+
+    /// Returns the frames of the thread with this state, the innermost first.
+    pub(super) fn stack_of<'a>(
+        &'a self,
+        gil: Gil<'a>,
+        thread: Raw,
+    ) -> impl Iterator<Item = Frame<'a>> {
+        // SAFETY: a thread changes its frames only while it holds the GIL.
+        let follow =
+            |from: Raw, offset: usize| Some(unsafe { word(from + offset) }).filter(|&to| to != 0);
+        let holder =
+            gil.layout.thread_c_frame.map_or(Some(thread), |offset| follow(thread, offset));
+        let first = holder.and_then(|holder| follow(holder, gil.layout.current_frame));
+        let frames =
+            std::iter::successors(first, move |&frame| follow(frame, gil.layout.frame_caller));
+        // SAFETY: each of them is linked into the stack of a live thread.
+        frames.filter_map(move |raw| unsafe { self.frame(gil, raw) })
+    }
+
+    /// Returns `None` for a frame that the interpreter has added for itself.
+    ///
+    /// # Safety
+    /// `raw` must be a frame in a thread's stack.
+    unsafe fn frame<'a>(&'a self, gil: Gil<'a>, raw: Raw) -> Option<Frame<'a>> {
+        // SAFETY: a frame of Python code is linked only while it holds its code.
+        let code = unsafe {
+            if gil
+                .layout
+                .frame_owner
+                .is_some_and(|owner| read::<u8>(raw + owner) > LAST_PYTHON_OWNER)
+            {
+                return None;
+            }
+            Object::at(gil, word(raw + gil.layout.frame_code) & !TAGS)?
+        };
+        (code.class().address() == gil.PyCode_Type).then_some(Frame { raw, code, layout: self })
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {
     raw: Raw,
-    code: Object,
+    code: Object<'a>,
     layout: &'a CodeLayout,
 }
 
-impl Runtime {
-    /// Of this thread, the innermost first.
-    pub(crate) fn stack(&self, gil: Gil) -> impl Iterator<Item = Frame<'_>> {
-        self.stack_of(gil, gil.thread)
-    }
-
-    pub(super) fn stack_of(&self, gil: Gil, thread: Raw) -> impl Iterator<Item = Frame<'_>> {
-        // SAFETY: a thread changes its frames only with the lock, and links one only while it has
-        // its code. Those that the interpreter adds for itself have none, or none that is for lines.
-        let follow = |from: Raw, offset: usize| (from != 0).then(|| unsafe { word(from + offset) });
-        let first = gil.layout.current_frame.iter().try_fold(thread, |at, &by| follow(at, by));
-        std::iter::successors(first, move |&frame| follow(frame, gil.layout.frame_caller))
-            .filter_map(move |raw| {
-                let owner =
-                    [(12, 70), (13, 70), (14, 74)].iter().find(|it| it.0 == gil.version.minor);
-                // Owners from 3 up are C code, and the rest of such a frame may be unset.
-                (raw != 0 && owner.is_none_or(|it| follow(raw, it.1).unwrap_or(0) as u8 <= 2))
-                    .then_some(())?;
-                // SAFETY: as above.
-                let code = unsafe { Object::at(gil, follow(raw, gil.layout.frame_code)? & !TAGS) }?;
-                (code.class().address() == gil.PyCode_Type).then_some(Frame {
-                    raw,
-                    code,
-                    layout: &self.code,
-                })
-            })
-    }
-}
-
-impl Frame<'_> {
-    /// The function, its file and the line.
+impl<'a> Frame<'a> {
+    /// Returns the function, its file and the line.
     pub(crate) fn place(self) -> Option<(String, String, i32)> {
         let (gil, code) = (self.code.gil, self.code);
-        // SAFETY: these are fields of the frame and of its code, whose instructions follow its fields.
+        // SAFETY: these are fields of the code, and the call takes any offset.
         unsafe {
-            let offset = match gil.version.minor {
-                10 => read::<c_int>(self.raw + 96).wrapping_mul(2),
-                _ => {
-                    let fields = Type(Object { raw: gil.PyCode_Type, gil }).basic_size();
-                    let offset = word(self.raw + 56).wrapping_sub(code.raw + fields) as isize;
-                    // Before its first instruction, or in a trampoline of the interpreter's.
-                    if (0..code.field(16) as isize * 2).contains(&offset) {
-                        offset as c_int
-                    } else {
-                        -1
-                    }
-                }
-            };
-            let text = |at| Object::at(gil, code.field(at))?.text();
-            let line = (gil.PyCode_Addr2Line)(code.raw, offset);
+            let text = |offset| Object::at(gil, code.field(offset))?.text();
+            let line = (gil.PyCode_Addr2Line)(code.raw, self.instruction_offset());
             Some((text(self.layout.name)?, text(self.layout.file)?, line))
         }
     }
 
-    pub(super) fn locals(self) -> impl Iterator<Item = Object> {
+    /// The result is negative before the first instruction, and in a trampoline of the interpreter.
+    fn instruction_offset(self) -> c_int {
+        let (gil, code) = (self.code.gil, self.code);
+        let field = self.raw + gil.layout.frame_instruction;
+        // SAFETY: these are fields of the frame and of its code.
+        unsafe {
+            if gil.version.minor == 10 {
+                return read::<c_int>(field).wrapping_mul(INSTRUCTION_BYTES);
+            }
+            // The instructions follow the fixed fields of the code object.
+            let offset = word(field).wrapping_sub(code.raw + code.class().basic_size());
+            let length = code.field(SHARED.object_length) * INSTRUCTION_BYTES as usize;
+            if offset < length { offset as c_int } else { -1 }
+        }
+    }
+
+    pub(super) fn locals(self) -> impl Iterator<Item = Object<'a>> {
         let gil = self.code.gil;
         // 3.11.0 releases a frame's locals before it unlinks the frame.
         let is_sound = (gil.version.minor, gil.version.micro) != (11, 0);
-        // SAFETY: the frame has a place for each local, which is null or a reference.
+        // SAFETY: this is a field of the code.
         let count = unsafe { read::<c_int>(self.code.raw + self.layout.local_count) };
-        (0..if is_sound { count as usize } else { 0 }).filter_map(move |at| {
-            // SAFETY: as above.
+        (0..if is_sound { count as usize } else { 0 }).filter_map(move |index| {
+            // SAFETY: the frame has a place for each local, which is null or a reference.
             unsafe {
-                let local = word(self.raw + gil.layout.frame_locals + at * 8);
-                Object::at(gil, Some(local).filter(|it| it & TAGS == 0)?)
+                let local = word(self.raw + gil.layout.frame_locals + index * 8);
+                if local & TAGS == 0 { Object::at(gil, local) } else { None }
             }
         })
     }

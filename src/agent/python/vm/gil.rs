@@ -1,4 +1,4 @@
-//! The global interpreter lock, which guards the agent's state as it does the interpreter's.
+//! The GIL, which guards the agent's state as it guards the interpreter's.
 
 use std::cell::{RefCell, UnsafeCell};
 use std::marker::PhantomData;
@@ -7,17 +7,20 @@ use std::sync::OnceLock;
 
 use super::api::{Api, Raw};
 use super::fork_gate::Passage;
+use super::layout::SHARED;
 use super::memory::word;
 
-/// Proof that this thread holds the main interpreter's lock.
+/// Proves that this thread holds the main interpreter's GIL, for the lifetime `'py`. Only closures
+/// are given one, so that it cannot outlive the hold.
 #[derive(Clone, Copy)]
-pub(crate) struct Gil {
+pub(crate) struct Gil<'py> {
     api: &'static Api,
     pub(super) thread: Raw,
-    _stays_on_its_thread: PhantomData<*const ()>,
+    /// The pointer keeps the proof on its thread.
+    hold: PhantomData<(&'py (), *const ())>,
 }
 
-impl Deref for Gil {
+impl Deref for Gil<'_> {
     type Target = Api;
 
     #[inline]
@@ -26,43 +29,49 @@ impl Deref for Gil {
     }
 }
 
-impl Gil {
-    /// `None` in an interpreter that may have a lock of its own.
-    ///
-    /// # Safety
-    /// The interpreter must have called us, in a way for which it holds its lock.
-    #[inline]
-    pub(crate) unsafe fn assume() -> Option<Self> {
-        let api = Api::get()?;
-        // SAFETY: both calls only read, and `interp` is the third word of a thread state.
-        unsafe {
-            let thread = Some((api.thread_state)()).filter(|&it| it != 0)?;
-            // From 3.11 on the main interpreter is static.
-            static MAIN: OnceLock<Raw> = OnceLock::new();
-            (api.version.minor < 12
-                || word(thread + 16) == *MAIN.get_or_init(|| (api.PyInterpreterState_Main)()))
-            .then_some(Self { api, thread, _stays_on_its_thread: PhantomData })
+/// Runs `work` with the GIL that this thread holds. It does nothing in a subinterpreter that may
+/// have a GIL of its own.
+///
+/// # Safety
+/// The interpreter must have called us, in a way for which it holds its GIL.
+#[inline]
+pub(super) unsafe fn with_held_gil<T>(work: impl FnOnce(Gil) -> T) -> Option<T> {
+    // From 3.11 on the main interpreter is static, so its address never changes.
+    static MAIN: OnceLock<Raw> = OnceLock::new();
+    let api = Api::get()?;
+    // SAFETY: both calls only read, and every thread state points to its interpreter.
+    unsafe {
+        let thread = (api.thread_state)();
+        if thread == 0 {
+            return None;
         }
-    }
-
-    /// For a thread that may or may not hold the GIL.
-    pub(super) fn if_held() -> Option<Self> {
-        let api = Api::get().filter(|api| api.is_running())?;
-        // SAFETY: both calls only read. Before 3.12 the first gives the state of whichever thread holds
-        // the GIL, so this thread holds it if that is its own.
-        unsafe {
-            let is_held = (api.thread_state)() == (api.PyGILState_GetThisThreadState)();
-            if is_held { Self::assume() } else { None }
+        let main = || *MAIN.get_or_init(|| (api.PyInterpreterState_Main)());
+        if api.version.minor >= 12 && word(thread + SHARED.thread_interpreter) != main() {
+            return None;
         }
+        Some(work(Gil { api, thread, hold: PhantomData }))
     }
+}
 
+/// Runs `work` if this thread happens to hold the GIL.
+pub(super) fn if_gil_is_held<T>(work: impl FnOnce(Gil) -> T) -> Option<T> {
+    let api = Api::get().filter(|api| api.is_running())?;
+    // SAFETY: both calls only read. Before 3.12 the first gives the state of whichever thread holds
+    // the GIL, so this thread holds it if that state is its own.
+    unsafe {
+        let is_held = (api.thread_state)() == (api.PyGILState_GetThisThreadState)();
+        if is_held { with_held_gil(work) } else { None }
+    }
+}
+
+impl Gil<'_> {
     /// Other interpreters can have GILs of their own, and change their state at any time.
     pub(super) fn is_only_interpreter(self) -> bool {
         // SAFETY: both calls read one pointer. A new interpreter goes in at the head of the list.
         unsafe { (self.PyInterpreterState_Head)() == (self.PyInterpreterState_Main)() }
     }
 
-    /// Never that of another thread, before or after.
+    /// Returns the interpreter's id of this thread, which it never gives to another.
     #[inline]
     pub(crate) fn thread_id(self) -> u64 {
         // SAFETY: the state is this thread's.
@@ -70,7 +79,7 @@ impl Gil {
     }
 
     pub(super) fn thread_states(self) -> impl Iterator<Item = Raw> {
-        // SAFETY: the interpreter deletes a state with the lock held, and new ones go in at the head.
+        // SAFETY: the interpreter deletes a state with the GIL held, and new ones go in at the head.
         // An embedder may delete one without it, and then races with `sys._current_frames` as with us.
         let first =
             unsafe { (self.PyInterpreterState_ThreadHead)((self.PyInterpreterState_Main)()) };
@@ -84,21 +93,23 @@ impl Gil {
         self.thread_states().map(move |state| unsafe { (self.PyThreadState_GetID)(state) })
     }
 
-    /// Lets other threads run during `wait`, which must not panic.
-    pub(crate) fn released<T: Send>(self, wait: impl FnOnce() -> T + Send) -> T {
-        // SAFETY: we hold the lock, and `wait` cannot take this proof of it along.
+    /// Lets other threads run during `wait`.
+    ///
+    /// # Safety
+    /// `wait` must not panic. Objects that were borrowed before the call must not be used after it.
+    pub(super) unsafe fn release_during(self, wait: impl FnOnce() + Send) {
+        // SAFETY: we hold the GIL, and `wait` cannot capture this proof of it, which is not `Send`.
         unsafe {
             let state = (self.PyEval_SaveThread)();
-            let outcome = wait();
+            wait();
             (self.PyEval_RestoreThread)(state);
-            outcome
         }
     }
 }
 
-/// An interpreter that is shutting down ends each thread that asks for its lock, by unwinding it.
+/// An interpreter that is shutting down ends each thread that asks for the GIL, by unwinding it.
 /// Rust would abort the process at that, so the thread stops here for good instead.
-pub(super) fn or_hang<T>(call: impl FnOnce() -> T) -> T {
+fn or_hang<T>(call: impl FnOnce() -> T) -> T {
     struct Hang;
     impl Drop for Hang {
         fn drop(&mut self) {
@@ -113,67 +124,74 @@ pub(super) fn or_hang<T>(call: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// A thread of ours, which is to the interpreter what a daemon thread is.
-pub(crate) struct Visitor(Gil);
+/// The interpreter's state for the agent's thread. The interpreter treats it as a daemon thread.
+pub(crate) struct ThreadState {
+    api: &'static Api,
+    raw: Raw,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
 
-impl Visitor {
+impl ThreadState {
     pub(crate) fn new(api: &'static Api) -> Option<Self> {
         let _passage = Passage::enter();
         if !api.is_running() {
             return None;
         }
-        // SAFETY: the interpreter runs, and this needs no lock.
-        let thread =
-            or_hang(|| unsafe { (api.PyThreadState_New)((api.PyInterpreterState_Main)()) });
-        (thread != 0).then_some(Self(Gil { api, thread, _stays_on_its_thread: PhantomData }))
+        // SAFETY: the interpreter runs, and this does not need the GIL.
+        let raw = or_hang(|| unsafe { (api.PyThreadState_New)((api.PyInterpreterState_Main)()) });
+        (raw != 0).then_some(Self { api, raw, stays_on_its_thread: PhantomData })
     }
 
-    /// Waits for the lock. Collections are off meanwhile, since finalizers would run on this thread.
-    pub(crate) fn visit<T>(&self, work: impl FnOnce(Gil) -> T) -> T {
-        struct Leave(Gil, bool);
-        impl Drop for Leave {
+    /// Waits for the GIL and runs `work`. Collections are off meanwhile, since their finalizers
+    /// would run on this thread.
+    pub(crate) fn with_gil<T>(&mut self, work: impl FnOnce(Gil) -> T) -> T {
+        struct Release<'py> {
+            gil: Gil<'py>,
+            enables_collections: bool,
+        }
+        impl Drop for Release<'_> {
             fn drop(&mut self) {
-                // SAFETY: the lock was taken below.
+                // SAFETY: the GIL was taken below.
                 unsafe {
-                    if self.1 {
-                        (self.0.PyGC_Enable)();
+                    if self.enables_collections {
+                        (self.gil.PyGC_Enable)();
                     }
-                    (self.0.PyEval_SaveThread)();
+                    (self.gil.PyEval_SaveThread)();
                 }
             }
         }
-        let (gil, _passage) = self.take();
-        // SAFETY: we hold the lock.
-        let _leave = Leave(gil, unsafe { (gil.PyGC_Disable)() } != 0);
+        let (gil, _passage) = self.take_gil();
+        // SAFETY: we hold the GIL.
+        let _release = Release { gil, enables_collections: unsafe { (gil.PyGC_Disable)() } != 0 };
         work(gil)
     }
 
-    /// For running Python code, during which other threads get their turns.
-    pub(super) fn run(&self, call: impl FnOnce(Gil)) {
-        // The code may fork, which must not wait for this thread.
-        let (gil, _) = self.take();
+    /// This is for a `call` that runs Python code, during which other threads get their turns.
+    pub(super) fn run_python(&mut self, call: impl FnOnce(Gil)) {
+        // The code may fork, and a fork must not wait for this thread.
+        let (gil, _) = self.take_gil();
         or_hang(|| call(gil));
-        // SAFETY: we hold the lock.
+        // SAFETY: we hold the GIL.
         unsafe { (gil.PyEval_SaveThread)() };
     }
 
     /// The passage must outlive the hold on the GIL.
-    fn take(&self) -> (Gil, Passage) {
+    fn take_gil(&mut self) -> (Gil<'_>, Passage) {
         loop {
             let passage = Passage::enter();
             // SAFETY: the state is this thread's. Once it has been freed, the call does not return.
-            or_hang(|| unsafe { (self.0.PyEval_RestoreThread)(self.0.thread) });
+            or_hang(|| unsafe { (self.api.PyEval_RestoreThread)(self.raw) });
             if passage.may_keep_gil() {
-                return (self.0, passage);
+                return (Gil { api: self.api, thread: self.raw, hold: PhantomData }, passage);
             }
             // SAFETY: we hold the GIL.
-            unsafe { (self.0.PyEval_SaveThread)() };
+            unsafe { (self.api.PyEval_SaveThread)() };
         }
     }
 
-    pub(crate) fn leave(self) {
-        let (gil, _passage) = self.take();
-        // SAFETY: we hold the lock, and the second call gives it up.
+    pub(crate) fn delete(mut self) {
+        let (gil, _passage) = self.take_gil();
+        // SAFETY: we hold the GIL, and the second call releases it.
         or_hang(|| unsafe {
             (gil.PyThreadState_Clear)(gil.thread);
             (gil.PyThreadState_DeleteCurrent)();
@@ -181,7 +199,7 @@ impl Visitor {
     }
 }
 
-/// A value that the lock guards.
+/// A value that the GIL guards.
 pub(crate) struct GilCell<T>(UnsafeCell<RefCell<Option<T>>>);
 
 // SAFETY: only the thread that has the `Gil` gets at the value.
@@ -192,7 +210,7 @@ impl<T> GilCell<T> {
         Self(UnsafeCell::new(RefCell::new(None)))
     }
 
-    /// `None` if this call comes from within another.
+    /// Returns `None` if this call comes from within another.
     #[inline]
     pub(crate) fn with<R>(&self, _: Gil, work: impl FnOnce(&mut Option<T>) -> R) -> Option<R> {
         // SAFETY: the cell itself is written only by `abandon`.

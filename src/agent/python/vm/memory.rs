@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-/// pymalloc carves blocks of one size from each aligned pool.
-const POOL: usize = 16 * 1024;
-const POOL_HEADER: usize = 48;
+use super::layout::SHARED;
+
+const POOL: usize = SHARED.pool_size;
+/// The size of each of pymalloc's blocks is a multiple of this.
 const GRAIN: usize = 16;
 
 /// # Safety
@@ -48,15 +49,19 @@ pub(super) fn rounded(size: usize) -> u64 {
 
 /// The size of the blocks in the pool at `start`, if that is a pool.
 fn pool_blocks(start: usize) -> Option<usize> {
-    is_readable(start).then_some(())?;
+    if !is_readable(start) {
+        return None;
+    }
     // SAFETY: the header is within the page that was just found readable.
-    let (index, last) = unsafe { (read::<u32>(start + 36), read::<u32>(start + 44)) };
+    let (index, last) = unsafe {
+        (read::<u32>(start + SHARED.pool_size_index), read::<u32>(start + SHARED.pool_last_offset))
+    };
     let size = (index as usize + 1) * GRAIN;
     (size <= 512 && last as usize == POOL - size).then_some(size)
 }
 
 fn starts_a_block(address: usize, size: usize) -> bool {
-    ((address % POOL) as u32).wrapping_sub(POOL_HEADER as u32).is_multiple_of(size as u32)
+    ((address % POOL) as u32).wrapping_sub(SHARED.pool_header as u32).is_multiple_of(size as u32)
 }
 
 struct Stretch {
@@ -123,5 +128,38 @@ impl Seen {
             Some(size) => Some(size as u64),
             None => (!self.statics.contains(block)).then(|| rounded(asked())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[repr(C, align(16384))]
+    struct Pool([u32; POOL / 4]);
+
+    #[test]
+    fn an_unmapped_or_unaligned_address_is_not_readable() {
+        let word = 0usize;
+        let address = &raw const word as usize;
+        assert_eq!([address, address + 1, 1 << 16].map(is_readable), [true, false, false]);
+    }
+
+    #[test]
+    fn a_block_counts_once_with_the_size_of_its_pool_and_a_static_object_never() {
+        let mut pool = Box::new(Pool([0; _]));
+        pool.0[SHARED.pool_size_index / 4] = 3;
+        pool.0[SHARED.pool_last_offset / 4] = (POOL - 64) as u32;
+        let first = &raw const *pool as usize + SHARED.pool_header;
+        let mut seen = Seen::new(StaticData::find());
+        assert_eq!(seen.first_sight(first + 64, || 50), Some(64));
+        assert_eq!(seen.first_sight(first + 64, || 50), None);
+        assert_eq!(
+            seen.first_sight(first + 16, || 20),
+            Some(32),
+            "no block of the pool starts there"
+        );
+        static OBJECT: [usize; 2] = [1, 2];
+        assert_eq!(seen.first_sight(&raw const OBJECT as usize, || 16), None);
     }
 }

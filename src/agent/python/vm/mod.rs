@@ -1,5 +1,8 @@
-//! All that touches the interpreter. What is here can be called only with a [`Gil`], and an
-//! [`Object`] is good only until that is given up or Python code runs.
+//! All code that touches the interpreter. It calls nothing above it: the rest of the agent gets its
+//! callbacks by implementing a trait.
+//!
+//! A [`Gil`] proves that this thread holds the GIL. It and every [`Object`] carry the lifetime of
+//! that hold, so safe code cannot keep them after the GIL has been released.
 #![allow(unsafe_code)]
 
 pub(super) mod allocator;
@@ -7,18 +10,20 @@ mod api;
 mod block;
 mod callbacks;
 mod calls;
+mod dict_table;
 pub(super) mod fork;
-pub(super) mod fork_gate;
+mod fork_gate;
 mod frames;
 mod gil;
+mod layout;
 mod memory;
 mod object;
 mod walk;
 
 pub(super) use api::Api;
 pub(super) use block::{Block, Content};
-pub(super) use callbacks::Runtime;
-pub(super) use gil::{Gil, GilCell, Visitor};
+pub(super) use callbacks::{Interpreter, Listener};
+pub(super) use gil::{Gil, GilCell, ThreadState};
 pub(super) use memory::StaticData;
 pub(super) use object::{Buffer, Object, Type};
 pub(super) use walk::Found;

@@ -4,11 +4,12 @@
 use std::ffi::{CStr, c_char};
 
 use super::api::Raw;
-use super::block::DictTable;
+use super::dict_table::DictTable;
 use super::gil::Gil;
+use super::layout::SHARED;
 use super::memory::{is_readable, read, rounded, word};
 
-pub(super) const GC_HEADER: usize = 16;
+pub(super) const GC_HEADER: usize = SHARED.gc_header;
 const MAX_TEXT: usize = 1024;
 
 mod flag {
@@ -25,17 +26,29 @@ mod flag {
     pub const STR: usize = 1 << 28;
     pub const DICT: usize = 1 << 29;
     pub const TYPE: usize = 1 << 31;
+    /// Each bit from that of `int` on marks the subclasses of one built-in type.
+    pub const ANY_BUILT_IN: usize = !0 << 24;
+}
+
+/// The bits in the state of a `str`.
+mod str_state {
+    pub const COMPACT: u8 = 0x20;
+    pub const ASCII: u8 = 0x40;
+
+    pub fn bytes_per_character(state: u8) -> usize {
+        usize::from(state >> 2 & 7)
+    }
 }
 
 /// A live object, of which we hold no reference.
 #[derive(Clone, Copy)]
-pub(crate) struct Object {
+pub(crate) struct Object<'py> {
     pub(super) raw: Raw,
-    pub(super) gil: Gil,
+    pub(super) gil: Gil<'py>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Type(pub(super) Object);
+pub(crate) struct Type<'py>(pub(super) Object<'py>);
 
 /// How a type's objects keep their contents in a block apart.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,11 +59,11 @@ pub(crate) enum Buffer {
     ByteArray,
 }
 
-impl Object {
+impl<'py> Object<'py> {
     /// # Safety
     /// `raw` must be null or a live object.
     #[inline]
-    pub(crate) unsafe fn at(gil: Gil, raw: Raw) -> Option<Self> {
+    pub(crate) unsafe fn at(gil: Gil<'py>, raw: Raw) -> Option<Self> {
         (raw != 0).then_some(Self { raw, gil })
     }
 
@@ -63,9 +76,9 @@ impl Object {
     }
 
     #[inline]
-    pub(crate) fn class(self) -> Type {
+    pub(crate) fn class(self) -> Type<'py> {
         // SAFETY: every object has its type there, and keeps it alive.
-        Type(Self { raw: unsafe { self.field(8) }, gil: self.gil })
+        Type(Self { raw: unsafe { self.field(SHARED.object_type) }, gil: self.gil })
     }
 
     /// Whether it is on one of the collector's lists.
@@ -86,7 +99,8 @@ impl Object {
     /// `None` for what is no `str`, or is a very long one.
     pub(crate) fn text(self) -> Option<String> {
         // SAFETY: a `str` has its length there.
-        let length = self.class().has(flag::STR).then(|| unsafe { self.field(16) })?;
+        let length =
+            self.class().has(flag::STR).then(|| unsafe { self.field(SHARED.str_length) })?;
         let mut units = vec![0; Some(length).filter(|&it| it <= MAX_TEXT)?];
         // SAFETY: there is room for all of it, so the call cannot fail.
         unsafe { (self.gil.PyUnicode_AsUCS4)(self.raw, units.as_mut_ptr(), length as isize, 0) };
@@ -98,31 +112,28 @@ impl Object {
         let (class, minor) = (self.class(), self.gil.version.minor);
         // SAFETY: all of these kinds have a length after their header, and a `str` then its state.
         let items = unsafe {
-            if class.has(flag::STR) && read::<u8>(self.raw + 32) & 0x20 != 0 {
-                let (state, ascii, wide) = (read::<u8>(self.raw + 32), 40, 56);
-                let header = if state & 0x40 != 0 { ascii } else { wide };
-                let legacy = if minor >= 12 {
-                    0
-                } else if header == ascii {
-                    8
-                } else {
-                    16
-                };
-                return header + legacy + (self.field(16) + 1) * usize::from(state >> 2 & 7);
+            let state = if class.has(flag::STR) { read(self.raw + SHARED.str_state) } else { 0 };
+            if state & str_state::COMPACT != 0 {
+                let layout = &self.gil.layout;
+                let is_ascii = state & str_state::ASCII != 0;
+                let header = if is_ascii { layout.ascii_header } else { layout.unicode_header };
+                let characters = self.field(SHARED.str_length) + 1;
+                return header + characters * str_state::bytes_per_character(state);
             } else if class.has(flag::INT) && minor >= 12 {
-                self.field(16) >> 3
+                // The three low bits hold the sign and flags.
+                self.field(SHARED.object_length) >> 3
             } else if class.has(flag::INT | flag::TUPLE | flag::BYTES | flag::TYPE)
                 || (class.0.raw == self.gil.PyCode_Type && minor >= 11)
             {
-                (self.field(16) as isize).unsigned_abs()
+                (self.field(SHARED.object_length) as isize).unsigned_abs()
             } else {
                 0
             }
         };
         let inline =
             (minor >= 13 && class.has(flag::INLINE_VALUES)).then(|| class.values_size() + 8);
-        // SAFETY: this is `tp_itemsize`.
-        let item_size = unsafe { class.0.field(40) };
+        // SAFETY: every type has this field.
+        let item_size = unsafe { class.0.field(SHARED.type_item_size) };
         class.preheader() + class.basic_size() + items * item_size + inline.unwrap_or(0)
     }
 
@@ -132,11 +143,17 @@ impl Object {
         // last byte is its length. Once `__dict__` has been asked for, that is there and has them.
         unsafe {
             let values = match self.gil.version.minor {
-                11 => Some(word(self.raw - 32)).filter(|&it| it != 0),
-                _ => Some(word(self.raw - 24)).filter(|it| it & 1 == 1).map(|it| it + 1),
+                11 => Some(word(self.raw - SHARED.values_before_object)).filter(|&it| it != 0),
+                _ => Some(word(self.raw - SHARED.dict_before_object))
+                    .filter(|it| it & 1 == 1)
+                    .map(|it| it + 1),
             };
-            let dict = || Object::at(self.gil, word(self.raw - 24)).filter(|it| it.is_dict());
-            let values = values.or_else(|| Some(dict()?.field(40)).filter(|&it| it != 0));
+            let dict = || {
+                Object::at(self.gil, word(self.raw - SHARED.dict_before_object))
+                    .filter(|it| it.is_dict())
+            };
+            let values =
+                values.or_else(|| Some(dict()?.field(SHARED.dict_values)).filter(|&it| it != 0));
             values.map(|it| it - usize::from(read::<u8>(it - 1)))
         }
     }
@@ -147,21 +164,26 @@ impl Object {
         let (block, size, spare) = unsafe {
             match kind {
                 Buffer::List => {
-                    let room = (self.field(32) as isize).max(0) as usize;
-                    (self.field(24), room * 8, room.saturating_sub(self.field(16)) * 8)
+                    let room = (self.field(SHARED.list_capacity) as isize).max(0) as usize;
+                    let unused = room.saturating_sub(self.field(SHARED.object_length));
+                    (self.field(SHARED.list_items), room * 8, unused * 8)
                 }
                 Buffer::Set => {
-                    let (table, room) = (self.field(40), self.field(32) + 1);
-                    let apart = if table == self.raw + 64 { 0 } else { table };
-                    (apart, room * 16, room.saturating_sub(self.field(24)) * 16)
+                    let table = self.field(SHARED.set_table);
+                    let apart = if table == self.raw + SHARED.set_small_table { 0 } else { table };
+                    let room = self.field(SHARED.set_mask) + 1;
+                    let unused = room.saturating_sub(self.field(SHARED.set_used));
+                    (apart, room * SHARED.set_entry_size, unused * SHARED.set_entry_size)
                 }
-                Buffer::ByteArray => (self.field(32), self.field(24), 0),
+                Buffer::ByteArray => {
+                    (self.field(SHARED.bytearray_bytes), self.field(SHARED.bytearray_capacity), 0)
+                }
                 Buffer::Dict => {
-                    let keys = Some(self.field(32)).filter(|&it| it != 0)?;
+                    let keys = Some(self.field(SHARED.dict_keys)).filter(|&it| it != 0)?;
                     let table = DictTable::read(self.gil, keys)?;
                     // The instances of a class share one table of keys, and all empty dicts another.
-                    let is_own = self.field(40) == 0 && word(keys) == 1;
-                    let unused = table.entries.saturating_sub(self.field(16));
+                    let is_own = self.field(SHARED.dict_values) == 0 && word(keys) == 1;
+                    let unused = table.entries.saturating_sub(self.field(SHARED.dict_used));
                     (keys, table.bytes, if is_own { unused * table.entry_bytes } else { 0 })
                 }
             }
@@ -173,37 +195,45 @@ impl Object {
     ///
     /// # Safety
     /// `raw` must be an object of that kind whose block has not been freed. It may be on a free list.
-    pub(crate) unsafe fn spare_bytes(gil: Gil, raw: Raw, kind: Buffer) -> u32 {
+    pub(crate) unsafe fn spare_bytes(gil: Gil<'py>, raw: Raw, kind: Buffer) -> u32 {
         let object = Self { raw, gil };
         // From 3.14 on the free lists run through the counts, and all these kinds are tracked.
         // SAFETY: the block is there, with room for the fields of its kind.
-        let (count, keys) = unsafe { (word(raw), object.field(32)) };
+        let (count, keys) = unsafe { (word(raw), object.field(SHARED.dict_keys)) };
         let is_alive = if gil.version.minor >= 14 { object.is_tracked() } else { count != 0 };
         // The kind of a block is a guess, and only a dict's buffer is found through a pointer.
-        let is_sound = kind != Buffer::Dict || (is_readable(keys) && is_readable(keys + 8));
+        let is_sound =
+            kind != Buffer::Dict || (is_readable(keys) && is_readable(keys + SHARED.keys_size));
         let buffer = (is_alive && is_sound).then(|| object.buffer(kind)).flatten();
         buffer.map_or(0, |(.., spare)| u32::try_from(spare).unwrap_or(u32::MAX))
     }
 }
 
-impl Type {
-    /// The type at `address`, which may be any number.
-    pub(super) fn check(gil: Gil, address: usize) -> Option<Self> {
+impl<'py> Type<'py> {
+    /// Returns the type at `address`, which may be any number. A type's type is `type` or a
+    /// subclass of it, and following that link ends at `type`.
+    pub(super) fn check(gil: Gil<'py>, address: usize) -> Option<Self> {
+        const MAX_METATYPES: usize = 6;
         let mut at = address;
-        for _ in 0..6 {
-            (is_readable(at) && is_readable(at + 400)).then_some(())?;
-            // SAFETY: both ends were found readable, and a page is longer.
-            let is_metatype = unsafe { word(at + 168) } & flag::TYPE != 0;
-            // SAFETY: as above. A type that has been freed has no references.
-            (unsafe { word(at) } != 0).then_some(())?;
+        for _ in 0..MAX_METATYPES {
+            if !is_readable(at) || !is_readable(at + SHARED.type_vectorcall) {
+                return None;
+            }
+            // SAFETY: both ends were found readable, and a page is longer than what is between them.
+            let (references, flags, metatype) =
+                unsafe { (word(at), word(at + SHARED.type_flags), word(at + SHARED.object_type)) };
+            // A type that has been freed has no references.
+            if references == 0 || (at != address && flags & flag::TYPE == 0) {
+                return None;
+            }
             if at == gil.PyType_Type {
                 return Some(Self(Object { raw: address, gil }));
             }
-            // SAFETY: as above.
-            at = (at == address || is_metatype).then(|| unsafe { word(at + 8) })?;
-            // Only a type has `type`, or a subclass of it, for its type.
-            // SAFETY: read only if readable.
-            (is_readable(at + 168) && unsafe { word(at + 168) } & flag::TYPE != 0).then_some(())?;
+            // Only `type` is its own type.
+            if metatype == at {
+                return None;
+            }
+            at = metatype;
         }
         None
     }
@@ -211,7 +241,7 @@ impl Type {
     /// # Safety
     /// `address` must be that of a live type.
     #[inline]
-    pub(crate) unsafe fn at(gil: Gil, address: usize) -> Self {
+    pub(crate) unsafe fn at(gil: Gil<'py>, address: usize) -> Self {
         Self(Object { raw: address, gil })
     }
 
@@ -233,8 +263,8 @@ impl Type {
 
     #[inline]
     fn has(self, any: usize) -> bool {
-        // SAFETY: this is `tp_flags`.
-        unsafe { self.0.field(168) & any != 0 }
+        // SAFETY: every type has this field.
+        unsafe { self.0.field(SHARED.type_flags) & any != 0 }
     }
 
     #[inline]
@@ -243,8 +273,8 @@ impl Type {
     }
 
     pub(crate) fn basic_size(self) -> usize {
-        // SAFETY: this is `tp_basicsize`.
-        unsafe { self.0.field(32) }
+        // SAFETY: every type has this field.
+        unsafe { self.0.field(SHARED.type_basic_size) }
     }
 
     /// How far into its block an object of it begins.
@@ -259,20 +289,20 @@ impl Type {
     pub(crate) fn has_values_apart(self) -> bool {
         self.0.gil.version.minor < 13
             && self.has(flag::MANAGED_DICT)
-            && !self.has(!0 << 24)
+            && !self.has(flag::ANY_BUILT_IN)
             && self.is_made_by_object()
     }
 
     /// `object.__new__` makes that block. The `__new__` of other bases does not.
     fn is_made_by_object(self) -> bool {
-        let module = self.0.gil.layout.qualified_name + 16;
+        let module = self.0.gil.layout.type_module;
         // SAFETY: these are `tp_base`, which ends at `object`, `tp_new`, and `ht_module` of a type
         // that is not static, since those are immutable.
         unsafe {
             let mut base = self.0;
-            while let Some(above) = Object::at(base.gil, base.field(256)) {
+            while let Some(above) = Object::at(base.gil, base.field(SHARED.type_base)) {
                 let is_of_c = Self(base).has(flag::IMMUTABLE) || base.field(module) != 0;
-                if is_of_c && base.field(312) != above.field(312) {
+                if is_of_c && base.field(SHARED.type_new) != above.field(SHARED.type_new) {
                     return false;
                 }
                 base = above;
@@ -287,11 +317,15 @@ impl Type {
     }
 
     pub(super) fn values_size(self) -> usize {
-        let cached_keys = self.0.gil.layout.qualified_name + 8;
+        let cached_keys = self.0.gil.layout.type_cached_keys;
         // SAFETY: a heap type has `ht_cached_keys`, with its usable and its taken entries.
         let room = unsafe {
             let keys = if self.has(flag::HEAP_TYPE) { self.0.field(cached_keys) } else { 0 };
-            if keys == 0 { 0 } else { word(keys + 16) + word(keys + 24) }
+            if keys == 0 {
+                0
+            } else {
+                word(keys + SHARED.keys_usable) + word(keys + SHARED.keys_entries)
+            }
         };
         (room + 2).next_multiple_of(8) + room * 8
     }
@@ -301,25 +335,32 @@ impl Type {
         let gil = self.0.gil;
         // SAFETY: both are types.
         let is = |other| unsafe { (gil.PyType_IsSubtype)(self.0.raw, other) != 0 };
-        match () {
-            () if !self.is_freed_plainly() => None,
-            () if self.has(flag::LIST) => Some(Buffer::List),
-            () if self.has(flag::DICT) => Some(Buffer::Dict),
-            () if is(gil.PySet_Type) || is(gil.PyFrozenSet_Type) => Some(Buffer::Set),
-            () => is(gil.PyByteArray_Type).then_some(Buffer::ByteArray),
+        if !self.is_freed_plainly() {
+            None
+        } else if self.has(flag::LIST) {
+            Some(Buffer::List)
+        } else if self.has(flag::DICT) {
+            Some(Buffer::Dict)
+        } else if is(gil.PySet_Type) || is(gil.PyFrozenSet_Type) {
+            Some(Buffer::Set)
+        } else {
+            is(gil.PyByteArray_Type).then_some(Buffer::ByteArray)
         }
     }
 
     fn is_freed_plainly(self) -> bool {
         let gil = self.0.gil;
-        // SAFETY: this is `tp_free`.
-        [gil.PyObject_GC_Del, gil.PyObject_Free as usize].contains(&unsafe { self.0.field(320) })
+        // SAFETY: every type has this field.
+        [gil.PyObject_GC_Del, gil.PyObject_Free as usize]
+            .contains(&unsafe { self.0.field(SHARED.type_free) })
     }
 
     /// Whether it is of a `class` statement, as `model` is, and its objects are all tracked.
     pub(crate) fn is_plain_class(self, model: usize) -> bool {
-        // SAFETY: this is `tp_dealloc`.
-        self.has_gc() && self.is_freed_plainly() && unsafe { self.0.field(48) } == model
+        // SAFETY: every type has this field.
+        self.has_gc()
+            && self.is_freed_plainly()
+            && unsafe { self.0.field(SHARED.type_dealloc) } == model
     }
 
     /// As a programmer writes it, such as `app.models.User`. `module_key` is `"__module__"`.
@@ -329,14 +370,16 @@ impl Type {
         // up a `str` keeps any pending exception. Every type has `tp_name`.
         unsafe {
             let qualified = self.has(flag::HEAP_TYPE).then(|| {
-                let name = Object::at(gil, self.0.field(gil.layout.qualified_name))?.text()?;
-                let dict = Object::at(gil, self.0.field(264))?;
+                let name = Object::at(gil, self.0.field(gil.layout.type_qualified_name))?.text()?;
+                let dict = Object::at(gil, self.0.field(SHARED.type_dict))?;
                 let module = Object::at(gil, (gil.PyDict_GetItem)(dict.raw, module_key.raw));
                 let module = module.and_then(Object::text)?;
                 Some(if module == "builtins" { name } else { format!("{module}.{name}") })
             });
             qualified.flatten().unwrap_or_else(|| {
-                CStr::from_ptr(self.0.field(24) as *const c_char).to_string_lossy().into_owned()
+                CStr::from_ptr(self.0.field(SHARED.type_name) as *const c_char)
+                    .to_string_lossy()
+                    .into_owned()
             })
         }
     }

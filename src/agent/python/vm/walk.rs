@@ -4,15 +4,15 @@
 use std::ffi::{c_int, c_void};
 
 use super::api::Raw;
-use super::callbacks::Runtime;
+use super::callbacks::Interpreter;
 use super::calls::Owned;
 use super::gil::Gil;
+use super::layout::SHARED;
 use super::memory::{Seen, StaticData, is_readable, word};
 use super::object::{Buffer, GC_HEADER, Object};
 use crate::agent::guard::guarded;
 
-/// The size of `struct gc_generation`.
-const GENERATION: usize = 24;
+const GENERATION: usize = SHARED.gc_generation_size;
 /// The low bits of a link are flags.
 const LINK: usize = !3;
 /// Untracked containers that are nested deeper wait their turn, to spare the stack.
@@ -33,11 +33,11 @@ pub(crate) trait Found {
 }
 
 struct Walk<'a, F> {
-    gil: Gil,
-    runtime: &'a Runtime,
+    gil: Gil<'a>,
+    interpreter: &'a Interpreter,
     found: &'a mut F,
     seen: Seen,
-    waiting: Vec<Object>,
+    waiting: Vec<Object<'a>>,
     depth: u32,
     steps: u32,
     late: bool,
@@ -46,7 +46,7 @@ struct Walk<'a, F> {
 /// The heads of the collector's lists.
 pub(crate) struct Lists([Raw; 4]);
 
-impl Gil {
+impl Gil<'_> {
     /// A new container goes to the end of the youngest list, so it links to that list's head.
     pub(crate) fn collector_lists(self) -> Option<Lists> {
         // SAFETY: the new list is tracked. The other heads follow that one in the collector's state,
@@ -59,14 +59,15 @@ impl Gil {
             let heads = [young, young + GENERATION, young + 2 * GENERATION, frozen];
             let is_head = |&head: &Raw| {
                 let first = word(head) & LINK;
-                is_readable(first + 8) && word(first + 8) & LINK == head
+                let back = first + SHARED.gc_previous;
+                is_readable(back) && word(back) & LINK == head
             };
             heads.iter().all(is_head).then_some(Lists(heads))
         }
     }
 }
 
-impl Runtime {
+impl Interpreter {
     /// Returns whether it came to the end.
     pub(crate) fn walk<F: Found>(
         &self,
@@ -77,7 +78,7 @@ impl Runtime {
     ) -> bool {
         let (seen, waiting) = (Seen::new(statics), Vec::new());
         let mut walk =
-            Walk { gil, runtime: self, found, seen, waiting, depth: 0, steps: 0, late: false };
+            Walk { gil, interpreter: self, found, seen, waiting, depth: 0, steps: 0, late: false };
         for &head in &lists.0 {
             // SAFETY: each list is a ring of headers, each before a live object, and nothing changes it.
             let next = |node: Raw| unsafe { word(node) } & LINK;
@@ -89,7 +90,7 @@ impl Runtime {
                 node = next(node);
             }
         }
-        let frames = gil.thread_states().flat_map(|thread| self.stack_of(gil, thread));
+        let frames = gil.thread_states().flat_map(|thread| self.code.stack_of(gil, thread));
         frames.flat_map(|frame| frame.locals()).for_each(|local| walk.reach(local));
         while let Some(object) = walk.waiting.pop().filter(|_| walk.step()) {
             walk.look_into(object);
@@ -98,7 +99,7 @@ impl Runtime {
     }
 }
 
-impl<F: Found> Walk<'_, F> {
+impl<'a, F: Found> Walk<'a, F> {
     #[inline]
     fn step(&mut self) -> bool {
         self.steps = self.steps.wrapping_add(1);
@@ -129,7 +130,8 @@ impl<F: Found> Walk<'_, F> {
         }
         if kind == Some(Buffer::Dict) && self.gil.version.minor == 10 {
             // SAFETY: this is `ma_values`, which an instance's dict has in place of a table.
-            let (values, used) = unsafe { (object.field(40), object.field(16)) };
+            let (values, used) =
+                unsafe { (object.field(SHARED.dict_values), object.field(SHARED.dict_used)) };
             if let Some(bytes) = Some(values)
                 .filter(|&it| it != 0)
                 .and_then(|it| self.seen.first_sight(it, || used * 8))
@@ -142,7 +144,7 @@ impl<F: Found> Walk<'_, F> {
 
     /// A tracked object has its turn on a list.
     #[inline]
-    fn reach(&mut self, object: Object) {
+    fn reach(&mut self, object: Object<'a>) {
         let (gil, class) = (self.gil, object.class().address());
         // A static type that was never used has no type yet.
         if class == 0 || object.is_tracked() || !self.count(object) {
@@ -154,20 +156,24 @@ impl<F: Found> Walk<'_, F> {
         }
     }
 
-    fn look_into(&mut self, object: Object) {
+    fn look_into(&mut self, object: Object<'a>) {
         let (gil, class) = (self.gil, object.class());
         self.depth += 1;
         // SAFETY: these are the fields that the type lists, its `tp_traverse` as the collector calls
         // it, and the entries of a dict, which give borrowed references.
         unsafe {
             if class.address() == gil.PyCode_Type {
-                let runtime = self.runtime;
-                let fields =
-                    runtime.code.objects.iter().filter_map(|&at| Object::at(gil, object.field(at)));
+                let interpreter = self.interpreter;
+                let fields = interpreter
+                    .code
+                    .objects
+                    .iter()
+                    .filter_map(|&at| Object::at(gil, object.field(at)));
                 fields.for_each(|field| self.reach(field));
             } else if class.address() != gil.PyDict_Type
-                && let Some(traverse) =
-                    std::mem::transmute::<usize, Option<Traverse>>(class.0.field(184))
+                && let Some(traverse) = std::mem::transmute::<usize, Option<Traverse>>(
+                    class.0.field(SHARED.type_traverse),
+                )
             {
                 traverse(object.raw, Self::visit, (&raw mut *self).cast());
             }
@@ -177,10 +183,9 @@ impl<F: Found> Walk<'_, F> {
                 && self.step()
                 && (gil.PyDict_Next)(object.raw, &mut at, &mut key, &mut value) != 0
             {
-                [key, value]
-                    .into_iter()
-                    .filter_map(|it| Object::at(gil, it))
-                    .for_each(|it| self.reach(it));
+                for part in [key, value].into_iter().filter_map(|raw| Object::at(gil, raw)) {
+                    self.reach(part);
+                }
             }
         }
         self.depth -= 1;

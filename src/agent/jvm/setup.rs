@@ -1,6 +1,5 @@
-//! The agent's thread: sets up, serves monitors until the last has gone, and leaves the JVM as it was.
+//! Sets a session up on the agent's thread, and afterwards leaves the JVM as it was.
 
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,23 +9,24 @@ use super::cycles::Cycles;
 use super::draws::{DEFAULT_INTERVAL, Draws};
 use super::failure::Failure;
 use super::gauges::Gauges;
-use super::hooks::Hooks;
+use super::hooks::{Event, Hooks};
 use super::measures::heap_info;
 use super::perf_data::{program_of, runtime_name};
 use super::sampler::{Following, Sampler};
+use super::tools::Tools;
 use super::vm::{Containers, Countdown, Jni, Jvmti};
-use super::watch::{Event, Tools, Watch};
-use crate::agent::guard::{guarded, has_panicked};
-use crate::ipc::Publisher;
+use super::watch::Watch;
+use crate::agent::guard::guarded;
+use crate::agent::session::{self, Session};
 use crate::model::Description;
 use crate::probe::sampled::SampledLedger;
 
-/// Tells `started` once monitors can connect, and drops `gate` once the first has had its say.
+/// Calls `on_listening` once monitors can connect.
 pub(super) fn run(
     vm: JavaVM,
     jni: Jni,
-    started: &SyncSender<Result<(), Failure>>,
-    gate: SyncSender<()>,
+    session: &mut Session<Event>,
+    on_listening: &dyn Fn(),
 ) -> Result<(), Failure> {
     let gauges = Gauges::find()?;
     let jvmti = Jvmti::open(vm, jni, |capabilities| {
@@ -35,7 +35,7 @@ pub(super) fn run(
         capabilities.set_can_get_line_numbers(true);
         capabilities.set_can_get_source_file_name(true);
     })?;
-    let outcome = guarded(|| run_with(vm, jni, jvmti, gauges, started, gate));
+    let outcome = guarded(|| run_with(vm, jni, jvmti, gauges, session, on_listening));
     // Until it is disposed of, no other profiler can sample. So this follows a panic too.
     jvmti.set_sampling_interval(DEFAULT_INTERVAL);
     jvmti.dispose();
@@ -47,11 +47,11 @@ fn run_with(
     jni: Jni,
     jvmti: Jvmti,
     gauges: Gauges,
-    started: &SyncSender<Result<(), Failure>>,
-    gate: SyncSender<()>,
+    session: &mut Session<Event>,
+    on_listening: &dyn Fn(),
 ) -> Result<(), Failure> {
     let containers = Containers::find(jni, jvmti);
-    let mut cycles = gauges.collector.is_concurrent().then(|| Cycles::find(jni)).flatten();
+    let mut cycles = if gauges.collector.is_concurrent() { Cycles::find(jni) } else { None };
 
     let outcome = guarded(|| {
         if gauges.collector.is_concurrent() && cycles.is_none() {
@@ -64,10 +64,12 @@ fn run_with(
         let version = jvmti.property("java.vm.specification.version");
         let release = version.and_then(|text| text.parse().ok()).unwrap_or(0);
         let tools = Tools { vm, jni, jvmti, containers: &containers, heap_limit, release };
-        serve(tools, gauges, cycles.as_mut(), started, gate)
+        serve(tools, gauges, cycles.as_mut(), session, on_listening)
     });
 
-    cycles.into_iter().for_each(|cycles| cycles.release(jni));
+    if let Some(cycles) = cycles {
+        cycles.release(jni);
+    }
     containers.release(jni);
     outcome.unwrap_or(Err(Failure::Internal))
 }
@@ -76,21 +78,16 @@ fn serve(
     mut tools: Tools,
     gauges: Gauges,
     cycles: Option<&mut Cycles>,
-    started: &SyncSender<Result<(), Failure>>,
-    gate: SyncSender<()>,
+    session: &mut Session<Event>,
+    on_listening: &dyn Fn(),
 ) -> Result<(), Failure> {
-    let (sender, events) = sync_channel(1024);
-    let links = sender.clone();
-    // Before `main`, the counters do not have these yet.
+    // Before `main`, the performance counters do not have the command and the release yet.
     let program = tools.jvmti.property("sun.java.command").and_then(|command| program_of(&command));
     let release = tools.release;
-    let target = Description::new(
+    let publisher = session.publisher(Description::new(
         program.as_deref().unwrap_or("java"),
         &runtime_name(Some(release).filter(|&number| number > 0), Some(gauges.collector)),
-    );
-    let publisher = Publisher::new(target, move |link| {
-        let _ = links.send(Event::Link(link));
-    });
+    ));
     let following = match gauges.humongous_bytes() {
         _ if cycles.as_ref().is_some_and(|cycles| cycles.is_generational()) => Following::Nothing,
         Some(from_bytes) => {
@@ -101,23 +98,24 @@ fn serve(
     publisher.add_heap(heap_info(following != Following::Nothing));
     let draws = Draws::new(Countdown::find(tools.vm, tools.jvmti, release), release);
     let sampler = Sampler::new(tools.jvmti, following, draws);
-    let hooks = Arc::new(Hooks { sampler, gauges, events: sender, pause_began: Mutex::default() });
+    let events = session.queue.clone();
+    let hooks = Arc::new(Hooks { sampler, gauges, events, pause_began: Mutex::default() });
     let mut ledger = SampledLedger::new(fastrand::Rng::new());
 
     let outcome = guarded(|| {
-        publisher.listen().map_err(|_| Failure::CannotListen)?;
+        if !session::listen(&publisher) {
+            return Err(Failure::CannotListen);
+        }
         let mut watch = Watch::new(tools, &hooks, &publisher, &mut ledger, cycles);
         hooks.install(tools.jvmti)?;
-        let _ = started.send(Ok(()));
-        watch.serve(events, gate);
+        on_listening();
+        watch.begin();
+        session.serve(&publisher, &mut watch);
+        watch.end();
         Ok(())
     });
 
-    publisher.close(if has_panicked() {
-        "the agent failed and detached"
-    } else {
-        "the agent detached"
-    });
+    session::close(&publisher, None);
     Hooks::remove(tools.jvmti);
     hooks.sampler.close(tools.jni);
     ledger.release_all(&mut tools.jni);

@@ -40,7 +40,6 @@ impl PauseModel {
     }
 
     /// Takes in work that was stopped early, and so would have taken longer than `measured`.
-    #[cfg(any(feature = "agent", test))]
     pub(crate) fn learn_unfinished(&mut self, units: u64, measured: Duration) {
         self.slowdown = self.slowdown.max(self.slowdown_of(units, measured) * MARGIN);
     }
