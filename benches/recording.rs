@@ -16,7 +16,7 @@ use heaptop::probe::{Ageing, HeapConfig, Object, Probe, Space, Trigger};
 use rustix::process::Signal;
 use support::program::Program;
 use support::pty::{Pty, text};
-use support::{heaptop, json_of, until};
+use support::{heaptop, json_of, stdout_of, until};
 
 const CLASSES: usize = 200;
 const TENURE: u32 = 3;
@@ -76,9 +76,46 @@ fn record(path: &Path, collections: u32) {
     recorder.wait();
 }
 
+/// Every class differs in each of three class histograms, which is the worst case.
+fn histograms(folder: &Path) {
+    let mut text = String::new();
+    for table in 1..=3 {
+        text += " num     #instances         #bytes  class name\n";
+        for rank in 1..=100_000 {
+            text += &format!(
+                "{rank}: {table} {} com.example.module{}.Class{rank}\n",
+                table * 24,
+                rank % 97
+            );
+        }
+        text += &format!("Total {} {}\n", table * 100_000, table * 2_400_000);
+    }
+    let path = folder.join("histograms.txt");
+    std::fs::write(&path, text).unwrap();
+    let began = Instant::now();
+    stdout_of(heaptop(&["report"]).arg(&path));
+    println!(
+        "report on three histograms of 100,000 classes: {:.1?}, {} MB",
+        began.elapsed(),
+        peak_of_children() / 1_000_000
+    );
+}
+
+/// Returns the peak resident bytes of the largest child that has ended so far.
+#[allow(unsafe_code)]
+fn peak_of_children() -> i64 {
+    // SAFETY: the struct is plain numbers, and the call only fills it.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage.ru_maxrss * 1024
+    }
+}
+
 fn main() {
     let collections = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(100_000);
     let scratch = tempfile::tempdir().unwrap();
+    histograms(scratch.path());
     let path =
         std::env::var_os("HEAPTOP_RECORDING").map_or(scratch.path().join("r"), PathBuf::from);
     if !path.exists() {

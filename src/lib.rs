@@ -14,6 +14,8 @@ mod agent;
 #[cfg(feature = "monitor")]
 mod analysis;
 #[cfg(feature = "monitor")]
+mod archive;
+#[cfg(feature = "monitor")]
 mod cli;
 #[cfg(feature = "monitor")]
 mod demo;

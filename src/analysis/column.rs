@@ -1,6 +1,6 @@
 //! The columns of the class table. This one list drives the header, sorting and the filter's fields.
 
-use super::{Figures, units};
+use super::Figures;
 use crate::model::Measure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,8 +35,8 @@ pub(crate) struct Spec {
     pub title: &'static str,
     pub meaning: &'static str,
     pub unit: Unit,
-    /// Whose accuracy it has.
-    measure: Measure,
+    /// The column has the accuracy of this measure.
+    pub measure: Measure,
     /// On a narrow terminal the highest gives way first.
     pub rank: u8,
 }
@@ -109,22 +109,6 @@ impl Column {
             Self::OverAllocated => figures.over_allocated.map(i128::from),
             Self::Generations => figures.generations.map(i128::from),
             Self::Trend => figures.growth.map(i128::from),
-        }
-    }
-
-    /// The value with the mark of its accuracy; empty where it is absent.
-    pub(crate) fn text(self, figures: &Figures) -> String {
-        let Some(value) = self.value(figures) else { return String::new() };
-        let mark = match self {
-            Self::Average if figures.rough_average => "~",
-            _ => units::mark(figures.accuracy.of(self.spec().measure)),
-        };
-        match self.spec().unit {
-            Unit::Change if value == 0 => units::change(0),
-            // The difference of two upper bounds is not one.
-            Unit::Change => mark.replace('≤', "~") + &units::change(value as i64),
-            Unit::Count => mark.to_owned() + &units::count(value as u64),
-            Unit::Bytes | Unit::Name => mark.to_owned() + &units::bytes(value as u64),
         }
     }
 }

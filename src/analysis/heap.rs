@@ -2,34 +2,40 @@
 
 use std::sync::Arc;
 
+use super::Pauses;
 use super::brief::Brief;
 use super::names::Names;
 use super::series::Series;
-use super::snapshot::{Point, Snapshot};
+use super::snapshot::{Point, Points, Snapshot};
 use super::timeline::Timeline;
 use super::verdict::Remembered;
 use super::workers::Workers;
-use super::{Pauses, units};
 use crate::model::{
-    Accuracy, AgeUnit, Average, Class, Clock, HeapInfo, HeapState, Kind, Measure, Record, Tally,
+    Accuracy, AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Naming, Record, Tally,
 };
 
 /// Allocation rates forget with this time constant.
 const RATE_SECONDS: f64 = 4.0;
 /// Bounds the work for the trend of very many classes together.
 const MAX_POINTS_A_STEP: usize = 20_000;
+/// The trend keeps this many snapshots of all measurements, and this many of major collections.
+const TREND_SNAPSHOTS: usize = 96;
+const MAJOR_SNAPSHOTS: usize = 40;
+/// A heap with more classes than this keeps fewer snapshots, to bound their memory.
+const CLASSES_AT_FULL_DETAIL: usize = 16_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct HeapHistory {
     pub state: HeapState,
+    pub naming: Naming,
     /// These two run parallel to the state's classes.
     pub(super) tracks: Vec<Track>,
     points: Vec<Point>,
     /// Their positions in the order of their names, which is too slow to find at a key press.
     by_name: Vec<u32>,
     /// The classes after each collection, and after the major ones alone.
-    pub(super) trend: Series<Snapshot, 96>,
-    pub(super) floors: Series<Snapshot, 40>,
+    pub(super) trend: Series<Snapshot>,
+    pub(super) floors: Series<Snapshot>,
     pub timeline: Timeline,
     pub pauses: Pauses,
     pub first_time_ns: u64,
@@ -51,7 +57,7 @@ pub(crate) struct HeapHistory {
 
 #[derive(Clone)]
 pub(super) struct Track {
-    pub names: Arc<Names>,
+    pub names: Names,
     pub brief: Brief,
     pub average: Average,
     /// The change in live bytes, and the measurement that saw it.
@@ -84,6 +90,10 @@ fn fade(seconds: f64) -> f64 {
 }
 
 impl HeapHistory {
+    pub(super) fn new(naming: Naming) -> Self {
+        Self { naming, ..Self::default() }
+    }
+
     fn count(&mut self, record: &Record, info: &HeapInfo) -> Role {
         let first = self.timeline.moments().is_empty();
         if first {
@@ -139,6 +149,7 @@ impl HeapHistory {
         let before_census = corrects_trend.then(|| self.points.clone());
 
         self.state.apply(record);
+        self.tracks.reserve(self.state.classes().len() - self.tracks.len());
         let has_change = measures && !restarts && !corrects_trend;
         let follow = |class: &Arc<Class>| self.follow(class, has_change, counts_allocation);
         let allocated = record.classes.iter().map(follow).fold(0, u64::saturating_add);
@@ -151,7 +162,8 @@ impl HeapHistory {
         if self.by_name.len() < self.tracks.len() {
             self.by_name.extend(self.by_name.len() as u32..self.tracks.len() as u32);
             // This sort only merges the run that is in order.
-            self.by_name.sort_by_key(|&at| &self.tracks[at as usize].names.lowercase);
+            let names = |position: u32| &self.tracks[position as usize].names;
+            self.by_name.sort_by(|&a, &b| names(a).compare(names(b)));
         }
         self.timeline.apply(record, allocated);
         self.pauses.apply(record);
@@ -184,7 +196,7 @@ impl HeapHistory {
     fn follow(&mut self, class: &Class, has_change: bool, counts_allocation: bool) -> u64 {
         let Some(position) = self.state.position(class.id) else { return 0 };
         if position == self.tracks.len() {
-            let names = Arc::new(Names::of(&class.name));
+            let names = Names::of(&class.name, &self.naming);
             let (brief, average) = Default::default();
             self.tracks.push(Track { names, brief, average, change: (0, 0), recent: (0.0, 0.0) });
             self.points.push(Point::default());
@@ -222,7 +234,7 @@ impl HeapHistory {
                 .or(record.process.map(|it| it.resident)),
             live_bytes,
             known_garbage: used.map_or(0.0, |used| (live_bytes - used as f64).max(0.0)),
-            points: self.points.as_slice().into(),
+            points: Points::new(&self.points, self.trend.items().last().map(|last| &last.points)),
         };
         if record.is_floor() {
             self.majors += 1;
@@ -230,10 +242,15 @@ impl HeapHistory {
                 track.average.add(track.brief.live.unwrap_or_default());
             }
             if record.follows_major || !is_upper_bound {
-                self.floors.push(snapshot.clone());
+                self.floors.push(snapshot.clone(), self.snapshots_within(MAJOR_SNAPSHOTS));
             }
         }
-        self.trend.push(snapshot);
+        self.trend.push(snapshot, self.snapshots_within(TREND_SNAPSHOTS));
+    }
+
+    /// Returns how many snapshots to keep. A heap with very many classes gets down to a third of `most`.
+    fn snapshots_within(&self, most: usize) -> usize {
+        (most * CLASSES_AT_FULL_DETAIL / self.tracks.len().max(1)).clamp(most / 3, most)
     }
 
     /// The place of each class in the order of names.
@@ -255,22 +272,6 @@ impl HeapHistory {
     /// Whether all that is known of its living is tables that were taken one by one.
     pub(crate) fn is_snapshots(&self) -> bool {
         self.by_census
-    }
-
-    /// What a person knows the moment by: the count of collections, or of snapshots.
-    pub(crate) fn number(&self) -> (&'static str, u64) {
-        match self.by_census && self.pauses.count() == 0 {
-            true => ("snapshot", self.censuses),
-            false => ("GC", self.latest().collections),
-        }
-    }
-
-    /// A length of its history in words. Tables with no times have only their number.
-    pub(crate) fn span_in_words(&self, nanos: u64) -> String {
-        match self.latest().clock {
-            Some(Clock::Order) => units::counted(self.censuses, "snapshot"),
-            _ => units::duration(nanos),
-        }
     }
 
     /// Bytes a second, of late. `None` until two records have been seen.

@@ -34,7 +34,8 @@ impl History {
             Message::Record(record) => {
                 // A record of a heap that was never described has no place to be shown.
                 if let Some(info) = self.description.heap(record.heap) {
-                    self.heaps.entry(record.heap).or_default().apply(record, info);
+                    let new = || HeapHistory::new(self.description.naming);
+                    self.heaps.entry(record.heap).or_insert_with(new).apply(record, info);
                 }
             }
             Message::End(reason) => self.end = Some(reason.clone()),
@@ -44,7 +45,8 @@ impl History {
     /// Takes in a record that lacks its classes. The next one that is applied must have them all.
     pub(crate) fn skim(&mut self, record: Record) {
         if let Some(info) = self.description.heap(record.heap) {
-            self.heaps.entry(record.heap).or_default().skim(&Arc::new(record), info);
+            let new = || HeapHistory::new(self.description.naming);
+            self.heaps.entry(record.heap).or_insert_with(new).skim(&Arc::new(record), info);
         }
     }
 
@@ -57,10 +59,25 @@ impl History {
         self.heaps.get(&id)
     }
 
-    /// Messages that bring a new reader to the present.
-    pub(crate) fn whole_state(&self) -> impl Iterator<Item = Message> {
-        let records = self.heaps.values().map(|heap| Message::Record(Arc::new(heap.state.whole())));
-        [Message::Description(self.description.clone())].into_iter().chain(records)
+    pub(crate) fn heap_ids(&self) -> impl Iterator<Item = u32> {
+        self.heaps.keys().copied()
+    }
+
+    /// Returns a copy that keeps none of the classes alive, which are most of a history's memory.
+    /// Each of its heaps needs [`restore_classes`](Self::restore_classes) before it is used.
+    pub(crate) fn without_classes(&self) -> Self {
+        let mut copy = self.clone();
+        for heap in copy.heaps.values_mut() {
+            heap.state.forget_classes();
+        }
+        copy
+    }
+
+    /// `whole` is the latest record of a heap, with every class.
+    pub(crate) fn restore_classes(&mut self, whole: &Record) {
+        if let Some(heap) = self.heaps.get_mut(&whole.heap) {
+            heap.state.restore_classes(&whole.classes);
+        }
     }
 }
 

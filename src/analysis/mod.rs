@@ -6,10 +6,9 @@ mod column;
 mod difference;
 mod figures;
 mod filter;
-pub(crate) mod gate;
 mod heap;
 mod history;
-pub(crate) mod names;
+mod names;
 mod pauses;
 mod series;
 mod snapshot;
@@ -17,7 +16,6 @@ mod table;
 #[cfg(test)]
 pub(crate) mod testing;
 mod timeline;
-pub(crate) mod units;
 mod verdict;
 mod workers;
 
@@ -27,6 +25,7 @@ pub(crate) use figures::{Baseline, Figures};
 pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;
 pub(crate) use history::History;
+pub(crate) use names::split_package;
 pub(crate) use pauses::{Collection, OwnPauses, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;

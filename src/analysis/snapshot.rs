@@ -5,11 +5,36 @@ use std::sync::Arc;
 use super::series::Timed;
 
 /// One class at one measurement.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Point {
     pub bytes: f32,
     pub error: f32,
     pub generations: u32,
+}
+
+/// The points of all classes, by their position. Most classes stand still from one measurement to
+/// the next, so snapshots share the chunks in which nothing has changed.
+#[derive(Clone)]
+pub(super) struct Points(Arc<[Arc<[Point]>]>);
+
+impl Points {
+    const CHUNK: usize = 128;
+
+    pub(super) fn new(points: &[Point], earlier: Option<&Self>) -> Self {
+        let chunks = points.chunks(Self::CHUNK).enumerate().map(|(index, chunk)| {
+            let shared = earlier.and_then(|earlier| earlier.0.get(index));
+            shared.filter(|shared| ***shared == *chunk).cloned().unwrap_or_else(|| chunk.into())
+        });
+        Self(chunks.collect())
+    }
+
+    fn get(&self, position: usize) -> Option<&Point> {
+        self.0.get(position / Self::CHUNK)?.get(position % Self::CHUNK)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Point> {
+        self.0.iter().flat_map(|chunk| chunk.iter())
+    }
 }
 
 #[derive(Clone)]
@@ -26,7 +51,7 @@ pub(super) struct Snapshot {
     pub live_bytes: f64,
     /// By how much an upper bound is known to be too high: its excess over the runtime's total.
     pub known_garbage: f64,
-    pub points: Arc<[Point]>,
+    pub points: Points,
 }
 
 impl Snapshot {
@@ -48,7 +73,7 @@ impl Snapshot {
                     .saturating_sub(before.generations),
             }
         });
-        self.points = corrected.collect();
+        self.points = Points::new(&Vec::from_iter(corrected), Some(&self.points));
         self.live_bytes = self.points.iter().map(|point| f64::from(point.bytes)).sum();
     }
 }

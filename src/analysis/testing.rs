@@ -30,7 +30,7 @@ impl Script {
 
     pub(crate) fn of(info: HeapInfo) -> Self {
         let accuracy = Accuracies::default().with(&[Measure::Live], Some(Accuracy::Exact));
-        let mut description = Description::new("program", "runtime");
+        let mut description = Description::new("program", "runtime").with_naming();
         description.heaps.push(HeapInfo { name: "main".into(), accuracy, ..info });
         let mut history = History::default();
         history.apply(&Message::Description(Arc::new(description)));

@@ -3,6 +3,8 @@
 use super::series::{Series, Timed};
 use crate::model::{Kind, Measure, Record};
 
+const MAX_MOMENTS: usize = 400;
+
 /// One record, or several that were merged as they aged.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
@@ -34,7 +36,7 @@ impl Timed for Moment {
 
 #[derive(Clone, Default)]
 pub(crate) struct Timeline {
-    moments: Series<Moment, 400>,
+    moments: Series<Moment>,
     /// The threads' total in the last record.
     allocated_by_threads: Option<u64>,
     used_when_measured: Option<u64>,
@@ -46,12 +48,12 @@ impl Timeline {
     /// `allocated` is what the record added to its classes.
     pub(super) fn apply(&mut self, record: &Record, allocated: u64) {
         let moment = self.moment(record, allocated);
-        self.moments.push(moment);
+        self.moments.push(moment, MAX_MOMENTS);
     }
 
     pub(super) fn skim(&mut self, record: &Record) {
         let moment = self.moment(record, 0);
-        self.moments.push_roughly(moment);
+        self.moments.push_roughly(moment, MAX_MOMENTS);
     }
 
     fn moment(&mut self, record: &Record, allocated: u64) -> Moment {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::deliver;
 use super::input::{self, HeapChoice, Input};
-use crate::analysis::gate::{self, LiveLimit, Outcome};
 use crate::analysis::{Findings, Reason, Verdict};
 use crate::error::{Error, Result};
+use crate::report::gate::{self, LiveLimit, Outcome};
 use crate::report::verdict;
 
 #[derive(clap::Args)]

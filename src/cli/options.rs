@@ -8,10 +8,11 @@ use bytesize::ByteSize;
 
 use super::say;
 use crate::analysis::{Column, Filter, Sort};
+use crate::archive::Archive;
 use crate::error::{Error, Result};
 use crate::format::{Destination, Recorder};
 use crate::source::{self, Attachment, Launched};
-use crate::tui::{self, Archive, Ending, Session, Settings, Terminal, Theme};
+use crate::tui::{self, Ending, Session, Settings, Terminal, Theme};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Watching")]

@@ -15,10 +15,10 @@ use signal_hook::iterator::Signals;
 
 use super::options::{Keeping, Watch};
 use super::say;
-use crate::analysis::units;
 use crate::error::{Error, Explain, Result};
-use crate::format::{Destination, Recorder};
+use crate::format::{Destination, Encoder, Recorder};
 use crate::model::{Message, printable};
+use crate::report::units;
 use crate::source::{self, Attachment, Launched};
 
 const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
@@ -128,6 +128,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
     };
     let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
     let (mut collections, mut dropped, mut end, mut only_heap) = (0, 0, None, None);
+    let mut encoder = Encoder::default();
     let mut noted = BTreeSet::new();
     while let Some(mut message) = next() {
         match &mut message {
@@ -150,7 +151,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
             }
             Message::End(reason) => end = Some(printable(reason).into_owned()),
         }
-        match recorder.write(&message) {
+        match recorder.write(&mut encoder, &message) {
             Err(error) if error.is_unread() => return Ok(false),
             written => written?,
         }

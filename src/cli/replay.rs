@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use super::input::{self, Input, warn};
 use super::options::Screen;
+use crate::archive::Archive;
 use crate::error::Result;
 use crate::format::Files;
 use crate::source;
-use crate::tui::{Archive, Session};
+use crate::tui::Session;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -5,9 +5,10 @@ mod files;
 pub(crate) mod foreign;
 mod input;
 pub(crate) mod json;
+mod naming;
 mod recording;
 
 pub(crate) use destination::{Destination, Output};
 pub(crate) use files::{Event, Files, Warning};
 pub use recording::Recording;
-pub(crate) use recording::{Packed, Packer, Recorder, Store};
+pub(crate) use recording::{Encoder, Journal, Recorder, Store};

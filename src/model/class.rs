@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Holders, Measure, Site};
+use super::{Accuracies, Holders, Measure, Site, quick_cbor};
 
 /// How many buckets a size histogram has.
 pub const SIZE_BUCKETS: usize = 16;
@@ -113,24 +113,30 @@ pub struct Class {
     pub name: String,
     /// In the heap when the collection began.
     #[n(2)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub before: Option<Tally>,
     /// Left in the heap after the collection.
     #[n(3)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub live: Option<Tally>,
     /// Ever allocated.
     #[n(4)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub allocated: Option<Tally>,
     /// Ever freed.
     #[n(5)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub freed: Option<Tally>,
     /// The same four for the new and the old space.
     #[n(6)]
     pub spaces: Option<Box<Spaces>>,
     /// Live objects by size.
     #[n(7)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub sizes: Option<Sizes>,
     /// This collection's dead by size.
     #[n(8)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub dead_sizes: Option<Sizes>,
     /// Spare capacity inside live objects.
     #[n(9)]
@@ -141,9 +147,11 @@ pub struct Class {
     /// For `i < 7`, objects that died after surviving exactly `i` collections.
     /// The last counts those that reached 7, whether or not they died later.
     #[n(11)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub survival: Option<Ages>,
     /// Live objects by collections survived.
     #[n(12)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub live_ages: Option<Ages>,
     /// How many distinct collections the live objects were born in.
     #[n(13)]
@@ -216,6 +224,7 @@ pub struct Spaces {
     pub old: SpaceTallies,
     /// Ever moved from new to old. Promotion is not allocation.
     #[n(2)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub promoted: Option<Tally>,
 }
 
@@ -225,15 +234,19 @@ pub struct Spaces {
 pub struct SpaceTallies {
     /// In the space when the collection began.
     #[n(0)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub before: Option<Tally>,
     /// Left in the space after it.
     #[n(1)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub live: Option<Tally>,
     /// Ever allocated straight into the space.
     #[n(2)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub allocated: Option<Tally>,
     /// Ever freed from the space.
     #[n(3)]
+    #[cbor(decode_with = "quick_cbor::tally")]
     pub freed: Option<Tally>,
 }
 
@@ -246,6 +259,7 @@ pub struct OverAllocation {
     pub bytes: u64,
     /// Objects that have spare bytes, by how many they have.
     #[n(1)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub sizes: Option<Sizes>,
 }
 
@@ -264,6 +278,7 @@ pub struct Subtype {
     pub live: Tally,
     /// The same by size.
     #[n(3)]
+    #[cbor(decode_with = "quick_cbor::counts")]
     pub sizes: Option<Sizes>,
 }
 

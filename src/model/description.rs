@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Measure, SIZE_LIMITS};
+use super::{Accuracies, Measure, Naming, SIZE_LIMITS};
 
 /// The target of a stream. It is sent again whenever a heap is added.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -27,6 +27,9 @@ pub struct Description {
     /// When counting began, in nanoseconds since the Unix epoch. Class ids hold for one such span.
     #[n(5)]
     pub started_ns: u64,
+    /// The source adds this when it has read the description.
+    #[cbor(skip)]
+    pub(crate) naming: Naming,
 }
 
 impl Description {
@@ -38,6 +41,7 @@ impl Description {
             heaps: Vec::new(),
             size_limits: SIZE_LIMITS.to_vec(),
             started_ns: super::now_ns(),
+            naming: Naming::default(),
         }
     }
 

@@ -13,7 +13,9 @@ pub(crate) struct HeapState {
     classes: Vec<Arc<Class>>,
     /// The `seq` at which each of them last changed.
     changed_at: Vec<u64>,
-    positions: FxHashMap<u32, usize>,
+    ids: Vec<u32>,
+    /// This has the positions of the classes whose id is not their position.
+    positions: FxHashMap<u32, u32>,
 }
 
 impl HeapState {
@@ -23,7 +25,10 @@ impl HeapState {
                 self.classes[position] = class.clone();
                 self.changed_at[position] = record.seq;
             } else if self.classes.len() < MAX_CLASSES {
-                self.positions.insert(class.id, self.classes.len());
+                if class.id as usize != self.classes.len() {
+                    self.positions.insert(class.id, self.classes.len() as u32);
+                }
+                self.ids.push(class.id);
                 self.classes.push(class.clone());
                 self.changed_at.push(record.seq);
             }
@@ -37,7 +42,11 @@ impl HeapState {
     }
 
     pub(crate) fn position(&self, id: u32) -> Option<usize> {
-        self.positions.get(&id).copied()
+        // Most sources number their classes in order, which spares the lookup.
+        if self.ids.get(id as usize) == Some(&id) {
+            return Some(id as usize);
+        }
+        self.positions.get(&id).map(|&position| position as usize)
     }
 
     pub(crate) fn class(&self, id: u32) -> Option<&Arc<Class>> {
@@ -58,6 +67,21 @@ impl HeapState {
         &self.classes
     }
 
+    /// Puts one empty class in the place of each. Their positions stay as they are.
+    pub(crate) fn forget_classes(&mut self) {
+        self.classes.fill(Arc::default());
+        Arc::make_mut(&mut self.latest).classes = Vec::new();
+    }
+
+    /// Puts back what [`forget_classes`](Self::forget_classes) took out.
+    pub(crate) fn restore_classes(&mut self, classes: &[Arc<Class>]) {
+        for class in classes {
+            if let Some(position) = self.position(class.id) {
+                self.classes[position] = class.clone();
+            }
+        }
+    }
+
     /// The latest record with every class, as it travels.
     pub(crate) fn whole(&self) -> Record {
         Record { classes: self.classes.clone(), ..Record::clone(&self.latest) }
@@ -69,8 +93,18 @@ impl Record {
     /// Sources leave it in, or every class would change at every tick.
     pub(crate) fn for_reading(mut self) -> Self {
         if !self.kind.is_collection() {
-            self.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&self.accuracy));
+            for class in &mut self.classes {
+                Arc::make_mut(class).keep(&self.accuracy);
+            }
         }
         self
+    }
+
+    /// Does the same for one class.
+    #[cfg(feature = "monitor")]
+    pub(crate) fn drop_absent(&self, class: &mut Class) {
+        if !self.kind.is_collection() {
+            class.keep(&self.accuracy);
+        }
     }
 }

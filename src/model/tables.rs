@@ -1,5 +1,6 @@
 //! Turns tables that each stand alone into what records carry: classes with ids, where they changed.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -8,9 +9,11 @@ use super::{Class, Tally, limits};
 
 #[derive(Default)]
 pub(crate) struct Tables {
-    /// By name, then by what tells namesakes apart, then by how many such came before in the table.
-    ids: FxHashMap<(String, String), Vec<u32>>,
-    /// By id.
+    /// The key is a name and the text that tells namesakes apart. The value is the first id with it.
+    first_ids: FxHashMap<(Box<str>, Box<str>), u32>,
+    /// A table can have one key several times. This has the later ids, by the first.
+    later_ids: FxHashMap<u32, Vec<u32>>,
+    /// The index is the id.
     latest: Vec<Arc<Class>>,
 }
 
@@ -22,27 +25,43 @@ impl Tables {
         classes: impl IntoIterator<Item = (String, Class)>,
         partial: bool,
     ) -> Result<Vec<Arc<Class>>, &'static str> {
-        let (mut changed, mut listed) = (Vec::new(), vec![false; self.latest.len()]);
-        let mut namesakes: FxHashMap<u32, usize> = FxHashMap::default();
+        let mut changed = Vec::new();
+        // This counts how often the key of each first id has come, and marks every other id that has.
+        let mut seen = vec![0u32; self.latest.len()];
         for (origin, mut class) in classes {
             limits::check_class(0, &class.name)?;
-            let ids = self.ids.entry((class.name.clone(), origin)).or_default();
-            let nth = ids.first().map_or(0, |first| namesakes.get(first).copied().unwrap_or(0));
-            if nth == ids.len() {
-                limits::check_class_count(listed.len() + 1)?;
-                ids.push(listed.len() as u32);
-                listed.push(false);
-            }
-            namesakes.insert(ids[0], nth + 1);
-            class.id = ids[nth];
-            listed[class.id as usize] = true;
+            class.id = self.id_for((class.name.as_str().into(), origin.into()), &mut seen)?;
             changed.extend(self.keep(class));
         }
-        for id in (0..listed.len()).filter(|&id| !listed[id]) {
+        for id in (0..seen.len()).filter(|&id| seen[id] == 0) {
             let was = &self.latest[id];
             changed.extend(self.keep(if partial { unknown(was) } else { emptied(was) }));
         }
         Ok(changed)
+    }
+
+    fn id_for(
+        &mut self,
+        key: (Box<str>, Box<str>),
+        seen: &mut Vec<u32>,
+    ) -> Result<u32, &'static str> {
+        let new_id = || limits::check_class_count(seen.len() + 1).map(|()| seen.len() as u32);
+        let first = match self.first_ids.entry(key) {
+            Entry::Occupied(entry) => *entry.get(),
+            Entry::Vacant(entry) => *entry.insert(new_id()?),
+        };
+        let mut id = first;
+        if let Some(&earlier @ 1..) = seen.get(first as usize) {
+            let later = self.later_ids.entry(first).or_default();
+            if later.len() < earlier as usize {
+                later.push(new_id()?);
+            }
+            id = later[earlier as usize - 1];
+        }
+        seen.resize(seen.len().max(id as usize + 1), 0);
+        seen[id as usize] = seen[id as usize].max(u32::from(id != first));
+        seen[first as usize] += 1;
+        Ok(id)
     }
 
     /// Returns `class` if it is new or has changed.

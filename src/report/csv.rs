@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::units::timestamp;
 use super::{accuracy_name, kind_name};
-use crate::analysis::units::timestamp;
 use crate::model::{Class, Clock, Description, Measure, Record, Tally, printable};
 
 /// Where a spreadsheet would see a formula: at the start of a cell, or of what it takes for one

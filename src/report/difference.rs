@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use super::json::{Json, entries, object};
+use super::units;
 use super::{accuracy_name, cells};
-use crate::analysis::{Change, Difference, Side, units};
+use crate::analysis::{Change, Difference, Side};
 use crate::format::json::write_line;
 use crate::model::{Accuracy, printable};
 

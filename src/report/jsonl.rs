@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::json::{Json, entries, list, object};
 use super::kind_name;
-use crate::analysis::units::timestamp;
+use super::units::timestamp;
 use crate::format::json::write_line;
 use crate::model::{AgeUnit, Clock, Description, FreedBy, OwnPause, Record};
 

@@ -1,14 +1,19 @@
-//! Output for people and for programs, outside the screen.
+//! Turns the numbers of `analysis` into words and JSON. The screen uses the same words.
 
+mod cell;
 pub(crate) mod csv;
 pub(crate) mod difference;
+pub(crate) mod gate;
 mod json;
 pub(crate) mod jsonl;
+pub(crate) mod names;
 pub(crate) mod processes;
 pub(crate) mod summary;
+pub(crate) mod units;
 pub(crate) mod verdict;
 
-use crate::model::{Accuracy, Kind};
+use crate::analysis::HeapHistory;
+use crate::model::{Accuracy, Clock, Kind};
 
 /// What JSON and text call a kind of record.
 pub(crate) fn kind_name(kind: Kind) -> &'static str {
@@ -17,6 +22,23 @@ pub(crate) fn kind_name(kind: Kind) -> &'static str {
         Kind::Major => "major",
         Kind::Tick => "tick",
         Kind::Census => "census",
+    }
+}
+
+/// Returns what a person knows the present moment by: the count of collections, or of snapshots.
+pub(crate) fn moment_number(heap: &HeapHistory) -> (&'static str, u64) {
+    if heap.is_snapshots() && heap.pauses.count() == 0 {
+        ("snapshot", heap.censuses)
+    } else {
+        ("GC", heap.latest().collections)
+    }
+}
+
+/// Puts a length of the heap's history into words. Tables with no times have only their number.
+pub(crate) fn span_in_words(heap: &HeapHistory, nanos: u64) -> String {
+    match heap.latest().clock {
+        Some(Clock::Order) => units::counted(heap.censuses, "snapshot"),
+        _ => units::duration(nanos),
     }
 }
 

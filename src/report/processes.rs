@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::units;
+use super::units;
 use crate::format::json::write_line;
 use crate::model::printable;
 use crate::source::Candidate;

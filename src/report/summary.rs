@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::sync::Arc;
+
+use serde::ser::SerializeSeq;
 
 use super::json::{Json, entries, object};
 use super::{cells, kind_name, verdict};
+use super::{names, units};
 use crate::analysis::{
-    Column, Findings, HeapHistory, OwnPauses, Pauses, Query, Reason, Sort, Suspect, Table, names,
-    units,
+    Column, Findings, HeapHistory, OwnPauses, Pauses, Query, Reason, Sort, Suspect, Table,
 };
 use crate::format::json::write_line;
 use crate::model::{Class, Clock, Description, Kind, Measure, Tally, printable};
@@ -25,15 +26,18 @@ pub(crate) struct Summary<'a> {
     heap: &'a HeapHistory,
     findings: Findings,
     /// With their averages, the largest first.
-    classes: Vec<(Arc<Class>, Option<Tally>)>,
+    classes: Vec<(&'a Class, Option<Tally>)>,
 }
 
 impl<'a> Summary<'a> {
     pub(crate) fn of(target: &'a Description, heap: &'a HeapHistory, findings: Findings) -> Self {
-        let classes = heap.state.whole().for_reading().classes.into_iter().enumerate();
-        let mut classes: Vec<_> = classes.map(|(at, class)| (class, heap.average(at))).collect();
+        let classes = heap.state.classes().iter().enumerate();
+        let mut classes: Vec<_> = classes.map(|(at, class)| (&**class, heap.average(at))).collect();
         classes.sort_by_key(|(class, _)| {
-            Reverse([class.live, class.allocated].map(|it| it.map(|it| it.bytes)))
+            let measures = [(Measure::Live, class.live), (Measure::Allocated, class.allocated)];
+            Reverse(measures.map(|(measure, tally)| {
+                Some(tally.filter(|_| heap.latest().accuracy.has(measure))?.bytes)
+            }))
         });
         Self { target, heap, findings, classes }
     }
@@ -183,6 +187,21 @@ impl<'a> Summary<'a> {
     }
 }
 
+/// Copies one class at a time to take out what is absent, since there can be very many.
+struct Classes<'a>(&'a Summary<'a>);
+
+impl serde::Serialize for Classes<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(Some(self.0.classes.len()))?;
+        for &(class, average) in &self.0.classes {
+            let mut class = class.clone();
+            self.0.heap.latest().drop_absent(&mut class);
+            list.serialize_element(&Json((&class, average)))?;
+        }
+        list.end()
+    }
+}
+
 object!(&Summary<'_>, |it| {
     "program": it.target.program,
     "runtime": it.target.runtime,
@@ -201,7 +220,7 @@ object!(&Summary<'_>, |it| {
     "usage": Json(&it.heap.latest().usage),
     "size_limits": it.target.size_limits,
     "accuracy": Json(it.heap.latest().accuracy),
-    "classes": Vec::from_iter(it.classes.iter().map(|(class, average)| Json((&**class, *average)))),
+    "classes": Classes(it),
     "verdict": it.findings.verdict().word(),
     "reason": verdict::reason(&it.findings),
     "suspects": Vec::from_iter(it.findings.suspects.iter().map(|suspect| Json((&it.findings, suspect)))),

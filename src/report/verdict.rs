@@ -1,7 +1,8 @@
 //! The verdict in words. The screen, the report and the gate all take theirs from here.
 
+use super::{names, units};
 use crate::analysis::{
-    Findings, Limit, Missing, Reason, ResidentRise, Risen, Span, Suspect, Verdict, names, units,
+    Findings, Limit, Missing, Reason, ResidentRise, Risen, Span, Suspect, Verdict,
 };
 use crate::model::printable;
 

@@ -37,9 +37,12 @@ pub(super) fn attachment(process: Process, connection: Connection) -> Attachment
 impl Source for Live {
     fn next(&mut self) -> Message {
         match self.messages.next() {
-            Ok(Some(Message::Description(mut description))) => {
-                Arc::make_mut(&mut description).pid = Some(self.process.pid);
-                Message::Description(description)
+            Ok(Some(Message::Description(description))) => {
+                let description = Arc::unwrap_or_clone(description).with_naming();
+                Message::Description(Arc::new(Description {
+                    pid: Some(self.process.pid),
+                    ..description
+                }))
             }
             Ok(Some(Message::Record(mut record))) => {
                 let memory = |resident| ProcessMemory { resident, limit: self.memory_limit };

@@ -44,7 +44,7 @@ const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
 /// More than an attach has open at once.
 const DESCRIPTORS: usize = 14;
 /// The messages that can wait for a reader.
-const BACKLOG: usize = 256;
+const BACKLOG: usize = 32;
 
 /// A stream of messages. It is pulled, on a thread of its own, so a source can block on a channel
 /// or wait on its own clock and poll, or both.

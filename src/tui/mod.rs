@@ -13,6 +13,6 @@ mod theme;
 
 pub(crate) use picker::{Pick, pick};
 pub(crate) use shell::{Ending, Session, watch};
-pub(crate) use state::{Archive, Settings};
+pub(crate) use state::Settings;
 pub(crate) use terminal::Terminal;
 pub(crate) use theme::Theme;

@@ -7,12 +7,13 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use super::draw::draw;
-use super::state::{App, Archive, Effect, Event, Recording, Settings};
+use super::state::{App, Effect, Event, Recording, Settings};
 use super::terminal::{Input, Terminal};
-use crate::analysis::units;
+use crate::archive::Archive;
 use crate::error::Result;
 use crate::format::{Destination, Recorder};
 use crate::model::{Message, now_ns};
+use crate::report::units;
 use crate::schedule::Budget;
 use crate::source::{self, Launched, Remote, Source};
 
@@ -51,7 +52,6 @@ pub(crate) struct Ending {
 struct Shell<'a> {
     app: App,
     remote: Option<Arc<dyn Remote>>,
-    recorder: Option<Recorder>,
     program: Option<&'a mut Launched>,
     ending: Ending,
     table_budget: Budget,
@@ -63,17 +63,21 @@ pub(crate) fn watch(
     session: Session,
     settings: Settings,
 ) -> Result<Ending> {
-    let Session { mut archive, source, remote, recorder, program } = session;
+    let Session { archive, source, remote, recorder, program } = session;
     let (program, output) = program.unzip();
-    let mut packer = archive.take_packer();
-    let app = App::new(settings, archive, remote.is_some(), output.is_some());
+    let intake = archive.intake();
+    let mut app = App::new(settings, archive, remote.is_some(), output.is_some());
+    if let Some(recorder) = recorder {
+        app.recording =
+            Some(Recording { bytes: app.playback.archive().start_recording(recorder)? });
+    }
     if let Some(source) = source {
         let inputs = terminal.sender();
         let gives_way = Once::new();
         source::pump(source, move |message| {
             // On busy cores a key is answered first. Linux takes this for one thread.
             gives_way.call_once(|| _ = rustix::process::nice(READER_NICENESS));
-            inputs.send(Input::Message(packer.pack(message))).is_ok()
+            inputs.send(Input::Message(intake.store(message))).is_ok()
         });
     }
     if let Some(output) = output {
@@ -82,7 +86,7 @@ pub(crate) fn watch(
     }
     let (table_budget, verdict_budget) = (Budget::new(TABLE_SHARE), Budget::new(VERDICT_SHARE));
     let ending = Ending::default();
-    let mut shell = Shell { app, remote, recorder, program, ending, table_budget, verdict_budget };
+    let mut shell = Shell { app, remote, program, ending, table_budget, verdict_budget };
     shell.run(&mut terminal)?;
     shell.stop_recording();
     Ok(shell.ending)
@@ -113,7 +117,7 @@ impl Shell<'_> {
                     Event::Terminal(event)
                 }
                 Some(Input::Message(message)) => {
-                    self.record(&message.message);
+                    self.follow_recording(message.recording.as_ref());
                     if let (Message::End(_), Some(program)) = (&message.message, &mut self.program)
                     {
                         self.app.program_status = program.exit_code_by(now + EXITING);
@@ -132,7 +136,9 @@ impl Shell<'_> {
                     return Ok(());
                 }
                 Some(Effect::Suspend) => terminal.suspend()?,
-                Some(Effect::ToggleRecording) if self.recorder.is_some() => self.stop_recording(),
+                Some(Effect::ToggleRecording) if self.app.recording.is_some() => {
+                    self.stop_recording()
+                }
                 Some(Effect::ToggleRecording) => self.start_recording(),
                 Some(Effect::Request(request)) => {
                     if let Some(Err(error)) = self.remote.as_ref().map(|it| it.request(&request)) {
@@ -162,7 +168,6 @@ impl Shell<'_> {
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {
-        self.app.recording = self.recorder.as_ref().map(|it| Recording { bytes: it.bytes() });
         self.app.refresh();
         self.app.geometry = terminal.draw(|frame| draw(frame, &self.app))?;
         self.app.drawn_at = Some(Instant::now());
@@ -170,11 +175,15 @@ impl Shell<'_> {
     }
 
     /// A recording that fails stops, and the screen goes on.
-    fn record(&mut self, message: &Message) {
-        if let Some(Err(error)) = self.recorder.as_mut().map(|recorder| recorder.write(message)) {
-            self.recorder = None;
-            self.app.warn(&error);
-            self.ending.notes.push(error.to_string());
+    fn follow_recording(&mut self, progress: Option<&Result<u64>>) {
+        match (progress, &mut self.app.recording) {
+            (Some(Ok(bytes)), Some(recording)) => recording.bytes = *bytes,
+            (Some(Err(error)), _) => {
+                self.app.recording = None;
+                self.app.warn(error);
+                self.ending.notes.push(error.to_string());
+            }
+            _ => {}
         }
     }
 
@@ -184,13 +193,12 @@ impl Shell<'_> {
         let path = format!("heaptop-{}-{time}.heaptop", history.description.pid.unwrap_or(0));
         let destination = Destination { path: path.clone().into(), overwrite: false };
         // People press the key when they have seen something, so the file needs what led to that.
-        let started = Recorder::create(&destination, None).and_then(|mut recorder| {
-            self.app.playback.messages().try_for_each(|message| recorder.write(&message))?;
-            Ok(recorder)
-        });
-        match started {
-            Ok(recorder) => {
-                self.recorder = Some(recorder);
+        let archive = self.app.playback.archive();
+        match Recorder::create(&destination, None)
+            .and_then(|recorder| archive.start_recording(recorder))
+        {
+            Ok(bytes) => {
+                self.app.recording = Some(Recording { bytes });
                 self.app.tell(format!("Recording to {path}"));
             }
             Err(error) => self.app.warn(&error),
@@ -198,7 +206,8 @@ impl Shell<'_> {
     }
 
     fn stop_recording(&mut self) {
-        if let Some(recorder) = self.recorder.take() {
+        self.app.recording = None;
+        if let Some(recorder) = self.app.playback.archive().stop_recording() {
             let (size, path) = (units::bytes(recorder.bytes()), recorder.path().display());
             let note = format!("Recorded {size} to {path}");
             self.app.tell(&note);

@@ -15,18 +15,18 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 
 use super::Theme;
+use crate::archive::Stored;
 use crate::error::{Error, Explain, Result};
-use crate::format::Packed;
 
 /// When this many inputs are waiting the source waits too, and a live target drops records.
-const BACKLOG: usize = 32;
+const BACKLOG: usize = 4;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// Everything that the screen waits for.
 pub(super) enum Input {
     Terminal(crossterm::event::Event),
-    Message(Packed),
+    Message(Stored),
     /// Lines that a program which we started has written.
     Output(Vec<String>),
     Suspend,

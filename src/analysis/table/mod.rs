@@ -113,7 +113,7 @@ impl Table {
     fn sorted_by(heap: &HeapHistory, query: &Query, sort: Sort) -> Self {
         let (mut total, mut left_out) = (Figures::default(), Figures::default());
         let (mut passing, mut top) = (Vec::new(), Vec::new());
-        let mut groups: FxHashMap<&Arc<str>, Group> = FxHashMap::default();
+        let mut groups: FxHashMap<&str, Group> = FxHashMap::default();
         let ranks = (sort.column == Column::Class).then(|| heap.ranks_by_name());
         for (position, track) in heap.tracks.iter().enumerate() {
             let figures = Figures::of(heap, position, query.baseline.as_ref());
@@ -128,7 +128,11 @@ impl Table {
                 None => place(sort.column, &figures, position),
             };
             let line = |depth| (place, Line::Class { position: position as u32, depth });
-            match query.by_package.then_some(&track.names.package).or(track.names.family.as_ref()) {
+            match if query.by_package {
+                Some(track.names.package())
+            } else {
+                track.names.family.as_deref()
+            } {
                 Some(name) => {
                     let group = groups.entry(name).or_default();
                     group.figures += &figures;
@@ -173,7 +177,7 @@ impl Table {
     /// Returns the members of those that are open.
     fn add_groups(
         &mut self,
-        groups: FxHashMap<&Arc<str>, Group>,
+        groups: FxHashMap<&str, Group>,
         by_package: bool,
         top: &mut Vec<(Place, Line)>,
     ) -> FxHashMap<u32, Vec<(Place, Line)>> {
@@ -193,7 +197,8 @@ impl Table {
                 column => place(column, &figures, first.1 as usize),
             };
             top.push((place, Line::Sum(at)));
-            let (key, name) = (RowKey::Group(name.clone()), name.clone());
+            let name = Arc::<str>::from(name);
+            let key = RowKey::Group(name.clone());
             let positions = Arc::new(members.iter().map(|(place, _)| place.1 as usize).collect());
             let is_open = self.opened.contains(&key);
             insides.extend(is_open.then_some((at, members)));

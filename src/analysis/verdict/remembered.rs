@@ -7,9 +7,13 @@ use super::rise::{Level, deepest_fall, levels};
 use super::window::Window;
 use super::{MIN_BYTES, MIN_LEAK_SECONDS, MIN_MAJORS, Suspect, Verdict, limit, nanos, seconds};
 use crate::analysis::HeapHistory;
+use crate::analysis::snapshot::Snapshot;
 
 /// A leak has stopped when it rises at less than this share of its rate.
 const MIN_PACE: f64 = 0.25;
+/// A review takes the classes with the largest rise first, and stops when it has found this many.
+/// Where thousands of classes grow, judging them all would hold up the screen.
+const MAX_FOUND: usize = 256;
 
 #[derive(Clone, Default)]
 pub(in crate::analysis) struct Remembered {
@@ -40,10 +44,8 @@ impl Remembered {
         let Some(latest) = heap.trend.items().last() else { return self.clone() };
         let mut entries = self.entries.clone();
         entries.retain(|_, entry| windows.is_empty() || entry.stands(heap, latest.time_ns));
-        for position in 0..heap.tracks.len() {
-            if f64::from(latest.point(position).bytes) < MIN_BYTES {
-                continue;
-            }
+        let mut found_count = 0;
+        for position in by_rise(heap, latest, &windows) {
             let found = windows.iter().filter_map(|window| {
                 let quiet_seconds = MIN_LEAK_SECONDS.max(window.seconds() / 4.0);
                 let suspect = window.judge(heap, position)?;
@@ -55,6 +57,10 @@ impl Remembered {
             let earlier = self.entries.get(&position);
             let worse = earlier.filter(|earlier| earlier.suspect.verdict > found.suspect.verdict);
             entries.insert(position, worse.cloned().unwrap_or(found));
+            found_count += 1;
+            if found_count == MAX_FOUND {
+                break;
+            }
         }
         Self { entries, reviewed_ns: latest.time_ns }
     }
@@ -62,6 +68,19 @@ impl Remembered {
     pub(super) fn suspects_now(&self, heap: &HeapHistory) -> Vec<Suspect> {
         self.reviewed(heap).entries.into_values().map(|entry| entry.suspect).collect()
     }
+}
+
+/// Returns the positions of the classes that have risen in any window, the largest rise first.
+fn by_rise(heap: &HeapHistory, latest: &Snapshot, windows: &[Window]) -> Vec<usize> {
+    let mut rises = Vec::new();
+    for position in 0..heap.tracks.len() {
+        if f64::from(latest.point(position).bytes) >= MIN_BYTES {
+            let rise = windows.iter().map(|window| window.rise(position)).fold(0.0, f64::max);
+            rises.extend((rise >= MIN_BYTES).then_some((rise, position)));
+        }
+    }
+    rises.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    rises.into_iter().map(|(_, position)| position).collect()
 }
 
 impl Entry {

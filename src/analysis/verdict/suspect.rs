@@ -1,7 +1,7 @@
 //! A class that is growing or leaking, and the order in which such classes are named.
 
 use super::Verdict;
-use crate::analysis::{HeapHistory, names};
+use crate::analysis::HeapHistory;
 use crate::model::{Measure, Site};
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(super) fn ranked(heap: &HeapHistory, mut suspects: Vec<Suspect>) -> Vec<Susp
     let may_be_holder = |suspect: &Suspect| {
         suspect.verdict == suspects[0].verdict
             && weight(suspect) >= weight(&suspects[0]) / 20.0
-            && !names::is_building_block(&suspect.name)
+            && !(heap.naming.is_built_in)(&suspect.name)
     };
     if let Some(holder) = suspects.iter().position(may_be_holder) {
         suspects[..=holder].rotate_right(1);

@@ -50,13 +50,20 @@ impl<'a> Window<'a> {
             .collect()
     }
 
+    /// Returns by how much the class ends above its start, in all measurements or in the major
+    /// collections alone, whichever is more.
+    pub(super) fn rise(&self, position: usize) -> f64 {
+        let bytes = |at: Option<&Snapshot>| at.map_or(0.0, |at| f64::from(at.point(position).bytes));
+        let rise = |snapshots: &[Snapshot]| bytes(snapshots.last()) - bytes(snapshots.first());
+        rise(self.all).max(rise(self.majors))
+    }
+
     pub(super) fn judge(&self, heap: &HeapHistory, position: usize) -> Option<Suspect> {
-        let bytes =
-            |at: Option<&Snapshot>| at.map_or(0.0, |at| f64::from(at.point(position).bytes));
-        let least = MIN_BYTES.max(MIN_SHARE_OF_CLASS * bytes(self.all.last()));
+        let bytes = f64::from(self.all.last()?.point(position).bytes);
+        let least = MIN_BYTES.max(MIN_SHARE_OF_CLASS * bytes);
         // Most classes end about where they began, and need no closer look.
-        if [self.all, self.majors].iter().all(|it| bytes(it.last()) - bytes(it.first()) < least) {
-            return None;
+        if self.rise(position) < least {
+return None;
         }
         let (all, majors) = (levels(self.all, position), levels(self.majors, position));
         let [overall, tested] =

@@ -14,7 +14,8 @@ struct Open {
     header_line: u64,
     time: Option<Time>,
     with_modules: bool,
-    classes: Vec<(String, Class)>,
+    /// A whole `Class` is many times larger, so one is made only when the table is complete.
+    classes: Vec<(String, Tally)>,
     sum: Tally,
     /// The first line that is no row. It is a flaw only if the table goes on after it.
     stranger: Option<Line>,
@@ -110,7 +111,7 @@ impl Open {
         let with_module =
             name.rsplit_once(" (").filter(|_| self.with_modules && name.ends_with(')'));
         let name = java_source_name(with_module.map_or(name, |(name, _)| name.trim_end()));
-        self.classes.push((String::new(), Class { name, live: Some(live), ..Class::default() }));
+        self.classes.push((name, live));
         self.sum += live;
         Ok(())
     }
@@ -136,12 +137,14 @@ impl Open {
             ..Record::default()
         };
         let place = format!("{}, line {}", text.name, self.header_line);
+        let class =
+            |(name, live)| (String::new(), Class { name, live: Some(live), ..Class::default() });
         importer.add(Table {
             place,
             heap: "main".into(),
             record,
             time: self.time,
-            classes: self.classes,
+            classes: Box::new(self.classes.into_iter().map(class)),
         })
     }
 }

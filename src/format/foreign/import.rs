@@ -27,7 +27,8 @@ struct Heap {
     /// What the file calls it.
     key: String,
     tables: Tables,
-    latest: Arc<Record>,
+    /// This lacks its classes.
+    latest: Record,
 }
 
 /// One table, as its file has it.
@@ -39,7 +40,7 @@ pub(super) struct Table {
     pub record: Record,
     pub time: Option<Time>,
     /// With no ids. The text tells apart classes that have one name.
-    pub classes: Vec<(String, Class)>,
+    pub classes: Box<dyn Iterator<Item = (String, Class)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +65,8 @@ impl Import {
             "" => {
                 let program = file.rsplit('/').next().unwrap_or(file);
                 self.description =
-                    Description { started_ns: 0, ..Description::new(program, format) };
+                    Description { started_ns: 0, ..Description::new(program, format) }
+                        .with_naming();
             }
             earlier if earlier != format => {
                 let cause = format!(
@@ -87,7 +89,7 @@ impl Importer<'_, '_> {
 
     /// The latest record of any heap.
     pub(super) fn latest(&self) -> Option<&Record> {
-        self.import.heaps.iter().map(|heap| &*heap.latest).max_by_key(|record| record.time_ns)
+        self.import.heaps.iter().map(|heap| &heap.latest).max_by_key(|record| record.time_ns)
     }
 
     pub(super) fn heap_count(&self) -> usize {
@@ -156,8 +158,9 @@ impl Importer<'_, '_> {
             self.describe(at, &table.record)?;
         }
         let (time_ns, clock) = self.time_of(at, &table)?;
-        if let Some((_, class)) =
-            table.classes.iter().find(|(_, class)| class.name.contains('\u{fffd}'))
+        let tables = &mut self.import.heaps[at].tables;
+        let classes = tables.changes(table.classes, table.record.partial).map_err(refusal)?;
+        if let Some(class) = classes.iter().find(|class| class.name.contains('\u{fffd}'))
             && self.import.records == 0
         {
             self.remark(format!(
@@ -166,11 +169,9 @@ impl Importer<'_, '_> {
             ))?;
         }
         let heap = &mut self.import.heaps[at];
-        let classes = heap.tables.changes(table.classes, table.record.partial).map_err(refusal)?;
         let seq = heap.latest.seq + 1;
-        let record =
-            Arc::new(Record { heap: at as u32, seq, time_ns, clock, classes, ..table.record });
-        heap.latest = record.clone();
+        heap.latest = Record { heap: at as u32, seq, time_ns, clock, ..table.record };
+        let record = Arc::new(Record { classes, ..heap.latest.clone() });
         self.import.records += 1;
         (self.sink)(Event::Message(Message::Record(record)))
     }

@@ -50,7 +50,8 @@ pub(super) struct Head {
 impl Head {
     /// With the compressed body.
     pub(super) fn of(payload: &[u8]) -> Result<(Self, &[u8]), Flaw> {
-        let (head, body): (Self, _) = decode_start(payload)?;
+        let (mut head, body): (Self, _) = decode_start(payload)?;
+        head.description = head.description.map(Description::with_naming);
         limits::check_heap_count(head.description.as_ref().map_or(0, |it| it.heaps.len()))?;
         Ok((head, body))
     }
@@ -64,7 +65,7 @@ impl Head {
 /// The columns follow it.
 #[derive(Encode, Decode)]
 #[cbor(map)]
-struct Body {
+struct Body<Labels> {
     #[n(0)]
     threads: Vec<Thread>,
     #[n(1)]
@@ -75,13 +76,30 @@ struct Body {
     offers: Vec<Offer>,
     /// All but the numbers, of those classes where any of that has changed.
     #[n(4)]
-    #[cbor(with = "shared_classes")]
-    labels: Vec<Arc<Class>>,
+    labels: Labels,
     #[n(5)]
     classes: u64,
     #[n(6)]
     column_lengths: Vec<u32>,
 }
+
+/// Writes the labels of these classes, one by one. A whole state has very many, and each is large.
+struct LabelsOf<'a>(Vec<&'a Class>);
+
+impl<C> Encode<C> for LabelsOf<'_> {
+    fn encode<W: minicbor::encode::Write>(
+        &self,
+        encoder: &mut minicbor::Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), minicbor::encode::Error<W::Error>> {
+        encoder.array(self.0.len() as u64)?;
+        self.0.iter().try_for_each(|class| encoder.encode(without_numbers(class)).map(drop))
+    }
+}
+
+#[derive(Decode)]
+#[cbor(transparent)]
+struct ReadLabels(#[cbor(n(0), with = "shared_classes")] Vec<Arc<Class>>);
 
 fn encode(value: impl Encode<()>) -> Vec<u8> {
     minicbor::to_vec(value).expect("writing to memory cannot fail")
@@ -122,7 +140,7 @@ impl Length {
 }
 
 #[derive(Default)]
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     chains: BTreeMap<u32, (Chain, Option<Length>)>,
     zstd: CCtx<'static>,
 }
@@ -166,22 +184,25 @@ impl Encoder {
         let base = if whole { &fresh } else { &*chain };
 
         let (mut columns, mut labels) = (ColumnWriter::new(), Vec::new());
+        let mut scratch = Class::default();
         let (mut id, nothing) = (0u32, Class::default());
         for class in &classes {
             columns.next_class();
             id = columns.number(class.id.into(), u64::from(id) + 1) as u32;
             let was = base.state.class(id).map_or(&nothing, |was| was);
-            let label = (!differ_only_in_numbers(class, was)).then(|| without_numbers(class));
-            columns.number(label.is_some().into(), 0);
-            labels.extend(label.map(Arc::new));
-            numbers(&mut columns, record.kind.is_collection(), was, class, &mut Class::default());
+            let has_label = !differ_only_in_numbers(class, was);
+            columns.number(has_label.into(), 0);
+            if has_label {
+                labels.push(&**class);
+            }
+            numbers(&mut columns, record.kind.is_collection(), was, class, &mut scratch);
         }
         let body = encode(Body {
             threads: std::mem::take(&mut summary.threads),
             notes: std::mem::take(&mut summary.notes),
             misuse: std::mem::take(&mut summary.misuse),
             offers: std::mem::take(&mut summary.offers),
-            labels,
+            labels: LabelsOf(labels),
             classes: classes.len() as u64,
             column_lengths: columns.columns().map(|column| column.len() as u32).collect(),
         });
@@ -247,12 +268,12 @@ impl Decoder {
             Vec::with_capacity(within_limit(size.ok_or("a frame does not state its size")?)?);
         let done = self.zstd.decompress_using_dict(&mut plain, packed, &chain.body);
         done.map_err(zstd_safe::get_error_name)?;
-        let (body, rest): (Body, _) = decode_start(&plain)?;
+        let (body, rest): (Body<ReadLabels>, _) = decode_start(&plain)?;
         limits::check_class_count(body.classes as usize)?;
         let mut columns =
             ColumnReader::new(&body.column_lengths, rest).ok_or("a column is missing")?;
 
-        let (mut classes, mut labels) = (Vec::new(), body.labels.into_iter());
+        let (mut classes, mut labels) = (Vec::new(), body.labels.0.into_iter());
         let (mut id, nothing) = (0u32, Class::default());
         for _ in 0..body.classes {
             columns.next_class();

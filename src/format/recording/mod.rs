@@ -3,6 +3,7 @@
 mod codec;
 mod columns;
 mod frame;
+mod journal;
 mod predict;
 mod public;
 mod reader;
@@ -11,9 +12,11 @@ mod store;
 mod tests;
 mod writer;
 
+pub(crate) use codec::Encoder;
+pub(crate) use journal::Journal;
 pub use public::Recording;
 pub(super) use reader::Reader;
-pub(crate) use store::{Packed, Packer, Store};
+pub(crate) use store::Store;
 pub(crate) use writer::Recorder;
 
 use super::input::Input;

@@ -73,9 +73,13 @@ pub(super) fn numbers(
     now.freed = walk.tally(was.freed, given.freed, walk.either(freed + died, freed));
 
     let had_spaces = was.spaces.as_deref();
-    now.spaces = walk.optional(had_spaces, given.spaces.as_deref(), |walk, was, given| {
-        Box::new(walk.spaces(was, given, now, Pair::of(now.allocated) - allocated))
+    let spaces = walk.optional(had_spaces, given.spaces.as_deref(), |walk, was, given| {
+        walk.spaces(was, given, now, Pair::of(now.allocated) - allocated)
     });
+    match (&mut now.spaces, spaces) {
+        (Some(reused), Some(spaces)) => **reused = spaces,
+        (place, spaces) => *place = spaces.map(Box::new),
+    }
     let usual = usual_bucket(was);
     now.sizes = walk.sizes(was.sizes, given.sizes, usual, Some(Pair::of(now.live).0));
     now.dead_sizes =

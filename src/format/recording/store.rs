@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::codec::{Decoder, Encoder, Head};
+use super::codec::{Decoder, Head};
 use super::frame::Frame;
 use super::reader::Sound;
 use super::{HEADER_BYTES, Reader};
@@ -50,27 +50,6 @@ impl Entry {
                 Place::Memory(frame) => frame.bytes().len(),
                 Place::File { length, .. } => *length as usize,
             }
-    }
-}
-
-/// Compresses the messages for one store, in their order.
-#[derive(Default)]
-pub(crate) struct Packer(Encoder);
-
-pub(crate) struct Packed {
-    pub message: Message,
-    entry: Option<Entry>,
-}
-
-impl Packer {
-    pub(crate) fn pack(&mut self, message: Message) -> Packed {
-        let mark = match &message {
-            Message::Record(record) => Some(Mark::of(record, self.0.would_be_whole(record))),
-            _ => None,
-        };
-        let entry =
-            self.0.encode(&message).ok().map(|frame| Entry { place: Place::Memory(frame), mark });
-        Packed { message, entry }
     }
 }
 
@@ -119,11 +98,17 @@ impl Store {
     }
 
     /// A message that is too large for a frame takes up a position, and is not kept.
-    pub(crate) fn push(&mut self, packed: Packed) {
-        match packed.entry {
-            Some(entry) => self.add(entry),
-            None => self.end += 1,
-        }
+    pub(super) fn push(&mut self, frame: Option<Frame>) {
+        let Some(frame) = frame else { return self.end += 1 };
+        let mark = Head::of(frame.payload())
+            .ok()
+            .and_then(|(head, _)| Some(Mark::of(&head.record?, head.whole.is_some())));
+        self.add(Entry { place: Place::Memory(frame), mark });
+    }
+
+    /// Returns the positions of the messages that are kept.
+    pub(super) fn positions(&self) -> Vec<usize> {
+        self.entries.keys().copied().collect()
     }
 
     fn add(&mut self, entry: Entry) {
@@ -207,7 +192,7 @@ impl Store {
         Frame::checked(self.frame_bytes(position)?)
     }
 
-    fn frame_bytes(&mut self, position: usize) -> Option<&[u8]> {
+    pub(super) fn frame_bytes(&mut self, position: usize) -> Option<&[u8]> {
         match self.entries.get(&position)?.place {
             Place::Memory(ref frame) => Some(frame.bytes()),
             Place::File { offset, length } => self.file.as_mut()?.read(offset, length as usize),

@@ -28,8 +28,9 @@ fn write(messages: &[Message], max_bytes: Option<u64>) -> (Vec<u8>, Vec<usize>) 
     let folder = tempfile::tempdir().unwrap();
     let destination = Destination { path: folder.path().join("r"), overwrite: false };
     let mut recorder = Recorder::create(&destination, max_bytes).unwrap();
+    let mut encoder = super::Encoder::default();
     let size = |message| {
-        recorder.write(message).unwrap();
+        recorder.write(&mut encoder, message).unwrap();
         assert_eq!(destination.path.metadata().unwrap().len(), recorder.bytes());
         recorder.bytes() as usize
     };
@@ -163,7 +164,9 @@ fn a_bounded_file_always_holds_the_newest_records() {
     let folder = tempfile::tempdir().unwrap();
     let destination = Destination { path: folder.path().join("r"), overwrite: false };
     let mut recorder = Recorder::create(&destination, Some(300)).unwrap();
-    let refusal = messages.iter().try_for_each(|message| recorder.write(message)).unwrap_err();
+    let mut encoder = super::Encoder::default();
+    let refusal =
+        messages.iter().try_for_each(|message| recorder.write(&mut encoder, message)).unwrap_err();
     assert!(refusal.cause().contains("one record takes"));
     assert!(read(&std::fs::read(destination.path).unwrap()).is_ok());
 }

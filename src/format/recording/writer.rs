@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::codec::Encoder;
+use super::frame::Frame;
 use super::{HEADER_BYTES, file_header};
 use crate::error::{Error, Explain, Result};
 use crate::format::{Destination, Output};
@@ -17,7 +18,6 @@ const STARTS: u64 = 8;
 pub(crate) struct Recorder {
     file: Output,
     path: PathBuf,
-    encoder: Encoder,
     description: Option<Arc<Description>>,
     /// Whether the last frame is the description.
     described: bool,
@@ -53,75 +53,101 @@ impl Recorder {
             real_path: path.canonicalize().unwrap_or_else(|_| path.clone()),
             starts: vec![HEADER_BYTES as u64],
         });
-        let (encoder, description) = Default::default();
         let mut recorder =
-            Self { file, path, encoder, description, described: false, bytes: 0, bound };
+            Self { file, path, description: None, described: false, bytes: 0, bound };
         recorder.append(&file_header())?;
         Ok(recorder)
     }
 
     /// Nothing is held back, so a recorder that is killed loses nothing that it had received.
-    /// An old file gives way once the first record is safely written.
-    pub(crate) fn write(&mut self, message: &Message) -> Result<()> {
-        self.write_within_bound(message)?;
-        if let Message::Record(_) = message {
-            self.file.commit().map_err(|error| self.stopped(&error))?;
-        }
-        Ok(())
+    /// `encoder` must be the one that has encoded all earlier messages of the file.
+    pub(crate) fn write(&mut self, encoder: &mut Encoder, message: &Message) -> Result<()> {
+        self.write_frame(encoder, message).map(drop)
     }
 
-    fn write_within_bound(&mut self, message: &Message) -> Result<()> {
+    /// Returns the frame of the message too.
+    pub(super) fn write_frame(
+        &mut self,
+        encoder: &mut Encoder,
+        message: &Message,
+    ) -> Result<Frame> {
+        let frame = self.write_within_bound(encoder, message)?;
+        if let Message::Record(_) = message {
+            self.commit()?;
+        }
+        Ok(frame)
+    }
+
+    /// Appends the frame of a record that was encoded before this recording began.
+    pub(super) fn copy_record(&mut self, frame: &[u8]) -> Result<()> {
+        self.described = false;
+        self.append(frame)?;
+        self.commit()
+    }
+
+    /// An old file of the same name gives way only once the first record is safely written.
+    fn commit(&mut self) -> Result<()> {
+        self.file.commit().map_err(|error| self.stopped(&error))
+    }
+
+    fn write_within_bound(&mut self, encoder: &mut Encoder, message: &Message) -> Result<Frame> {
         let Some(Bound { max_bytes, starts, .. }) = &self.bound else {
-            let frames = self.encode(message)?;
-            return self.append(&frames);
+            let (bytes, frame) = self.encode(encoder, message)?;
+            return self.append(&bytes).map(|()| frame);
         };
         let (max_bytes, since) = (*max_bytes, self.bytes - starts.last().unwrap_or(&0));
         let is_record = matches!(message, Message::Record(_));
         if is_record && since > max_bytes / STARTS {
-            self.start_afresh();
+            self.start_afresh(encoder);
         }
-        let mut frames = self.encode(message)?;
-        if !self.make_room(frames.len(), max_bytes)? {
+        let (mut bytes, mut frame) = self.encode(encoder, message)?;
+        if !self.make_room(bytes.len(), max_bytes)? {
             if let Message::End(_) = message {
-                return Ok(());
+                return Ok(frame);
             }
-            self.start_afresh();
-            frames = self.encode(message)?;
-            if !self.make_room(frames.len(), max_bytes)? {
-                let (path, needed) = (self.path.display(), frames.len());
+            self.start_afresh(encoder);
+            (bytes, frame) = self.encode(encoder, message)?;
+            if !self.make_room(bytes.len(), max_bytes)? {
+                let (path, needed) = (self.path.display(), bytes.len());
                 return Err(Error::new(
                     format!("the recording to {path} stopped: one record takes {needed} bytes"),
                     "Give a --max-size of at least twenty times that.",
                 ));
             }
         }
-        self.append(&frames)
+        self.append(&bytes).map(|()| frame)
     }
 
-    fn encode(&mut self, message: &Message) -> Result<Vec<u8>> {
-        let repeat = match message {
+    /// Returns the bytes to append, and the message's own frame. The description is repeated before
+    /// each whole state, so that a reader can start there.
+    fn encode(&mut self, encoder: &mut Encoder, message: &Message) -> Result<(Vec<u8>, Frame)> {
+        let repeated = match message {
             Message::Description(description) => {
                 self.description = Some(description.clone());
                 None
             }
-            Message::Record(record) if !self.described && self.encoder.would_be_whole(record) => {
+            Message::Record(record) if !self.described && encoder.would_be_whole(record) => {
                 self.description.clone().map(Message::Description)
             }
             _ => None,
         };
         self.described = matches!(message, Message::Description(_));
-        let mut frames = Vec::new();
-        for message in repeat.iter().chain([message]) {
+        let mut encode = |message| {
             let stopped = format_args!("the recording to {} stopped", self.path.display());
-            frames.extend(self.encoder.encode(message).explain(stopped, REPLAYABLE)?.bytes());
-        }
-        Ok(frames)
+            encoder.encode(message).explain(stopped, REPLAYABLE)
+        };
+        let repeated = repeated.as_ref().map(&mut encode).transpose()?;
+        let frame = encode(message)?;
+        let before = repeated.as_ref().map_or(&[][..], Frame::bytes);
+        Ok(([before, frame.bytes()].concat(), frame))
     }
 
-    fn start_afresh(&mut self) {
-        self.encoder.start_afresh();
+    fn start_afresh(&mut self, encoder: &mut Encoder) {
+        encoder.start_afresh();
         self.described = false;
-        self.bound.iter_mut().for_each(|bound| bound.starts.push(self.bytes));
+        if let Some(bound) = &mut self.bound {
+            bound.starts.push(self.bytes);
+        }
     }
 
     /// Drops about the older half if `more` bytes would pass the bound. Returns whether they now fit.

@@ -85,7 +85,7 @@ pub(super) fn attach(
         rpc,
         target: Description {
             pid: Some(process.map_or(vm.pid, |it| it.pid)),
-            ..Description::new(&program, &runtime)
+            ..Description::new(&program, &runtime).with_naming()
         },
         groups: Vec::new(),
         calls: BTreeMap::new(),

@@ -57,7 +57,7 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
     let target = Description {
         pid: Some(process.pid),
         heaps: vec![heap],
-        ..Description::new(&identity.name, &identity.runtime)
+        ..Description::new(&identity.name, &identity.runtime).with_naming()
     };
     let flags = process.read("cmdline") + &process.read("environ");
     let from_roots =

@@ -7,7 +7,8 @@ use super::grid::{Grid, Heading};
 use super::header::suspect_look;
 use super::histograms::Subject;
 use super::{Canvas, chart, explain};
-use crate::analysis::{Column, HeapHistory, Row, RowKey, Suspect, Unit, names};
+use crate::analysis::{Column, HeapHistory, Row, RowKey, Suspect, Unit, split_package};
+use crate::report::names;
 use crate::tui::state::{App, Target};
 use crate::tui::theme::{ACCENT, FAINT, GOOD, PLAIN};
 
@@ -96,7 +97,7 @@ fn name(row: &Row, width: usize, look: Option<(&str, ratatui::style::Style)>) ->
     let room = width.saturating_sub(indent.len() + fold.chars().count() + mark.chars().count());
     let name = names::shorten(&row.name, room);
     let is_package = matches!(row.key, RowKey::Group(_)) && !row.name.contains('$');
-    let (package, simple) = if is_package { ("", &*name) } else { names::split_package(&name) };
+    let (package, simple) = if is_package { ("", &*name) } else { split_package(&name) };
     Line::from(vec![
         Span::styled(indent + package, FAINT),
         Span::styled(simple.to_owned() + &mark, look.map_or(PLAIN, |look| look.1)),

@@ -8,9 +8,10 @@ use ratatui::widgets::{Paragraph, Widget};
 use super::chart::{self, Bar};
 use super::grid::{Grid, Heading};
 use super::{Canvas, explain, panel};
-use crate::analysis::{Collection, HeapHistory, Pauses, units};
+use crate::analysis::{Collection, HeapHistory, Pauses};
 use crate::model::{Kind, printable};
 use crate::report::kind_name;
+use crate::report::units;
 use crate::tui::state::App;
 use crate::tui::theme::{COOL, FAINT, NOTE, PLAIN, STRONG};
 

@@ -9,9 +9,10 @@ use super::classes::suspect_in;
 use super::header::suspect_look;
 use super::histograms::Subject;
 use super::{Canvas, chart, explain, line_of, origins, panel};
-use crate::analysis::{Column, HeapHistory, Row, RowKey, names, units};
+use crate::analysis::{Column, HeapHistory, Row, RowKey};
 use crate::model::{Accuracy, Measure, SpaceTallies, Tally};
 use crate::report::verdict;
+use crate::report::{names, span_in_words, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
@@ -154,7 +155,7 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
 fn draw_history(sheet: &mut Buffer, area: Rect, heap: &HeapHistory, row: &Row) {
     let span = heap.trend_span().filter(|_| !matches!(row.key, RowKey::Subtype(..)));
     let caption =
-        span.map(|(start, end)| format!("last {}", heap.span_in_words(end.saturating_sub(start))));
+        span.map(|(start, end)| format!("last {}", span_in_words(heap, end.saturating_sub(start))));
     let inside = panel(sheet, area, "History", "live bytes", &caption.unwrap_or_default());
     if span.is_none() {
         return explain(sheet, inside, "None is kept yet.");

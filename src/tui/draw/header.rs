@@ -8,10 +8,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, collections, fitting, line_of};
 use crate::analysis::{
-    Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, names, units,
+    Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, split_package,
 };
 use crate::model::{Action, Measure, printable};
 use crate::report::verdict::{self, TOGETHER};
+use crate::report::{moment_number, names, units};
 use crate::tui::state::{App, Motion, Target, View};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
 
@@ -72,7 +73,7 @@ fn title(app: &App, width: u16) -> Line<'static> {
 
 fn state(app: &App) -> (String, Style) {
     let (playback, ended) = (&app.playback, app.playback.present().end.is_some());
-    let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| heap.number().1);
+    let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| moment_number(heap).1);
     let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
     let place = format!("{}/{latest}", number(app.heap()));
     match (playback.motion(), playback.is_live(), app.silence()) {
@@ -105,7 +106,7 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     if let Some(process) = record.process {
         parts.extend([(3, figure("rss ", units::bytes(process.resident))), (8, of(process.limit))]);
     }
-    let (what, number) = heap.number();
+    let (what, number) = moment_number(heap);
     parts.push((0, vec![Span::styled(format!(" {what} #{number} "), STRONG)]));
     if let Some(last) =
         heap.pauses.latest.front().filter(|it| it.pause_ns.is_some() || !heap.is_snapshots())
@@ -179,7 +180,7 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
         let wordings = [&*whole, &brief, cut_at(","), cut_at(" over")].map(with_site);
         let wordings =
             wordings.iter().map(String::as_str).chain(from.as_deref().map(|it| &it[2..]));
-        let simple = names::split_package(&suspect.name).1.width().min(16);
+        let simple = split_package(&suspect.name).1.width().min(16);
         let needed = [suspect.name.width(), 16, 16, simple, simple]
             .map(|width| width.min(suspect.name.width()));
         let fits = |&(evidence, needed): &(&str, usize)| beside(evidence) >= needed;

@@ -6,8 +6,9 @@ use ratatui::style::Style;
 
 use super::chart::{self, Bar};
 use super::{explain, panel};
-use crate::analysis::{Row, RowKey, names, units};
+use crate::analysis::{Row, RowKey};
 use crate::model::{AGE_BUCKETS, Accuracies, AgeUnit, Ages, Class, Measure, Sizes, printable};
+use crate::report::{names, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
 

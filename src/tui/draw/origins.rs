@@ -4,8 +4,8 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::histograms::Subject;
-use crate::analysis::{names, units};
-use crate::model::{Action, Chain, Class, Holders, Measure, Site, printable};
+use crate::model::{Action, Chain, Class, Holders, Measure, Naming, Site, printable};
+use crate::report::{names, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
@@ -34,8 +34,9 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
         _ if subject.accuracy.has(Measure::Sites) => hint("No live sample has a stack."),
         _ => Vec::new(),
     };
+    let naming = app.playback.shown().description.naming;
     let (caption, holders) = match class.holders.as_deref() {
-        Some(holders) => (caption(holders), holder_lines(holders, width)),
+        Some(holders) => (caption(holders), holder_lines(holders, &naming, width)),
         None if app.offer(Action::Holders).is_some() => {
             (String::new(), hint("w finds what holds these, after stating its pause."))
         }
@@ -97,7 +98,7 @@ fn caption(holders: &Holders) -> String {
     format!("{cut}{objects} objects after GC #{}, in a pause of {pause}", holders.collections)
 }
 
-fn holder_lines(holders: &Holders, width: usize) -> Vec<Line<'static>> {
+fn holder_lines(holders: &Holders, naming: &Naming, width: usize) -> Vec<Line<'static>> {
     if holders.chains.is_empty() {
         let why = if holders.partial {
             "None was reached in time."
@@ -109,16 +110,16 @@ fn holder_lines(holders: &Holders, width: usize) -> Vec<Line<'static>> {
     let matters = |chain: &&Chain| chain.objects.saturating_mul(100) >= holders.objects;
     let chains =
         holders.chains.iter().take(holders.chains.iter().take_while(matters).count().max(1));
-    chains.flat_map(|chain| chain_lines(chain, holders.objects, width)).collect()
+    chains.flat_map(|chain| chain_lines(chain, holders.objects, naming, width)).collect()
 }
 
-fn chain_lines(chain: &Chain, all: u64, width: usize) -> Vec<Line<'static>> {
+fn chain_lines(chain: &Chain, all: u64, naming: &Naming, width: usize) -> Vec<Line<'static>> {
     let mut lines = vec![Line::from(numbers(
         units::count(chain.objects),
         chain.objects as f64 / all.max(1) as f64,
     ))];
     for (at, link) in chain.links.iter().enumerate() {
-        let style = if names::is_building_block(link.rsplit(' ').next().unwrap_or(link)) {
+        let style = if (naming.is_built_in)(link.rsplit(' ').next().unwrap_or(link)) {
             PLAIN
         } else {
             STRONG

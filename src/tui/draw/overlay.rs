@@ -6,8 +6,8 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 
 use super::footer::hint;
 use super::{Canvas, panel};
-use crate::analysis::units;
 use crate::model::{Action, printable};
+use crate::report::units;
 use crate::tui::keys::{BINDINGS, Binding};
 use crate::tui::state::{App, Geometry, Overlay, Target, View, choosable};
 use crate::tui::theme::{FAINT, HEADING, PLAIN, SELECTED, STRONG};

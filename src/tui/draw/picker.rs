@@ -8,7 +8,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 use super::Canvas;
 use super::footer::hint;
 use super::grid::{Grid, Heading};
-use crate::analysis::{names, units};
+use crate::report::{names, units};
 use crate::tui::picker::Picker;
 use crate::tui::theme::{BAD, FAINT, HEADING};
 

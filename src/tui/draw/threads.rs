@@ -6,8 +6,8 @@ use ratatui::widgets::{Paragraph, Widget};
 
 use super::grid::{Grid, Heading};
 use super::{Canvas, explain};
-use crate::analysis::{names, units};
 use crate::model::{FreedBy, Measure};
+use crate::report::{names, units};
 use crate::tui::state::{App, COUNTS, Target};
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 

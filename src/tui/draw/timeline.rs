@@ -11,8 +11,9 @@ use unicode_width::UnicodeWidthStr;
 use super::classes::suspect_in;
 use super::header::suspect_look;
 use super::{chart, explain, panel};
-use crate::analysis::{Column, HeapHistory, Moment, Query, Sort, Table, names, units};
+use crate::analysis::{Column, HeapHistory, Moment, Query, Sort, Table};
 use crate::model::{Measure, Usage};
+use crate::report::{names, span_in_words, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
 
@@ -70,7 +71,7 @@ fn fill<'a>(columns: impl Iterator<Item = &'a mut Option<f64>>) {
 }
 
 fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
-    let (legend, span) = ("░ before and █ after each collection, ", heap.span_in_words(axis.span));
+    let (legend, span) = ("░ before and █ after each collection, ", span_in_words(heap, axis.span));
     let about = format!("{}last {span}", if heap.is_snapshots() { "" } else { legend });
     let inside = panel(picture, area, "Heap", &about, &usage(&heap.latest().usage, area.width));
     let width = chart::plot_width(inside);

@@ -1,6 +1,5 @@
-//! What the screen shows, and how events change it. Only the archive does I/O: it reads its recording.
+//! What the screen shows, and how events change it. Nothing here does I/O itself.
 
-mod archive;
 mod commands;
 mod input;
 mod navigation;
@@ -12,14 +11,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-pub(crate) use archive::Archive;
 pub(super) use input::choosable;
 pub(super) use playback::{Motion, Playback};
 pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
+use crate::archive::{Archive, Stored};
 use crate::error::{Error, Result};
-use crate::format::Packed;
 use crate::model::{Action, Class, HeapInfo, Request, TICK, printable};
 
 const NOTICE: Duration = Duration::from_secs(5);
@@ -37,7 +35,7 @@ pub(crate) struct Settings {
 
 pub(super) enum Event {
     Terminal(crossterm::event::Event),
-    Message(Packed),
+    Message(Stored),
     Output(Vec<String>),
     Suspend,
     /// The time that [`App::wake_at`] asked for has come.
@@ -177,7 +175,7 @@ impl App {
                 let heap = self.heap_id().ok();
                 self.heard_at = Some(now);
                 self.forget_answered(&message.message);
-                self.playback.push(message);
+                self.playback.push(&message);
                 if heap != self.heap_id().ok() {
                     self.history_changed();
                 } else if self.playback.motion() == Motion::Following {

@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::archive::Archive;
 use crate::analysis::History;
-use crate::format::Packed;
-use crate::model::Message;
+use crate::archive::{Archive, Stored};
 use crate::tui::keys::Stride;
 
 /// A replay does not sit through a longer silence.
@@ -48,9 +46,8 @@ impl Playback {
         self.held.as_ref().map_or(self.present(), |held| &held.history)
     }
 
-    /// The history that the screen can step through, for the start of a recording.
-    pub(in crate::tui) fn messages(&mut self) -> impl Iterator<Item = Message> {
-        self.archive.messages()
+    pub(in crate::tui) fn archive(&self) -> &Archive {
+        &self.archive
     }
 
     pub(in crate::tui) fn is_live(&self) -> bool {
@@ -73,8 +70,8 @@ impl Playback {
         self.speed = (self.speed + by).clamp(-3, 8);
     }
 
-    pub(super) fn push(&mut self, message: Packed) {
-        self.archive.push_packed(message);
+    pub(super) fn push(&mut self, message: &Stored) {
+        self.archive.push_stored(message);
     }
 
     /// Live, this holds the picture or returns to the present. A replay plays on from where it is,

@@ -15,7 +15,7 @@ use super::Theme;
 use super::draw::draw;
 use super::keys::BINDINGS;
 use super::state::{App, Effect, Event, Settings};
-use crate::format::Packer;
+use crate::archive::Archive;
 use crate::model::{Action, Class, Message, Record, Request, Tally};
 
 mod origins;
@@ -24,7 +24,6 @@ mod stream;
 
 struct Screen {
     app: App,
-    packer: Packer,
     size: (u16, u16),
     theme: Theme,
     now: Instant,
@@ -34,17 +33,11 @@ struct Screen {
 impl Screen {
     fn new(live: bool, messages: impl IntoIterator<Item = Message>) -> Self {
         let (app, theme) = (
-            App::new(Settings::default(), super::Archive::live(), live, false),
+            App::new(Settings::default(), Archive::live(), live, false),
             Theme { colour: true, ascii: false },
         );
-        let mut screen = Self {
-            app,
-            packer: Packer::default(),
-            size: (80, 24),
-            theme,
-            now: Instant::now(),
-            effects: Vec::new(),
-        };
+        let mut screen =
+            Self { app, size: (80, 24), theme, now: Instant::now(), effects: Vec::new() };
         screen.receive(messages);
         screen
     }
@@ -55,8 +48,8 @@ impl Screen {
 
     fn receive(&mut self, messages: impl IntoIterator<Item = Message>) {
         for message in messages {
-            let packed = self.packer.pack(message);
-            self.send(Event::Message(packed));
+            let stored = self.app.playback.archive().intake().store(message);
+            self.send(Event::Message(stored));
         }
         self.app.renew_table();
         self.app.renew_findings();

@@ -32,7 +32,7 @@ fn description(accuracy: Accuracies) -> Description {
     Description {
         pid: Some(4182),
         heaps: vec![heap],
-        ..Description::new("shop.Server", "TestVM 1")
+        ..Description::new("shop.Server", "TestVM 1").with_naming()
     }
 }
 

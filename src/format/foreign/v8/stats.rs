@@ -87,7 +87,7 @@ impl Collection {
             heap: self.isolate,
             record,
             time,
-            classes: classes.collect(),
+            classes: Box::new(Vec::from_iter(classes).into_iter()),
         })
     }
 }

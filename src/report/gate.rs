@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::{Filter, HeapHistory, Query, Table, units};
+use super::units;
+use crate::analysis::{Filter, HeapHistory, Query, Table};
 use crate::error::{Error, Result};
 use crate::model::{Accuracy, Measure, printable};
 
