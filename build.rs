@@ -38,7 +38,8 @@ fn main() {
         println!("cargo::rerun-if-changed={source}");
     }
 
-    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("agent"));
+    let target = variable("TARGET");
+    let folder = PathBuf::from(variable("OUT_DIR")).join("agent");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
         .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=agent"])

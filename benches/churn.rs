@@ -64,7 +64,8 @@ fn main() -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--release", "--target-dir"]).arg(&folder).env("HEAPTOP_PROBE", "off");
     assert!(cargo.status()?.success());
-    let (off, on) = (folder.join("release/heaptop"), Path::new(HEAPTOP));
+    let off = folder.join("release/heaptop");
+    let on = Path::new(HEAPTOP);
 
     for (name, subject, watched) in
         [("off (control)", &*off, false), ("on", on, false), ("on, recorded", on, true)]

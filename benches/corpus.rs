@@ -65,8 +65,8 @@ fn record(start: &Start, path: &Path) {
             (c::start_listening(Command::new(c::compile_lua(folder.path())).arg(script)), false)
         }
     };
-    let (mut recorder, began) =
-        (Recorder::start(&program, if census { &["--census"] } else { &[] }), Instant::now());
+    let mut recorder = Recorder::start(&program, if census { &["--census"] } else { &[] });
+    let began = Instant::now();
     let first = recorder.until("a record", |_| true).collections;
     std::thread::sleep(std::time::Duration::from_secs(MIN_SECONDS).saturating_sub(began.elapsed()));
     recorder.until("enough collections", |record| record.collections >= first + COLLECTIONS);
@@ -76,7 +76,8 @@ fn record(start: &Start, path: &Path) {
 
 /// The report after each record, or after 300 of them spread evenly.
 fn reports(path: &Path) -> Vec<Value> {
-    let (bytes, part) = (std::fs::read(path).unwrap(), path.with_extension("part"));
+    let bytes = std::fs::read(path).unwrap();
+    let part = path.with_extension("part");
     let frame_end = |&start: &usize| {
         Some(start + 12 + u32::from_le_bytes(*bytes.get(start + 2..)?.first_chunk()?) as usize)
     };
@@ -98,7 +99,8 @@ fn main() {
         if !path.exists() {
             record(start, &path);
         }
-        let (records, reports) = (support::records(&path), reports(&path));
+        let records = support::records(&path);
+        let reports = reports(&path);
         let first = |most: usize, wanted: &dyn Fn(&Value) -> bool| {
             let found = reports
                 .iter()
@@ -129,7 +131,8 @@ fn main() {
             None => outcome,
         };
         let outside = reports.iter().find(|report| report["outside_heap"].is_string());
-        let outside = outside.map(|it| format!("; outside the heap after {}", it["collections"]));
+        let outside =
+            outside.map(|outside| format!("; outside the heap after {}", outside["collections"]));
         let outcome = outcome + &outside.unwrap_or_default();
         let majors = records.iter().filter(|record| record.kind == Kind::Major).count();
         println!(

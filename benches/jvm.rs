@@ -67,7 +67,8 @@ impl Twin {
 
 /// The CPU time of a step, and the mean young pause, of the first over those of the second.
 fn ratios(jdk: &Jdk, twins: [&mut Twin; 2], watcher: Watcher) -> [f64; 2] {
-    let (pid, jcmd) = (twins[0].jvm.pid(), jdk.tool("jcmd"));
+    let pid = twins[0].jvm.pid();
+    let jcmd = jdk.tool("jcmd");
     let tell = |words: &[&str]| stdout_of(Command::new(&jcmd).arg(&pid).args(words));
     let mut monitor = Command::new("taskset");
     monitor.args(["-c", "1"]);
@@ -114,7 +115,8 @@ fn main() {
     for (name, line) in
         [("H2", "H2Load 200000"), ("churn", "Churn")].into_iter().filter(|it| it.0.contains(&only))
     {
-        let (mut a, mut b) = (Twin::start(&jdk, line), Twin::start(&jdk, line));
+        let mut a = Twin::start(&jdk, line);
+        let mut b = Twin::start(&jdk, line);
         assert_eq!([a.jvm.line(), b.jvm.line()], ["ready"; 2]);
         std::thread::sleep(WARM_UP);
         for (mode, watcher) in [

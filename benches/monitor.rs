@@ -29,11 +29,12 @@ struct Watch {
 
 impl Watch {
     fn of(crowd: Crowd) -> Self {
-        let (target, began) = (crowd.start(), Instant::now());
+        let target = crowd.start();
+        let began = Instant::now();
         let screen = Pty::heaptop(&std::env::temp_dir(), &[&target.pid()]);
         screen.shows(&["All classes", "GC #1 "]);
-        let (first_screen, process) =
-            (began.elapsed(), Process::new(screen.pid().parse().unwrap()).unwrap());
+        let first_screen = began.elapsed();
+        let process = Process::new(screen.pid().parse().unwrap()).unwrap();
         Self { target, screen, process, first_screen }
     }
 
@@ -68,7 +69,9 @@ impl Watch {
     fn collect(&mut self, count: u64) -> f64 {
         let before = self.work().0;
         self.target.say(&count.to_string());
-        (1..count).for_each(|_| drop(self.target.line()));
+        for _ in (1..count) {
+            drop(self.target.line());
+        }
         self.delay();
         self.work().0 - before
     }
@@ -102,7 +105,8 @@ fn usual() {
         );
         let before = watch.work();
         std::thread::sleep(Duration::from_secs(5));
-        let (seconds, sleeps) = (watch.work().0 - before.0, watch.work().1 - before.1);
+        let seconds = watch.work().0 - before.0;
+        let sleeps = watch.work().1 - before.1;
         println!(
             "  with no collections: {:.2} % of a core, {:.1} wake-ups a second",
             seconds * 20.0,
@@ -114,8 +118,8 @@ fn usual() {
 fn time_keys(watch: &mut Watch) {
     let mut random = fastrand::Rng::with_seed(1);
     let line_with = |mark: &'static str| {
-        move |it: &vt100::Screen| {
-            text(it).lines().find(|line| line.contains(mark)).map(str::to_owned)
+        move |screen: &vt100::Screen| {
+            text(screen).lines().find(|line| line.contains(mark)).map(str::to_owned)
         }
     };
     for (what, start, keys, end, mark) in [
@@ -126,7 +130,8 @@ fn time_keys(watch: &mut Watch) {
         watch.screen.keys(start);
         let times = keys.chars().cycle().take(210).map(|key| {
             std::thread::sleep(Duration::from_millis(random.u64(15..35)));
-            let (was, began) = (watch.screen.until("a line", line_with(mark)), Instant::now());
+            let was = watch.screen.until("a line", line_with(mark));
+            let began = Instant::now();
             watch.screen.keys(&key.to_string());
             watch.screen.until("an answer", |it| line_with(mark)(it).filter(|now| *now != was));
             began.elapsed()
@@ -148,7 +153,9 @@ fn large() {
     let before = watch.work().0;
     watch.target.say("3000");
     time_keys(&mut watch);
-    (1..3000).for_each(|_| drop(watch.target.line()));
+    for _ in (1..3000) {
+        drop(watch.target.line());
+    }
     watch.delay();
     let dropped = dropped(&watch.screen);
     println!(
@@ -194,5 +201,7 @@ fn main() {
     run_if_told();
     let parts: [(&str, fn()); 4] =
         [("usual", usual), ("large", large), ("scaling", scaling), ("steady", steady)];
-    parts.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, part)| part());
+    for (_, part) in parts.into_iter().filter(|(name, _)| is_wanted(name)) {
+        part();
+    }
 }

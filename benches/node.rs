@@ -28,8 +28,8 @@ fn scan(node: &Tool) {
         let peak = program.peak_resident_bytes();
         work(&mut program);
         std::thread::sleep(Duration::from_millis(50));
-        let (longest, grown) =
-            (program.ask(LONGEST_STALL), program.peak_resident_bytes().saturating_sub(peak));
+        let longest = program.ask(LONGEST_STALL);
+        let grown = program.peak_resident_bytes().saturating_sub(peak);
         println!("  longest stall {longest} ms, peak memory +{} MB", grown / 1_000_000);
     };
     println!("nothing, as a control");

@@ -29,19 +29,25 @@ fn time(items: &[Item], mut each: impl FnMut(Item)) -> f64 {
     let passes = CALLS / items.len();
     let mut round = || {
         let began = Instant::now();
-        (0..passes).for_each(|_| black_box(items).iter().for_each(|&item| each(black_box(item))));
+        for _ in (0..passes) {
+            for &item in black_box(items).iter() {
+                each(black_box(item));
+            }
+        }
         began.elapsed().as_nanos() as f64 / (passes * items.len()) as f64
     };
     (0..ROUNDS).map(|_| round()).fold(f64::MAX, f64::min)
 }
 
 fn calls(probe: &Probe) {
-    let (heap, mut random) = (heap(probe), fastrand::Rng::with_seed(1));
+    let heap = heap(probe);
+    let mut random = fastrand::Rng::with_seed(1);
     let classes: Vec<_> =
         (0..CLASSES).map(|at| heap.fixed_class(&format!("class {at}"), 32)).collect();
     let mut thread = heap.mutator("main");
-    (0..2000)
-        .for_each(|_| thread.begin(Kind::Minor, Trigger::Program, "").finish(Usage::default()));
+    for _ in (0..2000) {
+        thread.begin(Kind::Minor, Trigger::Program, "").finish(Usage::default());
+    }
     let mut items = |classes: &[ClassId], births: std::ops::Range<u32>| -> Vec<Item> {
         let item = |_| Item {
             class: classes[random.usize(..classes.len())],
@@ -50,7 +56,8 @@ fn calls(probe: &Probe) {
         };
         (0..OBJECTS).map(item).collect()
     };
-    let (young, one_class) = (items(&classes, 1997..2001), items(&classes[..1], 1997..2001));
+    let young = items(&classes, 1997..2001);
+    let one_class = items(&classes[..1], 1997..2001);
     let old: Vec<Item> = (0..100).flat_map(|_| items(&classes, 0..500)).collect();
     let ancient = items(&classes, 0..2);
 
@@ -79,7 +86,7 @@ fn calls(probe: &Probe) {
     });
     show(&format!("alloc, on each of {cores} threads at once"), slowest);
 
-    let object = |it: Item| Object::new(it.class, it.size.into()).born(it.born);
+    let object = |item: Item| Object::new(item.class, item.size.into()).born(item.born);
     show("free", time(&young, |it| thread.free(object(it))));
     let collection = thread.begin(Kind::Major, Trigger::Program, "");
     for (name, items) in [
@@ -99,7 +106,8 @@ fn closing(probe: &Probe, threads: usize, sized: bool) {
     let classes: Vec<_> =
         (0..10_000).map(|at| heap.fixed_class(&format!("class {at}"), 32)).collect();
     let mut threads: Vec<_> = (0..threads).map(|_| heap.mutator("worker")).collect();
-    let (mut held, mut books) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut books = Vec::new();
     for _ in 0..200 {
         let born = heap.birth_stamp();
         for (thread, &class) in
@@ -113,8 +121,11 @@ fn closing(probe: &Probe, threads: usize, sized: bool) {
         }
         let began = Instant::now();
         let collection = threads[0].begin(Kind::Minor, Trigger::Allocation, "");
-        let (mut marker, beginning) = (collection.marker(), began.elapsed());
-        classes.iter().for_each(|&class| marker.live(Object::new(class, 32).born(born)));
+        let mut marker = collection.marker();
+        let beginning = began.elapsed();
+        for &class in classes.iter() {
+            marker.live(Object::new(class, 32).born(born));
+        }
         let ending = Instant::now();
         drop(marker);
         collection.finish(Usage::default());

@@ -56,7 +56,8 @@ fn record(path: &Path, collections: u32) {
         let collection = mutator.begin(kind, Trigger::Allocation, "nursery full");
         let mut marker = collection.marker();
         objects.retain(|&(class, size, born, last)| {
-            let (object, age) = (Object::new(ids[class], size).born(born), round - born);
+            let object = Object::new(ids[class], size).born(born);
+            let age = round - born;
             match age {
                 _ if age > TENURE && kind == Kind::Minor => return true,
                 _ if round > last => return false,
@@ -123,8 +124,8 @@ fn main() {
     }
     let began = Instant::now();
     let report = json_of(heaptop(&["report", "--json"]).arg(&path));
-    let (recorded, bytes) =
-        (report["collections"].as_u64().unwrap(), path.metadata().unwrap().len());
+    let recorded = report["collections"].as_u64().unwrap();
+    let bytes = path.metadata().unwrap().len();
     println!(
         "{recorded} collections, {} bytes each; report takes {:.1?}",
         bytes / recorded,
@@ -141,7 +142,8 @@ fn main() {
         ("a jump", "{{{{{{{{{}}}}}}}}()".repeat(3)),
     ] {
         let mut times = Vec::from_iter(keys.chars().map(|key| {
-            let (before, began) = (screen.until("a title", |it| Some(title(it))), Instant::now());
+            let before = screen.until("a title", |it| Some(title(it)));
+            let began = Instant::now();
             screen.keys(&key.to_string());
             screen.until("another moment", |it| (title(it) != before).then_some(()));
             began.elapsed()

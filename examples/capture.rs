@@ -21,7 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     command.env_remove("NO_COLOR");
     let mut child = pty.slave.spawn_command(command)?;
     drop(pty.slave);
-    let (mut output, mut keyboard) = (pty.master.try_clone_reader()?, pty.master.take_writer()?);
+    let mut output = pty.master.try_clone_reader()?;
+    let mut keyboard = pty.master.take_writer()?;
     let mut emulator = vt100::Parser::new(SIZE.rows.try_into()?, SIZE.cols.try_into()?, 0);
     let mut bytes = [0; 1 << 16];
     while !emulator.screen().contents().contains("GC #100 ") {
@@ -42,7 +43,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
-    let (width, height) = (SIZE.cols * CELL.0, SIZE.rows * CELL.1);
+    let width = SIZE.cols * CELL.0;
+    let height = SIZE.rows * CELL.1;
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='-8 -8 {} {}' font-size='15' \
          font-family='DejaVu Sans Mono, Menlo, Consolas, monospace'>\n\
@@ -55,11 +57,13 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
             (0..SIZE.cols).filter_map(|at| Some((at, screen.cell(row, at)?))).collect();
         let look = |cell: &Cell| (cell.fgcolor(), cell.bold(), cell.inverse(), eighths(cell));
         for run in cells.chunk_by(|a, b| look(a.1) == look(b.1)) {
-            let ((colour, bold, inverse, block), bottom) = (look(run[0].1), (row + 1) * CELL.1);
+            let (colour, bold, inverse, block) = look(run[0].1);
+            let bottom = (row + 1) * CELL.1;
             let ink = css(colour);
             if let Some(eighths) = block.or(inverse.then_some(8)) {
-                let (x, width, height) =
-                    (run[0].0 * CELL.0, run.len() as u16 * CELL.0, eighths * CELL.1 / 8);
+                let x = run[0].0 * CELL.0;
+                let width = run.len() as u16 * CELL.0;
+                let height = eighths * CELL.1 / 8;
                 let y = bottom - height;
                 writeln!(
                     svg,
@@ -69,12 +73,14 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
             // Each word is given its place and width, so that any font lines up.
             let blank =
                 |(_, cell): &(u16, &Cell)| block.is_some() || cell.contents().trim().is_empty();
-            let (fill, weight) =
-                (if inverse { PAPER } else { &ink }, if bold { " font-weight='bold'" } else { "" });
+            let fill = if inverse { PAPER } else { &ink };
+            let weight = if bold { " font-weight='bold'" } else { "" };
             for word in run.split(blank).filter(|word| !word.is_empty()) {
                 let text: String = word.iter().map(|(_, cell)| cell.contents()).collect();
                 let text = text.replace('&', "&amp;").replace('<', "&lt;");
-                let (x, y, width) = (word[0].0 * CELL.0, bottom - 4, word.len() as u16 * CELL.0);
+                let x = word[0].0 * CELL.0;
+                let y = bottom - 4;
+                let width = word.len() as u16 * CELL.0;
                 writeln!(
                     svg,
                     "<text x='{x}' y='{y}' textLength='{width}' fill='{fill}'{weight}>{text}</text>"
@@ -87,11 +93,7 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
 
 /// The height of a block character.
 fn eighths(cell: &Cell) -> Option<u16> {
-    cell.contents()
-        .chars()
-        .next()
-        .filter(|it| ('▁'..='█').contains(it))
-        .map(|it| it as u16 - 0x2580)
+    cell.contents().chars().next().filter(|c| ('▁'..='█').contains(c)).map(|it| it as u16 - 0x2580)
 }
 
 /// In xterm's palette of 256.

@@ -49,7 +49,8 @@ fn generate() -> Result<String, cbindgen::Error> {
 
 #[test]
 fn the_header_is_up_to_date() {
-    let (path, header) = ("assets/heaptop.h", generate().unwrap());
+    let path = "assets/heaptop.h";
+    let header = generate().unwrap();
     if std::env::var_os("HEAPTOP_WRITE_HEADER").is_some() {
         std::fs::write(path, &header).unwrap();
     }

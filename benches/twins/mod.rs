@@ -27,7 +27,9 @@ pub fn on_core(core: u8, command: &Command) -> Command {
 
 pub fn start(command: &Command, warm_up: Duration) -> [Program; 2] {
     let mut twins = [(); 2].map(|()| Program::start(&mut on_core(0, command)));
-    twins.iter_mut().for_each(|twin| assert_eq!(twin.line(), "ready"));
+    for twin in twins.iter_mut() {
+        assert_eq!(twin.line(), "ready");
+    }
     std::thread::sleep(warm_up);
     twins
 }

@@ -62,11 +62,11 @@ impl Difference {
                     &Figures::of(heap, position, None);
             }
         }
-        by_name.retain(|name, sides| sides.iter().flatten().any(|it| filter.matches(name, it)));
+        by_name.retain(|name, sides| sides.iter().flatten().any(|side| filter.matches(name, side)));
 
         let change = |name: &Arc<str>, figures: [Option<Figures>; 2]| {
-            let side = |it: Figures| {
-                Some(Side { live: it.live?, accuracy: it.accuracy.of(Measure::Live)? })
+            let side = |figures: Figures| {
+                Some(Side { live: figures.live?, accuracy: figures.accuracy.of(Measure::Live)? })
             };
             Change {
                 name: name.clone(),
@@ -76,8 +76,8 @@ impl Difference {
         let sum = |side: usize| {
             by_name
                 .iter()
-                .filter(|(name, it)| change(name, **it).growth().is_some())
-                .filter_map(|(_, it)| it[side])
+                .filter(|(name, sides)| change(name, **sides).growth().is_some())
+                .filter_map(|(_, sides)| sides[side])
                 .reduce(|mut sum, more| {
                     sum += &more;
                     sum

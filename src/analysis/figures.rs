@@ -21,7 +21,8 @@ impl Baseline {
     /// `None` while the live bytes are not known.
     pub(crate) fn of(heap: &HeapHistory) -> Option<Self> {
         heap.latest().accuracy.of(Measure::Live)?;
-        let live = heap.state.classes().iter().filter_map(|it| Some((it.id, it.live?.bytes)));
+        let live =
+            heap.state.classes().iter().filter_map(|class| Some((class.id, class.live?.bytes)));
         Some(Self { collection: heap.latest().collections, live: Arc::new(live.collect()) })
     }
 }
@@ -51,7 +52,8 @@ pub(crate) struct Figures {
 impl Figures {
     #[inline(always)]
     pub(super) fn of(heap: &HeapHistory, position: usize, baseline: Option<&Baseline>) -> Self {
-        let (class, record) = (&heap.tracks[position].brief, &heap.latest().accuracy);
+        let class = &heap.tracks[position].summary;
+        let record = &heap.latest().accuracy;
         let accuracy = class.accuracy_in(record);
         let bytes = |measure, bytes: Option<u64>| bytes.filter(|_| accuracy.has(measure));
         let live = class.live.filter(|_| accuracy.has(Measure::Live));
@@ -76,7 +78,7 @@ impl Figures {
             freed: bytes(Measure::Freed, class.freed.get()),
             new: bytes(Measure::Spaces, class.new.get()),
             old: bytes(Measure::Spaces, class.old.get()),
-            average: bytes(Measure::Live, heap.average(position).map(|it| it.bytes)),
+            average: bytes(Measure::Live, heap.average(position).map(|mean| mean.bytes)),
             rough_average: !heap.has_every_major(),
             over_allocated: bytes(Measure::OverAllocated, class.over_allocated.get()),
             generations: class.generations.filter(|_| accuracy.has(Measure::Generations)),
@@ -120,7 +122,9 @@ fn merge<T>(sum: &mut Option<T>, more: Option<T>, add: impl FnOnce(T, T) -> T) {
 fn weakest(a: &Accuracies, b: &Accuracies) -> Accuracies {
     Measure::ALL.into_iter().fold(Accuracies::default(), |all, measure| {
         let worst_first = [Accuracy::UpperBound, Accuracy::Estimated, Accuracy::Exact].map(Some);
-        let worst = worst_first.into_iter().find(|it| [a.of(measure), b.of(measure)].contains(it));
+        let worst = worst_first
+            .into_iter()
+            .find(|accuracy| [a.of(measure), b.of(measure)].contains(accuracy));
         all.with(&[measure], worst.flatten())
     })
 }
@@ -147,10 +151,11 @@ impl HeapHistory {
     }
 
     fn sum_up(&self, positions: &[usize], add: impl Fn(&mut Class, &Class)) -> Class {
-        let (mut sum, mut accuracy) = (Class::default(), Accuracies::default());
+        let mut sum = Class::default();
+        let mut accuracy = Accuracies::default();
         let record = self.latest().accuracy;
         for &position in positions {
-            let own = self.tracks[position].brief.accuracy_in(&record);
+            let own = self.tracks[position].summary.accuracy_in(&record);
             if own != accuracy {
                 accuracy = weakest(&accuracy, &own);
             }
@@ -172,7 +177,9 @@ impl HeapHistory {
 fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: &Option<[u64; N]>) {
     if let Some(more) = more {
         let sum = sum.get_or_insert([0; N]);
-        sum.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+        for (sum, more) in sum.iter_mut().zip(more) {
+            *sum = sum.saturating_add(*more);
+        }
     }
 }
 

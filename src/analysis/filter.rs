@@ -64,7 +64,8 @@ impl FromStr for Filter {
         if text.len() > MAX_LENGTH {
             return Err(format!("a filter has at most {MAX_LENGTH} bytes"));
         }
-        let (mut terms, mut rest) = (Vec::new(), text.trim());
+        let mut terms = Vec::new();
+        let mut rest = text.trim();
         while !rest.is_empty() {
             let negated = rest.starts_with('!');
             rest = &rest[usize::from(negated)..];

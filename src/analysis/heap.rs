@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Pauses;
-use super::brief::Brief;
 use super::names::Names;
+use super::row_summary::RowSummary;
 use super::series::Series;
 use super::snapshot::{Point, Points, Snapshot};
 use super::timeline::Timeline;
@@ -35,7 +35,7 @@ pub(crate) struct HeapHistory {
     by_name: Vec<u32>,
     /// The classes after each collection, and after the major ones alone.
     pub(super) trend: Series<Snapshot>,
-    pub(super) floors: Series<Snapshot>,
+    pub(super) major_snapshots: Series<Snapshot>,
     pub timeline: Timeline,
     pub pauses: Pauses,
     pub first_time_ns: u64,
@@ -58,7 +58,7 @@ pub(crate) struct HeapHistory {
 #[derive(Clone)]
 pub(super) struct Track {
     pub names: Names,
-    pub brief: Brief,
+    pub summary: RowSummary,
     pub average: Average,
     /// The change in live bytes, and the measurement that saw it.
     pub change: (i64, u64),
@@ -126,7 +126,7 @@ impl HeapHistory {
             } else {
                 self.remembered.reviewed(self)
             };
-            (self.trend, self.floors) = Default::default();
+            (self.trend, self.major_snapshots) = Default::default();
         }
         self.measurements += u64::from(measures || restarts || record.kind == Kind::Census);
         self.censuses += u64::from(record.kind == Kind::Census);
@@ -135,7 +135,7 @@ impl HeapHistory {
 
     pub(super) fn skim(&mut self, record: &Arc<Record>, info: &HeapInfo) {
         let role = self.count(record, info);
-        self.skimmed_majors |= role.measures && record.is_floor();
+        self.skimmed_majors |= role.measures && record.is_after_major();
         self.state.apply(record);
         self.timeline.skim(record);
         self.pauses.apply(record);
@@ -154,7 +154,9 @@ impl HeapHistory {
         let follow = |class: &Arc<Class>| self.follow(class, has_change, counts_allocation);
         let allocated = record.classes.iter().map(follow).fold(0, u64::saturating_add);
         if let Some(before) = before_census {
-            for snapshot in self.trend.items_mut().iter_mut().chain(self.floors.items_mut()) {
+            for snapshot in
+                self.trend.items_mut().iter_mut().chain(self.major_snapshots.items_mut())
+            {
                 snapshot.correct(&before, &self.points);
             }
         }
@@ -197,13 +199,15 @@ impl HeapHistory {
         let Some(position) = self.state.position(class.id) else { return 0 };
         if position == self.tracks.len() {
             let names = Names::of(&class.name, &self.naming);
-            let (brief, average) = Default::default();
-            self.tracks.push(Track { names, brief, average, change: (0, 0), recent: (0.0, 0.0) });
+            let (summary, average) = Default::default();
+            self.tracks.push(Track { names, summary, average, change: (0, 0), recent: (0.0, 0.0) });
             self.points.push(Point::default());
         }
-        let (track, live) = (&mut self.tracks[position], class.live.unwrap_or_default());
-        let was = std::mem::replace(&mut track.brief, Brief::of(class));
-        let [ever, earlier] = [track.brief, was].map(|it| it.allocated.get().unwrap_or(0));
+        let track = &mut self.tracks[position];
+        let live = class.live.unwrap_or_default();
+        let was = std::mem::replace(&mut track.summary, RowSummary::of(class));
+        let [ever, earlier] =
+            [track.summary, was].map(|summary| summary.allocated.get().unwrap_or(0));
         let allocated = if counts_allocation { ever.saturating_sub(earlier) } else { 0 };
         if has_change {
             let was = was.live.unwrap_or_default();
@@ -231,18 +235,18 @@ impl HeapHistory {
             collections: record.collections,
             fullness: left.zip(limit).map(|(left, limit)| left as f64 / limit as f64),
             lasting_bytes: (record.usage.old.map(|old| old.used).or(record.usage.used))
-                .or(record.process.map(|it| it.resident)),
+                .or(record.process.map(|process| process.resident)),
             live_bytes,
             known_garbage: used.map_or(0.0, |used| (live_bytes - used as f64).max(0.0)),
             points: Points::new(&self.points, self.trend.items().last().map(|last| &last.points)),
         };
-        if record.is_floor() {
+        if record.is_after_major() {
             self.majors += 1;
             for track in &mut self.tracks {
-                track.average.add(track.brief.live.unwrap_or_default());
+                track.average.add(track.summary.live.unwrap_or_default());
             }
             if record.follows_major || !is_upper_bound {
-                self.floors.push(snapshot.clone(), self.snapshots_within(MAJOR_SNAPSHOTS));
+                self.major_snapshots.push(snapshot.clone(), self.snapshots_within(MAJOR_SNAPSHOTS));
             }
         }
         self.trend.push(snapshot, self.snapshots_within(TREND_SNAPSHOTS));
@@ -256,7 +260,9 @@ impl HeapHistory {
     /// The place of each class in the order of names.
     pub(super) fn ranks_by_name(&self) -> Vec<u32> {
         let mut ranks = vec![0; self.by_name.len()];
-        self.by_name.iter().zip(0..).for_each(|(&at, rank)| ranks[at as usize] = rank);
+        for (&at, rank) in self.by_name.iter().zip(0..) {
+            ranks[at as usize] = rank;
+        }
         ranks
     }
 
@@ -276,7 +282,8 @@ impl HeapHistory {
 
     /// Bytes a second, of late. `None` until two records have been seen.
     pub(super) fn allocation_rate(&self, position: usize) -> Option<f64> {
-        let ((bytes, at), clock) = (self.tracks[position].recent, self.rate_clock);
+        let (bytes, at) = self.tracks[position].recent;
+        let clock = self.rate_clock;
         (clock.seconds > 0.0).then(|| bytes * fade(clock.seconds - at) / clock.recent_seconds)
     }
 
@@ -310,21 +317,25 @@ impl HeapHistory {
         };
         let span = u128::from(end.saturating_sub(start));
         let time_at = |step: usize| start + (span * step as u128 / count as u128) as u64;
-        let sum = |at: &Snapshot| match positions.len() == self.points.len() {
-            true => at.live_bytes,
-            false => positions.iter().map(|&it| f64::from(at.point(it).bytes)).sum(),
+        let sum = |at: &Snapshot| {
+            if positions.len() == self.points.len() {
+                at.live_bytes
+            } else {
+                positions.iter().map(|&position| f64::from(at.point(position).bytes)).sum()
+            }
         };
         let cost = if positions.len() == self.points.len() { 1 } else { positions.len() };
         let total = |step: usize| {
             let time = time_at(step + 1);
-            let [first, after] =
-                [time_at(step), time].map(|edge| all.partition_point(|it| it.time_ns <= edge));
+            let [first, after] = [time_at(step), time]
+                .map(|edge| all.partition_point(|snapshot| snapshot.time_ns <= edge));
             // A mean, since one value from each step would turn a saw-tooth into noise.
             if let Some(within @ [_, _, ..]) = all.get(first..after) {
                 let some = within.iter().step_by(1 + within.len() * cost / MAX_POINTS_A_STEP);
                 return some.clone().map(sum).sum::<f64>() / some.count() as f64;
             }
-            let (from, to) = (&all[after.saturating_sub(1)], &all[after.min(all.len() - 1)]);
+            let from = &all[after.saturating_sub(1)];
+            let to = &all[after.min(all.len() - 1)];
             let share = time.saturating_sub(from.time_ns) as f64
                 / to.time_ns.saturating_sub(from.time_ns).max(1) as f64;
             sum(from) + (sum(to) - sum(from)) * share.min(1.0)

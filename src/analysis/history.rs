@@ -27,8 +27,10 @@ impl History {
                     merged.heaps.len().saturating_sub(description.heaps.len() + ENDED_HEAPS);
                 let ended = merged
                     .heaps
-                    .extract_if(1.min(excess).., |it| description.heap(it.id).is_none());
-                ended.take(excess).for_each(|heap| drop(self.heaps.remove(&heap.id)));
+                    .extract_if(1.min(excess).., |heap| description.heap(heap.id).is_none());
+                for heap in ended.take(excess) {
+                    drop(self.heaps.remove(&heap.id));
+                }
                 self.description = Arc::new(merged)
             }
             Message::Record(record) => {

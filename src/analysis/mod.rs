@@ -1,7 +1,6 @@
 //! From records to what a person asks: rates, averages, trends, suspects, and the class table.
 //! Nothing here does I/O, and nothing knows which runtime the records came from.
 
-mod brief;
 mod column;
 mod difference;
 mod figures;
@@ -10,6 +9,7 @@ mod heap;
 mod history;
 mod names;
 mod pauses;
+mod row_summary;
 mod series;
 mod snapshot;
 mod table;

@@ -30,7 +30,8 @@ impl Names {
 
     /// Orders names without regard to the case of ASCII letters.
     pub(super) fn compare(&self, other: &Self) -> Ordering {
-        let [own, other] = [self, other].map(|names| names.full.bytes().map(|byte| byte.to_ascii_lowercase()));
+        let [own, other] =
+            [self, other].map(|names| names.full.bytes().map(|byte| byte.to_ascii_lowercase()));
         own.cmp(other)
     }
 }

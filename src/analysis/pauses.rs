@@ -88,10 +88,9 @@ impl Pauses {
             self.counts[kind] += 1;
             self.longest_ns = self.longest_ns.max(record.pause_ns);
             self.forced += u64::from(record.forced);
-            record
-                .pause_ns
-                .iter()
-                .for_each(|pause| self.histograms[kind].saturating_record(pause / 1000));
+            if let Some(pause) = record.pause_ns {
+                self.histograms[kind].saturating_record(pause / 1000);
+            }
         } else if record.kind == Kind::Tick && record.pause_ns.is_none() {
             return;
         }

@@ -76,8 +76,11 @@ mod tests {
     #[test]
     fn it_stays_bounded_and_covers_the_whole_span() {
         let mut series = Series::<u64>::default();
-        (0..100_000).for_each(|time| series.push(time, 50));
-        let (items, gap) = (series.items(), |pair: &[u64]| pair[1] - pair[0]);
+        for time in 0..100_000 {
+            series.push(time, 50);
+        }
+        let items = series.items();
+        let gap = |pair: &[u64]| pair[1] - pair[0];
         assert_eq!((items.len(), items[0], items[49]), (50, 0, 99_999));
         assert!(items.windows(2).map(gap).max() < Some(8_000));
         assert!(gap(&items[47..]) < 500);

@@ -61,7 +61,8 @@ impl Timeline {
         let earlier = std::mem::replace(&mut self.allocated_by_threads, by_threads);
         let allocated =
             by_threads.zip(earlier).map_or(allocated, |(now, was)| now.saturating_sub(was));
-        let (usage, last) = (&record.usage, self.moments().last().copied());
+        let usage = &record.usage;
+        let last = self.moments().last().copied();
         let used = usage.used.or(usage.live);
         if record.kind != Kind::Tick {
             self.used_when_measured = used;

@@ -88,7 +88,8 @@ impl Archive {
 
     /// Makes an archive of messages that are all there already.
     pub(crate) fn of(mut store: Store) -> Self {
-        let (end, bytes) = (store.end(), store.bytes());
+        let end = store.end();
+        let bytes = store.bytes();
         let mut archive = Self { end, ..Self::unbounded() };
         let mut from = 0;
         while from < end {

@@ -54,7 +54,8 @@ fn it_stays_within_its_bound_and_rebuilds_every_moment_that_it_keeps() {
 #[test]
 fn a_recording_that_starts_late_has_all_that_is_kept_and_all_that_follows() {
     let mut archive = filled(Archive::new(100_000), 2000);
-    let (kept, folder) = (archive.stops(0).len() as u64, tempfile::tempdir().unwrap());
+    let kept = archive.stops(0).len() as u64;
+    let folder = tempfile::tempdir().unwrap();
     let destination = Destination { path: folder.path().join("late"), overwrite: false };
     archive.start_recording(Recorder::create(&destination, None).unwrap()).unwrap();
     let latest = archive.present.heap(0).unwrap().latest().clone();
@@ -69,7 +70,8 @@ fn a_recording_that_starts_late_has_all_that_is_kept_and_all_that_follows() {
         _ => panic!("the recording has a flaw"),
     };
     Files::find(&[destination.path]).unwrap().read(&mut apply).unwrap();
-    let (read, present) = (history.heap(0).unwrap(), archive.present.heap(0).unwrap());
+    let read = history.heap(0).unwrap();
+    let present = archive.present.heap(0).unwrap();
     assert_eq!((read.latest().seq, read.state.classes().len()), (2001, 50));
     for class in present.state.classes() {
         assert_eq!(read.state.class(class.id), Some(class));

@@ -43,9 +43,12 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
             format!("no rule can be passed with records missing: {}", loss.text),
             "Check a whole file.",
         );
-        let passes =
-            outcomes.iter_mut().filter(|outcome| outcome.as_ref().is_ok_and(|it| it.passed));
-        passes.for_each(|outcome| *outcome = Err(doubt.clone()));
+        let passes = outcomes
+            .iter_mut()
+            .filter(|outcome| outcome.as_ref().is_ok_and(|judged| judged.passed));
+        for outcome in passes {
+            *outcome = Err(doubt.clone());
+        }
     }
 
     deliver(io::stdout(), |out| {

@@ -58,7 +58,8 @@ pub(super) fn start(workload: Workload, options: &Options) -> Result<(Attachment
     let mut command = Command::new(own);
     command.args(["demo", "--headless", "--tied", "--workload", workload.name()]);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-    let (mut child, deadline) = (Child(Launched::start(&mut command)?), Instant::now() + START_UP);
+    let mut child = Child(Launched::start(&mut command)?);
+    let deadline = Instant::now() + START_UP;
     match child.0.attach(options, || Instant::now() > deadline) {
         Ok(Some(attachment)) => Ok((attachment, child)),
         Err(error) if child.0.exit_status().is_none() => Err(error),

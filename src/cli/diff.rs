@@ -33,7 +33,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let read = |path: &PathBuf| input::history(&Files::find(std::slice::from_ref(path))?);
-    let ((a, _), (b, _)) = (read(&args.a)?, read(&args.b)?);
+    let (a, _) = read(&args.a)?;
+    let (b, _) = read(&args.b)?;
     let heaps = [args.heap.of(&a)?, args.heap.of(&b)?];
     for (heap, path) in heaps.iter().zip([args.a.display(), args.b.display()]) {
         if !heap.latest().accuracy.has(Measure::Live) {
@@ -42,15 +43,20 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
                 "Record until the program has collected.",
             ));
         }
-        heap.latest().left_out().iter().for_each(|what| warn(&format!("in {path}, {what}")));
+        if let Some(what) = heap.latest().left_out() {
+            warn(&format!("in {path}, {what}"));
+        }
     }
     let filter = args.filter.unwrap_or_default();
     let difference = Difference::of(heaps, &filter);
     if difference.classes.is_empty() && !filter.is_empty() {
         return Err(filter.matches_nothing());
     }
-    deliver(io::stdout(), |out| match args.json {
-        true => difference::write_json(out, &difference),
-        false => difference::write_text(out, &difference, args.all),
+    deliver(io::stdout(), |out| {
+        if args.json {
+            difference::write_json(out, &difference)
+        } else {
+            difference::write_text(out, &difference, args.all)
+        }
     })
 }

@@ -56,7 +56,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let destination = Destination { path: args.output.clone(), overwrite: args.force };
     destination.check()?;
     let with_bar = !(destination.is_stdout() && io::stdout().is_terminal());
-    let (history, v8, follows) = (History::default(), v8::Writer::default(), files.size.is_none());
+    let history = History::default();
+    let v8 = v8::Writer::default();
+    let follows = files.size.is_none();
     let mut export =
         Export { args, destination, follows, out: None, history, v8, records: 0, classes: 0 };
     input::read(&files, with_bar, |event| export.take(event))?;
@@ -108,7 +110,8 @@ impl Export<'_> {
         if matches!(self.args.format, Format::V8 | Format::Dart) {
             record.partial |= record.classes.len() < heap.state.classes().len();
         }
-        let (target, first) = (&self.history.description, self.out.is_none());
+        let target = &self.history.description;
+        let first = self.out.is_none();
         let out = match &mut self.out {
             Some(out) => out,
             none => none.insert(BufWriter::with_capacity(1 << 16, self.destination.create()?)),

@@ -13,7 +13,7 @@ use crate::format::{Event, Files, Warning};
 use crate::model::{Message, printable};
 
 /// Work that is over sooner needs no bar.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) const FORMATS: &str = "\
 A file is a recording, or what one of these wrote:
@@ -88,7 +88,8 @@ pub(super) fn read(
     let bar = ProgressBar::with_draw_target(files.size, ProgressDrawTarget::hidden())
         .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear);
-    let (mut show_at, mut warnings) = (with_bar.then(|| Instant::now() + PATIENCE), Vec::new());
+    let mut show_at = with_bar.then(|| Instant::now() + PROGRESS_BAR_DELAY);
+    let mut warnings = Vec::new();
     files.read(&mut |event| {
         if show_at.take_if(|at| *at <= Instant::now()).is_some() {
             bar.set_draw_target(ProgressDrawTarget::stderr());
@@ -100,7 +101,9 @@ pub(super) fn read(
         sink(event)
     })?;
     drop(bar);
-    warnings.iter().for_each(|warning| warn(&warning.text));
+    for warning in &warnings {
+        warn(&warning.text);
+    }
     Ok(warnings)
 }
 

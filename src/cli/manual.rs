@@ -20,7 +20,7 @@ Any other is exact. A measure that the runtime lacks is left out.
 
 /// Without the commands that are not for people.
 fn public(cli: &Command) -> Command {
-    let shown = cli.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+    let shown = cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     Command::new("heaptop")
         .args(cli.get_arguments())
         .subcommands(shown)
@@ -45,8 +45,9 @@ pub(super) fn man(cli: Command) -> Result<ExitCode> {
         page.render_synopsis_section(out)?;
         page.render_options_section(out)?;
         write_examples(out, &cli)?;
-        for command in cli.get_subcommands().filter(|it| !it.is_hide_set()) {
-            let (page, mut text) = (Man::new(command.clone()), Vec::new());
+        for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
+            let page = Man::new(command.clone());
+            let mut text = Vec::new();
             page.render_description_section(&mut text)?;
             page.render_synopsis_section(&mut text)?;
             page.render_options_section(&mut text)?;

@@ -147,8 +147,9 @@ fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
     let takes_value = |word: &OsString| {
         let long = word.to_str().and_then(|word| word.strip_prefix("--"));
-        cli.get_arguments()
-            .any(|it| it.get_long() == long && long.is_some() && it.get_action().takes_values())
+        cli.get_arguments().any(|argument| {
+            argument.get_long() == long && long.is_some() && argument.get_action().takes_values()
+        })
     };
     let is_operand = |at: &usize| {
         !words[*at].as_encoded_bytes().starts_with(b"-") && !takes_value(&words[at - 1])
@@ -179,7 +180,7 @@ fn deliver<W: Write>(
 }
 
 fn written<T>(result: io::Result<T>) -> Result<T> {
-    result.map_err(|it| {
-        Error::writing(&it, "cannot write the output", "Make room, or send it elsewhere.")
+    result.map_err(|error| {
+        Error::writing(&error, "cannot write the output", "Make room, or send it elsewhere.")
     })
 }

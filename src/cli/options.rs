@@ -77,7 +77,8 @@ impl Screen {
 
     /// Runs the screen, and then says what it left to be said.
     pub(super) fn show(self, terminal: Terminal, session: Session) -> Result<Ending> {
-        let (filter, sort) = (self.filter.unwrap_or_default(), self.sort.unwrap_or_default());
+        let filter = self.filter.unwrap_or_default();
+        let sort = self.sort.unwrap_or_default();
         let ending = tui::watch(terminal, session, Settings { filter, sort, heap: self.heap })?;
         ending.notes.iter().for_each(say);
         Ok(ending)
@@ -144,9 +145,11 @@ impl Live {
     ) -> Result<Ending> {
         let recorder = self
             .destination()
-            .map(|it| Recorder::create(&it, self.keeping.max_size))
+            .map(|destination| Recorder::create(&destination, self.keeping.max_size))
             .transpose()?;
-        let (archive, source, remote) = (Archive::live(), Some(source), Some(remote));
+        let archive = Archive::live();
+        let source = Some(source);
+        let remote = Some(remote);
         self.screen.show(terminal, Session { archive, source, remote, recorder, program })
     }
 }

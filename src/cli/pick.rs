@@ -11,10 +11,12 @@ use crate::tui::{self, Pick};
 
 pub(super) fn run(live: Live) -> Result<ExitCode> {
     live.check()?;
-    let (mut terminal, options) = (live.screen.open()?, live.watch.options());
+    let mut terminal = live.screen.open()?;
+    let options = live.watch.options();
     let opened = tui::pick(&mut terminal, |pick| match pick {
         Pick::Process(pid) => Ok((source::find_process(pid)?.attach(&options)?, None)),
-        Pick::Demo => demo::start(Workload::Leak, &options).map(|(it, child)| (it, Some(child))),
+        Pick::Demo => demo::start(Workload::Leak, &options)
+            .map(|(attachment, child)| (attachment, Some(child))),
     })?;
     if let Some((attachment, _demo)) = opened {
         live.show(terminal, attachment, None)?;

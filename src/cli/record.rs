@@ -76,18 +76,19 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
     })?;
     let attached = program.attach(&options, || stop.load(Ordering::Relaxed));
-    let ended =
-        match attached.and_then(|it| it.map(|it| record(it, &destination, args)).transpose()) {
-            Ok(ended) => ended == Some(true),
-            Err(error) if program.exit_status().is_some() => {
-                say(format_args!("heaptop: {error}"));
-                true
-            }
-            Err(error) => {
-                say(format_args!("The program goes on as pid {}.", program.pid()));
-                return Err(error);
-            }
-        };
+    let ended = match attached.and_then(|attached| {
+        attached.map(|attachment| record(attachment, &destination, args)).transpose()
+    }) {
+        Ok(ended) => ended == Some(true),
+        Err(error) if program.exit_status().is_some() => {
+            say(format_args!("heaptop: {error}"));
+            true
+        }
+        Err(error) => {
+            say(format_args!("The program goes on as pid {}.", program.pid()));
+            return Err(error);
+        }
+    };
     // After its runtime has gone, a wrapper script may have work left.
     loop {
         if let Some(code) = program.exit_code_by(Instant::now() + Duration::from_millis(200)) {
@@ -115,7 +116,8 @@ fn handling_signals<T>(result: io::Result<T>) -> Result<T> {
 /// Returns whether it was the target that ended the recording.
 fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Result<bool> {
     let (sender, messages) = sync_channel(32);
-    let (mut signals, on_signal) = (handling_signals(Signals::new(STOP_SIGNALS))?, sender.clone());
+    let mut signals = handling_signals(Signals::new(STOP_SIGNALS))?;
+    let on_signal = sender.clone();
     std::thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(None)));
     source::pump(attachment.source, move |message| sender.send(Some(message)).is_ok());
 
@@ -127,7 +129,10 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
         None => messages.recv().ok()?,
     };
     let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
-    let (mut collections, mut dropped, mut end, mut only_heap) = (0, 0, None, None);
+    let mut collections = 0;
+    let mut dropped = 0;
+    let mut end = None;
+    let mut only_heap = None;
     let mut encoder = Encoder::default();
     let mut noted = BTreeSet::new();
     while let Some(mut message) = next() {
@@ -138,7 +143,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
             }
             Message::Description(_) => {}
             Message::Record(record)
-                if only_heap.as_ref().is_some_and(|it| it != &Ok(record.heap)) =>
+                if only_heap.as_ref().is_some_and(|chosen| chosen != &Ok(record.heap)) =>
             {
                 continue;
             }
@@ -147,7 +152,9 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
                 dropped = record.dropped;
                 // A note's numbers change from record to record.
                 let is_new = |note: &&String| noted.insert(note.replace(char::is_numeric, ""));
-                record.notes.iter().filter(is_new).for_each(|note| say(printable(note)));
+                for note in record.notes.iter().filter(is_new) {
+                    say(printable(note));
+                }
             }
             Message::End(reason) => end = Some(printable(reason).into_owned()),
         }
@@ -161,7 +168,8 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
     }
     only_heap.transpose()?;
 
-    let (size, path) = (units::bytes(recorder.bytes()), recorder.path().display());
+    let size = units::bytes(recorder.bytes());
+    let path = recorder.path().display();
     let dropped = if dropped > 0 { format!(", {dropped} records dropped") } else { String::new() };
     let why = end.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
     say(format_args!("Recorded {collections} collections ({size}{dropped}) to {path}{why}"));

@@ -33,7 +33,9 @@ pub(super) fn run(Args { input, screen }: Args) -> Result<ExitCode> {
 fn load(files: &Files) -> Result<Archive> {
     let (mut archive, warnings) = match files.index()? {
         Some((store, warnings)) => {
-            warnings.iter().for_each(|warning| warn(&warning.text));
+            for warning in &warnings {
+                warn(&warning.text);
+            }
             (Archive::of(store), warnings)
         }
         None => {
@@ -43,7 +45,7 @@ fn load(files: &Files) -> Result<Archive> {
         }
     };
     archive.push(&source::last_word(
-        warnings.into_iter().next_back().map(|it| it.text),
+        warnings.into_iter().next_back().map(|warning| warning.text),
         archive.present.end.clone(),
     ));
     Ok(archive)

@@ -47,7 +47,9 @@ pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
         None => Ok(false),
     });
     if let Some(code) = program.exit_code_by(Instant::now()) {
-        stop_program.err().into_iter().for_each(|error| say(format_args!("heaptop: {error}")));
+        if let Some(error) = stop_program.err() {
+            say(format_args!("heaptop: {error}"));
+        }
         return Ok(code.into());
     }
     if stop_program == Ok(true) {

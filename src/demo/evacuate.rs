@@ -24,7 +24,9 @@ pub(super) fn evacuate(vm: &Vm, nursery: &mut Nursery, old: &mut OldSpace, marke
     let [to, from] = nursery.halves.clone();
     let mut remembered = lock(&vm.remembered);
     let unscanned = std::mem::take(&mut *remembered);
-    unscanned.iter().for_each(|&object| vm.memory.lower(object, Flag::Remembered));
+    for &object in &unscanned {
+        vm.memory.lower(object, Flag::Remembered);
+    }
     let collections = nursery.collections;
     let mut run = Evacuation { vm, old, marker, from, top: to.start, collections, unscanned };
 
@@ -55,7 +57,8 @@ impl Evacuation<'_> {
     }
 
     fn relocate(&mut self, object: Ref) -> Ref {
-        let (vm, header) = (self.vm, self.vm.memory.header(object));
+        let vm = self.vm;
+        let header = self.vm.memory.header(object);
         if header.has(Flag::Forwarded) {
             return vm.memory.load(object + 1) as Ref;
         }

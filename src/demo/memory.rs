@@ -93,7 +93,9 @@ impl Memory {
         self.store(object, header.0);
         self.store(object + 1, u64::from(stamp) << 32 | u64::from(used));
         let fields = &self.0[object as usize..][..words as usize][HEADER_WORDS as usize..];
-        fields.iter().for_each(|field| field.store(0, Relaxed));
+        for field in fields {
+            field.store(0, Relaxed);
+        }
     }
 
     pub(super) fn make_gap(&self, gap: Range<u32>) {
@@ -144,7 +146,9 @@ impl Memory {
     pub(super) fn relocate(&self, object: Ref, to: Ref) {
         let header = self.header(object);
         self.store(to, header.0 & !(Flag::Marked as u64));
-        (1..header.words()).for_each(|word| self.store(to + word, self.load(object + word)));
+        for word in 1..header.words() {
+            self.store(to + word, self.load(object + word));
+        }
         self.store(object, header.0 | Flag::Forwarded as u64);
         self.store(object + 1, to.into());
     }

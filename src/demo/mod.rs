@@ -80,7 +80,9 @@ impl Demo {
         }
         while !stop.load(Ordering::Relaxed) {
             let began = Instant::now();
-            (0..self.workload.requests_per_beat()).for_each(|_| shop.serve(&mut thread));
+            for _ in 0..self.workload.requests_per_beat() {
+                shop.serve(&mut thread);
+            }
             std::thread::sleep(BEAT.saturating_sub(began.elapsed()));
         }
     }

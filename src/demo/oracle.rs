@@ -27,7 +27,8 @@ struct Seen {
 }
 
 fn see(vm: &Vm, object: Ref) -> Seen {
-    let (memory, header) = (&vm.memory, vm.memory.header(object));
+    let memory = &vm.memory;
+    let header = vm.memory.header(object);
     let axes = (0..).zip(header.class().shape().axes);
     Seen {
         class: header.class(),
@@ -47,7 +48,8 @@ fn objects_in_heap(vm: &Vm) -> BTreeSet<Ref> {
 }
 
 fn reachable(vm: &Vm) -> BTreeSet<Ref> {
-    let (mut found, mut slots) = (BTreeSet::new(), Vec::from_iter(ROOTS));
+    let mut found = BTreeSet::new();
+    let mut slots = Vec::from_iter(ROOTS);
     while let Some(slot) = slots.pop() {
         let object = vm.memory.load(slot) as Ref;
         if object != NULL && found.insert(object) {
@@ -67,7 +69,8 @@ struct Deeds {
 
 fn act(vm: &Vm, step: &mut Step, random: &mut fastrand::Rng, roots: (u32, u32), deeds: &mut Deeds) {
     let root = random.u32(roots.0..roots.1);
-    let (holder, shape) = (step.root(root), &SHAPES[random.usize(..SHAPES.len())]);
+    let holder = step.root(root);
+    let shape = &SHAPES[random.usize(..SHAPES.len())];
     let object = match shape.layout {
         Layout::Fields { .. } => step.object(shape.class, &[]),
         _ => step.array(shape.class, if random.u8(..20) == 0 { 600 } else { random.u32(..70) }),
@@ -76,9 +79,9 @@ fn act(vm: &Vm, step: &mut Step, random: &mut fastrand::Rng, roots: (u32, u32), 
         return;
     }
     let axes = (0..).zip(shape.axes);
-    axes.for_each(|(axis, (_, values))| {
+    for (axis, (_, values)) in axes {
         step.set_data(object, axis, random.u64(..values.len() as u64))
-    });
+    }
     let seen = see(vm, object);
     deeds.made.push(seen.clone());
     if !matches!(shape.layout, Layout::Fields { .. }) {
@@ -115,9 +118,9 @@ fn tally<'a>(objects: impl IntoIterator<Item = &'a Seen>) -> Tally {
 
 fn histogram(sizes: impl IntoIterator<Item = u64>) -> [u64; 16] {
     let mut buckets = [0; 16];
-    sizes
-        .into_iter()
-        .for_each(|size| buckets[(0..15).find(|b| size <= 32 << b).unwrap_or(15)] += 1);
+    for size in sizes {
+        buckets[(0..15).find(|b| size <= 32 << b).unwrap_or(15)] += 1;
+    }
     buckets
 }
 
@@ -132,7 +135,9 @@ fn check_class(class: &model::Class, truth: &mut Truth, before: &[Seen], after: 
     }
     truth.survival[7] += n.checked_sub(7).map_or(0, |stamp| count_born(after, stamp));
     let mut ages = [0; 8];
-    after.iter().for_each(|seen| ages[(n - seen.born).min(7) as usize] += 1);
+    for seen in after {
+        ages[(n - seen.born).min(7) as usize] += 1;
+    }
     let sizes = histogram(after.iter().map(|seen| seen.size));
     let sizes_before = histogram(before.iter().map(|seen| seen.size));
     let allocated = truth.allocated[0] + truth.allocated[1];
@@ -203,9 +208,11 @@ fn run(seed: u64, old_reports: Reporting, tenure_age: u32, old_bytes: u32) {
         // Threads come and go, and never fill the nursery.
         let deeds: Vec<Deeds> = std::thread::scope(|scope| {
             let workers = [(0, 16), (16, 32)].map(|roots| {
-                let (vm, mut random) = (&vm, random.fork());
+                let vm = &vm;
+                let mut random = random.fork();
                 scope.spawn(move || {
-                    let (mut thread, mut deeds) = (Thread::new(vm, "worker"), Deeds::default());
+                    let mut thread = Thread::new(vm, "worker");
+                    let mut deeds = Deeds::default();
                     for _ in 0..random.u32(..120) {
                         thread.step(|step| act(vm, step, &mut random, roots, &mut deeds));
                     }
@@ -246,7 +253,8 @@ fn run(seed: u64, old_reports: Reporting, tenure_age: u32, old_bytes: u32) {
             sighted_old.clear();
         }
         for &object in objects.iter().filter(|&&object| vm.space_of(object) == Space::Old) {
-            let (seen, promoted) = (see(&vm, object), !stays_old.contains(&object));
+            let seen = see(&vm, object);
+            let promoted = !stays_old.contains(&object);
             if promoted {
                 truths.entry(seen.class).or_default().promoted += tally([&seen]);
             }

@@ -108,7 +108,9 @@ impl Shop {
                 shop.start_session(step, cart, slot);
             });
         }
-        (0..REPORTS).for_each(|slot| thread.step(|step| shop.write_report(step, slot)));
+        for slot in 0..REPORTS {
+            thread.step(|step| shop.write_report(step, slot));
+        }
         shop
     }
 
@@ -157,7 +159,8 @@ impl Shop {
         let items = step.array(Class::Objects, 10);
         for index in 0..lines {
             let node = step.get(step.root(CATALOG), self.random.u32(..PRODUCTS));
-            let (product, price) = (step.get(node, 1), step.object(Class::Money, &[]));
+            let product = step.get(node, 1);
+            let price = step.object(Class::Money, &[]);
             step.object(Class::Row, &[product, price]);
             let line = step.object(Class::CartLine, &[product, price]);
             step.set(items, index, line);
@@ -180,7 +183,8 @@ impl Shop {
         step.set_data(order, 1, self.random.u64(..3).min(1));
         step.set(step.root(self.recent_orders), self.random.u32(..RECENT_ORDERS), order);
 
-        let (number, earlier) = (text(step, 2), step.root(self.audit_log));
+        let number = text(step, 2);
+        let earlier = step.root(self.audit_log);
         let receipt = step.object(Class::Receipt, &[earlier, number]);
         if self.workload == Workload::Leak {
             self.receipts = (self.receipts + 1) % RESTART_AT;

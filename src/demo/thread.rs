@@ -91,13 +91,16 @@ impl Step<'_, '_> {
         let id = self.0.vm.class_id(class, &mut self.0.stats);
         let object = self.in_nursery(Header::new(class, id, HEADER_WORDS + slots + data));
         self.0.stats.alloc(id);
-        (0..).zip(refs).for_each(|(field, &value)| self.set(object, field, value));
+        for (field, &value) in (0..).zip(refs) {
+            self.set(object, field, value);
+        }
         object
     }
 
     /// An array of `length` words; null if it is large and the old space has no room for it.
     pub(super) fn array(&mut self, class: Class, length: u32) -> Ref {
-        let (vm, words) = (self.0.vm, HEADER_WORDS + length);
+        let vm = self.0.vm;
+        let words = HEADER_WORDS + length;
         let id = vm.class_id(class, &mut self.0.stats);
         let header = Header::new(class, id, words);
         let array = if words <= LARGE_WORDS {
@@ -112,7 +115,8 @@ impl Step<'_, '_> {
     }
 
     fn in_nursery(&mut self, header: Header) -> Ref {
-        let (vm, object) = (self.0.vm, self.0.buffer.start);
+        let vm = self.0.vm;
+        let object = self.0.buffer.start;
         self.0.buffer.start += header.words();
         assert!(self.0.buffer.start <= self.0.buffer.end, "a step took more than its share");
         vm.memory.create(object, header, self.0.buffer_of);
@@ -121,7 +125,8 @@ impl Step<'_, '_> {
 
     /// Cuts an array down to `length` words, in place.
     pub(super) fn trim(&mut self, array: Ref, length: u32) {
-        let (vm, words) = (self.0.vm, HEADER_WORDS + length);
+        let vm = self.0.vm;
+        let words = HEADER_WORDS + length;
         let before = vm.memory.header(array).words();
         self.0.stats.resize(vm.describe(array), (words * WORD).into());
         vm.memory.set_words(array, words);

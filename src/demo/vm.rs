@@ -91,14 +91,17 @@ impl Vm {
 
     #[inline]
     pub(super) fn class_id(&self, class: Class, by: &mut Mutator) -> ClassId {
-        self.classes[class as usize].get().map_or_else(|| self.initialise(class, by), |it| it.id)
+        self.classes[class as usize]
+            .get()
+            .map_or_else(|| self.initialise(class, by), |known| known.id)
     }
 
     /// Classes are initialised by the first thread that needs them.
     #[cold]
     fn initialise(&self, class: Class, by: &mut Mutator) -> ClassId {
         let initialise = || {
-            let (began, shape) = (Instant::now(), class.shape());
+            let began = Instant::now();
+            let shape = class.shape();
             let id = match shape.layout {
                 Layout::Fields { refs, data } => {
                     self.stats.fixed_class(shape.name, ((HEADER_WORDS + refs + data) * WORD).into())
@@ -184,7 +187,8 @@ impl Vm {
             self.config.semispace_bytes.into(),
         );
         let tenured = SpaceUsage::new(bytes(old.used_words), bytes(old.capacity_words()));
-        let (used, capacity) = (new.used + tenured.used, new.capacity + tenured.capacity);
+        let used = new.used + tenured.used;
+        let capacity = new.capacity + tenured.capacity;
         Usage {
             used: Some(used),
             capacity: Some(capacity),

@@ -57,15 +57,16 @@ impl Files {
             let found =
                 found.explain(format_args!("cannot open {}", path.display()), "Check the path.")?;
             size = size
-                .zip(found.filter(|it| it.is_file() || it.is_dir()))
-                .map(|(sum, it)| sum + it.len());
+                .zip(found.filter(|metadata| metadata.is_file() || metadata.is_dir()))
+                .map(|(sum, metadata)| sum + metadata.len());
         }
         Ok(Self { paths: paths.to_vec(), size, progress: Arc::default() })
     }
 
     pub(crate) fn include(&self, other: &Path) -> bool {
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-        identity(other).is_some_and(|it| self.paths.iter().any(|path| identity(path) == Some(it)))
+        identity(other)
+            .is_some_and(|wanted| self.paths.iter().any(|path| identity(path) == Some(wanted)))
     }
 
     /// If this is one recording on a disk: its messages, left where they are, and what it lacks.
@@ -85,12 +86,15 @@ impl Files {
 }
 
 pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink) -> Result<()> {
-    let (mut parts, mut import, mut first) = (Parts::default(), Import::default(), None);
+    let mut parts = Parts::default();
+    let mut import = Import::default();
+    let mut first = None;
     // A round of a shell loop can fail, as the last does when the target has been killed.
     let mut useless = Vec::new();
     for input in inputs {
         let input = input?;
-        let (is_recording, name) = (recording::is_one(&input)?, input.name.clone());
+        let is_recording = recording::is_one(&input)?;
+        let name = input.name.clone();
         match first.as_ref().filter(|(_, was_recording)| *was_recording != is_recording) {
             _ if input.start.is_empty() => {
                 useless.push(input.emptiness());
@@ -148,10 +152,12 @@ impl Parts {
                         repeated += 1;
                         continue;
                     }
-                    span => drop(
-                        self.reached
-                            .insert(record.heap, (span.map_or(record.seq, |it| it.0), record.seq)),
-                    ),
+                    span => {
+                        drop(self.reached.insert(
+                            record.heap,
+                            (span.map_or(record.seq, |seqs| seqs.0), record.seq),
+                        ))
+                    }
                 },
                 Message::End(reason) => {
                     self.end = Some(reason.clone());
@@ -170,9 +176,10 @@ impl Parts {
 
     fn introduce(&mut self, target: &Arc<Description>, name: &str, sink: &mut Sink) -> Result<()> {
         if let Some((_, earlier)) = self.watch.take_if(|(first, _)| !first.is_same_watch(target)) {
-            let cause = match earlier == name {
-                true => format!("{name} holds more than one watch"),
-                false => format!("{earlier} and {name} are not parts of one watch"),
+            let cause = if earlier == name {
+                format!("{name} holds more than one watch")
+            } else {
+                format!("{earlier} and {name} are not parts of one watch")
             };
             *self = Self::default();
             sink(Event::Another(Error::new(cause, "Open one at a time, or use `heaptop diff`.")))?;

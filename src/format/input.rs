@@ -48,9 +48,10 @@ pub(super) fn name_of(path: &Path) -> String {
 }
 
 pub(super) fn open(path: &Path) -> Result<File> {
-    let file = match is_stdin(path) {
-        true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
-        false => File::open(path),
+    let file = if is_stdin(path) {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
     };
     file.explain(format_args!("cannot open {}", name_of(path)), "Check the path.")
 }

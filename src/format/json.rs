@@ -29,7 +29,9 @@ impl Formatter for Escaping {
             if is_printable(character) {
                 out.write_all(character.as_bytes())?;
             } else {
-                character.encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+                for unit in character.encode_utf16() {
+                    write!(out, "\\u{unit:04x}")?;
+                }
             }
         }
         Ok(())

@@ -28,11 +28,11 @@ pub(crate) struct Requests(IpcBytesSender);
 impl Connection {
     /// Connects to process `pid` of user `uid`, which has `socket` under its `root`.
     pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
-        let mut door = in_private_folder(root, socket, uid)?.connect_to(pid)?;
+        let mut connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
         let wants_log = log::is_open();
         Greeting { protocol: PROTOCOL, takes_stack_ids: true, wants_log, ..Greeting::default() }
-            .write(&door)?;
-        let greeting = Greeting::read(&door)?;
+            .write(&connection)?;
+        let greeting = Greeting::read(&connection)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
             let version = greeting.protocol;
             return Err(io::Error::other(format!("it needs a heaptop with protocol {version}")));
@@ -42,12 +42,12 @@ impl Connection {
         })?;
 
         let server = in_private_folder(root, Path::new(&server), uid)?;
-        let ((their_messages, messages), (requests, their_requests)) =
-            (bytes_channel()?, bytes_channel()?);
+        let (their_messages, messages) = bytes_channel()?;
+        let (requests, their_requests) = bytes_channel()?;
         IpcSender::<TargetEnds>::connect(server.path())?
             .send((their_messages, their_requests))
             .map_err(io::Error::other)?;
-        door.write_all(&[1])?;
+        connection.write_all(&[1])?;
         let messages = Messages { channel: messages, decoder: Decoder::default() };
         Ok(Self { messages, requests: Requests(requests) })
     }

@@ -18,7 +18,7 @@ use crate::model::now_ns;
 /// Raised only for a change that an older reader cannot skip. Every side keeps speaking the
 /// older versions, and the two use the lower of their numbers.
 pub(super) const PROTOCOL: u32 = 1;
-const PATIENCE: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// `ipc-channel` adds 18 bytes, and silently cuts a socket's path at 107.
 const MAX_TMPDIR: usize = 89;
 /// The most that a handshake has open at once, besides the caller's.
@@ -50,39 +50,42 @@ pub(super) struct Greeting {
 }
 
 impl Greeting {
-    pub(super) fn write(&self, mut door: &UnixStream) -> io::Result<()> {
+    pub(super) fn write(&self, mut connection: &UnixStream) -> io::Result<()> {
         let body = minicbor::to_vec(self).map_err(io::Error::other)?;
-        door.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat())
+        connection.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat())
     }
 
-    pub(super) fn read(mut door: &UnixStream) -> io::Result<Self> {
-        door.set_read_timeout(Some(PATIENCE))?;
+    pub(super) fn read(mut connection: &UnixStream) -> io::Result<Self> {
+        connection.set_read_timeout(Some(READ_TIMEOUT))?;
         let mut length = [0; 2];
-        door.read_exact(&mut length)?;
+        connection.read_exact(&mut length)?;
         let mut body = vec![0; u16::from_le_bytes(length).into()];
-        door.read_exact(&mut body)?;
+        connection.read_exact(&mut body)?;
         minicbor::decode(&body).map_err(io::Error::other)
     }
 }
 
 /// Runs the target's side, and returns the monitor's greeting with the channels.
-pub(super) fn answer(mut door: &UnixStream, has_room: bool) -> io::Result<(Greeting, TargetEnds)> {
-    let theirs = Greeting::read(door)?;
+pub(super) fn answer(
+    mut connection: &UnixStream,
+    has_room: bool,
+) -> io::Result<(Greeting, TargetEnds)> {
+    let theirs = Greeting::read(connection)?;
     let ours = || Greeting { protocol: theirs.protocol.min(PROTOCOL), ..Greeting::default() };
     let opened =
-        if has_room { open_server(door) } else { Err(io::Error::other("too many monitors")) };
+        if has_room { open_server(connection) } else { Err(io::Error::other("too many monitors")) };
     let (server, name) = opened.inspect_err(|error| {
-        let _ = Greeting { refusal: Some(error.to_string()), ..ours() }.write(door);
+        let _ = Greeting { refusal: Some(error.to_string()), ..ours() }.write(connection);
     })?;
-    Greeting { server: Some(name.clone()), ..ours() }.write(door)?;
-    door.read_exact(&mut [0])?;
+    Greeting { server: Some(name.clone()), ..ours() }.write(connection)?;
+    connection.read_exact(&mut [0])?;
     // Behind a monitor that has connected this is never seen. Without one it ends the wait.
     drop(IpcSender::<TargetEnds>::connect(name)?);
     let (_, ends) = server.accept().map_err(io::Error::other)?;
     Ok((theirs, ends))
 }
 
-fn open_server(door: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
+fn open_server(connection: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
     // `ipc-channel` panics at each of these, and for lack of descriptors is then broken for good.
     let temporary = std::env::temp_dir();
     if temporary.to_str().is_none_or(|path| path.len() > MAX_TMPDIR) {
@@ -91,7 +94,7 @@ fn open_server(door: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, S
     let trial = temporary.join(format!("heaptop-{}-{:?}", now_ns(), std::thread::current().id()));
     let made = std::fs::create_dir(&trial).and_then(|()| std::fs::remove_dir(&trial));
     made.map_err(|error| io::Error::other(format!("its TMPDIR cannot be written to: {error}")))?;
-    drop((0..DESCRIPTORS).map(|_| door.try_clone()).collect::<io::Result<Vec<_>>>()?);
+    drop((0..DESCRIPTORS).map(|_| connection.try_clone()).collect::<io::Result<Vec<_>>>()?);
 
     let (server, name) = IpcOneShotServer::new()?;
     let folder = Path::new(&name).parent().ok_or(io::ErrorKind::NotFound)?;

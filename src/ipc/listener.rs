@@ -18,7 +18,7 @@ use crate::support::{keep_descriptors_apart, peer, spawn};
 /// Each caller costs the target a thread, so past this many they are hung up on.
 const MAX_CALLERS: usize = 64;
 /// For the thread to see that it is over, if it could not be called to hear that.
-const LOOKS: Duration = Duration::from_secs(30);
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Dropping it removes the socket and ends its thread.
 pub(super) struct Listener {
@@ -30,7 +30,8 @@ pub(super) struct Listener {
 impl Listener {
     /// Runs `serve` on a thread of its own for each caller that is root or this process's user.
     pub(super) fn open(serve: impl Fn(UnixStream) + Send + Sync + 'static) -> io::Result<Self> {
-        let (is_over, (bound, outcome)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+        let is_over = Arc::<AtomicBool>::default();
+        let (bound, outcome) = mpsc::channel();
         let seen_over = is_over.clone();
         spawn("heaptop-listen", move || {
             // SAFETY: the socket and all that comes of it stay on this thread and those that it starts.
@@ -64,7 +65,7 @@ fn bind() -> io::Result<(UnixListener, PathBuf)> {
         let _ = std::fs::remove_file(&path);
     }
     let socket = UnixListener::bind(path)?;
-    set_socket_timeout(&socket, Timeout::Recv, Some(LOOKS))?;
+    set_socket_timeout(&socket, Timeout::Recv, Some(ACCEPT_TIMEOUT))?;
     Ok((socket, user_folder(geteuid().as_raw()).join(name)))
 }
 
@@ -74,22 +75,23 @@ fn take_callers(
     serve: Arc<impl Fn(UnixStream) + Send + Sync + 'static>,
 ) {
     for caller in socket.incoming().take_while(|_| !is_over.load(Ordering::Acquire)) {
-        let Ok(door) = caller else {
+        let Ok(connection) = caller else {
             // No caller; or no descriptors or memory, which may pass.
             thread::sleep(Duration::from_millis(200));
             continue;
         };
-        let trusted = peer(&door).is_ok_and(|caller| [0, geteuid().as_raw()].contains(&caller.uid));
+        let trusted =
+            peer(&connection).is_ok_and(|caller| [0, geteuid().as_raw()].contains(&caller.uid));
         // Each caller's thread holds one reference.
         if trusted && Arc::strong_count(&serve) <= MAX_CALLERS {
             let serve = serve.clone();
-            let _ = spawn("heaptop-serve", move || serve(door));
+            let _ = spawn("heaptop-serve", move || serve(connection));
         }
     }
 }
 
 /// Never waits, as `UnixStream::connect` would at a full queue.
-fn knock(path: &Path) -> io::Result<()> {
+fn wake_listener(path: &Path) -> io::Result<()> {
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     Ok(rustix::net::connect(socket, &SocketAddrUnix::new(path)?)?)
@@ -100,7 +102,7 @@ impl Drop for Listener {
         // A forked child must leave the socket to its parent.
         if self.pid == std::process::id() {
             self.is_over.store(true, Ordering::Release);
-            let _ = knock(&self.path);
+            let _ = wake_listener(&self.path);
             let _ = std::fs::remove_file(&self.path);
         }
     }

@@ -67,8 +67,8 @@ impl Publisher {
     /// Lets monitors find this process. One publisher in a process can listen.
     pub(crate) fn listen(&self) -> io::Result<()> {
         let shared = self.shared.clone();
-        let listener = Listener::open(move |door| {
-            if let Err(error) = serve(&shared, door) {
+        let listener = Listener::open(move |connection| {
+            if let Err(error) = serve(&shared, connection) {
                 debug!("a handshake failed: {error}");
             }
         })?;
@@ -101,7 +101,9 @@ impl Publisher {
         {
             stream.heaps.remove(&oldest);
             stream.origins.remove(&oldest);
-            stream.monitors.values_mut().for_each(|outbox| outbox.forget(oldest));
+            for outbox in stream.monitors.values_mut() {
+                outbox.forget(oldest);
+            }
             Arc::make_mut(&mut stream.description).heaps.retain(|heap| heap.id != oldest);
         }
     }
@@ -227,10 +229,10 @@ impl Shared {
 }
 
 /// Reads one monitor's requests until it goes, while another thread sends to it.
-fn serve(shared: &Arc<Shared>, door: UnixStream) -> io::Result<()> {
+fn serve(shared: &Arc<Shared>, connection: UnixStream) -> io::Result<()> {
     let has_room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
-    let (greeting, (messages, requests)) = handshake::answer(&door, has_room)?;
-    drop(door);
+    let (greeting, (messages, requests)) = handshake::answer(&connection, has_room)?;
+    drop(connection);
     let Some(monitor) = shared.join() else { return Ok(()) };
     let mut requester = Requester::default();
     let sender = Sender {

@@ -43,7 +43,8 @@ impl PrivateFolder {
 
     /// Opens the folder of this process's user, first making it if it is missing.
     pub(super) fn own() -> io::Result<Self> {
-        let (user, path) = (geteuid().as_raw(), user_folder(geteuid().as_raw()));
+        let user = geteuid().as_raw();
+        let path = user_folder(geteuid().as_raw());
         match rustix::fs::mkdir(&path, Mode::RWXU) {
             Ok(()) | Err(rustix::io::Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
@@ -64,7 +65,8 @@ impl PrivateFolder {
         for entry in entries.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let mut parts = name.split('-');
-            let (namespace, pid) = (parts.next(), parts.next().and_then(|pid| pid.parse().ok()));
+            let namespace = parts.next();
+            let pid = parts.next().and_then(|pid| pid.parse().ok());
             let Some(pid) = pid.filter(|_| namespace == own_namespace && name != own_name) else {
                 continue;
             };

@@ -11,8 +11,10 @@ use crate::model::{Class, Description, HeapState, Holders, Message, Record, Site
 
 #[test]
 fn a_reader_that_falls_behind_loses_records_and_no_total() {
-    let (mut outbox, mut heaps) = (Outbox::default(), BTreeMap::from([(0, HeapState::default())]));
-    let (mut reader, mut received) = (HeapState::default(), 0);
+    let mut outbox = Outbox::default();
+    let mut heaps = BTreeMap::from([(0, HeapState::default())]);
+    let mut reader = HeapState::default();
+    let mut received = 0;
     let mut random = fastrand::Rng::with_seed(1);
     let mut read = |outbox: &mut Outbox, heaps: &_, most| {
         for message in std::iter::from_fn(|| outbox.pop(heaps)).take(most) {
@@ -58,7 +60,8 @@ fn encoder(takes_stack_ids: bool) -> Encoder {
 #[test]
 fn a_frame_is_sent_once_to_a_monitor_that_takes_ids_and_each_time_to_a_released_one() {
     for (takes_stack_ids, expected) in [(true, 1), (false, 6)] {
-        let (mut encoder, mut decoder) = (encoder(takes_stack_ids), Decoder::default());
+        let mut encoder = encoder(takes_stack_ids);
+        let mut decoder = Decoder::default();
         let mut copies = 0;
         for bytes in 1..=3 {
             let message = record_with(vec![site(&["shared", "a"], bytes), site(&["shared"], 1)]);
@@ -72,7 +75,8 @@ fn a_frame_is_sent_once_to_a_monitor_that_takes_ids_and_each_time_to_a_released_
 
 #[test]
 fn sites_stay_right_when_the_numbers_start_anew() {
-    let (mut encoder, mut decoder) = (encoder(true), Decoder::default());
+    let mut encoder = encoder(true);
+    let mut decoder = Decoder::default();
     for round in 0..20_000 {
         let message = record_with(vec![site(&[&round.to_string(), "main"], round)]);
         assert_eq!(decoder.decode(&encoder.encode(&mut message.clone())), Ok(Some(message)));
@@ -81,7 +85,8 @@ fn sites_stay_right_when_the_numbers_start_anew() {
 
 #[test]
 fn a_stack_that_was_not_sent_is_an_error_and_an_unknown_message_is_skipped() {
-    let (mut encoder, message) = (encoder(true), record_with(vec![site(&["main"], 1)]));
+    let mut encoder = encoder(true);
+    let message = record_with(vec![site(&["main"], 1)]);
     encoder.encode(&mut message.clone());
     assert!(Decoder::default().decode(&encoder.encode(&mut message.clone())).is_err());
     let unknown = minicbor::to_vec(BTreeMap::from([(99, "new")])).unwrap();

@@ -53,7 +53,8 @@ impl Requester {
     /// Returns `None` for a request to cancel, which takes effect at once.
     pub(crate) fn receive(&mut self, request: Request) -> Option<Ticket> {
         debug!("request: {request:?}");
-        let (consent, answers) = (self.consent.clone(), self.answers.clone());
+        let consent = self.consent.clone();
+        let answers = self.answers.clone();
         let ticket = Ticket { request, consent, answers, outcome: None };
         if ticket.request.action != Action::Cancel {
             return Some(ticket);

@@ -31,7 +31,8 @@ pub(crate) const SIZE_LIMITS: [u64; SIZE_BUCKETS - 1] = {
 pub(crate) fn size_bucket(bytes: u64) -> usize {
     // On the allocation path a table beats the bit scan, which some processors take slowly.
     static SMALL: [u8; 256] = {
-        let (mut buckets, mut steps) = ([0; 256], 1usize);
+        let mut buckets = [0; 256];
+        let mut steps = 1usize;
         while steps < buckets.len() {
             buckets[steps] = steps.ilog2() as u8 + 1;
             steps += 1;
@@ -87,7 +88,8 @@ impl Add for Tally {
     fn add(self, other: Self) -> Self {
         let bytes = self.bytes.saturating_add(other.bytes);
         let error = self.error.or(other.error).map(|_| {
-            let (a, b) = (self.error_bytes(), other.error_bytes());
+            let a = self.error_bytes();
+            let b = other.error_bytes();
             ((a * a + b * b).sqrt() / bytes.max(1) as f64) as f32
         });
         Self { objects: self.objects.saturating_add(other.objects), bytes, error }

@@ -106,7 +106,9 @@ impl HeapInfo {
         accuracy: Accuracies,
         why: impl Fn(Measure) -> Option<&'a str>,
     ) -> Self {
-        let absent = Measure::ALL.into_iter().filter_map(|it| Some(Absence::new(it, why(it)?)));
+        let absent = Measure::ALL
+            .into_iter()
+            .filter_map(|measure| Some(Absence::new(measure, why(measure)?)));
         Self { name: name.into(), accuracy, absent: absent.collect(), ..Self::default() }
     }
 

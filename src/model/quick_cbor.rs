@@ -16,7 +16,8 @@ const FLOAT_32: u8 = 0xfa;
 pub(super) fn tally<C>(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Option<Tally>, Error> {
     quickly(decoder, |bytes| {
         let length = bytes.split_off_first()?.wrapping_sub(ARRAY);
-        let (objects, size) = (unsigned(bytes)?, unsigned(bytes)?);
+        let objects = unsigned(bytes)?;
+        let size = unsigned(bytes)?;
         let error = match length {
             2 => None,
             3 if *bytes.split_off_first()? == FLOAT_32 => Some(f32::from_be_bytes(take(bytes)?)),

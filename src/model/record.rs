@@ -156,15 +156,16 @@ impl OwnPause {
 #[cfg(feature = "monitor")]
 impl Record {
     /// Whether its live objects have all been tested by the collector.
-    pub(crate) fn is_floor(&self) -> bool {
+    pub(crate) fn is_after_major(&self) -> bool {
         self.kind == Kind::Major || self.follows_major
     }
 
     /// What a partial record lacks, as a clause.
     pub(crate) fn left_out(&self) -> Option<&'static str> {
-        self.partial.then_some(match self.lacks_classes() {
-            true => "some classes are left out",
-            false => "objects older than the attach are left out",
+        self.partial.then_some(if self.lacks_classes() {
+            "some classes are left out"
+        } else {
+            "objects older than the attach are left out"
         })
     }
 

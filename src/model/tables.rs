@@ -87,8 +87,11 @@ fn unknown(class: &Class) -> Class {
 
 /// The same measures, all zero.
 fn emptied(class: &Class) -> Class {
-    let (zero, mut spaces) = (Some(Tally::default()), class.spaces.clone());
-    spaces.iter_mut().for_each(|it| (it.new.live, it.old.live) = (zero, zero));
+    let zero = Some(Tally::default());
+    let mut spaces = class.spaces.clone();
+    if let Some(spaces) = &mut spaces {
+        (spaces.new.live, spaces.old.live) = (zero, zero);
+    }
     Class {
         before: class.before.and(zero),
         live: zero,

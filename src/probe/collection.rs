@@ -54,7 +54,7 @@ impl Ticket {
 
 impl Collection {
     pub(super) fn begin(seat: &Switch<Seat>, kind: Kind, trigger: Trigger, cause: &str) -> Self {
-        Self(seat.map(|Seat { heap, desk, .. }| {
+        Self(seat.map(|Seat { heap, shared, .. }| {
             let began = Instant::now();
             let clock = heap.write(|journal| {
                 let classes = heap.classes.load(Relaxed);
@@ -70,7 +70,7 @@ impl Collection {
                 heap.faults.count(Fault::BadArgument);
             }
             let summary = Summary {
-                thread: desk.id,
+                thread: shared.id,
                 kind: if kind.is_collection() { kind } else { Kind::Major },
                 trigger,
                 cause: heap.name(cause),
@@ -78,7 +78,7 @@ impl Collection {
                 pause: Duration::ZERO,
                 usage: Usage::default(),
             };
-            let ticket = Ticket { heap: heap.clone(), thread: desk.id, clock };
+            let ticket = Ticket { heap: heap.clone(), thread: shared.id, clock };
             Open { ticket, began, pause: None, summary: Some(Box::new(summary)) }
         }))
     }
@@ -221,9 +221,12 @@ impl Drop for Marking {
     fn drop(&mut self) {
         let report = Box::new(std::mem::take(&mut self.report));
         let Ticket { heap, thread, .. } = &self.ticket;
-        heap.write(|journal| match self.ticket.is_open(journal) {
-            true => journal.entries.push(Entry::Worked { thread: *thread, report }),
-            false => heap.faults.count(Fault::LateMarker),
+        heap.write(|journal| {
+            if self.ticket.is_open(journal) {
+                journal.entries.push(Entry::Worked { thread: *thread, report })
+            } else {
+                heap.faults.count(Fault::LateMarker)
+            }
         });
     }
 }

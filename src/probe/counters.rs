@@ -57,8 +57,8 @@ impl Counters {
         let classes = classes.min(self.classes);
         let part = |start: usize, len: usize| self.cells.part(start..start + len);
         let sized = Space::BOTH.map(|space| {
-            let (first, open) =
-                (space as usize * self.classes, self.used[space as usize].load(Relaxed));
+            let first = space as usize * self.classes;
+            let open = self.used[space as usize].load(Relaxed);
             let classes = if open { classes } else { 0 };
             (
                 part(first * SIZE_BUCKETS, classes * SIZE_BUCKETS),
@@ -80,7 +80,9 @@ impl Counters {
         self.each_rise(FIXED_AT * self.classes, classes, |class, by| {
             rises.push(Rise { class: class as u32, cell: Cell::Fixed, by });
         });
-        for space in Space::BOTH.into_iter().filter(|&it| self.used[it as usize].load(Relaxed)) {
+        for space in
+            Space::BOTH.into_iter().filter(|&space| self.used[space as usize].load(Relaxed))
+        {
             let first_line = space as usize * self.classes;
             let read_row = |class: usize, rises: &mut Vec<Rise>| {
                 self.each_rise((first_line + class) * SIZE_BUCKETS, SIZE_BUCKETS, |bucket, by| {
@@ -96,7 +98,9 @@ impl Counters {
                 read_row(class, rises);
             });
             if self.weightless.load(Relaxed) {
-                (0..classes).for_each(|class| read_row(class, rises));
+                for class in 0..classes {
+                    read_row(class, rises);
+                }
             }
         }
     }
@@ -105,7 +109,8 @@ impl Counters {
     fn each_rise(&self, start: usize, len: usize, mut rose: impl FnMut(usize, u64)) {
         let pairs = self.cells[start..][..len].iter().zip(&self.seen[start..][..len]);
         for (offset, (cell, seen)) in pairs.enumerate() {
-            let (now, then) = (cell.load(Acquire), seen.load(Relaxed));
+            let now = cell.load(Acquire);
+            let then = seen.load(Relaxed);
             if now != then {
                 seen.store(now, Relaxed);
                 rose(offset, now.wrapping_sub(then));

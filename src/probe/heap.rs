@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::books::Ledger;
 use super::journal::{Entry, Journal};
 use super::misuse::{Fault, Faults};
 use super::process::Core;
+use super::statistics::Accumulator;
 use super::switch::Switch;
 use super::{ClassId, Counter, HeapConfig, Mutator, Scope, SubtypeId};
 use crate::ipc::Ticket;
@@ -38,7 +38,7 @@ pub(super) struct HeapCore {
     pub subtypes: AtomicU32,
     pub birth_stamp: AtomicU32,
     pub journal: Mutex<Journal>,
-    ledger: Mutex<Ledger>,
+    accumulator: Mutex<Accumulator>,
     process: Arc<Core>,
 }
 
@@ -87,7 +87,7 @@ impl Heap {
     /// The latest record, with every class. It waits for the books to be brought up to date.
     pub fn latest(&self) -> Option<Record> {
         let heap = self.0.on()?;
-        let _ledger = heap.settle();
+        let _accumulator = heap.settle();
         heap.process.publisher.latest(heap.id).map(Record::for_reading)
     }
 
@@ -121,7 +121,7 @@ impl HeapCore {
         journal.clock.ageing = config.ageing;
         Self {
             id: process.publisher.add_heap(config.describe()),
-            ledger: Mutex::new(Ledger::new(config.clone())),
+            accumulator: Mutex::new(Accumulator::new(config.clone())),
             config,
             faults: Faults::default(),
             collection_requested: AtomicBool::new(false),
@@ -180,7 +180,8 @@ impl HeapCore {
         let mut journal = lock(&self.journal);
         let before = journal.backlog;
         let result = change(&mut journal);
-        let (backlog, entries) = (journal.backlog, journal.entries.len());
+        let backlog = journal.backlog;
+        let entries = journal.entries.len();
         drop(journal);
         if backlog > MAX_BACKLOG || entries > MAX_ENTRIES {
             drop(self.settle());
@@ -191,17 +192,17 @@ impl HeapCore {
     }
 
     /// Brings the books up to the journal, publishing a record for each collection in it.
-    pub(super) fn settle(&self) -> MutexGuard<'_, Ledger> {
+    pub(super) fn settle(&self) -> MutexGuard<'_, Accumulator> {
         self.settle_after(|_| {})
     }
 
     /// The same, with all that the threads have done until now.
-    fn settle_to_now(&self) -> MutexGuard<'_, Ledger> {
+    fn settle_to_now(&self) -> MutexGuard<'_, Accumulator> {
         self.settle_after(|journal| journal.harvest_all(self.classes.load(Relaxed)))
     }
 
-    fn settle_after(&self, prepare: impl FnOnce(&mut Journal)) -> MutexGuard<'_, Ledger> {
-        let mut ledger = lock(&self.ledger);
+    fn settle_after(&self, prepare: impl FnOnce(&mut Journal)) -> MutexGuard<'_, Accumulator> {
+        let mut accumulator = lock(&self.accumulator);
         let entries = {
             let mut journal = lock(&self.journal);
             prepare(&mut journal);
@@ -209,29 +210,33 @@ impl HeapCore {
             std::mem::take(&mut journal.entries)
         };
         for entry in entries {
-            let (record, blank) = ledger.enter(entry, &self.faults);
-            record.into_iter().for_each(|record| self.publish(record));
-            blank.into_iter().for_each(|blank| lock(&self.journal).recycle(blank));
+            let (record, blank) = accumulator.enter(entry, &self.faults);
+            if let Some(record) = record {
+                self.publish(record);
+            }
+            if let Some(blank) = blank {
+                lock(&self.journal).recycle(blank);
+            }
         }
-        ledger
+        accumulator
     }
 
     /// One round of the bookkeeper. Returns how long until the next tick is due.
-    pub(super) fn keep_books(&self, watched: bool) -> Option<Duration> {
+    pub(super) fn update_statistics(&self, watched: bool) -> Option<Duration> {
         let until_tick = self.settle().until_tick();
         if !watched || !until_tick.is_zero() {
             return watched.then_some(until_tick);
         }
-        let mut ledger = self.settle_to_now();
-        self.publish(ledger.tick(&self.faults));
-        Some(ledger.until_tick())
+        let mut accumulator = self.settle_to_now();
+        self.publish(accumulator.tick(&self.faults));
+        Some(accumulator.until_tick())
     }
 
     /// Sends what is left, with a last tick if threads have counted since the last record.
     pub(super) fn flush(&self) {
-        let mut ledger = self.settle_to_now();
-        if ledger.has_news {
-            self.publish(ledger.tick(&self.faults));
+        let mut accumulator = self.settle_to_now();
+        if accumulator.has_news {
+            self.publish(accumulator.tick(&self.faults));
         }
     }
 

@@ -49,7 +49,7 @@ pub(super) struct Summary {
 }
 
 /// What a mutator shares with whoever harvests it.
-pub(super) struct Desk {
+pub(super) struct SharedReport {
     pub id: ThreadId,
     pub counters: Counters,
     /// Frees and resizes, with the clock that their ages go by until the next harvest.
@@ -61,7 +61,7 @@ pub(super) struct Journal {
     pub entries: Vec<Entry>,
     /// How many of them end a collection.
     pub backlog: usize,
-    pub desks: Vec<Arc<Desk>>,
+    pub shared_reports: Vec<Arc<SharedReport>>,
     pub clock: Clock,
     pub next_thread: u64,
     #[allow(clippy::vec_box)] // They travel as boxes.
@@ -81,16 +81,16 @@ impl Journal {
 
     /// Takes the frees of all `desks` before any of their allocations. One thread may be freeing
     /// what another allocates, and no free must be seen without its allocation.
-    pub(super) fn harvest(&mut self, desks: &[Arc<Desk>], classes: u32) {
-        for desk in desks {
-            let (clock, report) = &mut *lock(&desk.pending);
+    pub(super) fn harvest(&mut self, shared_reports: &[Arc<SharedReport>], classes: u32) {
+        for shared in shared_reports {
+            let (clock, report) = &mut *lock(&shared.pending);
             *clock = self.clock;
-            self.hand_in(desk.id, report);
+            self.hand_in(shared.id, report);
         }
         let mut report = self.blank_report();
-        for desk in desks {
-            desk.counters.harvest(classes as usize, &mut report.rises);
-            self.hand_in(desk.id, &mut report);
+        for shared in shared_reports {
+            shared.counters.harvest(classes as usize, &mut report.rises);
+            self.hand_in(shared.id, &mut report);
         }
         self.recycle(report);
     }
@@ -103,9 +103,9 @@ impl Journal {
     }
 
     pub(super) fn harvest_all(&mut self, classes: u32) {
-        let desks = std::mem::take(&mut self.desks);
-        self.harvest(&desks, classes);
-        self.desks = desks;
+        let shared_reports = std::mem::take(&mut self.shared_reports);
+        self.harvest(&shared_reports, classes);
+        self.shared_reports = shared_reports;
     }
 
     pub(super) fn begin(&mut self, classes: u32) {

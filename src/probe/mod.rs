@@ -28,7 +28,6 @@
 //! No call waits for a monitor or panics on bad input: a broken rule is counted, and shown on the
 //! screen. Building with `HEAPTOP_PROBE=off` in the environment turns every call into nothing.
 
-mod books;
 #[cfg(feature = "capi")]
 mod c;
 mod collection;
@@ -46,15 +45,16 @@ mod process;
 mod report;
 #[cfg(any(feature = "agent", test))]
 pub(crate) mod sampled;
+mod statistics;
 mod switch;
 
-pub use books::{Counter, Scope};
 pub use collection::{Collection, Marker, Trigger};
 pub use config::{Ageing, HeapConfig, Reporting};
 pub use heap::Heap;
 pub use mutator::{Mutator, ThreadId};
 pub use object::{ClassId, Object, Space, SubtypeId};
 pub use process::Probe;
+pub use statistics::{Counter, Scope};
 
 /// The most that `generations` counts to.
 pub(crate) const GENERATIONS_CAP: u32 = 1000;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::counters::{Counters, Pen};
 use super::heap::HeapCore;
-use super::journal::{Desk, Entry};
+use super::journal::{Entry, SharedReport};
 use super::misuse::Fault;
 use super::report::Event;
 use super::switch::Switch;
@@ -24,7 +24,7 @@ pub struct Mutator(pub(super) Switch<Seat>);
 
 pub(super) struct Seat {
     pub heap: Arc<HeapCore>,
-    pub desk: Arc<Desk>,
+    pub shared: Arc<SharedReport>,
     pen: Pen,
 }
 
@@ -33,22 +33,22 @@ impl Mutator {
         Self(heap.map(|heap| {
             let counters = Counters::new(heap.config.max_classes as usize + 1);
             let name = heap.name(name);
-            let desk = heap.write(|journal| {
+            let shared = heap.write(|journal| {
                 journal.next_thread += 1;
                 let id = ThreadId(journal.next_thread);
                 let pending = Mutex::new((journal.clock, Box::default()));
-                let desk = Arc::new(Desk { id, counters, pending });
-                journal.desks.push(desk.clone());
+                let shared = Arc::new(SharedReport { id, counters, pending });
+                journal.shared_reports.push(shared.clone());
                 journal.entries.push(Entry::Joined { thread: id, name });
-                desk
+                shared
             });
-            Seat { heap: heap.clone(), pen: desk.counters.pen(0), desk }
+            Seat { heap: heap.clone(), pen: shared.counters.pen(0), shared }
         }))
     }
 
     /// For [`Scope::Thread`](super::Scope).
     pub fn id(&self) -> ThreadId {
-        self.0.on().map_or_else(ThreadId::default, |seat| seat.desk.id)
+        self.0.on().map_or_else(ThreadId::default, |seat| seat.shared.id)
     }
 
     /// Counts one object of a [fixed-size class](super::Heap::fixed_class) in the new space.
@@ -73,23 +73,23 @@ impl Mutator {
     /// that counts with no call. They stay in place while this handle lives. Only its thread may add
     /// to them, and a plain load, add and store will do. Empty if the probe is off.
     pub fn inline_counters(&self) -> &[AtomicU64] {
-        self.0.on().map_or(&[], |seat| seat.desk.counters.fixed())
+        self.0.on().map_or(&[], |seat| seat.shared.counters.fixed())
     }
 
     /// Counts a death that this thread brought about: a count reaching zero, an explicit free.
     pub fn free(&mut self, object: Object) {
-        let Some(Seat { heap, desk, .. }) = self.0.on() else { return };
+        let Some(Seat { heap, shared, .. }) = self.0.on() else { return };
         let class = heap.checked(object.class.0, &heap.classes);
-        let (clock, report) = &mut *lock(&desk.pending);
+        let (clock, report) = &mut *lock(&shared.pending);
         let age = clock.age(object, &heap.faults);
         report.enter(Event::Died, class, object, age, clock);
     }
 
     /// Changes the size of `object` in place. Growth counts as allocated bytes, shrinkage as freed.
     pub fn resize(&mut self, object: Object, new_size: u64) {
-        let Some(Seat { heap, desk, .. }) = self.0.on() else { return };
+        let Some(Seat { heap, shared, .. }) = self.0.on() else { return };
         let class = heap.checked(object.class.0, &heap.classes);
-        let (_, report) = &mut *lock(&desk.pending);
+        let (_, report) = &mut *lock(&shared.pending);
         for (event, size, other) in
             [(Event::Gained, new_size, object.size), (Event::Lost, object.size, new_size)]
         {
@@ -102,7 +102,7 @@ impl Mutator {
     /// Counts a class that this thread took `time` to initialise.
     pub fn class_initialized(&mut self, time: Duration) {
         let Some(seat) = self.0.on() else { return };
-        let init = &mut lock(&seat.desk.pending).1.class_init;
+        let init = &mut lock(&seat.shared.pending).1.class_init;
         init.count += 1;
         init.time_ns = init.time_ns.saturating_add(time.as_nanos() as u64);
     }
@@ -122,9 +122,12 @@ impl Seat {
     /// For a class or a space that the pen does not cover yet.
     #[cold]
     fn count_slowly(&mut self, class: ClassId, sized: Option<(Space, u64)>) {
-        let (heap, counters) = (&self.heap, &self.desk.counters);
+        let heap = &self.heap;
+        let counters = &self.shared.counters;
         let class = heap.checked(class.0, &heap.classes);
-        sized.into_iter().for_each(|(space, size)| counters.open(space, size));
+        if let Some((space, size)) = sized {
+            counters.open(space, size);
+        }
         let count = |pen: &Pen| match sized {
             Some((space, size)) => pen.count_sized(class, space, size),
             None => pen.count_fixed(class),
@@ -141,9 +144,9 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.heap.write(|journal| {
-            journal.harvest(std::slice::from_ref(&self.desk), self.heap.classes.load(Relaxed));
-            journal.desks.retain(|desk| desk.id != self.desk.id);
-            journal.entries.push(Entry::Exited(self.desk.id));
+            journal.harvest(std::slice::from_ref(&self.shared), self.heap.classes.load(Relaxed));
+            journal.shared_reports.retain(|shared| shared.id != self.shared.id);
+            journal.entries.push(Entry::Exited(self.shared.id));
         });
     }
 }

@@ -97,7 +97,9 @@ impl Population {
 }
 
 pub(super) fn add_counts(counts: &mut [u64], more: &[u64]) {
-    counts.iter_mut().zip(more).for_each(|(count, more)| *count = count.saturating_add(*more));
+    for (count, more) in counts.iter_mut().zip(more) {
+        *count = count.saturating_add(*more);
+    }
 }
 
 fn sum(counts: &[u64]) -> u64 {

@@ -21,7 +21,7 @@ pub(super) struct Core {
     pub publisher: Publisher,
     heaps: Mutex<Vec<Weak<HeapCore>>>,
     /// If it could not be started, collectors keep the books themselves.
-    bookkeeper: OnceLock<Thread>,
+    statistics_thread: OnceLock<Thread>,
     stopped: AtomicBool,
 }
 
@@ -39,13 +39,13 @@ impl Probe {
                 Core {
                     publisher: Publisher::new(Description::new(program, runtime), on_event),
                     heaps: Mutex::default(),
-                    bookkeeper: OnceLock::new(),
+                    statistics_thread: OnceLock::new(),
                     stopped: AtomicBool::new(false),
                 }
             });
-            let keeper = core.clone();
-            if let Ok(handle) = spawn("heaptop-books", move || keeper.keep_books()) {
-                core.bookkeeper.get_or_init(|| handle.thread().clone());
+            let shared = core.clone();
+            if let Ok(handle) = spawn("heaptop-stats", move || shared.update_statistics()) {
+                core.statistics_thread.get_or_init(|| handle.thread().clone());
             }
             core
         }))
@@ -76,7 +76,9 @@ impl Probe {
 impl Drop for Probe {
     fn drop(&mut self) {
         let Some(core) = self.0.on() else { return };
-        core.heaps().iter().for_each(|heap| heap.flush());
+        for heap in &core.heaps() {
+            heap.flush();
+        }
         core.publisher.close("the program has ended");
         core.stopped.store(true, Ordering::Release);
         core.wake();
@@ -85,7 +87,9 @@ impl Drop for Probe {
 
 impl Core {
     pub(super) fn wake(&self) {
-        self.bookkeeper.get().into_iter().for_each(Thread::unpark);
+        if let Some(thread) = self.statistics_thread.get() {
+            thread.unpark();
+        }
     }
 
     fn heaps(&self) -> Vec<Arc<HeapCore>> {
@@ -108,11 +112,11 @@ impl Core {
     }
 
     /// With no monitor it sleeps until a collection ends.
-    fn keep_books(&self) {
+    fn update_statistics(&self) {
         while !self.stopped.load(Ordering::Acquire) {
             let watched = self.publisher.monitors() > 0;
             let next_tick: Option<Duration> =
-                self.heaps().iter().filter_map(|heap| heap.keep_books(watched)).min();
+                self.heaps().iter().filter_map(|heap| heap.update_statistics(watched)).min();
             next_tick.map_or_else(thread::park, thread::park_timeout);
         }
     }

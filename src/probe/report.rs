@@ -106,7 +106,8 @@ impl Report {
         if count == 0 {
             return;
         }
-        let (table, class) = ((key >> 56) as usize, (key >> 32) as u32 & 0xff_ffff);
+        let table = (key >> 56) as usize;
+        let class = (key >> 32) as u32 & 0xff_ffff;
         let event = Event::ALL[table / 2];
         let elders = &mut self.row(event, Space::BOTH[table % 2], class).elders;
         // Survivors replace the books, so their stamps past the cap would never be looked at.
@@ -143,7 +144,9 @@ impl Report {
     /// Empties it and keeps its memory.
     pub(super) fn clear(&mut self) {
         for table in self.tables.iter_mut().flatten() {
-            table.ids.drain(..).for_each(|id| table.index[id as usize] = 0);
+            for id in table.ids.drain(..) {
+                table.index[id as usize] = 0;
+            }
             table.rows.clear();
         }
         self.rises.clear();

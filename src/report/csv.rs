@@ -35,34 +35,37 @@ fn error(tally: Option<Tally>) -> Option<String> {
 }
 
 fn accuracy(row: &Row, measure: Measure) -> Option<String> {
-    row.class.accuracy_in(&row.record.accuracy).of(measure).map(|it| accuracy_name(it).into())
+    row.class
+        .accuracy_in(&row.record.accuracy)
+        .of(measure)
+        .map(|accuracy| accuracy_name(accuracy).into())
 }
 
 const COLUMNS: [(&str, Cell); 22] = [
-    ("seq", |it| Some(it.record.seq.to_string())),
-    ("heap", |it| Some(as_text(it.heap))),
-    ("time", |it| it.record.clock.is_none().then(|| timestamp(it.record.time_ns))),
-    ("elapsed_ns", |it| {
-        (it.record.clock == Some(Clock::Elapsed)).then(|| it.record.time_ns.to_string())
+    ("seq", |row| Some(row.record.seq.to_string())),
+    ("heap", |row| Some(as_text(row.heap))),
+    ("time", |row| row.record.clock.is_none().then(|| timestamp(row.record.time_ns))),
+    ("elapsed_ns", |row| {
+        (row.record.clock == Some(Clock::Elapsed)).then(|| row.record.time_ns.to_string())
     }),
-    ("kind", |it| Some(kind_name(it.record.kind).into())),
-    ("collections", |it| Some(it.record.collections.to_string())),
-    ("class_id", |it| Some(it.class.id.to_string())),
-    ("class", |it| Some(as_text(&it.class.name))),
-    ("live_objects", |it| objects(it.class.live)),
-    ("live_bytes", |it| bytes(it.class.live)),
-    ("live_accuracy", |it| accuracy(it, Measure::Live)),
-    ("live_error", |it| error(it.class.live)),
-    ("allocated_objects", |it| objects(it.class.allocated)),
-    ("allocated_bytes", |it| bytes(it.class.allocated)),
-    ("allocated_accuracy", |it| accuracy(it, Measure::Allocated)),
-    ("allocated_error", |it| error(it.class.allocated)),
-    ("freed_objects", |it| objects(it.class.freed)),
-    ("freed_bytes", |it| bytes(it.class.freed)),
-    ("new_bytes", |it| bytes(it.class.spaces.as_ref()?.new.live)),
-    ("old_bytes", |it| bytes(it.class.spaces.as_ref()?.old.live)),
-    ("over_allocated_bytes", |it| Some(it.class.over_allocated.as_ref()?.bytes.to_string())),
-    ("generations", |it| it.class.generations.map(|count| count.to_string())),
+    ("kind", |row| Some(kind_name(row.record.kind).into())),
+    ("collections", |row| Some(row.record.collections.to_string())),
+    ("class_id", |row| Some(row.class.id.to_string())),
+    ("class", |row| Some(as_text(&row.class.name))),
+    ("live_objects", |row| objects(row.class.live)),
+    ("live_bytes", |row| bytes(row.class.live)),
+    ("live_accuracy", |row| accuracy(row, Measure::Live)),
+    ("live_error", |row| error(row.class.live)),
+    ("allocated_objects", |row| objects(row.class.allocated)),
+    ("allocated_bytes", |row| bytes(row.class.allocated)),
+    ("allocated_accuracy", |row| accuracy(row, Measure::Allocated)),
+    ("allocated_error", |row| error(row.class.allocated)),
+    ("freed_objects", |row| objects(row.class.freed)),
+    ("freed_bytes", |row| bytes(row.class.freed)),
+    ("new_bytes", |row| bytes(row.class.spaces.as_ref()?.new.live)),
+    ("old_bytes", |row| bytes(row.class.spaces.as_ref()?.old.live)),
+    ("over_allocated_bytes", |row| Some(row.class.over_allocated.as_ref()?.bytes.to_string())),
+    ("generations", |row| row.class.generations.map(|count| count.to_string())),
 ];
 
 /// Spreadsheets take a cell that starts with an apostrophe for text.

@@ -36,7 +36,13 @@ pub(crate) fn write_text(
     let sampled = difference.total.error_bytes().is_some();
     let titles = ["Δ LIVE", "ERROR", "Δ OBJECTS", "A", "B"].map(String::from);
     let line = |texts: [String; 5]| {
-        cells(texts.into_iter().enumerate().filter(|&(at, _)| sampled || at != 1).map(|(_, it)| it))
+        cells(
+            texts
+                .into_iter()
+                .enumerate()
+                .filter(|&(at, _)| sampled || at != 1)
+                .map(|(_, cell)| cell),
+        )
     };
     writeln!(out, "{}  CLASS", line(titles))?;
     for change in [&difference.total].into_iter().chain(shown.iter().copied()) {
@@ -56,7 +62,9 @@ fn texts(change: &Change) -> [String; 5] {
         _ => format!("{mark}{}{}", if amount > 0 { '+' } else { '−' }, size(amount.unsigned_abs())),
     };
     let side = |side: Option<Side>| {
-        side.map(|it| units::mark(Some(it.accuracy)).to_owned() + &units::bytes(it.live.bytes))
+        side.map(|side| {
+            units::mark(Some(side.accuracy)).to_owned() + &units::bytes(side.live.bytes)
+        })
     };
     [
         change.growth().map(|(_, bytes)| signed(bytes, units::bytes)),
@@ -68,28 +76,28 @@ fn texts(change: &Change) -> [String; 5] {
     .map(Option::unwrap_or_default)
 }
 
-object!(&Difference, |it| {
-    "total": Json(&it.total),
-    "classes": Vec::from_iter(it.classes.iter().map(Json)),
+object!(&Difference, |difference| {
+    "total": Json(&difference.total),
+    "classes": Vec::from_iter(difference.classes.iter().map(Json)),
 });
 
-object!(&Change, |it| {
-    "name": &*it.name,
-    "a"? it.sides[0].map(Json),
-    "b"? it.sides[1].map(Json),
-    "growth"? it.growth().map(|growth| Json((it, growth))),
+object!(&Change, |change| {
+    "name": &*change.name,
+    "a"? change.sides[0].map(Json),
+    "b"? change.sides[1].map(Json),
+    "growth"? change.growth().map(|growth| Json((change, growth))),
 });
 
-object!(Side, |it| {
-    "objects": it.live.objects,
-    "bytes": it.live.bytes,
-    "error"? it.live.error,
-    "accuracy": accuracy_name(it.accuracy),
+object!(Side, |side| {
+    "objects": side.live.objects,
+    "bytes": side.live.bytes,
+    "error"? side.live.error,
+    "accuracy": accuracy_name(side.accuracy),
 });
 
-object!((&Change, (i64, i64)), |(it, (objects, bytes))| {
+object!((&Change, (i64, i64)), |(change, (objects, bytes))| {
     "objects": objects,
     "bytes": bytes,
-    "error_bytes"? it.error_bytes(),
-    "accuracy": accuracy_name(it.accuracy()),
+    "error_bytes"? change.error_bytes(),
+    "accuracy": accuracy_name(change.accuracy()),
 });

@@ -24,7 +24,8 @@ pub(crate) fn max_pause(heap: &HeapHistory, limit: Duration) -> Result<Outcome> 
         let cause = format!("the pauses of {dropped} dropped records are not known");
         return Err(Error::new(cause, "Record again, to a faster disk or on a quieter machine."));
     }
-    let (longest, limit) = (units::duration(longest), humantime::format_duration(limit));
+    let longest = units::duration(longest);
+    let limit = humantime::format_duration(limit);
     Ok(Outcome { passed, reason: format!("the longest pause is {longest}, and the limit {limit}") })
 }
 
@@ -50,7 +51,8 @@ impl FromStr for LiveLimit {
 
 impl LiveLimit {
     pub(crate) fn judge(&self, heap: &HeapHistory) -> Result<Outcome> {
-        let (pattern, limit) = (printable(self.filter.text()), units::bytes(self.bytes));
+        let pattern = printable(self.filter.text());
+        let limit = units::bytes(self.bytes);
         let table = Table::of(heap, &Query { filter: self.filter.clone(), ..Query::default() });
         let total = table.total();
         if total.positions().is_empty() {
@@ -59,8 +61,8 @@ impl LiveLimit {
         let live = total.figures.live.ok_or_else(|| {
             Error::new("the recording has no live bytes", "Record until the program has collected.")
         })?;
-        let (accuracy, passed) =
-            (total.figures.accuracy.of(Measure::Live), live.bytes <= self.bytes);
+        let accuracy = total.figures.accuracy.of(Measure::Live);
+        let passed = live.bytes <= self.bytes;
         let error = live.error.map(|error| format!(" ±{:.1} %", error * 100.0)).unwrap_or_default();
         let reason = format!(
             "{pattern} has {}{}{error} live, and the limit is {limit}",
@@ -119,7 +121,8 @@ mod tests {
     fn a_pause_is_judged_exactly_and_not_where_records_are_missing() {
         let mut script = Script::exact();
         let judge = |script: &Script| {
-            [1000, 999].map(|it| passed(max_pause(script.heap(), Duration::from_micros(it))))
+            [1000, 999]
+                .map(|micros| passed(max_pause(script.heap(), Duration::from_micros(micros))))
         };
         script.collect(Kind::Tick, &[]);
         assert_eq!(judge(&script), [None, None]);

@@ -30,7 +30,7 @@ macro_rules! object {
         impl serde::Serialize for Json<$type> {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 use serde::ser::SerializeMap as _;
-                let (mut map, $it) = (serializer.serialize_map(None)?, self.0);
+                let mut map = serializer.serialize_map(None)?; let $it = self.0;
                 entries!(map, $($entries)*);
                 map.end()
             }
@@ -45,103 +45,105 @@ pub(super) fn list<T>(items: &[T]) -> Option<Vec<Json<&T>>> {
     (!items.is_empty()).then(|| items.iter().map(Json).collect())
 }
 
-object!(Tally, |it| { "objects": it.objects, "bytes": it.bytes, "error"? it.error, });
+object!(Tally, |tally| { "objects": tally.objects, "bytes": tally.bytes, "error"? tally.error, });
 
 // With its average, where there is one.
-object!((&Class, Option<Tally>), |(it, average)| {
-    "id": it.id,
-    "name": it.name,
-    "accuracy"? it.accuracy.map(Json),
-    "live"? it.live.map(Json),
-    "live_noise"? it.live_noise,
-    "before"? it.before.map(Json),
-    "allocated"? it.allocated.map(Json),
-    "freed"? it.freed.map(Json),
+object!((&Class, Option<Tally>), |(class, average)| {
+    "id": class.id,
+    "name": class.name,
+    "accuracy"? class.accuracy.map(Json),
+    "live"? class.live.map(Json),
+    "live_noise"? class.live_noise,
+    "before"? class.before.map(Json),
+    "allocated"? class.allocated.map(Json),
+    "freed"? class.freed.map(Json),
     "average"? average.map(Json),
-    "spaces"? it.spaces.as_deref().map(Json),
-    "sizes"? it.sizes,
-    "dead_sizes"? it.dead_sizes,
-    "over_allocated_bytes"? it.over_allocated.as_ref().map(|over| over.bytes),
-    "over_allocated_sizes"? it.over_allocated.as_ref().and_then(|over| over.sizes),
-    "subtypes"? it.subtypes.as_deref().and_then(list),
-    "survival"? it.survival,
-    "live_ages"? it.live_ages,
-    "generations"? it.generations,
-    "sites"? it.sites.as_deref().and_then(list),
-    "holders"? it.holders.as_deref().map(Json),
+    "spaces"? class.spaces.as_deref().map(Json),
+    "sizes"? class.sizes,
+    "dead_sizes"? class.dead_sizes,
+    "over_allocated_bytes"? class.over_allocated.as_ref().map(|over| over.bytes),
+    "over_allocated_sizes"? class.over_allocated.as_ref().and_then(|over| over.sizes),
+    "subtypes"? class.subtypes.as_deref().and_then(list),
+    "survival"? class.survival,
+    "live_ages"? class.live_ages,
+    "generations"? class.generations,
+    "sites"? class.sites.as_deref().and_then(list),
+    "holders"? class.holders.as_deref().map(Json),
 });
 
-object!(&Site, |it| {
-    "frames": Vec::from_iter(it.frames.iter().map(|frame| &**frame)),
-    "own_frame"? it.own_frame,
-    "live": Json(it.live),
+object!(&Site, |site| {
+    "frames": Vec::from_iter(site.frames.iter().map(|frame| &**frame)),
+    "own_frame"? site.own_frame,
+    "live": Json(site.live),
 });
 
-object!(&Holders, |it| {
-    "collections": it.collections,
-    "pause_ns": it.pause_ns,
-    "objects": it.objects,
-    "partial": it.partial,
-    "chains": Vec::from_iter(it.chains.iter().map(Json)),
+object!(&Holders, |holders| {
+    "collections": holders.collections,
+    "pause_ns": holders.pause_ns,
+    "objects": holders.objects,
+    "partial": holders.partial,
+    "chains": Vec::from_iter(holders.chains.iter().map(Json)),
 });
 
-object!(&Chain, |it| { "links": it.links, "objects": it.objects, });
+object!(&Chain, |chain| { "links": chain.links, "objects": chain.objects, });
 
-object!(&Spaces, |it| { "new": Json((&it.new, it.promoted)), "old": Json((&it.old, it.promoted)), });
+object!(&Spaces, |spaces| { "new": Json((&spaces.new, spaces.promoted)), "old": Json((&spaces.old, spaces.promoted)), });
 
-object!((&SpaceTallies, Option<Tally>), |(it, promoted)| {
-    "live"? it.live.map(Json),
-    "before"? it.before.map(Json),
-    "allocated"? it.allocated.map(Json),
-    "freed"? it.freed.map(Json),
+object!((&SpaceTallies, Option<Tally>), |(space, promoted)| {
+    "live"? space.live.map(Json),
+    "before"? space.before.map(Json),
+    "allocated"? space.allocated.map(Json),
+    "freed"? space.freed.map(Json),
     "promoted"? promoted.map(Json),
 });
 
-object!(&Subtype, |it| { "axis": it.axis, "name": it.name, "live": Json(it.live), "sizes"? it.sizes, });
+object!(&Subtype, |subtype| { "axis": subtype.axis, "name": subtype.name, "live": Json(subtype.live), "sizes"? subtype.sizes, });
 
-object!(&Usage, |it| {
-    "used_bytes"? it.used,
-    "used_before_bytes"? it.used_before,
-    "capacity_bytes"? it.capacity,
-    "limit_bytes"? it.limit,
-    "live_bytes"? it.live,
-    "dead_bytes"? it.dead,
-    "free_bytes"? it.free,
-    "pages"? it.pages,
-    "new"? it.new.map(Json),
-    "old"? it.old.map(Json),
+object!(&Usage, |usage| {
+    "used_bytes"? usage.used,
+    "used_before_bytes"? usage.used_before,
+    "capacity_bytes"? usage.capacity,
+    "limit_bytes"? usage.limit,
+    "live_bytes"? usage.live,
+    "dead_bytes"? usage.dead,
+    "free_bytes"? usage.free,
+    "pages"? usage.pages,
+    "new"? usage.new.map(Json),
+    "old"? usage.old.map(Json),
 });
 
-object!(SpaceUsage, |it| { "used_bytes": it.used, "capacity_bytes": it.capacity, });
+object!(SpaceUsage, |space| { "used_bytes": space.used, "capacity_bytes": space.capacity, });
 
-object!(ProcessMemory, |it| { "resident_bytes": it.resident, "limit_bytes"? it.limit, });
+object!(ProcessMemory, |memory| { "resident_bytes": memory.resident, "limit_bytes"? memory.limit, });
 
-object!(Activity, |it| {
-    "allocated": Json(it.allocated),
-    "freed": Json(it.freed),
-    "collections_triggered"? it.triggered,
+object!(Activity, |activity| {
+    "allocated": Json(activity.allocated),
+    "freed": Json(activity.freed),
+    "collections_triggered"? activity.triggered,
 });
 
-object!(&Thread, |it| {
-    "id": it.id,
-    "name": it.name,
-    "exited": it.exited,
-    "allocated": Json(it.activity.allocated),
-    "freed": Json(it.activity.freed),
-    "collections_triggered"? it.activity.triggered,
-    "class_init"? it.class_init.map(Json),
+object!(&Thread, |thread| {
+    "id": thread.id,
+    "name": thread.name,
+    "exited": thread.exited,
+    "allocated": Json(thread.activity.allocated),
+    "freed": Json(thread.activity.freed),
+    "collections_triggered"? thread.activity.triggered,
+    "class_init"? thread.class_init.map(Json),
 });
 
-object!(ClassInit, |it| { "count": it.count, "time_ns": it.time_ns, });
+object!(ClassInit, |init| { "count": init.count, "time_ns": init.time_ns, });
 
-object!(&Misuse, |it| { "what": it.what, "count": it.count, });
+object!(&Misuse, |misuse| { "what": misuse.what, "count": misuse.count, });
 
 impl Serialize for Json<Accuracies> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for measure in Measure::ALL {
             let Some(word) = self.0.of(measure).map(super::accuracy_name) else { continue };
-            keys(measure).iter().try_for_each(|key| map.serialize_entry(key, word))?;
+            for key in keys(measure) {
+                map.serialize_entry(key, word)?;
+            }
         }
         map.end()
     }

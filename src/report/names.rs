@@ -51,7 +51,8 @@ pub(crate) fn without_packages(text: &str) -> Cow<'_, str> {
 
 /// `frame` within `width` columns. Its file and line are the last to go.
 pub(crate) fn fit_frame(frame: &str, width: usize) -> String {
-    let (whole, plain) = (printable(frame), without_packages(frame));
+    let whole = printable(frame);
+    let plain = without_packages(frame);
     let plain = printable(&plain);
     if whole.width() <= width { whole.into() } else { end_of(&plain, width) }
 }

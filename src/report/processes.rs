@@ -15,7 +15,8 @@ pub(crate) fn write_text(mut out: impl Write, candidates: &[Candidate]) -> io::R
     writeln!(out, "{:>7} {:>6} {:>10}  {:<22} NAME", "PID", "UID", "RESIDENT", "RUNTIME")?;
     candidates.iter().try_for_each(|candidate| {
         let Candidate { pid, name, runtime, uid, resident_bytes, .. } = candidate;
-        let (resident, name) = (units::bytes(*resident_bytes), printable(name));
+        let resident = units::bytes(*resident_bytes);
+        let name = printable(name);
         writeln!(
             out,
             "{pid:>7} {uid:>6} {resident:>10}  {runtime:<22} {name}{}",

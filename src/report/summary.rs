@@ -47,10 +47,12 @@ impl<'a> Summary<'a> {
     }
 
     pub(crate) fn write_text(&self, mut out: impl Write) -> io::Result<()> {
-        let (overview, averages, suspects) = (self.overview(), self.averages(), self.suspects());
+        let overview = self.overview();
+        let averages = self.averages();
+        let suspects = self.suspects();
         let taken: usize = [&overview, &averages, &suspects]
             .iter()
-            .map(|it| it.len() + usize::from(!it.is_empty()))
+            .map(|section| section.len() + usize::from(!section.is_empty()))
             .sum();
         let sections =
             [overview, self.largest(LINES.saturating_sub(taken).max(5)), averages, suspects];
@@ -60,7 +62,9 @@ impl<'a> Summary<'a> {
     }
 
     fn overview(&self) -> Vec<String> {
-        let (target, heap, latest) = (self.target, self.heap, self.heap.latest());
+        let target = self.target;
+        let heap = self.heap;
+        let latest = self.heap.latest();
         let span = units::duration(latest.time_ns.saturating_sub(heap.first_time_ns));
         let mut title =
             vec![printable(&target.program).into_owned(), printable(&target.runtime).into_owned()];
@@ -76,7 +80,7 @@ impl<'a> Summary<'a> {
 
         let of = |used: u64, limit: Option<u64>| {
             units::bytes(used)
-                + &limit.map(|it| format!(" of {}", units::bytes(it))).unwrap_or_default()
+                + &limit.map(|limit| format!(" of {}", units::bytes(limit))).unwrap_or_default()
         };
         let mut facts = vec![match heap.pauses.count() {
             0 if heap.is_snapshots() => units::counted(heap.censuses, "snapshot"),
@@ -94,7 +98,11 @@ impl<'a> Summary<'a> {
                 .or(latest.usage.live)
                 .map(|used| format!("heap {}", of(used, latest.usage.limit))),
         );
-        facts.extend(latest.process.map(|it| format!("resident {}", of(it.resident, it.limit))));
+        facts.extend(
+            latest
+                .process
+                .map(|process| format!("resident {}", of(process.resident, process.limit))),
+        );
 
         let mut lines = vec![title.join(" · "), facts.join(" · ")];
         for kind in [Kind::Minor, Kind::Major] {
@@ -134,7 +142,7 @@ impl<'a> Summary<'a> {
                 printable(&row.name)
             )
         });
-        [format!("{}  CLASS", cells(columns().map(|it| title(it).into())))]
+        [format!("{}  CLASS", cells(columns().map(|column| title(column).into())))]
             .into_iter()
             .chain(rows)
             .take(lines)
@@ -150,7 +158,7 @@ impl<'a> Summary<'a> {
         let total = table.total().figures.average.unwrap_or(0).max(1) as f64;
         let rows = table.rows(self.heap).skip(1).take(TOP_AVERAGES).map(|row| {
             let averages = row.positions().iter().filter_map(|&at| self.heap.average(at));
-            let objects = averages.map(|it| it.objects).fold(0, u64::saturating_add);
+            let objects = averages.map(|mean| mean.objects).fold(0, u64::saturating_add);
             let objects = units::mark(row.figures.accuracy.of(Measure::Live)).to_owned()
                 + &units::count(objects);
             let share = row.figures.average.unwrap_or(0) as f64 / total;
@@ -168,8 +176,9 @@ impl<'a> Summary<'a> {
         let all = &self.findings.suspects;
         let sentence = |suspect| verdict::sentence(&self.findings, suspect);
         let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(sentence).collect();
-        let holders =
-            all.first().and_then(|it| self.heap.state.classes()[it.position].holders.as_deref());
+        let holders = all
+            .first()
+            .and_then(|suspect| self.heap.state.classes()[suspect.position].holders.as_deref());
         if let Some(chain) = holders.and_then(|holders| holders.chains.first()) {
             let links =
                 Vec::from_iter(chain.links.iter().map(|link| names::without_packages(link)));
@@ -202,49 +211,49 @@ impl serde::Serialize for Classes<'_> {
     }
 }
 
-object!(&Summary<'_>, |it| {
-    "program": it.target.program,
-    "runtime": it.target.runtime,
-    "heap"? it.target.heap(it.heap.latest().heap).map(|heap| &heap.name),
-    "heaps": Vec::from_iter(it.target.heaps.iter().map(|heap| &heap.name)),
-    "collections": it.heap.pauses.count(),
-    "majors": it.heap.majors,
-    "censuses": it.heap.censuses,
-    "forced": it.heap.pauses.forced,
-    "dropped": it.heap.latest().dropped,
-    "partial": it.heap.latest().partial,
-    "pauses"? it.heap.pauses.longest_ns.map(|_| Json(&it.heap.pauses)),
-    "own_pauses": Json(it.heap.pauses.own),
-    "workers"? Some(it.heap.workers()).filter(|pids| !pids.is_empty()),
-    "notes"? Some(&it.heap.latest().notes).filter(|notes| !notes.is_empty()),
-    "usage": Json(&it.heap.latest().usage),
-    "size_limits": it.target.size_limits,
-    "accuracy": Json(it.heap.latest().accuracy),
-    "classes": Classes(it),
-    "verdict": it.findings.verdict().word(),
-    "reason": verdict::reason(&it.findings),
-    "suspects": Vec::from_iter(it.findings.suspects.iter().map(|suspect| Json((&it.findings, suspect)))),
-    "outside_heap"? it.findings.outside_heap.map(verdict::outside_heap),
+object!(&Summary<'_>, |summary| {
+    "program": summary.target.program,
+    "runtime": summary.target.runtime,
+    "heap"? summary.target.heap(summary.heap.latest().heap).map(|heap| &heap.name),
+    "heaps": Vec::from_iter(summary.target.heaps.iter().map(|heap| &heap.name)),
+    "collections": summary.heap.pauses.count(),
+    "majors": summary.heap.majors,
+    "censuses": summary.heap.censuses,
+    "forced": summary.heap.pauses.forced,
+    "dropped": summary.heap.latest().dropped,
+    "partial": summary.heap.latest().partial,
+    "pauses"? summary.heap.pauses.longest_ns.map(|_| Json(&summary.heap.pauses)),
+    "own_pauses": Json(summary.heap.pauses.own),
+    "workers"? Some(summary.heap.workers()).filter(|pids| !pids.is_empty()),
+    "notes"? Some(&summary.heap.latest().notes).filter(|notes| !notes.is_empty()),
+    "usage": Json(&summary.heap.latest().usage),
+    "size_limits": summary.target.size_limits,
+    "accuracy": Json(summary.heap.latest().accuracy),
+    "classes": Classes(summary),
+    "verdict": summary.findings.verdict().word(),
+    "reason": verdict::reason(&summary.findings),
+    "suspects": Vec::from_iter(summary.findings.suspects.iter().map(|suspect| Json((&summary.findings, suspect)))),
+    "outside_heap"? summary.findings.outside_heap.map(verdict::outside_heap),
 });
 
-object!(OwnPauses, |it| {
-    "count": it.count,
-    "max_ns"? (it.count > 0).then_some(it.longest_ns),
-    "total_ns": it.total_ns,
+object!(OwnPauses, |pauses| {
+    "count": pauses.count,
+    "max_ns"? (pauses.count > 0).then_some(pauses.longest_ns),
+    "total_ns": pauses.total_ns,
 });
 
 // The histograms round up, and the longest is known exactly.
-object!(&Pauses, |it| {
-    "p50_ns"? it.of(None).percentile(50.0).min(it.longest_ns),
-    "p90_ns"? it.of(None).percentile(90.0).min(it.longest_ns),
-    "p99_ns"? it.of(None).percentile(99.0).min(it.longest_ns),
-    "max_ns"? it.longest_ns,
+object!(&Pauses, |pauses| {
+    "p50_ns"? pauses.of(None).percentile(50.0).min(pauses.longest_ns),
+    "p90_ns"? pauses.of(None).percentile(90.0).min(pauses.longest_ns),
+    "p99_ns"? pauses.of(None).percentile(99.0).min(pauses.longest_ns),
+    "max_ns"? pauses.longest_ns,
 });
 
-object!((&Findings, &Suspect), |(findings, it)| {
-    "name": it.name,
-    "verdict": it.verdict.word(),
-    "bytes_per_second"? it.timed.then_some(it.bytes_per_second.round() as u64),
-    "evidence": verdict::evidence(findings, it),
-    "site"? it.site,
+object!((&Findings, &Suspect), |(findings, suspect)| {
+    "name": suspect.name,
+    "verdict": suspect.verdict.word(),
+    "bytes_per_second"? suspect.timed.then_some(suspect.bytes_per_second.round() as u64),
+    "evidence": verdict::evidence(findings, suspect),
+    "site"? suspect.site,
 });

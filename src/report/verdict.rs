@@ -16,9 +16,10 @@ const MORE_MAJORS: &str = "Record until three major collections have come, over 
 /// The rate and the span, and for the first suspect the time left.
 pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
     let mark = if suspect.is_exact { "" } else { "~" };
-    let rise = match suspect.timed {
-        true => per_minute(suspect.bytes_per_second),
-        false => format!("+{}", units::bytes(suspect.bytes as u64)),
+    let rise = if suspect.timed {
+        per_minute(suspect.bytes_per_second)
+    } else {
+        format!("+{}", units::bytes(suspect.bytes as u64))
     };
     let over = match suspect.over {
         Span::Collections(count) => units::counted(count, "collection"),

@@ -74,7 +74,8 @@ fn repeated_work_keeps_to_its_share_whatever_the_timing() {
     for (timing, expected) in
         [(Timing::Unwanted, 0), (Timing::Poor, 34), (Timing::Good, 100), (Timing::Urgent, 103)]
     {
-        let (mut scene, mut runs) = (Scene::new(REPEATED), 0);
+        let mut scene = Scene::new(REPEATED);
+        let mut runs = 0;
         for _ in 0..1000 {
             runs += u32::from(scene.runs(Work { timing, ..Work::new(0, 100) }, 100 * MS));
             scene.now += SECOND;
@@ -96,7 +97,8 @@ fn cheap_work_keeps_its_interval_and_heaps_take_turns() {
 
 #[test]
 fn a_slow_pause_stops_unasked_work_and_raises_the_offer() {
-    let (mut scene, work) = (Scene::new(REPEATED), Work::new(0, 100));
+    let mut scene = Scene::new(REPEATED);
+    let work = Work::new(0, 100);
     assert!(scene.runs(work, 400 * MS));
     scene.now += 1000 * SECOND;
     assert!(!scene.runs(work, MS));
@@ -106,7 +108,8 @@ fn a_slow_pause_stops_unasked_work_and_raises_the_offer() {
 
 #[test]
 fn work_that_reached_its_limit_waits_for_a_user() {
-    let (mut scene, work) = (Scene::new(Unasked::Once), Work::new(0, 10));
+    let mut scene = Scene::new(Unasked::Once);
+    let work = Work::new(0, 10);
     assert_eq!(scene.run(&[work], Outcome::StoppedEarly(MS)), Some(0));
     assert!(!scene.runs(work, MS));
     assert!(scene.scheduler.note(scene.now, &work).unwrap().contains("given up"));
@@ -133,7 +136,8 @@ fn requests_ignore_the_limit_and_equal_ones_share_a_job() {
 
 #[test]
 fn a_cancel_ends_the_job_drops_the_waiting_and_keeps_the_limit() {
-    let (mut scene, large) = (Scene::new(REPEATED), Work::new(0, 5000));
+    let mut scene = Scene::new(REPEATED);
+    let large = Work::new(0, 5000);
     scene.send(Request::new(0, Action::Census));
     let job = scene.scheduler.next(scene.now, &[large]).unwrap();
     scene.send(Request::new(0, Action::Census));

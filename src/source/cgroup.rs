@@ -104,7 +104,12 @@ fn locate(groups: &str, mounts: &str, controller: &str) -> Option<(PathBuf, Path
 
 /// Returns `None` where there is no limit.
 fn number(folder: &Path, file: &str) -> Option<u64> {
-    fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok().filter(|&it| it < NO_LIMIT)
+    fs::read_to_string(folder.join(file))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&limit| limit < NO_LIMIT)
 }
 
 #[cfg(test)]

@@ -28,7 +28,8 @@ impl Process {
 
     /// Parents come before their children.
     pub(super) fn descendants(&self) -> Vec<Self> {
-        let (mut found, mut next) = (self.children(), 0);
+        let mut found = self.children();
+        let mut next = 0;
         while next < found.len() && found.len() < MAX_DESCENDANTS {
             let children = found[next].children();
             found.extend(children);

@@ -131,25 +131,31 @@ fn at(address: u64, offset: u64) -> u64 {
 impl<'a> Image<'a> {
     /// `first` has the start of the file.
     fn read(memory: &'a Memory, first: &Mapping) -> Option<Self> {
-        memory.is_x86_64(first).filter(|&it| it)?;
+        memory.is_x86_64(first).filter(|&is_supported| is_supported)?;
         let start = first.addresses.start;
         let headers = (0..u64::from(memory.u16(start + 56)?)).take(MOST_STEPS);
         let table = at(start, memory.u64(start + 32)?);
         let segment = |index| {
             let header = at(table, index * 56);
-            let (address, size) = (memory.u64(at(header, 16))?, memory.u64(at(header, 40))?);
+            let address = memory.u64(at(header, 16))?;
+            let size = memory.u64(at(header, 40))?;
             Some((memory.u32(header)?, memory.u32(at(header, 4))?, address..at(address, size)))
         };
         let segments: Vec<_> = headers.map(segment).collect::<Option<_>>()?;
-        let lowest = segments.iter().filter(|it| it.0 == LOAD).map(|it| it.2.start).min()?;
+        let lowest = segments
+            .iter()
+            .filter(|segment| segment.0 == LOAD)
+            .map(|segment| segment.2.start)
+            .min()?;
         Some(Self { memory, bias: start.wrapping_sub(lowest / PAGE * PAGE), segments })
     }
 
     fn table(&self, tag: u64) -> Option<u64> {
-        let start = at(self.bias, self.segments.iter().find(|it| it.0 == DYNAMIC)?.2.start);
+        let start =
+            at(self.bias, self.segments.iter().find(|segment| segment.0 == DYNAMIC)?.2.start);
         let mut entries = (0..MOST_STEPS as u64).map(|index| at(start, index * 16));
-        let entry =
-            entries.find(|&entry| self.memory.u64(entry).is_none_or(|it| it == tag || it == 0))?;
+        let entry = entries
+            .find(|&entry| self.memory.u64(entry).is_none_or(|found| found == tag || found == 0))?;
         let address =
             self.memory.u64(at(entry, 8)).filter(|_| self.memory.u64(entry) == Some(tag))?;
         // The loader adds the bias in place, once it gets there.
@@ -158,13 +164,17 @@ impl<'a> Image<'a> {
 
     /// The address of what it exports by this name.
     pub(super) fn symbol(&self, name: &str) -> Option<u64> {
-        let (memory, hashes) = (self.memory, self.table(GNU_HASH)?);
-        let (symbols, strings) = (self.table(SYMBOLS)?, self.table(STRINGS)?);
+        let memory = self.memory;
+        let hashes = self.table(GNU_HASH)?;
+        let symbols = self.table(SYMBOLS)?;
+        let strings = self.table(STRINGS)?;
         let hash = name
             .bytes()
             .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
         let field = |offset| memory.u32(at(hashes, offset)).map(u64::from);
-        let (bucket_count, first, filter_words) = (field(0)?, field(4)?, field(8)?);
+        let bucket_count = field(0)?;
+        let first = field(4)?;
+        let filter_words = field(8)?;
         let buckets = 16 + filter_words * 8;
         let start = field(buckets + u64::from(hash).checked_rem(bucket_count)? * 4)?;
         for index in (start..).take(MOST_STEPS) {
@@ -176,17 +186,20 @@ impl<'a> Image<'a> {
             {
                 return Some(at(self.bias, memory.u64(at(symbol, 8))?));
             }
-            (link & 1 == 0).then_some(())?;
+            if link & 1 != 0 {
+                return None;
+            }
         }
         None
     }
 
     /// From the end of its code to the end of that page: executable, and used by nothing.
     fn padding(&self) -> Option<Range<u64>> {
-        let loaded = || self.segments.iter().filter(|it| it.0 == LOAD);
-        let end = loaded().find(|it| it.1 & EXECUTABLE != 0)?.2.end;
+        let loaded = || self.segments.iter().filter(|segment| segment.0 == LOAD);
+        let end = loaded().find(|segment| segment.1 & EXECUTABLE != 0)?.2.end;
         let padding = end.checked_next_multiple_of(16)?..end.checked_next_multiple_of(PAGE)?;
-        let is_free = loaded().all(|it| it.2.end <= end || it.2.start >= padding.end);
+        let is_free =
+            loaded().all(|segment| segment.2.end <= end || segment.2.start >= padding.end);
         is_free.then(|| at(self.bias, padding.start)..at(self.bias, padding.end))
     }
 }

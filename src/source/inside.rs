@@ -20,7 +20,9 @@ impl Process {
         &self,
         work: impl FnOnce(&Root) -> io::Result<T> + Send,
     ) -> io::Result<T> {
-        let (root, user, group) = (self.root()?, Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        let root = self.root()?;
+        let user = Uid::from_raw(self.uid);
+        let group = Gid::from_raw(self.gid);
         if !geteuid().is_root() || (user, group) == (geteuid(), getegid()) {
             return work(&root);
         }
@@ -46,17 +48,17 @@ impl Process {
         }
         map.lines().find_map(|line| {
             let mut numbers = line.split_whitespace().map(|number| number.parse::<u32>().ok());
-            let (inner, outer, count) = (numbers.next()??, numbers.next()??, numbers.next()??);
+            let inner = numbers.next()??;
+            let outer = numbers.next()??;
+            let count = numbers.next()??;
             uid.checked_sub(outer).filter(|&offset| offset < count).map(|offset| inner + offset)
         })
     }
 
     /// The path that it has for its socket, if a probe or an agent in it is listening.
     pub(super) fn socket(&self) -> Option<std::path::PathBuf> {
-        let (folder, name) = (
-            user_folder(self.inner_user(self.uid)?),
-            socket_name(&self.proc, self.inner_pid).ok()?,
-        );
+        let folder = user_folder(self.inner_user(self.uid)?);
+        let name = socket_name(&self.proc, self.inner_pid).ok()?;
         self.root()
             .ok()?
             .folder(&folder)

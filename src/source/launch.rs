@@ -18,8 +18,8 @@ use crate::error::{Error, Explain, Result};
 use crate::model::now_ns;
 use crate::support::restrictions;
 
-const FIRST_LOOKS: Duration = Duration::from_millis(2);
-const LATER_LOOKS: Duration = Duration::from_millis(50);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(2);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A script's child that ends sooner, such as `java -version`, gives way to the next one.
 const PROBATION: Duration = Duration::from_secs(2);
 
@@ -79,7 +79,9 @@ impl Launched {
             leftovers: Vec::new(),
             until_attached: Vec::new(),
         };
-        RUNTIMES.iter().for_each(|runtime| runtime.prepare(&mut plan));
+        for runtime in &RUNTIMES {
+            runtime.prepare(&mut plan);
+        }
         let mut command = Command::new(&plan.words[0]);
         configure(command.args(&plan.words[1..]).envs(plan.environment));
         Ok(Self {
@@ -107,8 +109,9 @@ impl Launched {
         options: &Options,
         mut give_up: impl FnMut() -> bool,
     ) -> Result<Option<Attachment>> {
-        let (_waiting, began, mut brief) =
-            (std::mem::take(&mut self.until_attached), Instant::now(), None);
+        let _waiting = std::mem::take(&mut self.until_attached);
+        let began = Instant::now();
+        let mut brief = None;
         while !give_up() {
             if let Some(status) = self.exit_status() {
                 return brief.map(Some).ok_or_else(|| {
@@ -121,9 +124,12 @@ impl Launched {
                     )
                 });
             }
-            let runtime_of = |it: &_| recognise(it).filter(|(_, identity)| !identity.is_launcher);
+            let runtime_of =
+                |process: &_| recognise(process).filter(|(_, identity)| !identity.is_launcher);
             let mut family = self.family().into_iter();
-            if let Some((runtime, process)) = family.find_map(|it| Some((runtime_of(&it)?.0, it))) {
+            if let Some((runtime, process)) =
+                family.find_map(|member| Some((runtime_of(&member)?.0, member)))
+            {
                 let is_program = process.pid == self.pid();
                 let ends_within = |time| process.exits_within(time);
                 match super::attach(runtime, &process, options) {
@@ -140,7 +146,7 @@ impl Launched {
                     attached => return attached.map(Some),
                 }
             }
-            std::thread::sleep((began.elapsed() / 10).clamp(FIRST_LOOKS, LATER_LOOKS));
+            std::thread::sleep((began.elapsed() / 10).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL));
         }
         Ok(brief)
     }
@@ -154,7 +160,9 @@ impl Launched {
 
     pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
-        self.leftovers.drain(..).for_each(|path| drop(std::fs::remove_file(path)));
+        for path in self.leftovers.drain(..) {
+            drop(std::fs::remove_file(path));
+        }
         Some(status)
     }
 

@@ -31,7 +31,8 @@ pub(super) fn is_loaded(process: &Process) -> bool {
 /// Reads the reason that an agent has left for not starting. That needs the permission to trace
 /// the process.
 pub(super) fn reported_failure(process: &Process) -> Option<String> {
-    let (name, images) = (name_in(process), Images::open(process).ok()?);
+    let name = name_in(process);
+    let images = Images::open(process).ok()?;
     let agent = images.matching(|mapping| mapping.file_name() == name).next()?;
     let bytes = images.memory.bytes::<{ failure::BYTES }>(agent.symbol(failure::SYMBOL)?)?;
     let reason = std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
@@ -107,7 +108,8 @@ impl Library {
         (name, bytes): File,
         is_root: impl Fn(u32) -> bool,
     ) -> io::Result<Self> {
-        let (user, status) = (geteuid().as_raw(), rustix::fs::fstat(&place.0)?);
+        let user = geteuid().as_raw();
+        let status = rustix::fs::fstat(&place.0)?;
         if rustix::fs::fstatvfs(&place.0)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("is noexec"));
         }
@@ -125,8 +127,9 @@ impl Library {
         }
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let opened = rustix::fs::open(place.entry(&own), flags, Mode::empty()).ok();
-        let is_ours = |it: &_| {
-            rustix::fs::fstat(it).is_ok_and(|it| it.st_uid == user && it.st_mode & 0o022 == 0)
+        let is_ours = |folder: &_| {
+            rustix::fs::fstat(folder)
+                .is_ok_and(|found| found.st_uid == user && found.st_mode & 0o022 == 0)
         };
         let folder = Folder(
             opened

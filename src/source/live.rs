@@ -28,7 +28,8 @@ pub(super) fn connect(process: &Process) -> io::Result<Connection> {
 }
 
 pub(super) fn attachment(process: Process, connection: Connection) -> Attachment {
-    let (messages, remote) = (connection.messages, Arc::new(connection.requests));
+    let messages = connection.messages;
+    let remote = Arc::new(connection.requests);
     let memory_limit = process.memory_limit();
     let source = Live { messages, _requests: remote.clone(), process, memory_limit };
     Attachment { source: Box::new(source), remote }

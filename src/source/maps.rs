@@ -25,7 +25,7 @@ impl Process {
             let number = |text| u64::from_str_radix(text, 16).ok();
             let (start, end) = fields.first()?.split_once('-')?;
             let path =
-                fields.get(5).map_or("", |it| it.trim_start().trim_end_matches(" (deleted)"));
+                fields.get(5).map_or("", |path| path.trim_start().trim_end_matches(" (deleted)"));
             let offset = number(fields.get(2)?)?;
             let is_executable = fields.get(1)?.contains('x');
             Some(Mapping {

@@ -94,12 +94,13 @@ pub(crate) struct Options {
 impl Options {
     /// For a runtime that cannot count every object.
     fn refuse_exact(&self, runtime: &str) -> Result<()> {
-        match self.exact {
-            true => Err(Error::new(
+        if self.exact {
+            Err(Error::new(
                 format!("{runtime} cannot count every allocation"),
                 "Leave out --exact, which is for CPython.",
-            )),
-            false => Ok(()),
+            ))
+        } else {
+            Ok(())
         }
     }
 }
@@ -243,13 +244,14 @@ impl Found {
 /// By a pid, a name, or the URI of a Dart VM service.
 pub(crate) fn find(target: &str) -> Result<Found> {
     // What has a port is never repeated in a message, since a token may follow.
-    match target
+    if target
         .split(':')
         .skip(1)
-        .any(|rest| rest.starts_with(|it: char| it == '/' || it.is_ascii_digit()))
+        .any(|rest| rest.starts_with(|c: char| c == '/' || c.is_ascii_digit()))
     {
-        true => Ok(Found(Place::DartService(dart::Address::parse(target)?))),
-        false => find_process(resolve(target)?),
+        Ok(Found(Place::DartService(dart::Address::parse(target)?)))
+    } else {
+        find_process(resolve(target)?)
     }
 }
 

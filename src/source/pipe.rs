@@ -16,7 +16,8 @@ struct Pipe {
 pub(crate) fn piped(files: Files) -> Result<Box<dyn Source>> {
     let (sender, rest) = sync_channel(16);
     std::thread::spawn(move || {
-        let (mut warning, mut end) = (None, None);
+        let mut warning = None;
+        let mut end = None;
         let read = files.read(&mut |event| {
             match event {
                 Event::Message(Message::End(reason)) => end = Some(reason),

@@ -30,16 +30,17 @@ impl Process {
         let sockets =
             Vec::from_iter([process.tcp(), process.tcp6()].into_iter().flatten().flatten());
         let descriptors = process.fd().into_iter().flatten().flatten();
-        let own = BTreeSet::from_iter(descriptors.filter_map(|it| match it.target {
-            FDTarget::Socket(inode) => Some(inode),
-            _ => None,
-        }));
-        let listening = sockets.into_iter().filter(|it| it.state == TcpState::Listen);
+        let own =
+            BTreeSet::from_iter(descriptors.filter_map(|descriptor| match descriptor.target {
+                FDTarget::Socket(inode) => Some(inode),
+                _ => None,
+            }));
+        let listening = sockets.into_iter().filter(|socket| socket.state == TcpState::Listen);
         listening
-            .map(|it| Port {
-                address: it.local_address,
-                is_own: own.contains(&it.inode),
-                uid: it.uid,
+            .map(|listening| Port {
+                address: listening.local_address,
+                is_own: own.contains(&listening.inode),
+                uid: listening.uid,
             })
             .collect()
     }

@@ -56,7 +56,7 @@ impl Process {
             inner_pid: status
                 .nspid
                 .and_then(|pids| pids.last().copied())
-                .map_or(pid, |it| it as u32),
+                .map_or(pid, |inner| inner as u32),
             parent: status.ppid as u32,
             uid: status.euid,
             gid: status.egid,
@@ -84,7 +84,8 @@ impl Process {
     }
 
     pub(super) fn check_access(&self) -> Result<()> {
-        let (pid, uid) = (self.pid, self.uid);
+        let pid = self.pid;
+        let uid = self.uid;
         match fs::read_link(self.proc.join("root")) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::new(
                 format!("no permission to look into process {pid}, which belongs to user {uid}"),

@@ -38,7 +38,9 @@ impl Incoming {
     pub(super) fn content<T: DeserializeOwned>(self) -> io::Result<T> {
         match self.result {
             Some(result) => Ok(serde_json::from_str(result.get())?),
-            None => Err(io::Error::other(self.error.map(|it| it.message).unwrap_or_default())),
+            None => {
+                Err(io::Error::other(self.error.map(|error| error.message).unwrap_or_default()))
+            }
         }
     }
 }
@@ -88,8 +90,9 @@ impl Rpc {
                 return Ok(None);
             };
             let watched = [self.socket.get_ref().as_fd()].into_iter().chain(bell);
-            let mut watched =
-                Vec::from_iter(watched.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+            let mut watched = Vec::from_iter(
+                watched.map(|watched| PollFd::from_borrowed_fd(watched, PollFlags::IN)),
+            );
             let _ = poll(&mut watched, Timespec::try_from(left).ok().as_ref());
             if watched.get(1).is_some_and(|bell| !bell.revents().is_empty()) {
                 return Ok(None);

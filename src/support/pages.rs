@@ -30,8 +30,8 @@ impl Pages {
     /// `len` zeros, or an empty array if the address space has run out.
     pub(crate) fn zeroed(len: usize) -> Self {
         let bytes = len * size_of::<AtomicU64>();
-        let (access, flags) =
-            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
         let mapped = unsafe { mmap_anonymous(ptr::null_mut(), bytes, access, flags) };
         let words = match mapped.ok().and_then(NonNull::new) {

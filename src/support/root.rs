@@ -61,10 +61,10 @@ impl SocketFile {
 
     /// Fails unless it is process `pid` that listens.
     pub(crate) fn connect_to(&self, pid: u32) -> io::Result<UnixStream> {
-        let door = UnixStream::connect(self.path())?;
-        if super::peer(&door)?.pid as u32 != pid {
+        let connection = UnixStream::connect(self.path())?;
+        if super::peer(&connection)?.pid as u32 != pid {
             return Err(io::Error::other("another process listens at its socket"));
         }
-        Ok(door)
+        Ok(connection)
     }
 }

@@ -11,7 +11,8 @@ pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut blocked = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises `blocked` before it is read, and `before` is only written.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());

@@ -28,7 +28,11 @@ pub(super) struct Picker {
 
 impl Picker {
     fn picks(&self) -> Vec<Pick> {
-        self.candidates.iter().map(|it| Pick::Process(it.pid)).chain([Pick::Demo]).collect()
+        self.candidates
+            .iter()
+            .map(|candidate| Pick::Process(candidate.pid))
+            .chain([Pick::Demo])
+            .collect()
     }
 
     pub(super) fn index(&self) -> usize {

@@ -84,7 +84,8 @@ pub(crate) fn watch(
         let inputs = terminal.sender();
         std::thread::spawn(move || follow(output, &inputs));
     }
-    let (table_budget, verdict_budget) = (Budget::new(TABLE_SHARE), Budget::new(VERDICT_SHARE));
+    let table_budget = Budget::new(TABLE_SHARE);
+    let verdict_budget = Budget::new(VERDICT_SHARE);
     let ending = Ending::default();
     let mut shell = Shell { app, remote, program, ending, table_budget, verdict_budget };
     shell.run(&mut terminal)?;
@@ -94,7 +95,8 @@ pub(crate) fn watch(
 
 impl Shell<'_> {
     fn run(&mut self, terminal: &mut Terminal) -> Result<()> {
-        let (mut draw_at, mut answers_key) = (Some(Instant::now()), false);
+        let mut draw_at = Some(Instant::now());
+        let mut answers_key = false;
         loop {
             if draw_at.take_if(|at| *at <= Instant::now()).is_some() {
                 if !std::mem::take(&mut answers_key) {
@@ -112,8 +114,10 @@ impl Shell<'_> {
                     if !event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_moved()) {
                         (due, answers_key) = (now, true);
                     }
-                    self.app.program_runs =
-                        self.program.as_mut().is_some_and(|it| it.exit_status().is_none());
+                    self.app.program_runs = self
+                        .program
+                        .as_mut()
+                        .is_some_and(|program| program.exit_status().is_none());
                     Event::Terminal(event)
                 }
                 Some(Input::Message(message)) => {
@@ -141,7 +145,9 @@ impl Shell<'_> {
                 }
                 Some(Effect::ToggleRecording) => self.start_recording(),
                 Some(Effect::Request(request)) => {
-                    if let Some(Err(error)) = self.remote.as_ref().map(|it| it.request(&request)) {
+                    if let Some(Err(error)) =
+                        self.remote.as_ref().map(|remote| remote.request(&request))
+                    {
                         self.app.warn(&error);
                     }
                 }
@@ -208,7 +214,8 @@ impl Shell<'_> {
     fn stop_recording(&mut self) {
         self.app.recording = None;
         if let Some(recorder) = self.app.playback.archive().stop_recording() {
-            let (size, path) = (units::bytes(recorder.bytes()), recorder.path().display());
+            let size = units::bytes(recorder.bytes());
+            let path = recorder.path().display();
             let note = format!("Recorded {size} to {path}");
             self.app.tell(&note);
             self.ending.notes.push(note);
@@ -227,7 +234,9 @@ fn within(budget: &mut Budget, work: impl FnOnce()) {
 
 /// Like `tail -f`. The program writes to a file so that it never waits for us.
 fn follow(output: File, inputs: &SyncSender<Input>) {
-    let (mut reader, mut line, mut lines) = (BufReader::new(output), Vec::new(), Vec::new());
+    let mut reader = BufReader::new(output);
+    let mut line = Vec::new();
+    let mut lines = Vec::new();
     loop {
         let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
         if line.ends_with(b"\n")

@@ -66,7 +66,8 @@ impl Terminal {
     }
 
     fn try_open(theme: Theme, mouse: bool) -> io::Result<Self> {
-        let ((sender, inputs), (typed, keys)) = (sync_channel(BACKLOG), channel());
+        let (sender, inputs) = sync_channel(BACKLOG);
+        let (typed, keys) = channel();
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP])?;
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -80,7 +81,8 @@ impl Terminal {
         let terminal = Self { screen, theme, mouse, sender, inputs, keys };
         terminal.take()?;
 
-        let (to_screen, from_signals) = (terminal.sender(), terminal.sender());
+        let to_screen = terminal.sender();
+        let from_signals = terminal.sender();
         std::thread::spawn(move || {
             for signal in signals.forever() {
                 let _ = from_signals.send(if signal == SIGTSTP {
@@ -111,10 +113,10 @@ impl Terminal {
         self.sender.clone()
     }
 
-    pub(super) fn wait(&self, patience: Option<Duration>) -> Option<Input> {
+    pub(super) fn wait(&self, timeout: Option<Duration>) -> Option<Input> {
         loop {
-            let next = || match patience {
-                Some(patience) => self.inputs.recv_timeout(patience).ok(),
+            let next = || match timeout {
+                Some(timeout) => self.inputs.recv_timeout(timeout).ok(),
                 None => self.inputs.recv().ok(),
             };
             match self.keys.try_recv().map(Input::Terminal).ok().or_else(next) {

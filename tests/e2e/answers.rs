@@ -82,7 +82,8 @@ pub fn a_healthy_python_passes_with_no_collection(python: &Tool) {
 }
 
 pub fn a_python_with_no_major_collection_leaks_through_a_census(python: &Tool) {
-    let (folder, mut program) = (tempfile::tempdir().unwrap(), python::start(python, "planted.py"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut program = python::start(python, "planted.py");
     python::tell(&mut program, "gc.disable()");
     let mut screen = Pty::heaptop(folder.path(), &[&program.pid(), "--census", "--record=r"]);
     screen.shows(&["LIVE", "GC #"]);
@@ -143,7 +144,8 @@ fn cut_after_census(path: &Path, count: usize) {
 }
 
 pub fn a_recording_from_the_screen_starts_with_its_history() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("leak"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("leak");
     let mut screen = Pty::heaptop(folder.path(), &[&target.pid()]);
     screen.shows(&["shop.Receipt is "]);
     screen.keys("rrq");

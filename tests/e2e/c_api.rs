@@ -30,7 +30,8 @@ pub fn lua_counts_the_same_bytes() {
 }
 
 pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
-    let (folder, shared) = (tempfile::tempdir().unwrap(), libraries().display());
+    let folder = tempfile::tempdir().unwrap();
+    let shared = libraries().display();
     let flags = [format!("-L{shared}"), format!("-Wl,-rpath,{shared}"), "-lheaptop".into()];
     let mut command = Command::new(compile("tests/c/two_heaps.c", folder.path(), &flags));
     // Cargo sets this to its own folders, which come before the program's.
@@ -54,7 +55,8 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
     recorder.finish();
 
     let main = recorder.export(&["--heap", "main"]).pop().unwrap();
-    let (pair, code) = (&main["classes"][0], &main["classes"][1]);
+    let pair = &main["classes"][0];
+    let code = &main["classes"][1];
     assert_eq!(
         [&pair["allocated"], &pair["live"]],
         [&json!({"objects": 1001, "bytes": 24_024}), &json!({"objects": 1, "bytes": 24})]

@@ -48,7 +48,8 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
     assert_eq!(spaces.new.live.unwrap() + spaces.old.live.unwrap(), orders.live.unwrap());
     by_uri.until("the collection", |it| it.forced && it.kind == Kind::Major);
     by_uri.stop();
-    let (token, export) = (uri.split('/').nth(3).unwrap(), by_uri.export(&[]));
+    let token = uri.split('/').nth(3).unwrap();
+    let export = by_uri.export(&[]);
     let said = format!("{export:?} {}", by_uri.report());
     assert!(token.len() > 8 && !said.contains(token));
     program.finish();
@@ -104,8 +105,8 @@ pub fn the_start_of_marking_is_part_of_its_collection(dart: &Tool) {
 
 pub fn a_started_program_has_its_leak_named(dart: &Tool) {
     let folder = tempfile::tempdir().unwrap();
-    let (mut record, path) =
-        (heaptop(&["record", "--max-pause=10s", "-o"]), folder.path().join("leak.heaptop"));
+    let mut record = heaptop(&["record", "--max-pause=10s", "-o"]);
+    let path = folder.path().join("leak.heaptop");
     record.arg(&path).arg("--").arg(&dart.path).args([PLANTED, "7"]).env("TMPDIR", folder.path());
     let mut record = Program::start(&mut record);
     assert!(record.line().starts_with("ready"), "the service prints nothing");

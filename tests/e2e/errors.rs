@@ -68,7 +68,8 @@ pub fn a_file_that_is_no_recording_is_named() {
 pub fn a_screen_needs_a_terminal() {
     let target = demo("steady");
     let recorder = Recorder::start(&target, &[]);
-    let (pid, path) = (target.pid(), recorder.path.to_str().unwrap());
+    let pid = target.pid();
+    let path = recorder.path.to_str().unwrap();
     for args in
         [&[][..], &["demo"], &[&pid], &["attach", &pid], &["replay", path], &["run", "--", "true"]]
     {
@@ -80,7 +81,8 @@ pub fn no_file_is_lost() {
     let target = demo("steady");
     let mut recorder = Recorder::start(&target, &[]);
     recorder.stop();
-    let (path, before) = (recorder.path.to_str().unwrap(), std::fs::read(&recorder.path).unwrap());
+    let path = recorder.path.to_str().unwrap();
+    let before = std::fs::read(&recorder.path).unwrap();
     assert_eq!(recorder.path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
     assert!(error_of(&mut heaptop(&["record", "-o", path, &target.pid()])).contains("--force"));
@@ -100,8 +102,10 @@ pub fn no_file_is_lost() {
 }
 
 pub fn a_forced_write_that_fails_keeps_the_old_file() {
-    let (target, folder) = (demo("steady"), tempfile::tempdir().unwrap());
-    let (old, link) = (folder.path().join("old"), folder.path().join("link"));
+    let target = demo("steady");
+    let folder = tempfile::tempdir().unwrap();
+    let old = folder.path().join("old");
+    let link = folder.path().join("link");
     std::fs::write(&old, "precious").unwrap();
     std::os::unix::fs::symlink("old", &link).unwrap();
     let export = ["export", "tests/recordings/v1-exact.heaptop", "--format=jsonl", "--force"];

@@ -22,7 +22,8 @@ pub fn every_format_has_the_numbers_of_the_recording() {
     for (source, class, accuracy) in
         [(EXACT, "shop.Receipt", "exact"), (SAMPLED, "Corpus$Receipt", "estimated")]
     {
-        let (folder, records) = (tempfile::tempdir().unwrap(), jsonl(source));
+        let folder = tempfile::tempdir().unwrap();
+        let records = jsonl(source);
         let exported = |format: &str| {
             let path = folder.path().join(format);
             stdout_of(heaptop(&["export", source, "--format", format, "-o"]).arg(&path));
@@ -44,7 +45,8 @@ pub fn every_format_has_the_numbers_of_the_recording() {
             Vec::from_iter(collections.clone().map(live_total))
         );
         assert!(again.iter().map(|it| &it["kind"]).eq(collections.clone().map(|it| &it["kind"])));
-        let (ours, theirs) = (collections.clone().next_back().unwrap(), again.last().unwrap());
+        let ours = collections.clone().next_back().unwrap();
+        let theirs = again.last().unwrap();
         assert_eq!(
             (&theirs["size_limits"], &theirs["accuracy"]["live"]),
             (&ours["size_limits"], &accuracy.into())
@@ -92,7 +94,8 @@ pub fn a_diff_names_what_grew() {
     for (source, class, accuracy) in
         [(EXACT, "shop.Receipt", "exact"), (SAMPLED, "Corpus$Receipt", "estimated")]
     {
-        let (early, bytes) = (folder.path().join("early"), std::fs::read(source).unwrap());
+        let early = folder.path().join("early");
+        let bytes = std::fs::read(source).unwrap();
         std::fs::write(&early, &bytes[..bytes.len() / 2]).unwrap();
         let live = |records: Vec<Value>| {
             named(records.last().unwrap(), class)["live"]["bytes"].as_i64().unwrap()
@@ -127,7 +130,8 @@ pub fn a_report_fits_a_screen() {
 }
 
 pub fn no_json_has_a_raw_control_character() {
-    let (folder, name) = (tempfile::tempdir().unwrap(), "Evil\u{9b}2J\u{202e}");
+    let folder = tempfile::tempdir().unwrap();
+    let name = "Evil\u{9b}2J\u{202e}";
     let table = format!(
         " num     #instances         #bytes  class name\n-----\n   1: 2 48  {name}\nTotal 2 48\n"
     );

@@ -31,7 +31,7 @@ fn socket_of(pid: &str) -> PathBuf {
     format!("/tmp/heaptop-{}/{namespace}-{pid}-{started}", geteuid().as_raw()).into()
 }
 
-fn greet(door: &mut UnixStream, protocol: u32, server: Option<&str>) {
+fn greet(connection: &mut UnixStream, protocol: u32, server: Option<&str>) {
     let mut body = minicbor::Encoder::new(Vec::new());
     body.map(2)
         .unwrap()
@@ -44,26 +44,26 @@ fn greet(door: &mut UnixStream, protocol: u32, server: Option<&str>) {
         .encode(server)
         .unwrap();
     let body = body.into_writer();
-    door.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat()).unwrap();
+    connection.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat()).unwrap();
 }
 
-fn greeting(door: &mut UnixStream) -> Vec<u8> {
+fn greeting(connection: &mut UnixStream) -> Vec<u8> {
     let mut length = [0; 2];
-    door.read_exact(&mut length).unwrap();
+    connection.read_exact(&mut length).unwrap();
     let mut body = vec![0; u16::from_le_bytes(length).into()];
-    door.read_exact(&mut body).unwrap();
+    connection.read_exact(&mut body).unwrap();
     body
 }
 
 /// Calls as a monitor of a later release, and gives the server that the target offers.
 fn call(target: &Program) -> (UnixStream, String) {
-    let mut door = UnixStream::connect(socket_of(&target.pid())).unwrap();
-    greet(&mut door, 99, None);
-    let body = greeting(&mut door);
+    let mut connection = UnixStream::connect(socket_of(&target.pid())).unwrap();
+    greet(&mut connection, 99, None);
+    let body = greeting(&mut connection);
     let mut fields = minicbor::Decoder::new(&body);
     fields.map().unwrap();
     assert_eq!([fields.u32().unwrap(), fields.u32().unwrap(), fields.u32().unwrap()], [0, 1, 1]);
-    (door, fields.str().unwrap().into())
+    (connection, fields.str().unwrap().into())
 }
 
 #[track_caller]
@@ -75,48 +75,51 @@ fn check_is_served(target: &Program) {
 
 pub fn a_target_outlives_monitors_that_are_newer_silent_or_garbled() {
     let target = demo("steady");
-    let (mut door, _) = call(&target);
-    door.write_all(&[1]).unwrap();
+    let (mut connection, _) = call(&target);
+    connection.write_all(&[1]).unwrap();
 
-    let (mut door, server) = call(&target);
-    let ((their_messages, messages), (requests, their_requests)) =
-        (bytes_channel().unwrap(), bytes_channel().unwrap());
+    let (mut connection, server) = call(&target);
+    let (their_messages, messages) = bytes_channel().unwrap();
+    let (requests, their_requests) = bytes_channel().unwrap();
     IpcSender::<Ends>::connect(server).unwrap().send((their_messages, their_requests)).unwrap();
-    door.write_all(&[1]).unwrap();
+    connection.write_all(&[1]).unwrap();
     let mut random = fastrand::Rng::with_seed(2);
     for length in 1..200 {
         requests.send(&Vec::from_iter((0..length).map(|_| random.u8(..)))).unwrap();
     }
-    (0..5).for_each(|_| drop(messages.recv().unwrap()));
+    for _ in 0..5 {
+        drop(messages.recv().unwrap());
+    }
     drop((messages, requests));
     check_is_served(&target);
 }
 
 /// This process plays the target.
 pub fn a_monitor_names_a_target_that_is_newer_or_garbled() {
-    let (pid, folder) = (std::process::id().to_string(), tempfile::tempdir().unwrap());
+    let pid = std::process::id().to_string();
+    let folder = tempfile::tempdir().unwrap();
     let socket = socket_of(&pid);
     let _ = std::fs::DirBuilder::new().mode(0o700).create(socket.parent().unwrap());
     let listener = UnixListener::bind(&socket).unwrap();
     let said = |name: &str, serve: &dyn Fn(UnixStream)| {
         let mut record = heaptop(&["record", &pid, "-o", name]);
         let monitor = record.current_dir(&folder).stderr(Stdio::piped()).spawn().unwrap();
-        let mut door = listener.accept().unwrap().0;
-        greeting(&mut door);
-        serve(door);
+        let mut connection = listener.accept().unwrap().0;
+        greeting(&mut connection);
+        serve(connection);
         String::from_utf8(monitor.wait_with_output().unwrap().stderr).unwrap()
     };
-    let newer = said("newer", &|mut door| greet(&mut door, 2, None));
-    let garbled = said("garbled", &|mut door| {
+    let newer = said("newer", &|mut connection| greet(&mut connection, 2, None));
+    let garbled = said("garbled", &|mut connection| {
         let (server, name) = IpcOneShotServer::<Ends>::new().unwrap();
         std::fs::set_permissions(
             Path::new(&name).parent().unwrap(),
             std::os::unix::fs::PermissionsExt::from_mode(0o700),
         )
         .unwrap();
-        greet(&mut door, 1, Some(&name));
+        greet(&mut connection, 1, Some(&name));
         let (_, (messages, _requests)) = server.accept().unwrap();
-        door.read_exact(&mut [0]).unwrap();
+        connection.read_exact(&mut [0]).unwrap();
         let of_a_later_release = minicbor::to_vec(BTreeMap::from([(99, "new")])).unwrap();
         messages.send(&[&[0], &of_a_later_release[..]].concat()).unwrap();
         messages.send(b"\0\xa1\x01\xff garbage").unwrap();
@@ -130,9 +133,13 @@ pub fn either_side_can_be_killed_within_a_large_record() {
     let mut target = LARGE.start();
     let [mut first, mut second] = [(); 2].map(|()| Recorder::start(&target, &[]));
     // A stopped reader leaves the target waiting in the middle of the next record.
-    [&first, &second].iter().for_each(|it| it.program.signal(Signal::STOP));
+    for it in &[&first, &second] {
+        it.program.signal(Signal::STOP);
+    }
     target.say("4");
-    (0..4).for_each(|_| drop(target.line()));
+    for _ in 0..4 {
+        drop(target.line());
+    }
     Recorder::start(&target, &[]).until("the last collection", |it| it.collections == 5);
     first.program.signal(Signal::KILL);
     first.program.wait();
@@ -146,7 +153,7 @@ pub fn either_side_can_be_killed_within_a_large_record() {
             let is_of_it = |objects| objects == record.collections;
             assert_eq!(record.classes.len(), 20_000);
             assert!(
-                record.classes.iter().all(|it| is_of_it(it.live.unwrap().objects)),
+                record.classes.iter().all(|class| is_of_it(class.live.unwrap().objects)),
                 "none is a part"
             );
         }
@@ -154,7 +161,8 @@ pub fn either_side_can_be_killed_within_a_large_record() {
 }
 
 pub fn a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor() {
-    let (target, folder) = (demo("steady"), tempfile::tempdir().unwrap());
+    let target = demo("steady");
+    let folder = tempfile::tempdir().unwrap();
     let screen = Pty::heaptop(folder.path(), &[&target.pid(), "--record=kept"]);
     screen.shows(&["LIVE", "minor"]);
     target.signal(Signal::STOP);
@@ -182,7 +190,8 @@ pub fn a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor(
 }
 
 pub fn a_closed_terminal_is_a_clean_exit() {
-    let (target, folder) = (demo("churn"), tempfile::tempdir().unwrap());
+    let target = demo("churn");
+    let folder = tempfile::tempdir().unwrap();
     let watch = format!("exec '{HEAPTOP}' {}", target.pid());
     // With no controlling terminal no signal comes, and only reads and writes fail.
     for is_controlling in [true, false] {

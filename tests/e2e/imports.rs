@@ -10,8 +10,11 @@ use crate::support::tool::Tool;
 use crate::support::{error_of, heaptop, json_lines_of, json_of, live_total, named, stdout_of};
 
 pub fn histograms_of_a_shell_loop_name_the_leak(jdk: &Jdk) {
-    let (mut target, folder) = (jdk.start("Hoard"), tempfile::tempdir().unwrap());
-    let (mut log, mut files, pid) = (String::new(), Vec::new(), target.pid());
+    let mut target = jdk.start("Hoard");
+    let folder = tempfile::tempdir().unwrap();
+    let mut log = String::new();
+    let mut files = Vec::new();
+    let pid = target.pid();
     for (tool, args) in [
         ("jcmd", [&*pid, "GC.class_histogram"]),
         ("jmap", ["-histo", &pid]),
@@ -32,7 +35,10 @@ pub fn histograms_of_a_shell_loop_name_the_leak(jdk: &Jdk) {
         totals.map(|it| it.split_whitespace().map(|it| it.parse().unwrap()).collect()).collect();
     for (files, dated) in [(vec![path.clone()], true), (files, false)] {
         let records = json_lines_of(heaptop(&["export", "--format=jsonl"]).args(&files));
-        assert_eq!(Vec::from_iter(records.iter().map(|it| live_total(it).to_vec())), totals);
+        assert_eq!(
+            Vec::from_iter(records.iter().map(|record| live_total(record).to_vec())),
+            totals
+        );
         for (record, count) in records.iter().zip([5000, 10_000, 15_000]) {
             assert_eq!(named(record, "Hoard$Item")["live"]["objects"], count);
             assert_eq!(
@@ -73,9 +79,9 @@ pub fn a_v8_log_has_each_isolate(node: &Tool) {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let records = json_lines_of(heaptop(&["export", "--format=jsonl"]).arg(file.path()));
     for record in &records {
-        let own = lines.iter().filter(|it| {
-            (&it["isolate"], &it["id"]) == (&record["heap"], &record["collections"])
-                && it["key"] == "live"
+        let own = lines.iter().filter(|line| {
+            (&line["isolate"], &line["id"]) == (&record["heap"], &record["collections"])
+                && line["key"] == "live"
         });
         let total = |key: &str| own.clone().filter_map(|line| line[key].as_u64()).sum::<u64>();
         assert_eq!(live_total(record), [total("count"), total("overall")]);
@@ -123,10 +129,8 @@ pub fn a_v8_trace_has_the_planted_objects(node: &Tool) {
 pub fn a_dart_profile_has_the_planted_objects(dart: &Tool) {
     let reply = stdout_of(&mut dart.command(&["tests/dart/profile.dart"]));
     let reply = reply.lines().find(|line| line.starts_with('{')).unwrap();
-    let (file, profile) = (
-        tempfile::NamedTempFile::new().unwrap(),
-        serde_json::from_str::<Value>(reply).unwrap()["result"].take(),
-    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let profile = serde_json::from_str::<Value>(reply).unwrap()["result"].take();
     let total = |key: &str| {
         profile["members"]
             .as_array()

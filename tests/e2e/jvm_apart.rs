@@ -45,7 +45,7 @@ impl Apart {
                 .ok()?
                 .split(' ')
                 .next()
-                .filter(|it| !it.is_empty())
+                .filter(|part| !part.is_empty())
                 .map(str::to_owned)
         };
         Self { pid: std::iter::successors(Some(wrapper.pid()), child).last().unwrap(), wrapper }

@@ -40,7 +40,7 @@ fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
         .map(|line| (if line.contains("Pause Young") { Kind::Minor } else { Kind::Major }, line))
         .collect();
     let collections: Vec<&Record> =
-        records.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)).collect();
+        records.iter().filter(|record| matches!(record.kind, Kind::Minor | Kind::Major)).collect();
     let kinds: Vec<Kind> = collections.iter().map(|record| record.kind).collect();
     // Serial logs a young collection that gives way to a full one after that one.
     let sorted = |mut kinds: Vec<Kind>| {
@@ -102,7 +102,9 @@ pub fn parallel_and_serial_have_a_record_for_each_collection(jdk: &Jdk) {
 #[track_caller]
 pub fn miss(what: &str, estimate: Option<Tally>, objects: u64, size: u64) -> f64 {
     let Tally { objects: told_objects, bytes, error, .. } = estimate.unwrap();
-    let (bytes, truth, error) = (bytes as f64, (objects * size) as f64, f64::from(error.unwrap()));
+    let bytes = bytes as f64;
+    let truth = (objects * size) as f64;
+    let error = f64::from(error.unwrap());
     println!("{what}: {:.3} of the truth, stated error {error:.3}", bytes / truth);
     assert!(
         (bytes - truth).abs() <= 4.0 * error * bytes.max(truth),
@@ -121,7 +123,7 @@ pub fn estimates_are_within_their_errors(jdk: &Jdk) {
         (Some(Accuracy::UpperBound), false)
     );
     let early = class(&census, "Planted$Early").unwrap();
-    assert_eq!(early.live.map(|it| (it.objects, it.bytes)), Some((200_000, 200_000 * 48)));
+    assert_eq!(early.live.map(|live| (live.objects, live.bytes)), Some((200_000, 200_000 * 48)));
 
     tell(&mut jvm, &["plant", "halve", "gc"]);
     jvm.finish();
@@ -138,7 +140,8 @@ pub fn estimates_are_within_their_errors(jdk: &Jdk) {
     miss("Large[] allocated", of("Planted$Large[]").allocated, 400, 100_016);
     assert_eq!(of("Planted$Brief").live.unwrap().bytes, 0);
 
-    let (kept, early) = (of("Planted$Kept"), of("Planted$Early"));
+    let kept = of("Planted$Kept");
+    let early = of("Planted$Early");
     assert_eq!(kept.sizes.unwrap()[1], kept.live.unwrap().objects, "all are of 33 to 64 bytes");
     assert!(kept.generations.unwrap() > 8);
     assert_eq!((early.live_ages, early.survival, early.generations), (None, None, None));
@@ -176,7 +179,8 @@ pub fn large_arrays_hide_no_leak(jdk: &Jdk) {
     let mut recorder = Recorder::start(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &["600 40000"; 20]);
-    let (last, report) = (recorder.next(), recorder.report());
+    let last = recorder.next();
+    let report = recorder.report();
     let of = |name| class(&last, name).unwrap();
     miss("Label allocated", of("Parcels$Label").allocated, 12_000 * 500, 64);
     miss("Parcel[] allocated", of("Parcels$Parcel[]").allocated, 12_000, 40_016);

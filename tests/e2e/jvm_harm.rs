@@ -26,8 +26,9 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     let options = "-XX:+UseSerialGC -Xms64m -Xmx64m -Xmn8m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 -Xcheck:jni";
     let mut jvm = jdk.start(&format!("{options} Planted"));
     tell(&mut jvm, &["serve"]);
-    let (mut random, mut descriptors, mut resident) =
-        (fastrand::Rng::with_seed(1), None, Vec::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut descriptors = None;
+    let mut resident = Vec::new();
     for round in 0..repeats(20) {
         if round % 5 == 0 {
             let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
@@ -67,7 +68,8 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
 }
 
 pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
-    let (jvm, folder) = (jdk.start("Planted"), tempfile::tempdir().unwrap());
+    let jvm = jdk.start("Planted");
+    let folder = tempfile::tempdir().unwrap();
     let profiler = jdk.agent("profiler", folder.path());
     let load = || {
         stdout_of(
@@ -83,7 +85,8 @@ pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
 
 /// So does `main` at the JVM's exit. Each join allocates, before the thread has an object.
 pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
-    let (mut jvm, folder) = (jdk.start("Planted"), tempfile::tempdir().unwrap());
+    let mut jvm = jdk.start("Planted");
+    let folder = tempfile::tempdir().unwrap();
     let mut recorder = Recorder::start(&jvm, &["--sites"]);
     let mut jcmd = Command::new(jdk.tool("jcmd"));
     jcmd.args([&jvm.pid(), "JVMTI.agent_load"]).arg(jdk.agent("visitor", folder.path()));

@@ -62,8 +62,10 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
         let cycles =
             log.lines().filter(|line| line.contains(mark) && !line.contains("after collect"));
         let records = recorder.finish();
-        let collections: Vec<&Record> =
-            records.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)).collect();
+        let collections: Vec<&Record> = records
+            .iter()
+            .filter(|record| matches!(record.kind, Kind::Minor | Kind::Major))
+            .collect();
         assert_eq!(records.last().unwrap().collections, cycles.count() as u64, "{flags}:\n{log}");
         assert_eq!(
             collections.len() as u64,
@@ -170,7 +172,8 @@ pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
 
 pub fn the_jvm_of_a_script_is_attached_to(jdk: &Jdk) {
     let folder = tempfile::tempdir().unwrap();
-    let (java, path) = (jdk.java("-Xmx200m Origins"), folder.path().join("script"));
+    let java = jdk.java("-Xmx200m Origins");
+    let path = folder.path().join("script");
     let script = r#""$0" -version; "$0" "$@"; echo "[$JAVA_TOOL_OPTIONS]"; exit 7"#;
     let mut record = heaptop(&["record", "--sites", "--census", "-o"]);
     record.arg(&path).args(["--", "sh", "-c", script]).arg(java.get_program());

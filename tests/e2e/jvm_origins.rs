@@ -147,7 +147,9 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     let rounds = crate::jvm_harm::repeats(1).min(3);
     let peak_after_work = |jvm: &mut Program| {
         let work = ["loaders", "threads", "virtual", "fill", "empty", "check"];
-        (0..rounds).for_each(|_| tell(jvm, &work));
+        for _ in 0..rounds {
+            tell(jvm, &work);
+        }
         jvm.peak_resident_bytes()
     };
     // A twin, since JDK 11 by itself grows with each round.

@@ -187,7 +187,8 @@ pub fn a_panic_in_a_census_gives_no_counts(jdk: &Jdk) {
 pub fn a_started_jvm_writes_its_class_data_archive(jdk: &Jdk) {
     const AT_EXIT: &str = "-XX:ArchiveClassesAtExit=app.jsa";
     let folder = tempfile::tempdir().unwrap();
-    let (java, archive) = (jdk.tool("java"), folder.path().join("app.jsa"));
+    let java = jdk.tool("java");
+    let archive = folder.path().join("app.jsa");
     // Only classes from a jar can be archived.
     let mut jar = Command::new(jdk.tool("jar"));
     jar.args(["cf", "app.jar", "-C"]).arg(jdk.classes()).arg(".").current_dir(&folder);

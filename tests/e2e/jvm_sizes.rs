@@ -19,7 +19,7 @@ pub fn check_live_totals(records: &[Record]) {
         if let (Some(Accuracy::Estimated), Some(used)) =
             (record.accuracy.of(Measure::Live), record.usage.used)
         {
-            let live: u64 = record.classes.iter().filter_map(|it| Some(it.live?.bytes)).sum();
+            let live: u64 = record.classes.iter().filter_map(|class| Some(class.live?.bytes)).sum();
             assert!(live <= used, "record {}: {live} bytes live in {used}", record.seq);
         }
     }
@@ -46,7 +46,7 @@ pub fn check_cycles(pauses: &[String], records: &[Record]) {
         }
     }
     let mut left = 0;
-    for record in records.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)) {
+    for record in records.iter().filter(|record| matches!(record.kind, Kind::Minor | Kind::Major)) {
         let used = record.usage.used.unwrap();
         if record.cause.as_deref() == Some("concurrent cycle") {
             let freed = record.usage.used_before.map(|before| before.saturating_sub(used));
@@ -66,7 +66,8 @@ pub fn the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there(jdk: &J
     tell(&mut jvm, &["gc"]);
     let collection = recorder.until("the collection", |record| record.kind == Kind::Major);
     let strings = |record| class(record, "java.lang.String").unwrap().live.unwrap().bytes;
-    let (before, after) = (strings(&census), strings(&collection));
+    let before = strings(&census);
+    let after = strings(&collection);
     // The one line of input is all that the program has allocated since the census.
     assert!(after < before + 100_000, "{after} bytes of strings after {before}");
 }

@@ -123,7 +123,8 @@ pub fn the_memory_limit_is_the_targets_from_another_cgroup_namespace(subject: &S
             group.0.display()
         )
     });
-    let (program, folder) = (subject.start(&target).unwrap(), tempfile::tempdir().unwrap());
+    let program = subject.start(&target).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("test.heaptop");
     let mut record = heaptop(&["record", &program.pid(), "--duration=2s", "-o"]);
     stdout_of(&mut wrapped(&monitor, record.arg(&path)));

@@ -15,8 +15,8 @@ pub fn every_command_has_examples_completions_and_a_section_of_the_man_page() {
         listed.filter_map(|line| line.split_whitespace().next()).filter(|it| *it != "help"),
     );
     assert!(commands.len() >= 12, "{commands:?}");
-    let (page, script) =
-        (stdout_of(&mut heaptop(&["man"])), stdout_of(&mut heaptop(&["completions", "bash"])));
+    let page = stdout_of(&mut heaptop(&["man"]));
+    let script = stdout_of(&mut heaptop(&["completions", "bash"]));
     let complete = format!(
         "{script}\nCOMP_WORDS=(heaptop ''); COMP_CWORD=1; _heaptop heaptop '' heaptop; echo \"${{COMPREPLY[@]}}\""
     );

@@ -35,7 +35,9 @@ pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node:
     let swept =
         recorder.until("the survivors", |it| it.follows_major && objects(it, "Order") < 200_000);
     check_within_a_percent(&swept, "Order", 100_000);
-    PLANTED[1..].iter().for_each(|&(name, truth)| check_within_a_percent(&swept, name, truth));
+    for &(name, truth) in &PLANTED[1..] {
+        check_within_a_percent(&swept, name, truth);
+    }
     assert_eq!(class(&swept, "Order").unwrap().live.unwrap().bytes, 40 * objects(&swept, "Order"));
     assert!(class(&swept, "HeaptopWitness").is_none());
 
@@ -52,7 +54,8 @@ pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node:
 }
 
 pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
-    let (mut program, folder) = (start(node, "planted.js"), tempfile::tempdir().unwrap());
+    let mut program = start(node, "planted.js");
+    let folder = tempfile::tempdir().unwrap();
     let stop = folder.path().join("stop");
     assert_eq!(program.ask(&format!("spinUntil({stop:?})")), "spinning");
     let mut recorder = Recorder::start(&program, &[]);
@@ -74,14 +77,17 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
     std::fs::write(stop, "").unwrap();
     assert_eq!(program.line(), "done");
     until("the inspector to stay closed", || {
-        (0..3).for_each(|_| drop(program.ask("")));
+        for _ in 0..3 {
+            drop(program.ask(""));
+        }
         program.ports().is_empty().then_some(())
     });
     assert_eq!(program.finish(), [""; 0]);
 }
 
 pub fn object_stats_come_on_request(node: &Tool) {
-    let (mut program, folder) = (start(node, "planted.js"), tempfile::tempdir().unwrap());
+    let mut program = start(node, "planted.js");
+    let folder = tempfile::tempdir().unwrap();
     let mut screen = Pty::heaptop(folder.path(), &[&program.pid(), "--record=all.heaptop"]);
     screen.shows(&["planted.js", "≤200 k", "Order"]);
     program.ask("kept.dates.length = 5000");

@@ -49,8 +49,9 @@ pub fn killed_monitors_leave_no_port_and_no_thread(node: &Tool) {
 
 fn kill_monitors(node: &Tool, monitor: Monitor) {
     let mut program = start(node, "shop.js steady 20000");
-    let (ports, mut random, mut descriptors) =
-        (program.ports(), fastrand::Rng::with_seed(3), Vec::new());
+    let ports = program.ports();
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut descriptors = Vec::new();
     for cycle in 0..repeats(20) {
         if cycle % 2 == 0 {
             let _killed = Program::start(&mut record_by(monitor, &program));
@@ -267,8 +268,10 @@ pub fn the_workers_of_a_cluster_open_no_inspector(node: &Tool) {
 }
 
 pub fn a_census_is_dropped_when_its_monitor_has_gone(node: &Tool) {
-    let (mut program, folder) = (start(node, "planted.js"), tempfile::tempdir().unwrap());
-    let (mut staying, file) = (Recorder::start(&program, &[]), folder.path().join("stop"));
+    let mut program = start(node, "planted.js");
+    let folder = tempfile::tempdir().unwrap();
+    let mut staying = Recorder::start(&program, &[]);
+    let file = folder.path().join("stop");
     assert_eq!(program.ask(&format!("spinUntil({file:?})")), "spinning");
     // The collection waits for the event loop, which turns only after this monitor has been killed.
     let mut asking = Recorder::start(&program, &["--census"]);

@@ -45,7 +45,7 @@ pub fn a_census_and_exact_counting_make_no_error(python: &Tool) {
             assert!(recycled.allocated.is_none() && recycled.survival.is_none());
         }
         assert_eq!(program.finish(), [""; 0]);
-        for class in recorder.finish().iter().flat_map(|it| &it.classes) {
+        for class in recorder.finish().iter().flat_map(|record| &record.classes) {
             let (Some(allocated), Some(freed)) = (class.allocated, class.freed) else { continue };
             let live = class.live.unwrap();
             assert_eq!(allocated.bytes - freed.bytes, live.bytes, "{class:?}");
@@ -72,7 +72,8 @@ pub fn estimates_are_within_their_errors(python: &Tool) {
         ("Early", planted(&last, "Early").live, 25_000.0),
         ("Brief", brief.allocated, 1_000_000.0),
     ] {
-        let (ratio, error) = (tally.unwrap().objects as f64 / truth, tally.unwrap().error.unwrap());
+        let ratio = tally.unwrap().objects as f64 / truth;
+        let error = tally.unwrap().error.unwrap();
         eprintln!("{name}: {ratio:.3} of the truth, stated error {error:.3}");
         assert!((ratio - 1.0).abs() <= 4.0 * f64::from(error) && error < 0.1, "{name}");
     }
@@ -199,7 +200,7 @@ pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
     let mut recorder = Recorder::start(&program, &["--exact", "--census"]);
     let mut expect_kept = |program: &mut _, code, count| {
         tell(program, code);
-        let live = |it: &Record| class(it, "__main__.Kept").map(|it| counts(it)[0]);
+        let live = |record: &Record| class(record, "__main__.Kept").map(|class| counts(class)[0]);
         recorder.until(code, |it| !it.partial && live(it) == Some(count))
     };
     expect_kept(&mut program, "import tracemalloc as t; keep(1_000)", 1_000);

@@ -29,7 +29,9 @@ fn check_left_as_it_was(program: &mut Program) {
 pub fn no_wait_is_cut_short_or_drawn_out(python: &Tool) {
     let ways = ["sleep", "accept", "asyncio", "lock", "select", "pause", "usleep", "poll"];
     let mut programs = ways.map(|way| start(python, &format!("-W error waits.py {way}")));
-    programs.iter_mut().for_each(|program| program.say(""));
+    for program in &mut programs {
+        program.say("");
+    }
     // A wait that began anew would be this much too long.
     std::thread::sleep(Duration::from_secs(2));
     let _recorders = programs.each_ref().map(|program| Recorder::start(program, &[]));
@@ -43,8 +45,9 @@ pub fn no_wait_is_cut_short_or_drawn_out(python: &Tool) {
 
 pub fn killed_monitors_leave_a_busy_program_as_it_was(python: &Tool) {
     let mut program = start(python, "-W error busy.py threads");
-    let (descriptors, mut random, mut peaks) =
-        (program.descriptors(), fastrand::Rng::with_seed(3), Vec::new());
+    let descriptors = program.descriptors();
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut peaks = Vec::new();
     for cycle in 0..repeats(50) {
         let options =
             [&[][..], &["--exact"], &["--sites"], &["--exact", "--sites"]][cycle as usize % 4];
@@ -65,8 +68,8 @@ pub fn killed_monitors_leave_a_busy_program_as_it_was(python: &Tool) {
 }
 
 pub fn a_kill_at_each_step_of_the_injection_does_no_harm(python: &Tool) {
-    let (mut busy, mut idle) =
-        (start(python, "-W error busy.py"), start(python, "-W error planted.py"));
+    let mut busy = start(python, "-W error busy.py");
+    let mut idle = start(python, "-W error planted.py");
     for program in [&busy, &idle] {
         let is_killed = |step: &usize| {
             let mut monitor = tampered(program, &format!("signal=KILL:when={step}"));
@@ -216,7 +219,8 @@ pub fn a_panic_only_detaches_the_agent(python: &Tool) {
 }
 
 pub fn the_log_has_both_sides_and_the_program_prints_none_of_it(python: &Tool) {
-    let (mut program, folder) = (start(python, "planted.py"), tempfile::tempdir().unwrap());
+    let mut program = start(python, "planted.py");
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("log");
     let mut record = heaptop(&["record", "--census", "-o", "/dev/null", &program.pid()]);
     let _monitor = Program::start(record.env("HEAPTOP_LOG", &path));

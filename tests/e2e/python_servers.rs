@@ -14,7 +14,7 @@ use crate::support::program::Program;
 use crate::support::python::PROGRAMS;
 use crate::support::tool::Tool;
 use crate::support::{
-    PATIENCE, Recorder, class, error_of, heaptop, json_of, listed, records, stdout_of, until,
+    Recorder, TIMEOUT, class, error_of, heaptop, json_of, listed, records, stdout_of, until,
 };
 
 pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
@@ -63,7 +63,8 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     gunicorn.arg(format!("--bind=unix:{}", socket.display())).env("HOME", folder.path());
     let server = Server(Program::start(gunicorn.current_dir(PROGRAMS).process_group(0)));
     let checkout = || {
-        let (mut stream, mut reply) = (UnixStream::connect(&socket).ok()?, String::new());
+        let mut stream = UnixStream::connect(&socket).ok()?;
+        let mut reply = String::new();
         stream.write_all(b"GET /checkout HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
         assert!(reply.contains(r#"{"receipts":200}"#), "{reply}");
@@ -71,8 +72,8 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     };
     until("the server", checkout);
     let worker = until("the workers to be listed", || {
-        let (all, role) =
-            (json_of(&mut heaptop(&["ps", "--json"])), format!("worker of {}", server.0.pid()));
+        let all = json_of(&mut heaptop(&["ps", "--json"]));
+        let role = format!("worker of {}", server.0.pid());
         let workers =
             Vec::from_iter(all.as_array().unwrap().iter().filter(|it| it["role"] == role));
         listed(&server.0).filter(|it| it["role"] == "master" && it["name"] == "gunicorn")?;
@@ -81,7 +82,9 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
 
     let recorder = Recorder::of_pid(&worker, &["--sites", "--census"]);
     let report = until("the leak to be named", || {
-        (0..60).for_each(|_| checkout().unwrap());
+        for _ in 0..60 {
+            checkout().unwrap();
+        }
         Some(recorder.report()).filter(|it| it["suspects"][0]["name"] == "shop.Receipt")
     });
     let source = std::fs::read_to_string(format!("{PROGRAMS}/shop.py")).unwrap();
@@ -108,7 +111,7 @@ fn uwsgi(port: u16) -> Command {
 
 fn is_served(port: u16) -> Option<()> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
     assert!(std::io::read_to_string(stream).unwrap().ends_with("served"));
     Some(())
@@ -124,10 +127,8 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     let port = free_port();
     let mut master = Program::start(&mut uwsgi(port));
     until("an answer", || is_served(port));
-    let (message, worker) = (
-        error_of(&mut heaptop(&["record", "-o", "/dev/null", &master.pid()])),
-        master.children().remove(0),
-    );
+    let message = error_of(&mut heaptop(&["record", "-o", "/dev/null", &master.pid()]));
+    let worker = master.children().remove(0);
     assert!(message.contains("master of uWSGI") && message.contains(&worker), "{message}");
     assert!(master.threads_of_ours().is_empty());
     serve_through_respawns(port);
@@ -135,8 +136,10 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     assert!(master.wait().success());
 
     // Started by heaptop, it is a worker that is watched.
-    let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
-    let (command, path) = (uwsgi(port), folder.path().join("uwsgi.heaptop"));
+    let port = free_port();
+    let folder = tempfile::tempdir().unwrap();
+    let command = uwsgi(port);
+    let path = folder.path().join("uwsgi.heaptop");
     let mut record = heaptop(&["record", "-o"]);
     let mut record = Program::start(
         record.arg(&path).arg("--").arg(command.get_program()).args(command.get_args()),

@@ -47,7 +47,8 @@ pub fn every_released_format_opens_whole() {
 
 pub fn a_killed_recorder_or_target_loses_under_a_second() {
     let target = demo("churn");
-    let (mut killed, mut witness) = (Recorder::start(&target, &[]), Recorder::start(&target, &[]));
+    let mut killed = Recorder::start(&target, &[]);
+    let mut witness = Recorder::start(&target, &[]);
     // Nothing is held back: what can be read while it runs is there after the kill.
     let seen = killed.until("collections", |record| record.collections > 10);
     killed.program.signal(Signal::KILL);
@@ -85,7 +86,8 @@ pub fn each_signal_ends_it_cleanly() {
 
 /// A limit on the size of files stands in for the disk, as it needs no root.
 pub fn a_full_disk_stops_the_recording_and_not_the_screen() {
-    let (target, folder) = (demo("churn"), tempfile::tempdir().unwrap());
+    let target = demo("churn");
+    let folder = tempfile::tempdir().unwrap();
     let limited = format!("ulimit -f 16; exec '{HEAPTOP}' {} --record r", target.pid());
     let mut screen = Pty::start(folder.path(), "sh", &["-c", &limited]);
     let number = |shown: &str| shown.split("GC #").nth(1)?.split(' ').next()?.parse::<u64>().ok();
@@ -119,12 +121,14 @@ pub fn a_bounded_recording_keeps_the_newest() {
 }
 
 pub fn a_damaged_recording_is_reported_replayed_and_not_passed() {
-    let (folder, mut bytes) =
-        (tempfile::tempdir().unwrap(), std::fs::read("tests/recordings/v1-exact.heaptop").unwrap());
-    let (path, length) = (folder.path().join("r"), bytes.len());
+    let folder = tempfile::tempdir().unwrap();
+    let mut bytes = std::fs::read("tests/recordings/v1-exact.heaptop").unwrap();
+    let path = folder.path().join("r");
+    let length = bytes.len();
     bytes[length / 5] ^= 1;
     std::fs::write(&path, bytes).unwrap();
-    let (whole, damaged) = (records("tests/recordings/v1-exact.heaptop".as_ref()), records(&path));
+    let whole = records("tests/recordings/v1-exact.heaptop".as_ref());
+    let damaged = records(&path);
     let last = damaged.last().unwrap();
     assert_eq!(
         (last.seq, last.dropped as usize),

@@ -102,7 +102,8 @@ pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Sub
 
 pub fn a_filter_that_cannot_be_read_is_trusted_only_in_a_container(subject: &Subject) {
     let as_user = |rules| format!("{AS_ANOTHER_USER} {}", filter(rules));
-    let (docker, deadly) = (as_user(DOCKER), as_user("allow kill=listen"));
+    let docker = as_user(DOCKER);
+    let deadly = as_user("allow kill=listen");
     let container =
         Cgroup::new("pids", &format!("docker-{:064x}.scope", fastrand::u128(..))).unwrap();
     let in_container = format!("{} {docker}", container.wrapper());

@@ -43,7 +43,8 @@ fn replay(folder: &Path, file: &str, class: &str) {
 }
 
 pub fn sort_filter_record_and_replay() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("leak"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("leak");
     let mut pty = Pty::heaptop(folder.path(), &[&target.pid()]);
     sort_and_filter(
         &mut pty,
@@ -74,8 +75,8 @@ pub fn sort_filter_record_and_replay() {
 }
 
 pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
-    let (folder, mut jvm) =
-        (tempfile::tempdir().unwrap(), jdk.start("-XX:+UseG1GC -Xmx500m -Xmn16m Planted 2500000"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut jvm = jdk.start("-XX:+UseG1GC -Xmx500m -Xmn16m Planted 2500000");
     tell(&mut jvm, &["serve"]);
     let mut pty = Pty::heaptop(folder.path(), &[&jvm.pid(), "--record", "shop.heaptop"]);
     pty.shows(&[
@@ -109,7 +110,8 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
 }
 
 pub fn the_last_screen_stays_when_the_target_exits() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("steady"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("steady");
     let mut pty = Pty::heaptop(folder.path(), &["attach", &target.pid()]);
     pty.shows(&["shop.Product", "minor"]);
     target.signal(Signal::STOP);
@@ -121,7 +123,8 @@ pub fn the_last_screen_stays_when_the_target_exits() {
 }
 
 pub fn signals_and_suspension_give_the_terminal_back() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("steady"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("steady");
     for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT] {
         let mut pty = Pty::heaptop(folder.path(), &[&target.pid()]);
         pty.shows(&["Survival"]);
@@ -149,7 +152,8 @@ pub fn the_demo_ends_with_its_monitor() {
 
 /// Enter is pressed on the demo only, since the other rows may be anyone's processes.
 pub fn the_picker_lists_a_target() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("steady"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("steady");
     let mut pty = Pty::heaptop(folder.path(), &[]);
     pty.resize(80, 200);
     pty.shows(&[&format!(" {} heaptop", target.pid())]);
@@ -192,7 +196,8 @@ pub fn a_started_program_has_its_output_shown_and_is_asked_about() {
 }
 
 pub fn a_pipe_is_a_live_screen() {
-    let (folder, target) = (tempfile::tempdir().unwrap(), demo("steady"));
+    let folder = tempfile::tempdir().unwrap();
+    let target = demo("steady");
     let script = format!("'{HEAPTOP}' record {} -o - | '{HEAPTOP}' replay -", target.pid());
     let mut pty = Pty::start(folder.path(), "sh", &["-c", &script]);
     let first = number_after(&pty.shows(&["shop.Product", "GC #"]), "GC #").unwrap();

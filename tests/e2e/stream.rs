@@ -18,7 +18,8 @@ fn check_laws(record: &Value) {
     let classes = record["classes"].as_array().unwrap();
     for class in classes {
         for unit in ["objects", "bytes"] {
-            let (live, spaces) = (number(&class["live"][unit]), &class["spaces"]);
+            let live = number(&class["live"][unit]);
+            let spaces = &class["spaces"];
             assert_eq!(number(&class["allocated"][unit]) - number(&class["freed"][unit]), live);
             assert_eq!(
                 number(&spaces["new"]["live"][unit]) + number(&spaces["old"]["live"][unit]),
@@ -57,7 +58,8 @@ pub fn a_late_attach_sees_true_totals() {
     target.signal(Signal::TERM);
     let average = target.finish();
 
-    let (from_start, from_later) = (early.finish(), late.finish());
+    let from_start = early.finish();
+    let from_later = late.finish();
     assert!(from_later[0].collections > 5 && from_later.len() < from_start.len());
     assert_eq!(class(&from_later[0], "shop.Product").unwrap().allocated.unwrap().objects, 12_000);
     assert_eq!(from_later.last().unwrap().classes, from_start.last().unwrap().classes);
@@ -83,7 +85,8 @@ pub fn a_late_attach_sees_true_totals() {
 pub fn a_stopped_monitor_loses_records_and_no_total() {
     // Unpaced, so that the queues fill soon.
     let target = unpaced_demo();
-    let (mut stopped, mut witness) = (Recorder::start(&target, &[]), Recorder::start(&target, &[]));
+    let mut stopped = Recorder::start(&target, &[]);
+    let mut witness = Recorder::start(&target, &[]);
     stopped.program.signal(Signal::STOP);
     let from = records(&witness.path).last().unwrap().seq;
     witness.until("the target to go on", |record| record.seq > from + 500);
@@ -122,8 +125,8 @@ pub fn killed_and_silent_monitors_keep_nobody_out() {
 
 pub fn a_started_program_gives_its_status() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, script) =
-        (folder.path().join("r"), format!("'{HEAPTOP}' demo --headless --requests 400000; exit 7"));
+    let path = folder.path().join("r");
+    let script = format!("'{HEAPTOP}' demo --headless --requests 400000; exit 7");
     let output = heaptop(&["record", "-o", "-", "--", "sh", "-c", &script]).output().unwrap();
     assert_eq!(output.status.code(), Some(7));
     assert!(String::from_utf8_lossy(&output.stderr).contains("Mean live objects"));

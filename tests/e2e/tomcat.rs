@@ -23,9 +23,9 @@ pub fn is_installed() -> bool {
 /// Through its own script, with the servlet. Gives the port.
 fn start(jdk: &Jdk, base: &Path) -> (Program, u16) {
     let classes = base.join("webapps/ROOT/WEB-INF/classes");
-    [&classes, &base.join("conf"), &base.join("temp")]
-        .into_iter()
-        .for_each(|it| std::fs::create_dir_all(it).unwrap());
+    for it in [&classes, &base.join("conf"), &base.join("temp")] {
+        std::fs::create_dir_all(it).unwrap();
+    }
     std::fs::write(base.join("conf/server.xml"), SERVER).unwrap();
     let api = format!("{HOME}/lib/servlet-api.jar");
     stdout_of(

@@ -77,8 +77,8 @@ impl World {
         let class = self.random.usize(..self.classes.len());
         let size = if class == 0 { FIXED_SIZE } else { self.any_size() };
         let space = if self.random.u8(..8) == 0 { Space::Old } else { Space::New };
-        let ((id, truth), thread) =
-            (&mut self.classes[class], &mut self.threads[self.random.usize(..2)]);
+        let (id, truth) = &mut self.classes[class];
+        let thread = &mut self.threads[self.random.usize(..2)];
         match (class, space) {
             (0, Space::New) => thread.alloc(*id),
             _ => thread.alloc_sized(*id, size, space),
@@ -109,7 +109,8 @@ impl World {
                 self.free(item);
             }
             (1, Some(item)) if item.class > 0 => {
-                let (object, size) = (self.object(item), self.any_size());
+                let object = self.object(item);
+                let size = self.any_size();
                 self.threads[0].resize(object, size);
                 self.classes[item.class].1.allocated.1 += size.saturating_sub(item.size);
                 self.items[victim].size = size;
@@ -130,7 +131,8 @@ impl World {
         let collection = self.threads[0].begin(kind, Trigger::Program, "test");
         let mut markers = [collection.marker(), collection.marker()];
         for mut item in std::mem::take(&mut self.items) {
-            let (object, marker) = (self.object(item), &mut markers[self.random.usize(..2)]);
+            let object = self.object(item);
+            let marker = &mut markers[self.random.usize(..2)];
             let tested = kind == Kind::Major || item.space == Space::New;
             match self.random.u8(..10) {
                 _ if !tested => {}
@@ -168,9 +170,11 @@ impl World {
 
     fn check(&self, told: &Class) {
         let class = self.classes.iter().position(|(id, _)| id.to_raw() == told.id).unwrap();
-        let (truth, items) =
-            (&self.classes[class].1, || self.items.iter().filter(|it| it.class == class));
-        let (mut sizes, mut ages, live) = ([0; 16], [0; 8], sum(items()));
+        let truth = &self.classes[class].1;
+        let items = || self.items.iter().filter(|it| it.class == class);
+        let mut sizes = [0; 16];
+        let mut ages = [0; 8];
+        let live = sum(items());
         for item in items() {
             sizes[bucket(item.size)] += 1;
             ages[item.survived.min(7) as usize] += 1;
@@ -220,15 +224,15 @@ proptest! {
         for _ in 0..40 {
             // Quiet spells let classes come to rest, which the probe then skips.
             let steps = if world.random.bool() { world.random.u8(..60) } else { 0 };
-            (0..steps).for_each(|_| world.mutate());
+            for _ in 0..steps { world.mutate(); }
             let kind = if world.random.u8(..4) == 0 { Kind::Major } else { Kind::Minor };
             world.collect(kind);
 
             let record = world.heap.latest().unwrap();
             assert_eq!(record.misuse, []);
             assert_eq!(record.classes.len(), world.classes.iter().filter(|it| it.1.allocated.0 > 0).count());
-            record.classes.iter().for_each(|told| world.check(told));
-            let (live, all) = (sum(world.items.iter()), record.activity.unwrap());
+            for told in &record.classes { world.check(told); }
+            let live = sum(world.items.iter()); let all = record.activity.unwrap();
             assert_eq!((all.allocated.objects - all.freed.objects, all.allocated.bytes - all.freed.bytes), live);
             assert_eq!(record.usage.live, Some(live.1));
         }

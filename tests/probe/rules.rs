@@ -12,7 +12,9 @@ use heaptop::probe::{
 fn collect(thread: &mut Mutator, kind: Kind, live: impl IntoIterator<Item = Object>) {
     let collection = thread.begin(kind, Trigger::Allocation, "test");
     let mut marker = collection.marker();
-    live.into_iter().for_each(|object| marker.live(object));
+    for object in live {
+        marker.live(object);
+    }
     drop(marker);
     collection.finish(Usage::default());
 }
@@ -35,10 +37,13 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
     ];
     let probe = Probe::new("", "");
     let heap = probe.heap(HeapConfig::new("main"));
-    let (class, mut first, mut second) =
-        (heap.fixed_class("A", 10), heap.mutator("first"), heap.mutator("second"));
+    let class = heap.fixed_class("A", 10);
+    let mut first = heap.mutator("first");
+    let mut second = heap.mutator("second");
     let scopes = [Scope::Global, Scope::Thread(first.id()), Scope::Thread(second.id())];
-    (0..3).for_each(|_| first.alloc(class));
+    for _ in 0..3 {
+        first.alloc(class);
+    }
     first.class_initialized(Duration::from_nanos(500));
     second.alloc(class);
     collect(&mut first, Kind::Minor, [Object::new(class, 10)]);
@@ -69,7 +74,9 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
 fn no_count_is_lost_while_threads_come_go_and_are_read() {
     let probe = Probe::new("", "");
     let heap = probe.heap(HeapConfig::new("main").sizes().reporting(Space::New, Reporting::Deaths));
-    let (fixed, sized, done) = (heap.fixed_class("A", 8), heap.class("B"), AtomicBool::new(false));
+    let fixed = heap.fixed_class("A", 8);
+    let sized = heap.class("B");
+    let done = AtomicBool::new(false);
     let work = || {
         for _ in 0..100 {
             let mut thread = heap.mutator("brief");
@@ -87,7 +94,9 @@ fn no_count_is_lost_while_threads_come_go_and_are_read() {
                 heap.read(Scope::Global, Counter::AllocatedBytes);
             }
         });
-        [(); 3].map(|()| scope.spawn(work)).into_iter().for_each(|worker| worker.join().unwrap());
+        for worker in [(); 3].map(|()| scope.spawn(work)) {
+            worker.join().unwrap();
+        }
         done.store(true, Ordering::Relaxed);
     });
     collect(&mut heap.mutator("last"), Kind::Major, []);
@@ -95,7 +104,7 @@ fn no_count_is_lost_while_threads_come_go_and_are_read() {
     let mut live: Vec<_> = record
         .classes
         .iter()
-        .map(|it| (it.live.unwrap().objects, it.live.unwrap().bytes))
+        .map(|class| (class.live.unwrap().objects, class.live.unwrap().bytes))
         .collect();
     live.sort_unstable();
     assert_eq!(live, [(600_000, 4_800_000), (600_000, 60_000_000)]);
@@ -106,12 +115,17 @@ fn no_count_is_lost_while_threads_come_go_and_are_read() {
 fn the_average_counts_major_collections_only_and_absence_as_zero() {
     let probe = Probe::new("", "");
     let heap = probe.heap(HeapConfig::new("main"));
-    let (early, mut thread) = (heap.fixed_class("Early", 100), heap.mutator("main"));
-    (0..6).for_each(|_| thread.alloc(early));
+    let early = heap.fixed_class("Early", 100);
+    let mut thread = heap.mutator("main");
+    for _ in 0..6 {
+        thread.alloc(early);
+    }
     collect(&mut thread, Kind::Minor, [Object::new(early, 100); 6]);
     collect(&mut thread, Kind::Major, [Object::new(early, 100); 4]);
     let late = heap.fixed_class("Late\x1b[2J", 1000);
-    (0..2).for_each(|_| thread.alloc(late));
+    for _ in 0..2 {
+        thread.alloc(late);
+    }
     collect(&mut thread, Kind::Major, [Object::new(late, 1000); 2]);
 
     let mut table = Vec::new();
@@ -131,7 +145,9 @@ fn generations_stop_at_their_cap_and_come_back_down() {
             .ages(Ageing::BirthStamps)
             .reporting(Space::Old, reporting);
         let heap = probe.heap(config);
-        let (class, mut thread, mut objects) = (heap.class("A"), heap.mutator("main"), Vec::new());
+        let class = heap.class("A");
+        let mut thread = heap.mutator("main");
+        let mut objects = Vec::new();
         let generations = || heap.latest().unwrap().classes[0].generations.unwrap();
         for count in 1..=1200 {
             thread.alloc_sized(class, 8, Space::Old);
@@ -141,8 +157,12 @@ fn generations_stop_at_their_cap_and_come_back_down() {
         }
         let collection = thread.begin(Kind::Major, Trigger::Program, "");
         let mut marker = collection.marker();
-        objects[..900].iter().for_each(|&object| marker.dead(object));
-        objects[900..].iter().for_each(|&object| marker.live(object));
+        for &object in &objects[..900] {
+            marker.dead(object);
+        }
+        for &object in &objects[900..] {
+            marker.live(object);
+        }
         drop(marker);
         collection.finish(Usage::default());
         assert_eq!((generations(), misuse(&heap)), (300, vec![]));
@@ -170,13 +190,16 @@ fn a_measure_that_was_not_chosen_is_absent() {
 fn misuse_is_counted_and_the_books_still_balance() {
     let probe = Probe::new("", "");
     let heap = probe.heap(HeapConfig::new("main").ages(Ageing::BirthStamps).max_classes(2));
-    let (class, no_size, mut thread) =
-        (heap.fixed_class("A", 8), heap.class(&"x".repeat(1 << 20)), heap.mutator(""));
+    let class = heap.fixed_class("A", 8);
+    let no_size = heap.class(&"x".repeat(1 << 20));
+    let mut thread = heap.mutator("");
     assert_eq!(heap.class("one too many"), ClassId::default());
     thread.alloc_sized(ClassId::from_raw(u32::MAX), 16, Space::New);
     thread.alloc(no_size);
     thread.alloc(class);
-    (0..3).for_each(|_| thread.free(Object::new(class, 8)));
+    for _ in 0..3 {
+        thread.free(Object::new(class, 8));
+    }
 
     drop(thread.begin(Kind::Major, Trigger::Program, "dropped"));
     let overtaken = thread.begin(Kind::Major, Trigger::Program, "overtaken");
@@ -212,16 +235,19 @@ fn misuse_is_counted_and_the_books_still_balance() {
 #[test]
 fn no_sequence_of_calls_panics() {
     for seed in 0..50 {
-        let (probe, mut random) = (Probe::new("", ""), fastrand::Rng::with_seed(seed));
+        let probe = Probe::new("", "");
+        let mut random = fastrand::Rng::with_seed(seed);
         let ageing = if seed % 2 == 0 { Ageing::BirthStamps } else { Ageing::Counted };
         let config =
             HeapConfig::new("main").spaces().sizes().ages(ageing).over_allocation().subtypes();
         let heap = probe.heap(config.reporting(Space::Old, Reporting::Deaths));
-        let (mut thread, mut collections, mut markers) = (heap.mutator(""), Vec::new(), Vec::new());
+        let mut thread = heap.mutator("");
+        let mut collections = Vec::new();
+        let mut markers = Vec::new();
         let mut subtype = Default::default();
         for _ in 0..2000 {
-            let (class, size) =
-                (ClassId::from_raw(random.u32(..6)), random.u64(..) >> random.u32(..64));
+            let class = ClassId::from_raw(random.u32(..6));
+            let size = random.u64(..) >> random.u32(..64);
             let space = if random.bool() { Space::New } else { Space::Old };
             let object =
                 Object::new(class, size).in_space(space).born(random.u32(..) >> random.u32(..32));
@@ -261,8 +287,9 @@ fn one_thread_can_free_what_another_allocates_while_the_books_are_closed() {
     let heap = probe.heap(HeapConfig::new("main").reporting(Space::New, Reporting::Deaths));
     // Each harvest of a thread takes a while, during which the others run.
     let class = Vec::from_iter((0..20_000).map(|_| heap.fixed_class("A", 8)))[19_999];
-    let (mut producer, mut consumer, mut collector) =
-        (heap.mutator(""), heap.mutator(""), heap.mutator(""));
+    let mut producer = heap.mutator("");
+    let mut consumer = heap.mutator("");
+    let mut collector = heap.mutator("");
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -271,7 +298,9 @@ fn one_thread_can_free_what_another_allocates_while_the_books_are_closed() {
                 consumer.free(Object::new(class, 8));
             }
         });
-        (0..500).for_each(|_| collect(&mut collector, Kind::Minor, []));
+        for _ in 0..500 {
+            collect(&mut collector, Kind::Minor, []);
+        }
         done.store(true, Ordering::Relaxed);
     });
     collect(&mut collector, Kind::Minor, []);

@@ -112,7 +112,7 @@ fn count(
 
     let mut ids = vec![0; classes.len()];
     let mut present =
-        Vec::from_iter(counts.iter().enumerate().filter(|(_, it)| it.all.objects > 0));
+        Vec::from_iter(counts.iter().enumerate().filter(|(_, count)| count.all.objects > 0));
     // Rows can run out.
     present.sort_by_key(|(_, count)| std::cmp::Reverse(count.all.bytes));
     for (at, count) in present {
@@ -120,14 +120,16 @@ fn count(
         census.counts.push((ids[at], count.all));
         if count.role == Role::Mirror {
             let Tally { objects, bytes, .. } = count.all;
-            let (size, weight) = (bytes / objects, bytes as f64);
+            let size = bytes / objects;
+            let weight = bytes as f64;
             census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
         }
     }
     for (object, tag) in picked {
         let class_tag = frame.with_class_of(object, |class| tags.tag(class));
         let Some(at) = class_tag.and_then(position) else { continue };
-        let (count, code) = (&counts[at], -tag - 1);
+        let count = &counts[at];
+        let code = -tag - 1;
         if (count.role == Role::IntArray) != (code >= LEVELS) || count.picked_objects == 0.0 {
             continue;
         }
@@ -156,7 +158,9 @@ fn walk(
     must_stop: impl Fn() -> bool,
     on_stop: impl FnOnce(),
 ) -> Option<bool> {
-    let (mut random, mut visited, mut in_time) = (fastrand::Rng::new(), 0u32, true);
+    let mut random = fastrand::Rng::new();
+    let mut visited = 0u32;
+    let mut in_time = true;
     let mut on_stop = Some(on_stop);
     let walked = tags.walk_heap(&mut |class_tag, size, tag| {
         if let Some(on_stop) = on_stop.take() {

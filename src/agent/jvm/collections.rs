@@ -51,8 +51,10 @@ impl Classifier {
     /// The collections that `pause` completes: none for a Remark, two where a young one failed
     /// and a full one followed.
     pub(super) fn classify(&mut self, pause: &Pause) -> Vec<Collection> {
-        let (last, now) = (std::mem::replace(&mut self.last, pause.after), &pause.after);
-        let (young, full) = (now.young - last.young, now.full - last.full);
+        let last = std::mem::replace(&mut self.last, pause.after);
+        let now = &pause.after;
+        let young = now.young - last.young;
+        let full = now.full - last.full;
         let mut found = Vec::new();
         let mut add = |kind, count, length: Duration, usage, concurrent: bool| {
             self.collections += count;
@@ -125,7 +127,8 @@ fn usage_after_cycle(now: &Reading, left: Option<u64>, freed: u64) -> Usage {
 }
 
 pub(super) fn usage(reading: &Reading) -> Usage {
-    let (used, capacity) = (reading.used(), reading.new.capacity + reading.old.capacity);
+    let used = reading.used();
+    let capacity = reading.new.capacity + reading.old.capacity;
     Usage {
         used: Some(used),
         capacity: Some(capacity),

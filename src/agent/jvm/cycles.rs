@@ -32,8 +32,10 @@ impl Cycles {
     pub(super) fn find(jni: Jni) -> Option<Self> {
         let (counters, others) = CycleCounter::all(jni)?
             .into_iter()
-            .partition::<Vec<_>, _>(|it| !it.name.ends_with("Pauses"));
-        others.into_iter().for_each(|counter| counter.release(jni));
+            .partition::<Vec<_>, _>(|counter| !counter.name.ends_with("Pauses"));
+        for counter in others {
+            counter.release(jni);
+        }
         let lane = |counter: CycleCounter| Lane {
             kind: if counter.name.contains("Minor") { Kind::Minor } else { Kind::Major },
             finished: counter.finished(jni).unwrap_or(0),
@@ -113,16 +115,17 @@ impl Cycles {
         let ended = |lane: &Lane| {
             // JDK 11 counts a cycle during its last pause, whose end this call waits for.
             let count = lane.counter.finished(jni).filter(|&count| count > lane.finished)?;
-            match waiting() {
-                true => (superseded == Some(lane.kind) && lane.open.is_some())
-                    .then_some(lane.finished + 1),
-                false => Some(count),
+            if waiting() {
+                (superseded == Some(lane.kind) && lane.open.is_some()).then_some(lane.finished + 1)
+            } else {
+                Some(count)
             }
         };
         let (at, count) =
             self.lanes.iter().enumerate().find_map(|(at, lane)| Some((at, ended(lane)?)))?;
         self.lanes[at].finished = count;
-        let (kind, open) = (self.lanes[at].kind, self.lanes[at].open.take());
+        let kind = self.lanes[at].kind;
+        let open = self.lanes[at].open.take();
         let record = Record {
             kind,
             collections: self.count(),
@@ -139,6 +142,8 @@ impl Cycles {
     }
 
     pub(super) fn release(self, jni: Jni) {
-        self.lanes.into_iter().for_each(|lane| lane.counter.release(jni));
+        for lane in self.lanes {
+            lane.counter.release(jni);
+        }
     }
 }

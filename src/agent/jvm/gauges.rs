@@ -76,8 +76,10 @@ impl Gauges {
     }
 
     pub(super) fn class_loads(&self) -> Option<ClassInit> {
-        let [own, shared, time_ns] =
-            self.class_loads.each_ref().map(|it| Some(self.internals.number(it.as_ref()?)));
+        let [own, shared, time_ns] = self
+            .class_loads
+            .each_ref()
+            .map(|class_load| Some(self.internals.number(class_load.as_ref()?)));
         Some(ClassInit { count: own? + shared.unwrap_or(0), time_ns: time_ns? })
     }
 
@@ -92,7 +94,8 @@ impl Gauges {
             [new.used, old.used] = spaces.used();
         }
         let eden_used = number(&self.generations[0].0.first().cloned());
-        let (total, young_ns) = (self.internals.total_collections(), number(&self.young_time));
+        let total = self.internals.total_collections();
+        let young_ns = number(&self.young_time);
         Reading { young, full, concurrent, total, young_ns, new, old, eden_used }
     }
 

@@ -12,13 +12,13 @@ mod collections;
 #[cfg(any(feature = "agent", test))]
 mod cycles;
 #[cfg(any(feature = "agent", test))]
-mod draws;
-#[cfg(any(feature = "agent", test))]
 mod gauges;
 #[cfg(any(feature = "agent", test))]
 mod holders;
 #[cfg(any(feature = "agent", test))]
 mod hooks;
+#[cfg(any(feature = "agent", test))]
+mod intervals;
 #[cfg(any(feature = "agent", test))]
 mod measures;
 #[cfg(any(feature = "agent", test))]

@@ -17,7 +17,8 @@ impl PerfData {
         if !bytes.starts_with(&MAGIC) {
             return None;
         }
-        let (mut entry, count) = (word(&bytes, 24)?, word(&bytes, 28)?);
+        let mut entry = word(&bytes, 24)?;
+        let count = word(&bytes, 28)?;
         let mut places = HashMap::new();
         for _ in 0..count {
             let Some((name, place, length)) = parse_entry(&bytes, entry) else { break };
@@ -73,7 +74,7 @@ impl PerfData {
 
 /// The main class or jar, without its folder or arguments.
 pub(crate) fn program_of(command: &str) -> Option<String> {
-    Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|it| !it.is_empty())
+    Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|name| !name.is_empty())
 }
 
 /// Such as `HotSpot 21 G1`.
@@ -112,7 +113,9 @@ impl Collector {
 fn parse_entry(bytes: &[u8], entry: usize) -> Option<(String, Range<usize>, usize)> {
     let length = word(bytes, entry).filter(|&length| length > 0)?;
     let body = bytes.get(entry..entry + length)?;
-    let (name, elements, value) = (word(body, 4)?, word(body, 8)?, word(body, 16)?);
+    let name = word(body, 4)?;
+    let elements = word(body, 8)?;
+    let value = word(body, 16)?;
     // A counter with no elements is one 64-bit number; the others are text.
     let end = value + if elements == 0 { 8 } else { elements };
     (end <= length).then_some((until_nul(body.get(name..)?), entry + value..entry + end, length))

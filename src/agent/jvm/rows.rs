@@ -13,7 +13,7 @@ use crate::support::lock;
 
 /// Classes that are generated, or loaded again and again, would use them all up.
 const MAX_IN_FAMILY: u32 = 32;
-const PATIENCE: Duration = Duration::from_millis(5);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 /// Set in the tag of a primitive array's class, above the row.
 const PRIMITIVE_ARRAY: i64 = 1 << 32;
 const TAGGED: i64 = 1 << 33;
@@ -52,7 +52,7 @@ impl Rows {
     pub(super) fn of(&self, jvmti: Jvmti, class: Local) -> Option<Row> {
         Self::known(jvmti, class).or_else(|| {
             // A debugger can suspend the thread that holds it, within a call to the JVM.
-            let deadline = Instant::now() + PATIENCE;
+            let deadline = Instant::now() + LOCK_TIMEOUT;
             let mut counts = loop {
                 match self.counts.try_lock() {
                     Ok(counts) => break counts,
@@ -72,7 +72,8 @@ impl Rows {
 
     fn place(&self, counts: &mut Counts, name: &str) -> u32 {
         use std::hash::BuildHasher;
-        let (family, full) = (family(name), counts.last_row as usize + 1 >= MAX_ROWS);
+        let family = family(name);
+        let full = counts.last_row as usize + 1 >= MAX_ROWS;
         let key = rustc_hash::FxBuildHasher.hash_one(&family);
         match counts.families.get(&key).copied().unwrap_or_default() {
             (rows, shared) if rows > MAX_IN_FAMILY => shared,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::draws::{Corrector, Draws};
+use super::intervals::{Corrector, Intervals};
 use super::rows::Rows;
 use super::stacks::Stacks;
 use super::vm::{Jni, Jvmti, Local, Weak};
@@ -64,21 +64,21 @@ struct Inbox {
     samples: VecDeque<(u64, Sample<Weak>)>,
     news: Vec<ThreadNews>,
     rate: Rate,
-    draws: Draws,
+    intervals: Intervals,
     humongous_followed: u64,
 }
 
 impl Sampler {
-    pub(super) fn new(jvmti: Jvmti, following: Following, draws: Draws) -> Self {
+    pub(super) fn new(jvmti: Jvmti, following: Following, intervals: Intervals) -> Self {
         let rate = Rate::new(Instant::now(), process_cpu_time());
         jvmti.set_sampling_interval(rate.interval());
-        let corrector = draws.corrector;
+        let corrector = intervals.corrector;
         let inbox = Inbox {
             open: true,
             samples: VecDeque::new(),
             news: Vec::new(),
             rate,
-            draws,
+            intervals,
             humongous_followed: 0,
         };
         Self {
@@ -101,7 +101,9 @@ impl Sampler {
         self.takes_stacks.store(on && self.follows(), Ordering::Relaxed);
         if !on {
             self.stacks.clear();
-            lock(&self.inbox).samples.iter_mut().for_each(|(_, sample)| sample.stack = None);
+            for (_, sample) in &mut lock(&self.inbox).samples {
+                sample.stack = None;
+            }
         }
     }
 
@@ -109,13 +111,13 @@ impl Sampler {
         self.takes_stacks.load(Ordering::Relaxed)
     }
 
-    pub(super) fn draws_were_upset(&self) -> bool {
-        lock(&self.inbox).draws.were_upset
+    pub(super) fn is_biased(&self) -> bool {
+        lock(&self.inbox).intervals.is_biased
     }
 
     pub(super) fn thread_started(&self, jni: Jni) {
-        let Inbox { draws, rate, .. } = &mut *lock(&self.inbox);
-        draws.at_thread_start(jni, rate.interval());
+        let Inbox { intervals, rate, .. } = &mut *lock(&self.inbox);
+        intervals.at_thread_start(jni, rate.interval());
     }
 
     pub(super) fn thread_ended(&self) {
@@ -176,11 +178,15 @@ impl Sampler {
         let mut inbox = lock(&self.inbox);
         if !inbox.open {
             drop(inbox);
-            return weak.into_iter().for_each(|weak| jni.release(weak));
+            if let Some(weak) = weak {
+                jni.release(weak);
+            }
+            return;
         }
         let next_interval = inbox.rate.interval();
-        let mut sample =
-            inbox.draws.weigh(jni, next_interval, |it| Sample::allocated(weak, row.id, size, it));
+        let mut sample = inbox
+            .intervals
+            .weigh(jni, next_interval, |interval| Sample::allocated(weak, row.id, size, interval));
         (sample.thread, sample.stack) = (thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
@@ -192,7 +198,9 @@ impl Sampler {
     /// Fits the interval to the allocation rate, if it is time to.
     pub(super) fn adapt(&self, jvmti: Jvmti) {
         let interval = lock(&self.inbox).rate.adapt(Instant::now(), process_cpu_time);
-        interval.into_iter().for_each(|bytes| jvmti.set_sampling_interval(bytes));
+        if let Some(bytes) = interval {
+            jvmti.set_sampling_interval(bytes);
+        }
     }
 
     fn may_follow(&self, size: u64, is_primitive_array: bool) -> bool {
@@ -228,6 +236,8 @@ impl Sampler {
     pub(super) fn close(&self, mut jni: Jni) {
         lock(&self.inbox).open = false;
         let (samples, _) = self.drain(u64::MAX);
-        samples.into_iter().filter_map(|sample| sample.handle).for_each(|weak| jni.release(weak));
+        for weak in samples.into_iter().filter_map(|sample| sample.handle) {
+            jni.release(weak);
+        }
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use jni_simple::JavaVM;
 
 use super::cycles::Cycles;
-use super::draws::{DEFAULT_INTERVAL, Draws};
 use super::failure::Failure;
 use super::gauges::Gauges;
 use super::hooks::{Event, Hooks};
+use super::intervals::{DEFAULT_INTERVAL, Intervals};
 use super::measures::heap_info;
 use super::perf_data::{program_of, runtime_name};
 use super::sampler::{Following, Sampler};
@@ -19,7 +19,7 @@ use super::watch::Watch;
 use crate::agent::guard::guarded;
 use crate::agent::session::{self, Session};
 use crate::model::Description;
-use crate::probe::sampled::SampledLedger;
+use crate::probe::sampled::SampledStatistics;
 
 /// Calls `on_listening` once monitors can connect.
 pub(super) fn run(
@@ -96,17 +96,17 @@ fn serve(
         None => Following::Everything,
     };
     publisher.add_heap(heap_info(following != Following::Nothing));
-    let draws = Draws::new(Countdown::find(tools.vm, tools.jvmti, release), release);
-    let sampler = Sampler::new(tools.jvmti, following, draws);
+    let intervals = Intervals::new(Countdown::find(tools.vm, tools.jvmti, release), release);
+    let sampler = Sampler::new(tools.jvmti, following, intervals);
     let events = session.queue.clone();
     let hooks = Arc::new(Hooks { sampler, gauges, events, pause_began: Mutex::default() });
-    let mut ledger = SampledLedger::new(fastrand::Rng::new());
+    let mut statistics = SampledStatistics::new(fastrand::Rng::new());
 
     let outcome = guarded(|| {
         if !session::listen(&publisher) {
             return Err(Failure::CannotListen);
         }
-        let mut watch = Watch::new(tools, &hooks, &publisher, &mut ledger, cycles);
+        let mut watch = Watch::new(tools, &hooks, &publisher, &mut statistics, cycles);
         hooks.install(tools.jvmti)?;
         on_listening();
         watch.begin();
@@ -118,7 +118,7 @@ fn serve(
     session::close(&publisher, None);
     Hooks::remove(tools.jvmti);
     hooks.sampler.close(tools.jni);
-    ledger.release_all(&mut tools.jni);
+    statistics.release_all(&mut tools.jni);
     // The environment must outlast the callbacks that are under way.
     while Arc::strong_count(&hooks) > 1 {
         std::thread::sleep(Duration::from_millis(1));

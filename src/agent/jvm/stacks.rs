@@ -75,8 +75,8 @@ impl Stacks {
             return Some(known.clone());
         }
         stack.frames.shrink_to_fit();
-        let fits =
-            !stack.frames.is_empty() && stacks.has_room(MAX_STACKS, |it| Arc::strong_count(it) > 1);
+        let fits = !stack.frames.is_empty()
+            && stacks.has_room(MAX_STACKS, |known| Arc::strong_count(known) > 1);
         fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
     }
 
@@ -106,9 +106,11 @@ impl Stacks {
             lock(&self.stacks).entries.retain(|_, stack| Arc::strong_count(stack) > 1);
         }
         let in_use = |frame: &Option<Frame>| {
-            frame.as_ref().is_some_and(|it| Arc::strong_count(&it.text) > 1)
+            frame.as_ref().is_some_and(|frame| Arc::strong_count(&frame.text) > 1)
         };
-        frames.has_room(MAX_FRAMES, in_use).then_some(())?;
+        if !frames.has_room(MAX_FRAMES, in_use) {
+            return None;
+        }
         drop(frames);
         let frame = describe(jvmti, jni, position)?;
         lock(&self.frames).entries.insert(position, frame.clone());
@@ -130,8 +132,8 @@ impl Stacks {
 fn describe(jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
     jni.in_frame(|frame| {
         let class = jvmti.declaring_class(frame, position.method)?;
-        let (name, method) =
-            (class_name(&jvmti.signature(class)?), jvmti.method_name(position.method)?);
+        let name = class_name(&jvmti.signature(class)?);
+        let method = jvmti.method_name(position.method)?;
         let place = match (jvmti.source_file(class), jvmti.line(position)) {
             _ if position.bytecode < 0 => "Native Method".into(),
             (Some(file), Some(line)) => format!("{file}:{line}"),

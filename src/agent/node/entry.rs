@@ -46,7 +46,8 @@ fn file_name(path: &str) -> &str {
 
 /// The options that a command line gives to `node` itself, and the script after them.
 pub(crate) fn split(command_line: &str) -> (Vec<&str>, Option<&str>) {
-    let (mut words, mut options) = (command_line.split_terminator('\0').skip(1), Vec::new());
+    let mut words = command_line.split_terminator('\0').skip(1);
+    let mut options = Vec::new();
     while let Some(word) = words.next().filter(|word| !word.is_empty()) {
         if !word.starts_with('-') {
             return (options, Some(word));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::port::{Port, Task};
-use super::scan::{Order, Scan};
+use super::scan::{Scan, ScanPlan};
 use super::stats;
 use super::vm::take_start_pause;
 use crate::ipc::Publisher;
@@ -133,9 +133,9 @@ impl<'a> Heap<'a> {
         Work { timing, ..Work::new(self.id, 0) }
     }
 
-    pub(super) fn begin_scan(&mut self) -> Order {
+    pub(super) fn begin_scan(&mut self) -> ScanPlan {
         self.scanned = Some((self.port.usage().used, Instant::now()));
-        Order {
+        ScanPlan {
             follows_major: std::mem::take(&mut self.owes_scan) && !self.needs_proof(),
             // Where major collections come faster than scans, one scan must run to its end.
             gives_way: !self.was_interrupted,
@@ -179,7 +179,8 @@ impl<'a> Heap<'a> {
     }
 
     fn moment(&self, kind: Kind) -> Record {
-        let (collections, usage) = (self.collections, self.port.usage());
+        let collections = self.collections;
+        let usage = self.port.usage();
         Record { kind, time_ns: now_ns(), collections, usage, ..Record::default() }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::isolates;
 use super::scan::{Anchor, Epochs, Scan};
-use super::vm::{Env, Errand, Errands, Hooks, Isolate, Value, reading};
+use super::vm::{Env, Hooks, Isolate, TaskRunner, ThreadSafeFunction, Value, reading};
 use crate::agent::guard::panic_if_told;
 use crate::agent::session::Queue;
 use crate::model::{Kind, Record, Usage, now_ns};
@@ -76,7 +76,7 @@ pub(super) struct Port {
     /// The tasks that wait for the event loop, as bits. A blocked loop gets each only once.
     waiting: AtomicU8,
     has_left: AtomicBool,
-    errands: Errands,
+    task_queue: ThreadSafeFunction,
     events: Queue<Event>,
 }
 
@@ -98,10 +98,10 @@ impl Port {
             is_forcing: false.into(),
             waiting: 0.into(),
             has_left: false.into(),
-            errands: Errands::default(),
+            task_queue: ThreadSafeFunction::default(),
             events,
         });
-        Errands::open(env, tasks, port.clone())?;
+        ThreadSafeFunction::open(env, tasks, port.clone())?;
         if !port.events.send(Event::Joined(port.clone())) {
             port.leave();
             return None;
@@ -111,7 +111,7 @@ impl Port {
 
     pub(super) fn ask(&self, task: Task) {
         if self.waiting.fetch_or(1 << task as u8, Relaxed) & (1 << task as u8) == 0 {
-            self.errands.send(task as u8);
+            self.task_queue.send(task as u8);
         }
     }
 
@@ -119,7 +119,7 @@ impl Port {
     pub(super) fn leave(&self) {
         self.has_left.store(true, Relaxed);
         self.ask(Task::Leave);
-        self.errands.close();
+        self.task_queue.close();
     }
 
     pub(super) fn has_left(&self) -> bool {
@@ -187,9 +187,9 @@ impl Hooks for Port {
     }
 }
 
-impl Errand for Port {
-    fn errands(&self) -> &Errands {
-        &self.errands
+impl TaskRunner for Port {
+    fn task_queue(&self) -> &ThreadSafeFunction {
+        &self.task_queue
     }
 
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8) {
@@ -198,7 +198,7 @@ impl Errand for Port {
             Task::Measure => *lock(&self.usage) = env.isolate.usage(),
             Task::Collect => self.force(env.isolate, false),
             Task::CollectForStats => self.force(env.isolate, true),
-            task => drop(env.string(&format!("{task:?}")).map(|it| env.call(function, &[it]))),
+            task => drop(env.string(&format!("{task:?}")).map(|name| env.call(function, &[name]))),
         }
         if let Task::StartStats = TASKS[usize::from(task)] {
             self.events.send(Event::StatsStarted);

@@ -42,7 +42,7 @@ impl Call for Start {
         }
         let is_main = rustix::thread::gettid() == rustix::process::getpid();
         let is_wanted =
-            !is_preloaded || std::env::var(VARIABLE).is_ok_and(|it| is_awaited(it.as_bytes()));
+            !is_preloaded || std::env::var(VARIABLE).is_ok_and(|name| is_awaited(name.as_bytes()));
         let mut start_up_gate = None;
         if is_main && is_wanted {
             start_up_gate = begin_session(command_line, env.major_version()?);
@@ -82,7 +82,8 @@ fn queue() -> Option<Queue<Event>> {
 
 /// Adds this thread's heap to the session, if there is one.
 fn join(env: Env, require: Value) -> Option<()> {
-    let (events, isolate) = (queue()?, env.isolate.address());
+    let events = queue()?;
+    let isolate = env.isolate.address();
     if !isolates::add(isolate) {
         return None;
     }

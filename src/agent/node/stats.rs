@@ -15,7 +15,7 @@ pub(super) fn heap_name(of: &str) -> String {
 }
 
 pub(super) fn heap_info(of: &str) -> HeapInfo {
-    let why = |it| (!accuracy().has(it)).then_some("not in V8's object stats");
+    let why = |measure| (!accuracy().has(measure)).then_some("not in V8's object stats");
     HeapInfo::new(&heap_name(of), accuracy(), why)
 }
 

@@ -8,7 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::entry::program_of;
 use super::heap::Heap;
 use super::port::{Event, Port, Task};
-use super::scan::{self, Order, SIZE_LIMITS, Scan};
+use super::scan::{self, SIZE_LIMITS, Scan, ScanPlan};
 use super::stats;
 use super::vm::reading;
 use crate::agent::guard::guarded;
@@ -246,8 +246,10 @@ impl Watch<'_> {
         let candidates = Vec::from_iter(self.heaps.iter().map(Heap::scan_work));
         let Some(job) = self.scans.next(Instant::now(), &candidates) else { return };
         let Some(heap) = self.heaps.iter_mut().find(|heap| heap.id == job.heap) else { return };
-        let (order, port, events) = (heap.begin_scan(), heap.port.clone(), self.events.clone());
-        if spawn("heaptop-scan", move || events.send(run_scan(&port, order))).is_ok() {
+        let plan = heap.begin_scan();
+        let port = heap.port.clone();
+        let events = self.events.clone();
+        if spawn("heaptop-scan", move || events.send(run_scan(&port, plan))).is_ok() {
             self.running_scan = Some(job);
         }
     }
@@ -272,14 +274,14 @@ fn outcome_of(forced_pause: Option<Duration>) -> Outcome {
     forced_pause.map_or_else(|| Outcome::failed("it was cancelled"), Outcome::paused)
 }
 
-fn run_scan(port: &Port, order: Order) -> Event {
+fn run_scan(port: &Port, plan: ScanPlan) -> Event {
     // SAFETY: the only descriptors of this thread are those that `reading` opens and closes.
     #[allow(unsafe_code)]
     unsafe {
         keep_descriptors_apart();
     }
     let scan = guarded(|| {
-        reading(|| scan::run(port.anchor.as_ref().ok()?, &port.epochs, order, || port.has_left()))
+        reading(|| scan::run(port.anchor.as_ref().ok()?, &port.epochs, plan, || port.has_left()))
     });
     let cpu_time = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
     Event::Scanned { scan: scan.flatten(), cpu_time }

@@ -20,7 +20,7 @@ const PAGE_BYTES: u64 = 4096;
 const SHARE_OF_THE_LIKE: u64 = 6;
 
 /// What a census needs to know before it begins.
-pub(super) struct Order {
+pub(super) struct CensusPlan {
     pub limit: Limit,
     /// When the GIL was taken.
     pub began: Instant,
@@ -54,7 +54,7 @@ struct Pick {
 
 /// Blocks of one row and about one size.
 #[derive(Clone, Copy, Default)]
-struct Pile {
+struct Stratum {
     all: u64,
     /// The latest of them, and the one among those that will stand for them.
     objects: u64,
@@ -72,7 +72,7 @@ pub(super) struct Count<'a> {
     interval: u64,
     /// The type of the object in hand.
     last: Known,
-    piles: Vec<Option<Box<[Pile; SIZE_BUCKETS]>>>,
+    strata: Vec<Option<Box<[Stratum; SIZE_BUCKETS]>>>,
     picks: Vec<(u32, Pick, Tally)>,
     /// The blocks that count with another.
     parts: u64,
@@ -84,18 +84,18 @@ impl<'a> Count<'a> {
         gil: Gil<'a>,
         rows: &'a mut Rows,
         counter: Option<&'a mut Counter>,
-        order: &Order,
+        plan: &CensusPlan,
     ) -> Self {
-        let blocks = order.blocks.unwrap_or_else(guess_blocks);
+        let blocks = plan.blocks.unwrap_or_else(guess_blocks);
         Self {
             gil,
             rows,
             counter,
-            began: order.began,
-            limit: order.limit.clone(),
+            began: plan.began,
+            limit: plan.limit.clone(),
             interval: (blocks * USUAL_BLOCK / SAMPLES).max(4096),
             last: Known::NOTHING,
-            piles: Vec::new(),
+            strata: Vec::new(),
             picks: Vec::new(),
             parts: 0,
             random: fastrand::Rng::new(),
@@ -110,30 +110,35 @@ impl<'a> Count<'a> {
         if u64::from(pick.spare) >= self.interval {
             return self.picks.push((row, pick, Tally::new(1, pick.bytes)));
         }
-        if row as usize >= self.piles.len() {
-            self.piles.resize(row as usize + 1, None);
+        if row as usize >= self.strata.len() {
+            self.strata.resize(row as usize + 1, None);
         }
-        let pile = &mut self.piles[row as usize].get_or_insert_default()[size_bucket(pick.bytes)];
-        if pile.objects == 0 {
-            pile.full_at = (pile.all / SHARE_OF_THE_LIKE).min(self.interval / pick.bytes);
+        let stratum =
+            &mut self.strata[row as usize].get_or_insert_default()[size_bucket(pick.bytes)];
+        if stratum.objects == 0 {
+            stratum.full_at = (stratum.all / SHARE_OF_THE_LIKE).min(self.interval / pick.bytes);
         }
-        (pile.all, pile.objects, pile.bytes) =
-            (pile.all + 1, pile.objects + 1, pile.bytes + pick.bytes);
-        if self.random.u64(..pile.objects) == 0 {
-            pile.pick = pick;
+        (stratum.all, stratum.objects, stratum.bytes) =
+            (stratum.all + 1, stratum.objects + 1, stratum.bytes + pick.bytes);
+        if self.random.u64(..stratum.objects) == 0 {
+            stratum.pick = pick;
         }
-        if pile.objects >= pile.full_at {
-            self.picks.push((row, pile.pick, Tally::new(pile.objects, pile.bytes)));
-            (pile.objects, pile.bytes) = (0, 0);
+        if stratum.objects >= stratum.full_at {
+            self.picks.push((row, stratum.pick, Tally::new(stratum.objects, stratum.bytes)));
+            (stratum.objects, stratum.bytes) = (0, 0);
         }
     }
 
     /// The allocator has `blocks` out.
     pub(super) fn finish(mut self, sampler: &mut Sampler, blocks: u64) -> Census {
-        let mut counts = vec![Tally::default(); self.piles.len()];
-        for (row, piles) in (0..).zip(&self.piles) {
-            let rests = piles.iter().flat_map(|it| it.iter()).filter(|pile| pile.objects > 0);
-            self.picks.extend(rests.map(|it| (row, it.pick, Tally::new(it.objects, it.bytes))));
+        let mut counts = vec![Tally::default(); self.strata.len()];
+        for (row, strata) in (0..).zip(&self.strata) {
+            let rests =
+                strata.iter().flat_map(|sizes| sizes.iter()).filter(|stratum| stratum.objects > 0);
+            self.picks
+                .extend(rests.map(|stratum| {
+                    (row, stratum.pick, Tally::new(stratum.objects, stratum.bytes))
+                }));
         }
         let samples = self.picks.iter().map(|&(row, pick, tally)| {
             counts.resize(counts.len().max(row as usize + 1), Tally::default());
@@ -150,9 +155,9 @@ impl<'a> Count<'a> {
             sample
         });
         let samples = samples.collect();
-        let found = counts.iter().map(|it| it.objects).sum::<u64>() + self.parts;
+        let found = counts.iter().map(|count| count.objects).sum::<u64>() + self.parts;
         Census {
-            counts: (0..).zip(counts).filter(|(_, it)| it.objects > 0).collect(),
+            counts: (0..).zip(counts).filter(|(_, count)| count.objects > 0).collect(),
             samples,
             missed: blocks.saturating_sub(found),
             pause: self.began.elapsed(),
@@ -169,7 +174,8 @@ impl Found for Count<'_> {
 
     #[inline]
     fn object(&mut self, address: usize, bytes: u64, spare: usize) {
-        let (spare, container) = (spare.try_into().unwrap_or(u32::MAX), self.last.container());
+        let spare = spare.try_into().unwrap_or(u32::MAX);
+        let container = self.last.container();
         self.parts += u64::from(self.last.has_values_apart);
         self.add(self.last.row, Pick { address, bytes, spare, container });
     }

@@ -68,7 +68,9 @@ mod tests {
 
     #[test]
     fn a_storm_of_young_collections_is_joined_and_a_full_one_still_gets_its_record() {
-        let (mut collections, mut now, mut records) = (Collections::new(5), Instant::now(), 0);
+        let mut collections = Collections::new(5);
+        let mut now = Instant::now();
+        let mut records = 0;
         for pause in (1..=10).cycle().take(2000) {
             collections.begin(now);
             now += Duration::from_millis(pause);

@@ -3,12 +3,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rows::{Chance, Identity, Rows};
+use super::rows::{Attempt, Identity, Rows};
 use super::shadow::{OWN_BITS, Shadow, Slot};
 use super::vm::{Block, Gil};
 use crate::agent::limits::MAX_ROWS;
 use crate::model::{Activity, Class, Tally};
-use crate::probe::counted::CountedLedger;
+use crate::probe::counted::CountedStatistics;
 
 /// Most blocks are freed before this many more are allocated, and are looked at only then.
 const MAX_NEWBORN: usize = 4096;
@@ -63,12 +63,12 @@ fn row_in(word: u64) -> u32 {
 
 /// What each thread has done since the last record. One thread mostly does a lot in a row.
 #[derive(Default)]
-struct Doings {
+struct ThreadActivity {
     current: (u32, Activity),
     others: FxHashMap<u32, Activity>,
 }
 
-impl Doings {
+impl ThreadActivity {
     #[inline]
     fn of(&mut self, thread: u32) -> &mut Activity {
         if self.current.0 != thread {
@@ -91,8 +91,8 @@ pub(super) struct Counter {
     shadow: Shadow,
     large: LargeSizes,
     newborn: Vec<usize>,
-    ledger: CountedLedger,
-    doings: Doings,
+    statistics: CountedStatistics,
+    activity: ThreadActivity,
     /// Set once a block could not be entered.
     is_out_of_memory: bool,
 }
@@ -111,13 +111,14 @@ impl Counter {
         if self.newborn.len() >= MAX_NEWBORN {
             self.settle_all(gil, rows);
         }
-        let (address, row) = (block.address(), NEWBORN + u32::from(block.is_for_objects()));
+        let address = block.address();
+        let row = NEWBORN + u32::from(block.is_for_objects());
         let Some(slot) = self.shadow.claim(address, block.size()) else {
             return self.is_out_of_memory = true;
         };
         // A census found it, and its type frees in a way of its own.
-        if let Some(earlier) = self.large.take(&slot, address).filter(|it| it.row < NEWBORN) {
-            self.ledger.died(earlier.row, earlier.size, earlier.stamp);
+        if let Some(earlier) = self.large.take(&slot, address).filter(|entry| entry.row < NEWBORN) {
+            self.statistics.died(earlier.row, earlier.size, earlier.stamp);
         }
         self.large.put(&slot, address, Entry { row, size: block.size() as u64, stamp: thread });
         self.newborn.push(address);
@@ -133,15 +134,16 @@ impl Counter {
             else {
                 return;
             };
-            add_one(&mut self.doings.of(entry.stamp).allocated, bytes);
-            entry = Entry { row, size: bytes, stamp: self.ledger.born(row, bytes) };
+            add_one(&mut self.activity.of(entry.stamp).allocated, bytes);
+            entry = Entry { row, size: bytes, stamp: self.statistics.born(row, bytes) };
         }
-        self.ledger.died(entry.row, entry.size, entry.stamp);
-        add_one(&mut self.doings.of(thread).freed, entry.size);
+        self.statistics.died(entry.row, entry.size, entry.stamp);
+        add_one(&mut self.activity.of(thread).freed, entry.size);
     }
 
     pub(super) fn settle_all(&mut self, gil: Gil, rows: &mut Rows) {
-        let (mut newborn, mut blank) = (std::mem::take(&mut self.newborn), FxHashSet::default());
+        let mut newborn = std::mem::take(&mut self.newborn);
+        let mut blank = FxHashSet::default();
         for address in newborn.drain(..) {
             let is_newborn = |slot: &Slot| slot.get().is_some_and(|word| row_in(word) >= NEWBORN);
             // An address is listed once for each time that it was given out.
@@ -158,8 +160,8 @@ impl Counter {
                     Entry { row: entry.row | 2, ..entry }
                 }
                 Identity::Counted { row, bytes, .. } => {
-                    add_one(&mut self.doings.of(entry.stamp).allocated, bytes);
-                    Entry { row, size: bytes, stamp: self.ledger.born(row, bytes) }
+                    add_one(&mut self.activity.of(entry.stamp).allocated, bytes);
+                    Entry { row, size: bytes, stamp: self.statistics.born(row, bytes) }
                 }
             };
             self.large.put(&slot, address, settled);
@@ -179,23 +181,23 @@ impl Counter {
         }
         // Its `__class__` has been assigned to.
         if let Some(earlier) = self.large.take(&slot, address) {
-            self.ledger.died(earlier.row, earlier.size, earlier.stamp);
+            self.statistics.died(earlier.row, earlier.size, earlier.stamp);
         }
-        let stamp = self.ledger.found(row, bytes);
+        let stamp = self.statistics.found(row, bytes);
         self.large.put(&slot, address, Entry { row, size: bytes, stamp });
     }
 
     /// After the hooks were off, any of the blocks may be gone.
     pub(super) fn lose_all(&mut self) {
         (self.shadow, self.large, self.newborn) = Default::default();
-        self.ledger.lose_all();
+        self.statistics.lose_all();
     }
 
     pub(super) fn close_record(&mut self) -> Counts {
-        let Doings { current, mut others } = std::mem::take(&mut self.doings);
+        let ThreadActivity { current, mut others } = std::mem::take(&mut self.activity);
         others.extend([current]);
         Counts {
-            classes: self.ledger.close_record(),
+            classes: self.statistics.close_record(),
             threads: others,
             is_out_of_memory: self.is_out_of_memory,
         }
@@ -212,6 +214,6 @@ fn identify(
 ) -> Identity {
     // SAFETY: it was in the shadow, and so is allocated, and these are what the hook saw.
     let block = unsafe { Block::new(address, newborn.size as usize, newborn.row & 1 != 0) };
-    let chance = if newborn.row & 2 != 0 { Chance::Second } else { Chance::First };
-    rows.identify(gil, block, if last_chance { Chance::Last } else { chance })
+    let chance = if newborn.row & 2 != 0 { Attempt::Second } else { Attempt::First };
+    rows.identify(gil, block, if last_chance { Attempt::Last } else { chance })
 }

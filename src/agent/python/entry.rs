@@ -14,7 +14,8 @@ pub(crate) const EXACT: &str = ",exact";
 /// Such an interpreter would abort at its exit, freeing an audit hook that was added before it
 /// started. So a preloaded agent stays out of it, and is injected.
 pub(crate) fn changes_allocator(command_line: &[u8], environment: &[u8]) -> bool {
-    let is_set = |it: &[u8]| it.starts_with(b"PYTHONMALLOC=") || it.starts_with(b"PYTHONDEVMODE=");
+    let is_set =
+        |entry: &[u8]| entry.starts_with(b"PYTHONMALLOC=") || entry.starts_with(b"PYTHONDEVMODE=");
     let words = Vec::from_iter(command_line.split(|&byte| byte == 0));
     let is_option = |word: &[u8], end: &[u8]| word.starts_with(b"-") && word.ends_with(end);
     environment.split(|&byte| byte == 0).any(is_set)
@@ -38,7 +39,7 @@ pub(crate) fn program_of(command_line: &str) -> String {
         match valued.map(|at| letters.split_at(at + 1)) {
             Some((flags, _)) if flags.ends_with('c') => return format!("{interpreter} -c"),
             Some((flags, attached)) => {
-                let value = Some(attached).filter(|it| !it.is_empty()).or_else(|| words.next());
+                let value = Some(attached).filter(|text| !text.is_empty()).or_else(|| words.next());
                 if flags.ends_with('m') {
                     return value.unwrap_or_default().to_owned();
                 }

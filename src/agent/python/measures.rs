@@ -1,6 +1,6 @@
 //! What the agent can measure, and how well.
 
-use super::rows::Sight;
+use super::rows::Coverage;
 use crate::model::{Accuracies, Accuracy, AgeUnit, FreedBy, HeapInfo, Measure};
 use crate::probe::GENERATIONS_CAP;
 
@@ -20,11 +20,11 @@ pub(super) fn accuracy(exact: bool) -> Accuracies {
 }
 
 /// Where a class is counted less well than its record may say.
-pub(super) fn accuracy_of(sight: Sight) -> Option<Accuracies> {
-    match sight {
-        Sight::Whole => None,
-        Sight::Most => Some(accuracy(false)),
-        Sight::Recycled => Some(accuracy(false).with(&OF_TURNOVER, None)),
+pub(super) fn accuracy_of(coverage: Coverage) -> Option<Accuracies> {
+    match coverage {
+        Coverage::Whole => None,
+        Coverage::Most => Some(accuracy(false)),
+        Coverage::Recycled => Some(accuracy(false).with(&OF_TURNOVER, None)),
     }
 }
 

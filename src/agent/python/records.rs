@@ -8,11 +8,11 @@ use rustc_hash::FxHashSet;
 use super::census::Census;
 use super::collections::{Collected, OLDEST};
 use super::measures::{accuracy, accuracy_of};
-use super::rows::{Row, Sight};
+use super::rows::{Coverage, Row};
 use super::sampler::Handle;
 use super::tracker::Harvest;
 use crate::model::{Accuracy, Class, Kind, Measure, Record, Site};
-use crate::probe::sampled::{Reach, SampledLedger, ThreadBooks, Watcher};
+use crate::probe::sampled::{Reach, SampledStatistics, ThreadStatistics, Watcher};
 
 const HOOKS_WERE_OFF: &str = "The hooks were taken off, as by tracemalloc.stop(): \
     what lived then counts as freed, and is counted anew";
@@ -25,23 +25,23 @@ struct Line {
     missed_bytes: f64,
 }
 
-pub(super) struct Books {
+pub(super) struct RecordBuilder {
     /// With `--exact` it gives only the sites and the spare capacity.
-    pub ledger: SampledLedger<Handle>,
+    pub statistics: SampledStatistics<Handle>,
     /// Those that the ledger has no more use for, though they live.
     pub released: Vec<Handle>,
-    counted_threads: Option<ThreadBooks>,
+    counted_threads: Option<ThreadStatistics>,
     lines: Vec<Line>,
     has_census: bool,
     hooks_were_off: bool,
 }
 
-struct Fates<'a> {
+struct FreedBlocks<'a> {
     dead: &'a FxHashSet<u64>,
     released: &'a mut Vec<Handle>,
 }
 
-impl Watcher<Handle> for Fates<'_> {
+impl Watcher<Handle> for FreedBlocks<'_> {
     fn is_dead(&mut self, handle: &Handle) -> bool {
         self.dead.contains(&handle.id)
     }
@@ -53,12 +53,12 @@ impl Watcher<Handle> for Fates<'_> {
     }
 }
 
-impl Books {
+impl RecordBuilder {
     pub(super) fn new(exact: bool) -> Self {
         Self {
-            ledger: SampledLedger::new(fastrand::Rng::new()),
+            statistics: SampledStatistics::new(fastrand::Rng::new()),
             released: Vec::new(),
-            counted_threads: exact.then(ThreadBooks::default),
+            counted_threads: exact.then(ThreadStatistics::default),
             lines: Vec::new(),
             has_census: false,
             hooks_were_off: false,
@@ -77,16 +77,22 @@ impl Books {
     ) -> (Record, Vec<(u32, Vec<Site>)>) {
         let Harvest { time_ns, collections, collected, census, dead, counts, .. } = harvest;
         for row in harvest.rows {
-            self.ledger.add_class(row.name.clone(), row.has_spare);
+            self.statistics.add_class(row.name.clone(), row.has_spare);
             self.lines.push(Line { row, class: Class::default(), missed_bytes: 0.0 });
         }
-        let threads = self.counted_threads.as_mut().unwrap_or(&mut self.ledger.threads);
-        harvest.threads.into_iter().for_each(|news| threads.hear(news));
-        counts.iter().flat_map(|it| &it.threads).for_each(|(&id, done)| threads.count(id, done));
-        harvest.samples.into_iter().for_each(|sample| self.ledger.add(sample));
-        let mut fates = Fates { dead: &dead, released: &mut self.released };
-        self.ledger.collect(Reach { newborn: true, up_to_age: u8::MAX }, &mut fates);
-        self.ledger.stay_small(&mut fates);
+        let threads = self.counted_threads.as_mut().unwrap_or(&mut self.statistics.threads);
+        for news in harvest.threads {
+            threads.hear(news);
+        }
+        for (&id, done) in counts.iter().flat_map(|counts| &counts.threads) {
+            threads.count(id, done);
+        }
+        for sample in harvest.samples {
+            self.statistics.add(sample);
+        }
+        let mut freed = FreedBlocks { dead: &dead, released: &mut self.released };
+        self.statistics.collect(Reach { newborn: true, up_to_age: u8::MAX }, &mut freed);
+        self.statistics.stay_small(&mut freed);
         self.has_census &= !harvest.hooks_were_off;
         self.hooks_were_off |= harvest.hooks_were_off;
 
@@ -101,8 +107,8 @@ impl Books {
         if !sites {
             record.accuracy = record.accuracy.with(&[Measure::Sites], None);
         }
-        let sampled = self.ledger.take_changes(0);
-        let threads = self.counted_threads.as_ref().unwrap_or(&self.ledger.threads);
+        let sampled = self.statistics.take_changes(0);
+        let threads = self.counted_threads.as_ref().unwrap_or(&self.statistics.threads);
         let record = Record {
             time_ns,
             collections,
@@ -118,13 +124,15 @@ impl Books {
 
     /// The blocks that it missed are shared out among the types that they can be of.
     fn enter_census(&mut self, census: Census) {
-        let may_miss = |&&(row, _): &&(u32, _)| self.lines[row as usize].row.sight != Sight::Whole;
-        let found: u64 = census.counts.iter().filter(may_miss).map(|(_, it)| it.objects).sum();
+        let may_miss =
+            |&&(row, _): &&(u32, _)| self.lines[row as usize].row.coverage != Coverage::Whole;
+        let found: u64 =
+            census.counts.iter().filter(may_miss).map(|(_, count)| count.objects).sum();
         let share = census.missed as f64 / found.max(1) as f64;
         for &(row, count) in &census.counts {
             self.lines[row as usize].missed_bytes = share * count.bytes as f64;
         }
-        self.ledger.census(&census.counts, census.samples);
+        self.statistics.census(&census.counts, census.samples);
         self.has_census = true;
     }
 
@@ -153,7 +161,7 @@ impl Books {
 
 impl Line {
     fn to_class(&self, id: u32) -> Class {
-        let own = accuracy_of(self.row.sight);
+        let own = accuracy_of(self.row.coverage);
         let mut class =
             Class { id, name: self.row.name.clone(), accuracy: own, ..self.class.clone() };
         class.keep(&own.unwrap_or(accuracy(false)));

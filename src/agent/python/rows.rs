@@ -41,7 +41,7 @@ const ALWAYS_TRACKED: [&str; 4] = ["cell", "function", "set", "type"];
 
 /// How much of a type's life the hooks and a census see.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sight {
+pub(super) enum Coverage {
     Whole,
     /// A census misses those that only C code holds, and an extension may have a free list.
     Most,
@@ -52,7 +52,7 @@ pub(super) enum Sight {
 #[derive(Clone)]
 pub(super) struct Row {
     pub name: String,
-    pub sight: Sight,
+    pub coverage: Coverage,
     pub has_spare: bool,
 }
 
@@ -69,7 +69,7 @@ pub(super) struct Known {
 
 /// Of a block to have been written to.
 #[derive(Clone, Copy)]
-pub(super) enum Chance {
+pub(super) enum Attempt {
     First,
     /// The last, unless a collection has come between an allocation and its object.
     Second,
@@ -114,12 +114,12 @@ impl Rows {
             new: Vec::new(),
         };
         let fixed = [
-            ("(buffer)", Sight::Most),
-            ("(dict table)", Sight::Recycled),
-            ("(other types)", Sight::Most),
+            ("(buffer)", Coverage::Most),
+            ("(dict table)", Coverage::Recycled),
+            ("(other types)", Coverage::Most),
         ];
-        for (name, sight) in fixed {
-            rows.add(Row { name: name.into(), sight, has_spare: false });
+        for (name, coverage) in fixed {
+            rows.add(Row { name: name.into(), coverage, has_spare: false });
         }
         rows
     }
@@ -131,7 +131,7 @@ impl Rows {
             None if next >= MAX_ROWS => OTHERS,
             None => {
                 self.by_name.insert(row.name.clone(), next as u32);
-                self.is_recycled.push(row.sight == Sight::Recycled);
+                self.is_recycled.push(row.coverage == Coverage::Recycled);
                 self.new.push(row);
                 next as u32
             }
@@ -155,16 +155,16 @@ impl Rows {
             if gil.is_running() { self.interpreter.name_of(class) } else { "(other types)".into() };
         let is_recycled =
             |&(other, since): &(&str, u8)| other == name && gil.version.minor >= since;
-        let sight = if WITH_FREE_LISTS.iter().any(is_recycled) {
-            Sight::Recycled
+        let coverage = if WITH_FREE_LISTS.iter().any(is_recycled) {
+            Coverage::Recycled
         } else if self.interpreter.is_plain_class(class) || ALWAYS_TRACKED.contains(&&*name) {
-            Sight::Whole
+            Coverage::Whole
         } else {
-            Sight::Most
+            Coverage::Most
         };
         let buffer = class.buffer();
-        let has_spare = buffer.is_some_and(|it| it != Buffer::ByteArray);
-        let row = self.add(Row { name: clip_name(&name).into(), sight, has_spare });
+        let has_spare = buffer.is_some_and(|kind| kind != Buffer::ByteArray);
+        let row = self.add(Row { name: clip_name(&name).into(), coverage, has_spare });
         let known = Known {
             address: class.address(),
             row,
@@ -201,20 +201,21 @@ impl Rows {
 
     /// A block that is still blank can be asked about again, up to the last chance.
     #[inline]
-    pub(super) fn identify(&mut self, gil: Gil, block: Block, chance: Chance) -> Identity {
+    pub(super) fn identify(&mut self, gil: Gil, block: Block, chance: Attempt) -> Identity {
         if block.is_dict_table(gil) {
             return Identity::Counted { row: DICT_TABLES, bytes: block.bytes(), container: None };
         }
         let recent =
-            |address, at| Some(&self.recent[place(address)]).filter(|it| it.is(address, at));
+            |address, at| Some(&self.recent[place(address)]).filter(|known| known.is(address, at));
         match block.guess_type(recent) {
             Some(known) => known.identity_of(gil, block),
             None => self.identify_other(gil, block, chance),
         }
     }
 
-    fn identify_other(&mut self, gil: Gil, block: Block, chance: Chance) -> Identity {
-        let known = |address, at| self.known.get(&address).copied().filter(|it| it.is(address, at));
+    fn identify_other(&mut self, gil: Gil, block: Block, chance: Attempt) -> Identity {
+        let known =
+            |address, at| self.known.get(&address).copied().filter(|known| known.is(address, at));
         if let Some(known) = block.guess_type(known) {
             self.recent[place(known.address)] = known;
             return known.identity_of(gil, block);
@@ -222,8 +223,8 @@ impl Rows {
         match (block.content(gil), chance) {
             (Content::Object(class), _) => self.of(gil, class).identity_of(gil, block),
             (Content::Values, _) => Identity::Part,
-            (Content::Blank, Chance::First) => Identity::NotYet,
-            (Content::Blank, Chance::Second) if self.is_collecting => Identity::NotYet,
+            (Content::Blank, Attempt::First) => Identity::NotYet,
+            (Content::Blank, Attempt::Second) if self.is_collecting => Identity::NotYet,
             _ => Identity::Counted { row: BUFFERS, bytes: block.bytes(), container: None },
         }
     }

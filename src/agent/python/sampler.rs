@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rows::{Chance, Identity, Rows};
+use super::rows::{Attempt, Identity, Rows};
 use super::stacks::Stacks;
 use super::vm::{Block, Buffer, Gil, Interpreter, Object, allocator};
 use crate::probe::sampled::{Rate, Sample, Stack, process_cpu_time};
@@ -130,7 +130,7 @@ impl Sampler {
 
     pub(super) fn release(&mut self, handle: Handle) {
         if let Some(followed) =
-            self.followed.get_mut(&handle.address).filter(|it| it.id == handle.id)
+            self.followed.get_mut(&handle.address).filter(|followed| followed.id == handle.id)
         {
             followed.handles -= 1;
             if followed.handles == 0 {
@@ -151,11 +151,12 @@ impl Sampler {
     /// Makes a sample of a newborn. Returns whether it could.
     fn settle(&mut self, gil: Gil, rows: &mut Rows, address: usize, dying: bool) -> Option<bool> {
         let followed = self.followed.get_mut(&address)?;
-        let (mut newborn, id) = (followed.newborn.take()?, followed.id);
+        let mut newborn = followed.newborn.take()?;
+        let id = followed.id;
         // SAFETY: it is followed, and so allocated, and these are what the hook saw.
         let block = unsafe { Block::new(address, newborn.size, newborn.for_objects) };
-        let chance = if newborn.was_blank { Chance::Second } else { Chance::First };
-        match rows.identify(gil, block, if dying { Chance::Last } else { chance }) {
+        let chance = if newborn.was_blank { Attempt::Second } else { Attempt::First };
+        match rows.identify(gil, block, if dying { Attempt::Last } else { chance }) {
             Identity::NotYet => {
                 newborn.was_blank = true;
                 followed.newborn = Some(newborn);
@@ -163,7 +164,8 @@ impl Sampler {
             }
             Identity::Part => self.release(Handle { id, address, container: None }),
             Identity::Counted { row, bytes, container } => {
-                let (handle, objects) = (Handle { id, address, container }, 1.0 / newborn.chance);
+                let handle = Handle { id, address, container };
+                let objects = 1.0 / newborn.chance;
                 let mut sample =
                     Sample::new(Some(handle), row, bytes, objects, objects * bytes as f64);
                 sample.thread = newborn.thread;
@@ -183,7 +185,7 @@ impl Sampler {
     /// The hooks must have been reached ever since the block was followed.
     pub(super) fn spare_bytes(&self, gil: Gil, handle: &Handle) -> Option<u32> {
         let (kind, offset) = handle.container?;
-        self.followed.get(&handle.address).filter(|it| it.id == handle.id)?;
+        self.followed.get(&handle.address).filter(|followed| followed.id == handle.id)?;
         // SAFETY: it is still followed, and so allocated, and a free list serves only its own type.
         Some(unsafe { Object::spare_bytes(gil, handle.address + usize::from(offset), kind) })
     }

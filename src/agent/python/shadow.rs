@@ -43,7 +43,8 @@ fn planes(region: &Pages, address: usize) -> impl Iterator<Item = Slot<'_>> {
 impl Shadow {
     #[inline(always)]
     fn place(&self, address: usize) -> Option<usize> {
-        let (number, recent) = (address / REGION, &self.recent[address / REGION % RECENT]);
+        let number = address / REGION;
+        let recent = &self.recent[address / REGION % RECENT];
         if recent.get().0 != number + 1 {
             recent.set((number + 1, *self.places.get(&number)?));
         }
@@ -103,11 +104,15 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_map_however_small_blocks_share_grains() {
-        let (mut shadow, mut truth) = (Shadow::default(), BTreeMap::new());
+        let mut shadow = Shadow::default();
+        let mut truth = BTreeMap::new();
         let mut random = fastrand::Rng::with_seed(7);
         for step in 0..20_000 {
             let address = REGION - 256 + random.usize(..32) * 16;
-            assert_eq!(shadow.find(address).and_then(|it| it.get()), truth.get(&address).copied());
+            assert_eq!(
+                shadow.find(address).and_then(|slot| slot.get()),
+                truth.get(&address).copied()
+            );
             match truth.remove(&address) {
                 Some(_) if random.bool() => shadow.find(address).unwrap().set(None),
                 earlier => {

@@ -28,9 +28,10 @@ impl Stacks {
             self.frames.retain(|frame| Arc::strong_count(frame) > 1);
             self.in_use = self.stacks.len();
         }
-        let (mut frames, mut own_frame) = (Vec::new(), None);
+        let mut frames = Vec::new();
+        let mut own_frame = None;
         for (function, path, line) in
-            interpreter.stack(gil).take(MAX_STACK_DEPTH).filter_map(|it| it.place())
+            interpreter.stack(gil).take(MAX_STACK_DEPTH).filter_map(|frame| frame.place())
         {
             let (file, is_own) = shorten(&path);
             own_frame = own_frame.or(is_own.then_some(frames.len() as u32));
@@ -53,7 +54,8 @@ fn shorten(path: &str) -> (&str, bool) {
     if let Some((_, package)) = path.rsplit_once("-packages/") {
         return (package, true);
     }
-    let library = ["/lib/python3.", "/lib64/python3."].iter().find_map(|it| path.rsplit_once(it));
+    let library =
+        ["/lib/python3.", "/lib64/python3."].iter().find_map(|folder| path.rsplit_once(folder));
     match library.and_then(|(_, rest)| rest.split_once('/')) {
         Some((_, module)) => (module, false),
         None => {

@@ -85,16 +85,18 @@ fn prepare_preloaded() {
 
 /// The program, and those that it starts, get the environment that it was given.
 fn hide_preload() {
-    let (all, ours) = (std::env::var_os("LD_PRELOAD").unwrap_or_default(), symbols::own_path());
+    let all = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    let ours = symbols::own_path();
     let others = all.as_bytes().split(|&byte| byte == b':').filter(|&path| path != ours);
     let others = Vec::from_iter(others).join(&b':');
     // SAFETY: this is before `main`. Were another library's thread reading the environment, glibc
     // frees no string, and changes the list in place when it only removes and replaces.
     unsafe {
         std::env::remove_var(VARIABLE);
-        match others.is_empty() {
-            true => std::env::remove_var("LD_PRELOAD"),
-            false => std::env::set_var("LD_PRELOAD", std::ffi::OsStr::from_bytes(&others)),
+        if others.is_empty() {
+            std::env::remove_var("LD_PRELOAD")
+        } else {
+            std::env::set_var("LD_PRELOAD", std::ffi::OsStr::from_bytes(&others))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 
-use super::census::{Census, Count, Order};
+use super::census::{Census, CensusPlan, Count};
 use super::collections::{Collected, Collections};
 use super::counter::{Counter, Counts};
 use super::rows::{Row, Rows};
@@ -63,7 +63,7 @@ pub(super) struct Harvest {
 #[inline]
 pub(super) fn with<T>(gil: Gil, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
     let sound = |tracker: &mut Option<Tracker>| {
-        tracker.as_mut().filter(|_| !has_panicked()).and_then(|it| guarded(|| work(it)))
+        tracker.as_mut().filter(|_| !has_panicked()).and_then(|tracker| guarded(|| work(tracker)))
     };
     TRACKER.with(gil, sound).flatten()
 }
@@ -170,11 +170,11 @@ impl Listener for Tracker {
 /// Puts the hooks back if they were taken off. What was followed must not be read before this.
 pub(super) fn check_hooks(gil: Gil) {
     if !is_gone(gil) && !allocator::are_reached(gil) {
-        let exact = with(gil, |it| {
-            it.sampler.lose_all();
-            it.rows.forget_addresses();
-            it.hooks_were_off = true;
-            it.counter.as_mut().map(|(counter, _)| counter.lose_all()).is_some()
+        let exact = with(gil, |tracker| {
+            tracker.sampler.lose_all();
+            tracker.rows.forget_addresses();
+            tracker.hooks_were_off = true;
+            tracker.counter.as_mut().map(|(counter, _)| counter.lose_all()).is_some()
         });
         allocator::install::<Tracker>(gil, exact == Some(true));
     }
@@ -182,39 +182,41 @@ pub(super) fn check_hooks(gil: Gil) {
 
 /// Sends the session a harvest. Given an order, it takes a census too if it can.
 /// Returns whether it did that.
-pub(super) fn harvest(gil: Gil, census: Option<Order>) -> bool {
+pub(super) fn harvest(gil: Gil, census: Option<CensusPlan>) -> bool {
     check_hooks(gil);
     // These allocate, so they come before the tracker is entered.
-    let census = census.and_then(|order| Some((order, gil.collector_lists()?)));
-    let threads = with(gil, |it| it.threads.changes(gil)).map(|changes| changes.into_news(gil));
-    let reap = |it: &mut Tracker| {
-        it.sampler.settle_all(gil, &mut it.rows);
-        let mut counter = it.counter.as_mut().map(|(counter, _)| counter);
+    let census = census.and_then(|plan| Some((plan, gil.collector_lists()?)));
+    let threads =
+        with(gil, |tracker| tracker.threads.changes(gil)).map(|changes| changes.into_news(gil));
+    let reap = |tracker: &mut Tracker| {
+        tracker.sampler.settle_all(gil, &mut tracker.rows);
+        let mut counter = tracker.counter.as_mut().map(|(counter, _)| counter);
         if let Some(counter) = &mut counter {
-            counter.settle_all(gil, &mut it.rows);
+            counter.settle_all(gil, &mut tracker.rows);
         }
-        let census = census.and_then(|(order, lists)| {
-            let mut count = Count::new(gil, &mut it.rows, counter.as_deref_mut(), &order);
-            let blocks = order.blocks.unwrap_or(0);
-            it.interpreter
-                .walk(gil, &lists, order.statics, &mut count)
-                .then(|| count.finish(&mut it.sampler, blocks))
+        let census = census.and_then(|(plan, lists)| {
+            let mut count = Count::new(gil, &mut tracker.rows, counter.as_deref_mut(), &plan);
+            let blocks = plan.blocks.unwrap_or(0);
+            tracker
+                .interpreter
+                .walk(gil, &lists, plan.statics, &mut count)
+                .then(|| count.finish(&mut tracker.sampler, blocks))
         });
         let counted = census.is_some();
         let harvest = Harvest {
             time_ns: now_ns(),
-            collections: it.collections.count,
-            collected: it.collections.unrecorded.take_if(|_| !counted),
+            collections: tracker.collections.count,
+            collected: tracker.collections.unrecorded.take_if(|_| !counted),
             census,
-            rows: std::mem::take(&mut it.rows.new),
+            rows: std::mem::take(&mut tracker.rows.new),
             threads: threads.unwrap_or_default(),
-            samples: std::mem::take(&mut it.sampler.samples),
-            dead: std::mem::take(&mut it.sampler.dead),
+            samples: std::mem::take(&mut tracker.sampler.samples),
+            dead: std::mem::take(&mut tracker.sampler.dead),
             counts: counter.map(Counter::close_record),
-            hooks_were_off: std::mem::take(&mut it.hooks_were_off),
+            hooks_were_off: std::mem::take(&mut tracker.hooks_were_off),
         };
-        it.restart_countdown();
-        it.events.send(Event::Harvest(Box::new(harvest)));
+        tracker.restart_countdown();
+        tracker.events.send(Event::Harvest(Box::new(harvest)));
         counted
     };
     with(gil, reap) == Some(true)

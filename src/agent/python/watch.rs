@@ -3,11 +3,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::census::{self, Order};
+use super::census::{self, CensusPlan};
 use super::collections::SPACING;
 use super::entry::program_of;
 use super::measures::heap_info;
-use super::records::Books;
+use super::records::RecordBuilder;
 use super::stacks::Stacks;
 use super::tracker::{self, Event, Harvest, Tracker, has_exited};
 use super::vm::{Api, Gil, Interpreter, StaticData, ThreadState};
@@ -27,7 +27,7 @@ struct Watch<'a> {
     thread: Option<&'a mut ThreadState>,
     interpreter: &'static Interpreter,
     publisher: &'a Publisher,
-    books: Books,
+    records: RecordBuilder,
     census: Scheduler,
     collection: Scheduler,
     /// This is a pause of ours that no record has told of, and its cause.
@@ -69,7 +69,7 @@ pub(super) fn run(session: &mut Session<Event>, api: &Api, thread: &mut ThreadSt
         thread: Some(thread),
         interpreter,
         publisher: &publisher,
-        books: Books::new(exact),
+        records: RecordBuilder::new(exact),
         census: Scheduler::new(census::PAUSE, Unasked::Once),
         collection: Scheduler::new(COLLECTION_PAUSE, Unasked::Never),
         unreported_pause: None,
@@ -104,7 +104,7 @@ impl Runtime for Watch<'_> {
             Action::StartSites | Action::StopSites => {
                 self.takes_stacks = ticket.request.action == Action::StartSites;
                 if !self.takes_stacks {
-                    self.books.ledger.forget_stacks();
+                    self.records.statistics.forget_stacks();
                 }
                 ticket.grant();
             }
@@ -183,11 +183,13 @@ impl Watch<'_> {
         let began = Instant::now();
         tracker::check_hooks(gil);
         let is_collecting = tracker::with(gil, |tracker| {
-            for handle in self.books.released.drain(..) {
+            for handle in self.records.released.drain(..) {
                 tracker.sampler.release(handle);
             }
             let sampler = &mut tracker.sampler;
-            self.books.ledger.measure_spare(true, |_, handle| sampler.spare_bytes(gil, handle));
+            self.records
+                .statistics
+                .measure_spare(true, |_, handle| sampler.spare_bytes(gil, handle));
             if sampler.stacks.is_some() != self.takes_stacks {
                 sampler.stacks = self.takes_stacks.then(Stacks::default);
             }
@@ -214,8 +216,8 @@ impl Watch<'_> {
         let blocks = gil.allocated_blocks();
         self.blocks = Some(blocks.unwrap_or_else(census::guess_blocks));
         let Some(job) = self.census.next(began, &[self.census_work()]) else { return false };
-        let order = Order { limit: job.limit.clone(), began, blocks, statics };
-        let outcome = if tracker::harvest(gil, Some(order)) {
+        let plan = CensusPlan { limit: job.limit.clone(), began, blocks, statics };
+        let outcome = if tracker::harvest(gil, Some(plan)) {
             Outcome::paused(began.elapsed())
         } else {
             self.unreported_pause = Some(("census, stopped early", began.elapsed()));
@@ -234,9 +236,9 @@ impl Watch<'_> {
             self.census.restart(0);
         }
         self.next_record = Instant::now() + TICK;
-        let (mut record, sites) = self.books.enter(harvest, self.takes_stacks);
+        let (mut record, sites) = self.records.enter(harvest, self.takes_stacks);
         let uncounted = if record.partial { self.blocks.unwrap_or(0) } else { 0 };
-        let blocks = self.books.live_objects() + uncounted;
+        let blocks = self.records.live_objects() + uncounted;
         if let (Kind::Major, Some(pause)) = (record.kind, record.pause_ns) {
             self.collection.model.learn(blocks, Duration::from_nanos(pause));
         }

@@ -89,8 +89,9 @@ pub(crate) struct Table {
 type Place = (i64, u32);
 
 fn place(column: Column, figures: &Figures, position: usize) -> Place {
-    let value = column.value(figures).map(|it| (-it).clamp(i64::MIN.into(), (i64::MAX - 1).into()));
-    (value.map_or(i64::MAX, |it| it as i64), position as u32)
+    let value =
+        column.value(figures).map(|value| (-value).clamp(i64::MIN.into(), (i64::MAX - 1).into()));
+    (value.map_or(i64::MAX, |value| value as i64), position as u32)
 }
 
 #[derive(Default)]
@@ -103,7 +104,7 @@ impl Table {
     pub(crate) fn of(heap: &HeapHistory, query: &Query) -> Self {
         let table = Self::sorted_by(heap, query, query.sort);
         let stand_ins = [query.sort.column, Column::Live, Column::Rate, Column::Allocated];
-        let column = stand_ins.into_iter().find(|it| table.columns.contains(it));
+        let column = stand_ins.into_iter().find(|stand_in| table.columns.contains(stand_in));
         match column.unwrap_or(Column::Class) {
             column if column == query.sort.column => table,
             column => Self::sorted_by(heap, query, Sort { column, ..query.sort }),
@@ -111,8 +112,10 @@ impl Table {
     }
 
     fn sorted_by(heap: &HeapHistory, query: &Query, sort: Sort) -> Self {
-        let (mut total, mut left_out) = (Figures::default(), Figures::default());
-        let (mut passing, mut top) = (Vec::new(), Vec::new());
+        let mut total = Figures::default();
+        let mut left_out = Figures::default();
+        let mut passing = Vec::new();
+        let mut top = Vec::new();
         let mut groups: FxHashMap<&str, Group> = FxHashMap::default();
         let ranks = (sort.column == Column::Class).then(|| heap.ranks_by_name());
         for (position, track) in heap.tracks.iter().enumerate() {
@@ -142,7 +145,8 @@ impl Table {
             }
         }
         left_out += &total;
-        let is_present = |&it: &Column| it == Column::Class || it.value(&left_out).is_some();
+        let is_present =
+            |&column: &Column| column == Column::Class || column.value(&left_out).is_some();
         let name = if query.filter.is_empty() { "All classes" } else { "All matching" }.into();
         let positions = Arc::new(passing);
         let mut table = Self {
@@ -168,7 +172,9 @@ impl Table {
             table.push(heap, line);
             if let Line::Sum(at) = line {
                 let inside = insides.remove(&at).unwrap_or_default();
-                sorted(inside, sort).for_each(|line| table.push(heap, line));
+                for line in sorted(inside, sort) {
+                    table.push(heap, line);
+                }
             }
         }
         table
@@ -181,12 +187,14 @@ impl Table {
         by_package: bool,
         top: &mut Vec<(Place, Line)>,
     ) -> FxHashMap<u32, Vec<(Place, Line)>> {
-        let (mut groups, mut insides) = (Vec::from_iter(groups), FxHashMap::default());
+        let mut groups = Vec::from_iter(groups);
+        let mut insides = FxHashMap::default();
         if by_package && self.sort.column == Column::Class {
             groups.sort_by_cached_key(|(name, _)| name.to_lowercase());
         }
         for (name, Group { figures, members }) in groups {
-            let (first, at) = (members[0].0, self.sums.len() as u32);
+            let first = members[0].0;
+            let at = self.sums.len() as u32;
             if members.len() == 1 && !by_package {
                 top.push((first, Line::Class { position: first.1, depth: 0 }));
                 continue;
@@ -222,7 +230,9 @@ impl Table {
 
     /// Takes over the total's histograms from a table of the same moment, if that is of the same classes.
     pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
-        if let Some(earlier) = earlier.filter(|it| it.total().positions == self.total().positions) {
+        if let Some(earlier) =
+            earlier.filter(|table| table.total().positions == self.total().positions)
+        {
             self.total_histograms = earlier.total_histograms;
         }
         self
@@ -294,9 +304,10 @@ impl Table {
 
     fn class_row(&self, heap: &HeapHistory, position: u32, depth: u8) -> Row {
         let position = position as usize;
-        let (class, names) = (&heap.state.classes()[position], &heap.tracks[position].names);
-        let (key, figures) =
-            (RowKey::Class(class.id), Figures::of(heap, position, self.baseline.as_ref()));
+        let class = &heap.state.classes()[position];
+        let names = &heap.tracks[position].names;
+        let key = RowKey::Class(class.id);
+        let figures = Figures::of(heap, position, self.baseline.as_ref());
         let divided = figures.accuracy.has(Measure::Subtypes)
             && class.subtypes.iter().flatten().next().is_some();
         let open = divided.then(|| self.opened.contains(&key));
@@ -313,13 +324,20 @@ fn kept_if_total(row: &Row, kept: &OnceCell<Class>, sum: impl FnOnce() -> Class)
 
 fn subtype_row(heap: &HeapHistory, position: usize, depth: u8, index: usize) -> Row {
     let class = &heap.state.classes()[position];
-    let (accuracy, subtype) =
-        (class.accuracy_in(&heap.latest().accuracy), class.subtypes.iter().flatten().nth(index));
+    let accuracy = class.accuracy_in(&heap.latest().accuracy);
+    let subtype = class.subtypes.iter().flatten().nth(index);
     let accuracy = accuracy.with(&[Measure::Live], accuracy.of(Measure::Subtypes));
     Row {
         key: RowKey::Subtype(class.id, index),
-        name: subtype.map(|it| format!("{} = {}", it.axis, it.name)).unwrap_or_default().into(),
-        figures: Figures { accuracy, live: subtype.map(|it| it.live), ..Figures::default() },
+        name: subtype
+            .map(|subtype| format!("{} = {}", subtype.axis, subtype.name))
+            .unwrap_or_default()
+            .into(),
+        figures: Figures {
+            accuracy,
+            live: subtype.map(|subtype| subtype.live),
+            ..Figures::default()
+        },
         depth,
         open: None,
         positions: Arc::new(vec![position]),

@@ -81,7 +81,7 @@ pub(super) fn measurements(heap: &HeapHistory) -> Result<Measurements<'_>, Missi
 }
 
 fn after_majors(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
-    let majors = heap.floors.items();
+    let majors = heap.major_snapshots.items();
     let (Some(first), Some(last)) = (majors.first(), majors.last()) else {
         if always_counts_garbage(heap) {
             return Err(Missing::CountsWithoutGarbage);

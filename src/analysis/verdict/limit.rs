@@ -46,12 +46,14 @@ pub(super) fn time_left(heap: &HeapHistory, suspects: &[Suspect]) -> Option<Time
 
 /// The share of the limit that the last major collection left in use, if that is nearly all.
 pub(super) fn nearly_full(heap: &HeapHistory) -> Option<f64> {
-    heap.floors.items().last()?.fullness.filter(|&share| share >= NEARLY_FULL)
+    heap.major_snapshots.items().last()?.fullness.filter(|&share| share >= NEARLY_FULL)
 }
 
 /// Whether the heap had room when the watch began, and major collections can no longer make any.
 pub(super) fn has_filled_up(heap: &HeapHistory) -> bool {
-    let Some(latest) = heap.floors.items().last_chunk::<MIN_MAJORS>() else { return false };
+    let Some(latest) = heap.major_snapshots.items().last_chunk::<MIN_MAJORS>() else {
+        return false;
+    };
     let at_first = heap.trend.items().first().and_then(|snapshot| snapshot.fullness);
     at_first.is_some_and(|share| share < NEARLY_FULL)
         && latest.iter().all(|snapshot| snapshot.fullness.is_some_and(|share| share >= FULL))

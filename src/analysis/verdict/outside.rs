@@ -54,7 +54,8 @@ fn rise_over_last(moments: &[Moment], span_ns: u64) -> Option<(usize, Rise)> {
 
 /// The heap adds to resident memory only where it writes to pages that it had never filled.
 fn explained_by_totals(moments: &[Moment], start: usize) -> Option<f64> {
-    let (earlier, window) = (&moments[..=start], &moments[start..]);
+    let earlier = &moments[..=start];
+    let window = &moments[start..];
     let last = window.last()?;
     let peak = |moments: &[Moment]| moments.iter().filter_map(|moment| moment.peak).max();
     let untouched = last.capacity.max(peak(window))?.saturating_sub(peak(earlier)?);

@@ -88,14 +88,15 @@ impl Entry {
         if self.suspect.verdict == Verdict::Leaking {
             return limit::nearly_full(heap).is_some() || !self.has_stopped(heap);
         }
-        let last_major_ns = heap.floors.items().last().map(|major| major.time_ns);
+        let last_major_ns = heap.major_snapshots.items().last().map(|major| major.time_ns);
         let was_tested_since = last_major_ns > Some(self.found_ns);
         !was_tested_since && seconds(now_ns.saturating_sub(self.found_ns)) < self.quiet_seconds
     }
 
     /// Whether measurements that would have shown the leak's rate have shown much less.
     fn has_stopped(&self, heap: &HeapHistory) -> bool {
-        let snapshots = if heap.frees_at_once { heap.trend.items() } else { heap.floors.items() };
+        let snapshots =
+            if heap.frees_at_once { heap.trend.items() } else { heap.major_snapshots.items() };
         let levels = levels(snapshots, self.suspect.position);
         let Some(last) = levels.last() else { return false };
         // The falls that came with the leak are its noise.

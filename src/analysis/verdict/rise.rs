@@ -50,19 +50,20 @@ pub(super) fn has_risen(levels: &[Level]) -> Option<f64> {
 
 /// Whether the floor of `levels` climbs all the way through, by more than chance would explain.
 pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
-    let floors = floors(&without_repeats(levels))?;
-    let (first, last) = (floors[0], *floors.last()?);
+    let minima = minima(&without_repeats(levels))?;
+    let first = minima[0];
+    let last = *minima.last()?;
     let bytes = last.bytes - first.bytes;
     let per_second = bytes / (last.seconds - first.seconds);
     // One leap, such as a table being loaded, leaves the other steps flat. A step that took little
     // time need only be as steep as the others.
-    let steps = || floors.windows(2).map(|pair| (pair[1].bytes - pair[0].bytes, pair));
+    let steps = || minima.windows(2).map(|pair| (pair[1].bytes - pair[0].bytes, pair));
     let least =
         |pair: &[Level]| (bytes / 12.0).min(per_second * (pair[1].seconds - pair[0].seconds) / 3.0);
     let climbs = steps().take(PARTS - 1).all(|(step, pair)| step >= least(pair))
         && steps().all(|(step, _)| step >= 0.0);
 
-    let middle = floors[floors.len() / 2];
+    let middle = minima[minima.len() / 2];
     let pace = |from: Level, to: Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
     let keeps_pace = pace(middle, last) >= MIN_PACE * pace(first, middle);
 
@@ -93,8 +94,9 @@ fn without_repeats(levels: &[Level]) -> Vec<Level> {
 }
 
 /// The lowest level of each part, and then of the end.
-fn floors(levels: &[Level]) -> Option<Vec<Level>> {
-    let (start, end) = (levels.first()?.seconds, levels.last()?.seconds);
+fn minima(levels: &[Level]) -> Option<Vec<Level>> {
+    let start = levels.first()?.seconds;
+    let end = levels.last()?.seconds;
     if levels.len() <= PARTS + 1 {
         return (levels.len() >= 3).then(|| levels.to_vec());
     }
@@ -112,7 +114,8 @@ fn floors(levels: &[Level]) -> Option<Vec<Level>> {
 }
 
 pub(super) fn deepest_fall(levels: &[Level]) -> f64 {
-    let (mut peak, mut deepest) = (f64::MIN, 0.0f64);
+    let mut peak = f64::MIN;
+    let mut deepest = 0.0f64;
     for level in levels {
         peak = peak.max(level.bytes);
         deepest = deepest.max(peak - level.bytes);

@@ -29,13 +29,16 @@ pub(super) struct Window<'a> {
 impl<'a> Window<'a> {
     /// Shortest first. The short ones catch a leak that began lately, the long ones a slow one.
     pub(super) fn all(heap: &'a HeapHistory) -> Vec<Self> {
-        let (trend, floors) = (heap.trend.items(), heap.floors.items());
+        let trend = heap.trend.items();
+        let major_snapshots = heap.major_snapshots.items();
         let (Some(first), Some(last)) = (trend.first(), trend.last()) else { return Vec::new() };
         let span = last.time_ns.saturating_sub(first.time_ns) as f64;
         let windows = [1.0 / 16.0, 0.25, 0.5, 0.8, 1.0].map(|share| {
             let start = last.time_ns.saturating_sub((span * share).ceil() as u64);
-            let since = |all: &'a [Snapshot]| &all[all.partition_point(|it| it.time_ns < start)..];
-            (share, Self { all: since(trend), majors: since(floors) })
+            let since = |all: &'a [Snapshot]| {
+                &all[all.partition_point(|snapshot| snapshot.time_ns < start)..]
+            };
+            (share, Self { all: since(trend), majors: since(major_snapshots) })
         });
         // Many short looks at a long history would sooner or later see a rise in mere noise.
         let enough = |share: f64| match share {
@@ -45,15 +48,16 @@ impl<'a> Window<'a> {
         };
         windows
             .into_iter()
-            .filter(|(share, it)| it.all.len() >= enough(*share))
-            .map(|(_, it)| it)
+            .filter(|(share, window)| window.all.len() >= enough(*share))
+            .map(|(_, window)| window)
             .collect()
     }
 
     /// Returns by how much the class ends above its start, in all measurements or in the major
     /// collections alone, whichever is more.
     pub(super) fn rise(&self, position: usize) -> f64 {
-        let bytes = |at: Option<&Snapshot>| at.map_or(0.0, |at| f64::from(at.point(position).bytes));
+        let bytes =
+            |at: Option<&Snapshot>| at.map_or(0.0, |at| f64::from(at.point(position).bytes));
         let rise = |snapshots: &[Snapshot]| bytes(snapshots.last()) - bytes(snapshots.first());
         rise(self.all).max(rise(self.majors))
     }
@@ -63,16 +67,18 @@ impl<'a> Window<'a> {
         let least = MIN_BYTES.max(MIN_SHARE_OF_CLASS * bytes);
         // Most classes end about where they began, and need no closer look.
         if self.rise(position) < least {
-return None;
+            return None;
         }
-        let (all, majors) = (levels(self.all, position), levels(self.majors, position));
+        let all = levels(self.all, position);
+        let majors = levels(self.majors, position);
         let [overall, tested] =
-            [&all, &majors].map(|it| sustained(it).filter(|rise| rise.bytes >= least));
+            [&all, &majors].map(|series| sustained(series).filter(|rise| rise.bytes >= least));
         // Some part of a long history always rises by chance, so in a part only a clear rise counts.
         let is_clear = tested.is_some_and(|rise| rise.bytes > self.wander(heap, position));
         let is_whole = self.all.len() == heap.trend.items().len();
         let tested = tested.filter(|_| is_clear || is_whole);
-        let (first, last) = (self.all.first()?, self.all.last()?);
+        let first = self.all.first()?;
+        let last = self.all.last()?;
         let over = last.measurement - first.measurement;
 
         // With garbage gone twice over, a set that is being replaced shows as one.
@@ -118,8 +124,9 @@ return None;
     fn wander(&self, heap: &HeapHistory, position: usize) -> f64 {
         let [first, .., last] = self.majors else { return 0.0 };
         let start_ns = first.time_ns.saturating_sub(nanos(2.0 * self.seconds()));
-        let floors = heap.floors.items();
-        let lately = &floors[floors.partition_point(|major| major.time_ns < start_ns)..];
+        let major_snapshots = heap.major_snapshots.items();
+        let lately =
+            &major_snapshots[major_snapshots.partition_point(|major| major.time_ns < start_ns)..];
         let fall = deepest_fall(&levels(lately, position));
         (2.0 * fall).max(last.known_garbage - first.known_garbage)
     }
@@ -186,7 +193,8 @@ fn confirms(heap: &HeapHistory, position: usize, snapshots: &[Snapshot]) -> bool
 
 /// A leak's objects come from ever more collections. True as well where that cannot be told.
 fn births_rose(heap: &HeapHistory, position: usize, from: &Snapshot, to: &Snapshot) -> bool {
-    let (then, now) = (from.point(position).generations, to.point(position).generations);
+    let then = from.point(position).generations;
+    let now = to.point(position).generations;
     let wanted = ((to.measurement - from.measurement) / 20).clamp(2, 20) as u32;
     !heap.latest().accuracy.has(Measure::Generations)
         || now >= then.saturating_add(wanted)
@@ -209,7 +217,7 @@ fn was_undone(
             return true;
         }
     }
-    let every_major = levels(heap.floors.items(), position);
+    let every_major = levels(heap.major_snapshots.items(), position);
     let kept_pace = |from: &Level, to: &Level| {
         to.bytes - from.bytes >= rise.per_second * (to.seconds - from.seconds) / 2.0
     };

@@ -56,7 +56,8 @@ impl Heaps {
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let [new, old] = [self.new, self.old].map(|it| SpaceUsage::new(it.used, it.capacity));
+        let [new, old] =
+            [self.new, self.old].map(|space| SpaceUsage::new(space.used, space.capacity));
         Usage {
             used: Some(new.used.saturating_add(old.used)),
             capacity: Some(new.capacity.saturating_add(old.capacity)),
@@ -110,7 +111,9 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
         if !text.has_json()? {
             let Some(line) = text.line()? else { return Ok(()) };
             dates.see(text, &line);
-            line.hidden_json(text).into_iter().try_for_each(|warning| importer.warn(warning))?;
+            if let Some(warning) = line.hidden_json(text) {
+                importer.warn(warning)?;
+            }
             continue;
         }
         let (line, mut profile) = match text.document(PhantomData::<Profile>, REMEDY)? {
@@ -159,12 +162,12 @@ impl Profile {
             .with(&[Measure::Spaces], bound.filter(|_| with_spaces));
         Record {
             kind: Kind::Census,
-            collections: self.heaps.map_or(0, |it| it.collections()),
+            collections: self.heaps.map_or(0, |heaps| heaps.collections()),
             accuracy: self.labels.map_or(accuracy, |labels| labels.apply(accuracy)),
             usage: Usage {
-                used: self.memory_usage.as_ref().map(|it| it.heap_usage),
-                capacity: self.memory_usage.as_ref().map(|it| it.heap_capacity),
-                ..self.heaps.map(|it| it.usage()).unwrap_or_default()
+                used: self.memory_usage.as_ref().map(|usage| usage.heap_usage),
+                capacity: self.memory_usage.as_ref().map(|usage| usage.heap_capacity),
+                ..self.heaps.map(|heaps| heaps.usage()).unwrap_or_default()
             },
             partial: self.labels.is_some_and(|labels| labels.partial),
             ..Record::default()
@@ -189,17 +192,18 @@ impl Member {
     }
 
     fn of(class: &Class) -> Option<Self> {
-        let (live, spaces) = (class.live?, class.spaces.as_deref());
+        let live = class.live?;
+        let spaces = class.spaces.as_deref();
         let accumulated = class.allocated.unwrap_or(live);
-        let space = |it: &SpaceTallies| it.live.map(|live| [live.objects, live.bytes, 0]);
+        let space = |space: &SpaceTallies| space.live.map(|live| [live.objects, live.bytes, 0]);
         Some(Self {
             class: ClassRef { id: format!("classes/{}", class.id), name: class.name.clone() },
             instances_current: live.objects,
             bytes_current: live.bytes,
             instances_accumulated: accumulated.objects,
             accumulated_size: accumulated.bytes,
-            new: spaces.and_then(|it| space(&it.new)),
-            old: spaces.and_then(|it| space(&it.old)),
+            new: spaces.and_then(|spaces| space(&spaces.new)),
+            old: spaces.and_then(|spaces| space(&spaces.old)),
             error: live.error,
         })
     }

@@ -30,7 +30,7 @@ static ZONE: LazyLock<Regex> =
 pub(super) struct Dates {
     time: Option<Time>,
     /// About a line that has a time of day in a form that is not read.
-    doubt: Option<String>,
+    sampler_error: Option<String>,
 }
 
 impl Dates {
@@ -39,18 +39,17 @@ impl Dates {
         self.time = time_in(&line.text).or(self.time);
         if CLOCK.is_match(&line.text) {
             let quote = excerpt(&line.text, 40);
-            self.doubt = Some(
+            self.sampler_error = Some(
                 text.at(line.number, format!("`{quote}` is not read as a date; `date -Is` is")),
             );
         }
     }
 
     pub(super) fn take(&mut self, importer: &mut Importer) -> Result<Option<Time>> {
-        let Self { time, doubt } = std::mem::take(self);
-        doubt
-            .filter(|_| time.is_none())
-            .into_iter()
-            .try_for_each(|doubt| importer.remark(doubt))?;
+        let Self { time, sampler_error } = std::mem::take(self);
+        if let Some(sampler_error) = sampler_error.filter(|_| time.is_none()) {
+            importer.remark(sampler_error)?;
+        }
         Ok(time)
     }
 }

@@ -27,10 +27,13 @@ enum Row<'a> {
 }
 
 pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
-    let (mut open, mut dates) = (None::<Open>, Dates::default());
+    let mut open = None::<Open>;
+    let mut dates = Dates::default();
     while let Some(line) = text.line()? {
         if line.text.contains("#instances") && line.text.contains("#bytes") {
-            open.into_iter().try_for_each(|short| short.add_short(text, importer))?;
+            if let Some(short) = open {
+                short.add_short(text, importer)?;
+            }
             open = Some(Open {
                 header_line: line.number,
                 time: dates.take(importer)?,
@@ -48,7 +51,9 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 return Err(text.error(stranger.number, cause, REMEDY));
             }
             (Some(Row::Total(total)), Some(table)) if total == table.sum => {
-                open.take().into_iter().try_for_each(|whole| whole.add(false, text, importer))?;
+                if let Some(whole) = open.take() {
+                    whole.add(false, text, importer)?;
+                }
             }
             (Some(_), Some(_)) if !line.ended => {}
             (Some(Row::Total(total)), Some(Open { sum, .. })) => {
@@ -71,10 +76,9 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 if let Some(pid) = line.text.strip_suffix(':').and_then(|pid| pid.parse().ok()) {
                     importer.see_pid(pid, format!("{}, line {}", text.name, line.number))?;
                 }
-                table
-                    .iter_mut()
-                    .zip([line])
-                    .for_each(|(it, line)| _ = it.stranger.get_or_insert(line));
+                if let Some(table) = table {
+                    table.stranger.get_or_insert(line);
+                }
             }
         }
     }

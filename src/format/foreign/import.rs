@@ -128,10 +128,8 @@ impl Importer<'_, '_> {
     pub(super) fn finish(self, file: &str) -> Result<Option<Error>> {
         let Import { records, warnings, heaps, description } = self.import;
         if let Some(untold @ [_, ..]) = warnings.get(MAX_WARNINGS..).filter(|_| !heaps.is_empty()) {
-            let (text, is_loss) = (
-                format!("{file} has {} more flaws", untold.len()),
-                untold.iter().any(|it| it.is_loss),
-            );
+            let text = format!("{file} has {} more flaws", untold.len());
+            let is_loss = untold.iter().any(|warning| warning.is_loss);
             (self.sink)(Event::Warning(Warning { text, is_loss }))?;
         }
         Ok(match warnings.iter().find(|warning| warning.is_loss) {
@@ -213,7 +211,9 @@ impl Importer<'_, '_> {
     /// Once a table has had no time, later ones have only their order.
     fn time_of(&mut self, at: usize, table: &Table) -> Result<(u64, Option<Clock>)> {
         let last = &self.import.heaps[at].latest;
-        let (first, last_ns, last_clock) = (last.seq == 0, last.time_ns, last.clock);
+        let first = last.seq == 0;
+        let last_ns = last.time_ns;
+        let last_clock = last.clock;
         let given = match table.time {
             Some(Time::Wall(time_ns)) => Some((time_ns, None)),
             Some(Time::Elapsed(time_ns)) => Some((time_ns, Some(Clock::Elapsed))),
@@ -238,9 +238,9 @@ impl Importer<'_, '_> {
             }
             _ => None,
         };
-        flaw.into_iter().try_for_each(|flaw| {
-            self.remark(format!("{}: {flaw}, so no rate is given", table.place))
-        })?;
+        if let Some(flaw) = flaw {
+            self.remark(format!("{}: {flaw}, so no rate is given", table.place))?;
+        }
         Ok((last_ns.saturating_add(STEP_NS), Some(Clock::Order)))
     }
 }

@@ -111,7 +111,7 @@ fn recognise(Input { name, bytes, .. }: Input) -> Result<Result<(&'static Format
         rest.consume(count);
         let found = marks
             .captures(&start[from..])
-            .and_then(|it| it.iter().skip(1).position(|it| it.is_some()));
+            .and_then(|groups| groups.iter().skip(1).position(|group| group.is_some()));
         if let Some(at) = found {
             return Ok(Ok((&FORMATS[at], Text::new(name, Cursor::new(start).chain(rest)))));
         }

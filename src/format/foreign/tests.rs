@@ -18,7 +18,9 @@ struct Outcome {
 }
 
 fn read_all(files: &[&[u8]]) -> Result<Outcome> {
-    let (mut history, mut records, mut warnings) = (History::default(), Vec::new(), Vec::new());
+    let mut history = History::default();
+    let mut records = Vec::new();
+    let mut warnings = Vec::new();
     let inputs = files.iter().map(|bytes| Input::new("f".into(), Cursor::new(bytes.to_vec())));
     files::read(inputs, &mut |event| {
         match event {
@@ -239,7 +241,8 @@ fn the_ways_that_files_get_saved_change_nothing() {
 #[test]
 fn a_file_cut_anywhere_gives_whole_records_and_a_warning() {
     for text in samples() {
-        let (whole, mut warned) = (read(&text).records, 0);
+        let whole = read(&text).records;
+        let mut warned = 0;
         for length in (0..text.trim_end().len()).step_by(3) {
             let Ok(Outcome { records, warnings }) = read_all(&[&text.as_bytes()[..length]]) else {
                 assert!(length < text.len() / 2, "{}", &text[..length]);
@@ -311,7 +314,9 @@ fn a_flaw_is_named_with_its_line() {
 #[test]
 fn no_mangled_file_makes_a_reader_panic() {
     let soak: usize = std::env::var("HEAPTOP_SOAK").map_or(1, |times| times.parse().unwrap());
-    let (mut random, samples, mut refused) = (fastrand::Rng::with_seed(7), samples(), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let samples = samples();
+    let mut refused = 0;
     let words = [
         "18446744073709551615",
         "-1",
@@ -331,9 +336,10 @@ fn no_mangled_file_makes_a_reader_panic() {
         for _ in 0..random.usize(1..4) {
             let [at, from] = [(); 2].map(|()| random.usize(..bytes.len()));
             let digits = bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            let insert = match random.bool() {
-                true => words[random.usize(..words.len())].into(),
-                false => bytes[from..bytes.len().min(from + random.usize(..300))].to_vec(),
+            let insert = if random.bool() {
+                words[random.usize(..words.len())].into()
+            } else {
+                bytes[from..bytes.len().min(from + random.usize(..300))].to_vec()
             };
             bytes.splice(at..at + digits, insert);
         }

@@ -79,7 +79,9 @@ impl Text {
         if self.skip_space()?.is_none() {
             return Ok(None);
         }
-        let (number, mut bytes, mut ended) = (self.line, Vec::new(), false);
+        let number = self.line;
+        let mut bytes = Vec::new();
+        let mut ended = false;
         while let (false, more @ [_, ..]) = (ended, self.input.fill_buf()?) {
             // A progress bar ends its lines with a carriage return alone.
             let length = more.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(more.len());

@@ -52,7 +52,7 @@ impl Head {
     pub(super) fn of(payload: &[u8]) -> Result<(Self, &[u8]), Flaw> {
         let (mut head, body): (Self, _) = decode_start(payload)?;
         head.description = head.description.map(Description::with_naming);
-        limits::check_heap_count(head.description.as_ref().map_or(0, |it| it.heaps.len()))?;
+        limits::check_heap_count(head.description.as_ref().map_or(0, |target| target.heaps.len()))?;
         Ok((head, body))
     }
 
@@ -148,7 +148,9 @@ pub(crate) struct Encoder {
 impl Encoder {
     /// Makes the next record of each heap a whole state.
     pub(super) fn start_afresh(&mut self) {
-        self.chains.values_mut().for_each(|(_, length)| *length = None);
+        for (_, length) in self.chains.values_mut() {
+            *length = None;
+        }
     }
 
     pub(super) fn would_be_whole(&self, record: &Record) -> bool {
@@ -158,8 +160,8 @@ impl Encoder {
 
     pub(super) fn encode(&mut self, message: &Message) -> Result<Frame, Flaw> {
         match message {
-            Message::Description(it) => {
-                Head { description: Some(Description::clone(it)), ..Head::default() }.frame(&[])
+            Message::Description(target) => {
+                Head { description: Some(Description::clone(target)), ..Head::default() }.frame(&[])
             }
             Message::End(reason) => {
                 Head { end: Some(reason.clone()), ..Head::default() }.frame(&[])
@@ -178,14 +180,16 @@ impl Encoder {
         if whole {
             let listed: FxHashSet<u32> = classes.iter().map(|class| class.id).collect();
             classes.extend(
-                chain.state.classes().iter().filter(|it| !listed.contains(&it.id)).cloned(),
+                chain.state.classes().iter().filter(|class| !listed.contains(&class.id)).cloned(),
             );
         }
         let base = if whole { &fresh } else { &*chain };
 
-        let (mut columns, mut labels) = (ColumnWriter::new(), Vec::new());
+        let mut columns = ColumnWriter::new();
+        let mut labels = Vec::new();
         let mut scratch = Class::default();
-        let (mut id, nothing) = (0u32, Class::default());
+        let mut id = 0u32;
+        let nothing = Class::default();
         for class in &classes {
             columns.next_class();
             id = columns.number(class.id.into(), u64::from(id) + 1) as u32;
@@ -273,8 +277,10 @@ impl Decoder {
         let mut columns =
             ColumnReader::new(&body.column_lengths, rest).ok_or("a column is missing")?;
 
-        let (mut classes, mut labels) = (Vec::new(), body.labels.0.into_iter());
-        let (mut id, nothing) = (0u32, Class::default());
+        let mut classes = Vec::new();
+        let mut labels = body.labels.0.into_iter();
+        let mut id = 0u32;
+        let nothing = Class::default();
         for _ in 0..body.classes {
             columns.next_class();
             id = columns.number(0, u64::from(id) + 1) as u32;
@@ -283,7 +289,8 @@ impl Decoder {
                 0 => Arc::new(without_numbers(was.map_or(&nothing, |was| was))),
                 _ => labels.next().ok_or("a class has no name")?,
             };
-            let (was, now) = (was.map_or(&nothing, |was| was), Arc::make_mut(&mut class));
+            let was = was.map_or(&nothing, |was| was);
+            let now = Arc::make_mut(&mut class);
             now.id = id;
             numbers(&mut columns, summary.kind.is_collection(), was, &nothing, now);
             classes.push(class);

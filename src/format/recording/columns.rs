@@ -83,8 +83,9 @@ impl Coder for ColumnReader<'_> {
 
     #[inline]
     fn number(&mut self, _: u64, expected: u64) -> u64 {
-        let (column, mut zigzag, mut shift) =
-            (&mut self.columns[self.at % MAX_COLUMNS], 0u64, 0u32);
+        let column = &mut self.columns[self.at % MAX_COLUMNS];
+        let mut zigzag = 0u64;
+        let mut shift = 0u32;
         self.at += 1;
         while let Some(&byte) = column.split_off_first() {
             zigzag |= u64::from(byte & 0x7F).wrapping_shl(shift);

@@ -12,7 +12,8 @@ pub(super) struct Frame(Box<[u8]>);
 
 impl Frame {
     pub(super) fn new(payload: &[u8]) -> Self {
-        let (length, checksum) = (payload.len() as u32, crc32fast::hash(payload));
+        let length = payload.len() as u32;
+        let checksum = crc32fast::hash(payload);
         let start = [&MARKER[..], &length.to_le_bytes(), &checksum.to_le_bytes()].concat();
         Self([&start, &header_check(&start)[..], payload].concat().into())
     }
@@ -79,7 +80,8 @@ impl<R: BufRead> Pieces<R> {
 
     /// The next piece and where it starts.
     pub(super) fn next(&mut self) -> io::Result<Option<(u64, Piece)>> {
-        let (offset, header) = (self.offset, self.peek(HEADER_BYTES)?);
+        let offset = self.offset;
+        let header = self.peek(HEADER_BYTES)?;
         let (piece, length) = match is_header(header).then(|| payload_length(header)).flatten() {
             None if header.is_empty() => return Ok(None),
             None if header.len() < HEADER_BYTES => (Piece::Cut, header.len()),
@@ -88,7 +90,8 @@ impl<R: BufRead> Pieces<R> {
             Some(length) if length > Message::MAX_BYTES => (Piece::TooLarge, HEADER_BYTES),
             Some(length) => {
                 let bytes = self.peek(HEADER_BYTES + length)?;
-                let (read, is_whole) = (bytes.len(), bytes.len() == HEADER_BYTES + length);
+                let read = bytes.len();
+                let is_whole = bytes.len() == HEADER_BYTES + length;
                 match Frame::checked(bytes).filter(|_| is_whole) {
                     Some(frame) => (Piece::Frame(frame), read),
                     // Where bytes are missing, the next frame starts within the length of this one.

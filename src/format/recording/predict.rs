@@ -84,7 +84,8 @@ pub(super) fn numbers(
     now.sizes = walk.sizes(was.sizes, given.sizes, usual, Some(Pair::of(now.live).0));
     now.dead_sizes =
         walk.sizes(was.dead_sizes, given.dead_sizes, usual, collected.then_some(died.0));
-    let (had_spare, spare) = (was.over_allocated.as_deref(), given.over_allocated.as_deref());
+    let had_spare = was.over_allocated.as_deref();
+    let spare = given.over_allocated.as_deref();
     now.over_allocated = walk.optional(had_spare, spare, |walk, was, given| {
         let bytes = walk.coder.number(given.bytes, was.bytes);
         Box::new(OverAllocation { bytes, sizes: walk.sizes(was.sizes, given.sizes, 0, None) })
@@ -102,7 +103,9 @@ struct Pair(Wrapping<u64>, Wrapping<u64>);
 
 impl Pair {
     fn of(tally: Option<Tally>) -> Self {
-        tally.map_or_else(Self::default, |it| Self(Wrapping(it.objects), Wrapping(it.bytes)))
+        tally.map_or_else(Self::default, |tally| {
+            Self(Wrapping(tally.objects), Wrapping(tally.bytes))
+        })
     }
 }
 
@@ -159,16 +162,18 @@ impl<C: Coder> Walk<'_, C> {
     }
 
     fn tally(&mut self, was: Option<Tally>, given: Option<Tally>, expected: Pair) -> Option<Tally> {
-        let shape = |tally: Option<Tally>| tally.map_or(0, |it| 1 + u64::from(it.error.is_some()));
+        let shape =
+            |tally: Option<Tally>| tally.map_or(0, |tally| 1 + u64::from(tally.error.is_some()));
         let shape = self.coder.number(shape(given), shape(was));
-        let (was, given) = (was.unwrap_or_default(), given.unwrap_or_default());
+        let was = was.unwrap_or_default();
+        let given = given.unwrap_or_default();
         (shape != 0).then(|| {
             let objects = self.coder.number(given.objects, expected.0.0);
             let bytes = expected.1 + (Wrapping(objects) - expected.0) * Wrapping(self.size);
             let bytes = self.coder.number(given.bytes, bytes.0);
             let error = (shape != 1).then(|| {
                 let [was, given] =
-                    [was, given].map(|it| u64::from(it.error.unwrap_or(0.0).to_bits()));
+                    [was, given].map(|tally| u64::from(tally.error.unwrap_or(0.0).to_bits()));
                 let high = self.coder.number(given >> 16, was >> 16);
                 f32::from_bits(
                     (high << 16 | self.coder.number(given & 0xFFFF, was & 0xFFFF)) as u32,

@@ -76,7 +76,7 @@ impl Reader {
 
     pub(super) fn next_frame(&mut self) -> Result<Option<Sound>> {
         while let Some((offset, piece)) =
-            self.pieces.next().map_err(|it| unreadable(&self.name, &it))?
+            self.pieces.next().map_err(|error| unreadable(&self.name, &error))?
         {
             match piece {
                 Piece::FileHeader => {}
@@ -97,7 +97,7 @@ impl Reader {
             let cause = self
                 .warnings()
                 .next()
-                .map_or_else(|| format!("{} holds no records", self.name), |it| it.text);
+                .map_or_else(|| format!("{} holds no records", self.name), |warning| warning.text);
             return Err(Error::new(cause, "Nothing in it can be read; record again."));
         }
         Ok(None)
@@ -111,7 +111,7 @@ impl Reader {
                 if self
                     .description
                     .replace(description.clone())
-                    .is_some_and(|it| !it.is_same_watch(description))
+                    .is_some_and(|earlier| !earlier.is_same_watch(description))
                 {
                     self.heaps.clear();
                 }
@@ -131,8 +131,8 @@ impl Reader {
 
     /// How many records of the heap are missing just before this one; `None` if it needs them.
     fn link(&mut self, record: &Record, head: &Head, checksum: u32) -> Option<u64> {
-        let (last, written) =
-            (self.heaps.get(&record.heap), record.seq.saturating_sub(record.dropped));
+        let last = self.heaps.get(&record.heap);
+        let written = record.seq.saturating_sub(record.dropped);
         let missing = match last {
             Some(last) if head.follows == Some(last.checksum) => 0,
             _ if head.whole.is_none() => return None,

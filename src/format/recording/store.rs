@@ -73,11 +73,14 @@ impl Store {
     ) -> Result<Option<(Self, Vec<Warning>)>> {
         let mut store =
             Self { file: Some(Window { file, start: 0, bytes: Vec::new() }), ..Self::default() };
-        let (mut watch, mut reached) = (None::<Description>, BTreeMap::new());
+        let mut watch = None::<Description>;
+        let mut reached = BTreeMap::new();
         while let Some(Sound { offset, frame, head }) = reader.next_frame()? {
             let in_order = match (&head.record, head.description) {
                 (Some(record), _) => reached.insert(record.heap, record.seq) < Some(record.seq),
-                (_, Some(it)) => watch.get_or_insert_with(|| it.clone()).is_same_watch(&it),
+                (_, Some(target)) => {
+                    watch.get_or_insert_with(|| target.clone()).is_same_watch(&target)
+                }
                 _ => true,
             };
             if !in_order {
@@ -86,7 +89,7 @@ impl Store {
             if head.record.is_some() && store.decoded.is_empty() {
                 // A file past the limits is refused now, and not shown with nothing in it.
                 store.decoder.decode(&frame).map_err(|flaw| reader.refusal(offset, &flaw))?;
-                store.decoded.extend(head.record.as_ref().map(|it| (it.heap, store.end)));
+                store.decoded.extend(head.record.as_ref().map(|record| (record.heap, store.end)));
             }
             let mark = head.record.map(|record| Mark::of(&record, head.whole.is_some()));
             store.add(Entry {
@@ -147,8 +150,8 @@ impl Store {
         let wholes = self.marks(0..position).filter(|(_, mark)| mark.whole);
         let chains: BTreeMap<u32, usize> = wholes.map(|(at, mark)| (mark.heap, at)).collect();
         self.entries.retain(|&at, entry| {
-            let needed =
-                at >= position || entry.mark.is_some_and(|it| chains.get(&it.heap) <= Some(&at));
+            let needed = at >= position
+                || entry.mark.is_some_and(|mark| chains.get(&mark.heap) <= Some(&at));
             self.bytes -= if needed { 0 } else { entry.bytes() };
             needed
         });
@@ -165,7 +168,8 @@ impl Store {
             let frame = self.frame(position)?;
             return self.decoder.decode(&frame).ok()?;
         };
-        let (decoded, mut missing) = (self.decoded.remove(&heap), Vec::new());
+        let decoded = self.decoded.remove(&heap);
+        let mut missing = Vec::new();
         for (at, mark) in self.marks(0..position + 1).rev().filter(|(_, mark)| mark.heap == heap) {
             if Some(at) == decoded && at != position {
                 break;
@@ -181,9 +185,10 @@ impl Store {
             message = self.decoder.decode(&frame).ok()?;
         }
         self.decoded.insert(heap, position);
-        match every_class {
-            true => self.decoder.whole(heap).map(Arc::new).map(Message::Record),
-            false => message,
+        if every_class {
+            self.decoder.whole(heap).map(Arc::new).map(Message::Record)
+        } else {
+            message
         }
     }
 

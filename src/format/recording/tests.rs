@@ -58,7 +58,8 @@ fn stream(records: u64, heaps: u64) -> Vec<Message> {
             Arc::new(Class { id: id as u32, name: format!("class{id}"), live, ..Class::default() })
         };
         let classes = vec![class(at % 7), class(7 + at % 13)];
-        let (heap, seq) = ((at % heaps) as u32, at / heaps + 1);
+        let heap = (at % heaps) as u32;
+        let seq = at / heaps + 1;
         Message::Record(Arc::new(Record {
             heap,
             seq,
@@ -114,10 +115,12 @@ fn no_flipped_bit_goes_unnoticed() {
 #[test]
 fn damage_costs_only_the_records_up_to_the_next_whole_state() {
     let messages = stream(300, 2);
-    let ((bytes, ends), truth) = (write(&messages, None), states(&messages));
+    let (bytes, ends) = write(&messages, None);
+    let truth = states(&messages);
     let mut random = fastrand::Rng::with_seed(5);
     for round in 0..150 {
-        let (mut damaged, at) = (bytes.clone(), random.usize(HEADER_BYTES..ends[150]));
+        let mut damaged = bytes.clone();
+        let at = random.usize(HEADER_BYTES..ends[150]);
         match round % 5 {
             0 => damaged[at] ^= 0x10,
             1 => damaged[at..at + 200].fill(0),
@@ -127,7 +130,8 @@ fn damage_costs_only_the_records_up_to_the_next_whole_state() {
             _ => drop(damaged.drain(ends[round]..ends[round + 1])),
         }
         let (found, warnings) = read(&damaged).unwrap();
-        let (kept, lost) = (states(&found), 300 - states(&found).len());
+        let kept = states(&found);
+        let lost = 300 - states(&found).len();
         assert!(kept.iter().all(|state| truth.contains(state)), "round {round}");
         assert!(lost <= 2 * 36 && kept.last() == truth.last(), "round {round} lost {lost}");
         assert!(lost == 0 || warnings[0].contains("damaged at byte"), "round {round}");
@@ -200,7 +204,9 @@ fn body(labels: &[Class], classes: u64) -> Vec<u8> {
         .unwrap()
         .u64(classes)
         .unwrap();
-    [0, 1, 2, 3, 6].into_iter().for_each(|tag| _ = body.u8(tag).unwrap().array(0).unwrap());
+    for tag in [0, 1, 2, 3, 6] {
+        _ = body.u8(tag).unwrap().array(0).unwrap();
+    }
     zstd::bulk::compress(body.writer(), 1).unwrap()
 }
 
@@ -329,7 +335,7 @@ proptest! {
         let (head, packed) = frame.payload().split_at(frame.payload().len() - Head::of(frame.payload()).unwrap().1.len());
         let mut parts = [head.to_vec(), zstd::decode_all(packed).unwrap()];
         let part = &mut parts[usize::from(in_body)];
-        edits.into_iter().for_each(|(at, byte)| *at.get_mut(part) = byte);
+        for (at, byte) in edits { *at.get_mut(part) = byte; }
         let payload = [parts[0].clone(), zstd::bulk::compress(&parts[1], 1).unwrap()].concat();
         match read(&[&bytes[..ends[0]], Frame::new(&payload).bytes()].concat()) {
             Ok((messages, _)) => prop_assert_eq!(&messages[0], &description()),

@@ -47,7 +47,8 @@ impl Recorder {
 
     /// With `max_bytes`, the oldest records give way to new ones.
     pub(crate) fn create(destination: &Destination, max_bytes: Option<u64>) -> Result<Self> {
-        let (file, path) = (destination.create()?, destination.path.clone());
+        let file = destination.create()?;
+        let path = destination.path.clone();
         let bound = max_bytes.map(|max_bytes| Bound {
             max_bytes,
             real_path: path.canonicalize().unwrap_or_else(|_| path.clone()),
@@ -95,7 +96,8 @@ impl Recorder {
             let (bytes, frame) = self.encode(encoder, message)?;
             return self.append(&bytes).map(|()| frame);
         };
-        let (max_bytes, since) = (*max_bytes, self.bytes - starts.last().unwrap_or(&0));
+        let max_bytes = *max_bytes;
+        let since = self.bytes - starts.last().unwrap_or(&0);
         let is_record = matches!(message, Message::Record(_));
         if is_record && since > max_bytes / STARTS {
             self.start_afresh(encoder);
@@ -108,7 +110,8 @@ impl Recorder {
             self.start_afresh(encoder);
             (bytes, frame) = self.encode(encoder, message)?;
             if !self.make_room(bytes.len(), max_bytes)? {
-                let (path, needed) = (self.path.display(), bytes.len());
+                let path = self.path.display();
+                let needed = bytes.len();
                 return Err(Error::new(
                     format!("the recording to {path} stopped: one record takes {needed} bytes"),
                     "Give a --max-size of at least twenty times that.",
@@ -158,13 +161,16 @@ impl Recorder {
             return Ok(true);
         };
         let half = bound.starts.iter().find(|&&start| size_from(start) <= max_bytes * 5 / 8);
-        let Some(&start) = half.or(bound.starts.last()).filter(|&&it| size_from(it) <= max_bytes)
+        let Some(&start) =
+            half.or(bound.starts.last()).filter(|&&start| size_from(start) <= max_bytes)
         else {
             return Ok(false);
         };
         let dropped = start - HEADER_BYTES as u64;
         bound.starts.retain(|&later| later >= start);
-        bound.starts.iter_mut().for_each(|later| *later -= dropped);
+        for later in &mut bound.starts {
+            *later -= dropped;
+        }
         let kept = self.file.commit().and_then(|()| keep_from(&bound.real_path, start));
         self.file = kept.map_err(|error| self.stopped(&error))?.into();
         self.bytes -= dropped;

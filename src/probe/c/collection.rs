@@ -40,16 +40,20 @@ pub unsafe extern "C" fn heaptop_begin(
 pub extern "C" fn heaptop_set(collection: Option<&mut heaptop_collection>, what: u32, value: u64) {
     type Field = fn(&mut Usage) -> &mut Option<u64>;
     let fields: [(u32, Field); 6] = [
-        (HEAPTOP_USED, |it| &mut it.used),
-        (HEAPTOP_USED_BEFORE, |it| &mut it.used_before),
-        (HEAPTOP_CAPACITY, |it| &mut it.capacity),
-        (HEAPTOP_LIMIT, |it| &mut it.limit),
-        (HEAPTOP_FREE, |it| &mut it.free),
-        (HEAPTOP_PAGES, |it| &mut it.pages),
+        (HEAPTOP_USED, |usage| &mut usage.used),
+        (HEAPTOP_USED_BEFORE, |usage| &mut usage.used_before),
+        (HEAPTOP_CAPACITY, |usage| &mut usage.capacity),
+        (HEAPTOP_LIMIT, |usage| &mut usage.limit),
+        (HEAPTOP_FREE, |usage| &mut usage.free),
+        (HEAPTOP_PAGES, |usage| &mut usage.pages),
     ];
     with(collection, |heaptop_collection(collection, usage, heap)| match what {
         HEAPTOP_PAUSE_NS => collection.set_pause(Duration::from_nanos(value)),
-        _ => choose(heap, &fields, what).into_iter().for_each(|field| *field(usage) = Some(value)),
+        _ => {
+            if let Some(field) = choose(heap, &fields, what) {
+                *field(usage) = Some(value);
+            }
+        }
     });
 }
 
@@ -82,7 +86,9 @@ pub extern "C" fn heaptop_finish(collection: Option<Box<heaptop_collection>>) {
 pub extern "C" fn heaptop_marker_new(
     collection: Option<&heaptop_collection>,
 ) -> Option<Box<heaptop_marker>> {
-    with(collection, |it| Some(Box::new(heaptop_marker(it.0.marker(), it.2.clone()))))
+    with(collection, |collection| {
+        Some(Box::new(heaptop_marker(collection.0.marker(), collection.2.clone())))
+    })
 }
 
 /// Hands in what the marker saw, and frees it.

@@ -54,12 +54,12 @@ pub unsafe extern "C" fn heaptop_heap_new(
     let settings: [(u32, Setting); 9] = [
         (HEAPTOP_SPACES, HeapConfig::spaces),
         (HEAPTOP_SIZES, HeapConfig::sizes),
-        (HEAPTOP_COUNTED_AGES, |it| it.ages(Ageing::Counted)),
-        (HEAPTOP_BIRTH_STAMPS, |it| it.ages(Ageing::BirthStamps)),
+        (HEAPTOP_COUNTED_AGES, |config| config.ages(Ageing::Counted)),
+        (HEAPTOP_BIRTH_STAMPS, |config| config.ages(Ageing::BirthStamps)),
         (HEAPTOP_OVER_ALLOCATION, HeapConfig::over_allocation),
         (HEAPTOP_SUBTYPES, HeapConfig::subtypes),
-        (HEAPTOP_NEW_REPORTS_DEATHS, |it| it.reporting(Space::New, Reporting::Deaths)),
-        (HEAPTOP_OLD_REPORTS_DEATHS, |it| it.reporting(Space::Old, Reporting::Deaths)),
+        (HEAPTOP_NEW_REPORTS_DEATHS, |config| config.reporting(Space::New, Reporting::Deaths)),
+        (HEAPTOP_OLD_REPORTS_DEATHS, |config| config.reporting(Space::Old, Reporting::Deaths)),
         (HEAPTOP_COLLECTS_ON_REQUEST, HeapConfig::collects_on_request),
     ];
     with(probe, |probe| {

@@ -79,7 +79,8 @@ impl Rate {
         if elapsed < WINDOW && f64::from(self.samples) < BURST * self.factor {
             return None;
         }
-        let (seconds, cpu) = (elapsed.as_secs_f64().max(1e-6), cpu());
+        let seconds = elapsed.as_secs_f64().max(1e-6);
+        let cpu = cpu();
         let load = cpu.saturating_sub(self.cpu).as_secs_f64() / seconds;
         let to_spare = SAMPLES_PER_SECOND.1 * (LOADS.1 - load) / (LOADS.1 - LOADS.0);
         let wanted = to_spare

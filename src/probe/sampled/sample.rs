@@ -14,7 +14,7 @@ pub(crate) struct Sample<H> {
     pub objects: f64,
     pub bytes: f64,
     /// A relative error of the sampler itself, which more samples do not shrink.
-    pub doubt: f32,
+    pub sampler_error: f32,
     /// What allocated it. Thread 0 is none.
     pub thread: u32,
     pub stack: Option<Arc<Stack>>,
@@ -38,7 +38,7 @@ impl<H> Sample<H> {
             size,
             objects,
             bytes,
-            doubt: 0.0,
+            sampler_error: 0.0,
             thread: 0,
             stack: None,
             stack_chance: 1.0,
@@ -70,7 +70,7 @@ pub(super) struct Estimate {
     /// Of `bytes`.
     pub variance: f64,
     /// An error of `bytes` that is not from chance.
-    doubt: f64,
+    sampler_error: f64,
 }
 
 impl Estimate {
@@ -83,7 +83,7 @@ impl Estimate {
         let bytes = sample.bytes / chance;
         self.objects += sample.objects / chance;
         self.bytes += bytes;
-        self.doubt += bytes * f64::from(sample.doubt);
+        self.sampler_error += bytes * f64::from(sample.sampler_error);
         if sample.is_drawn() {
             self.variance += bytes * (bytes - sample.size as f64).max(0.0);
         }
@@ -94,25 +94,26 @@ impl Estimate {
             objects: self.objects + other.objects,
             bytes: self.bytes + other.bytes,
             variance: self.variance + other.variance,
-            doubt: self.doubt + other.doubt,
+            sampler_error: self.sampler_error + other.sampler_error,
         }
     }
 
     pub(super) fn tally(&self) -> Tally {
         // With no sample at all, the honest relative error is "all of it".
         let error = if self.bytes > 0.0 {
-            (self.variance + self.doubt.powi(2)).sqrt() / self.bytes
+            (self.variance + self.sampler_error.powi(2)).sqrt() / self.bytes
         } else {
             1.0
         };
-        let (objects, bytes) = (self.objects.round() as u64, self.bytes.round() as u64);
+        let objects = self.objects.round() as u64;
+        let bytes = self.bytes.round() as u64;
         Tally { objects, bytes, error: Some(coarse(error)) }
     }
 
     /// The relative error from chance alone, if that is the smaller part.
     pub(super) fn noise(&self) -> Option<f32> {
         let noise = self.variance.sqrt();
-        (noise < self.doubt).then(|| coarse(noise / self.bytes))
+        (noise < self.sampler_error).then(|| coarse(noise / self.bytes))
     }
 }
 

@@ -26,14 +26,14 @@ fn fates<F: Fn(u64) -> bool>(dead: F) -> Fates<F> {
     Fates { dead, released: HashSet::new() }
 }
 
-fn ledger() -> SampledLedger<u64> {
-    let mut ledger = SampledLedger::new(fastrand::Rng::with_seed(1));
-    ledger.add_class("A".into(), false);
-    ledger
+fn statistics() -> SampledStatistics<u64> {
+    let mut statistics = SampledStatistics::new(fastrand::Rng::with_seed(1));
+    statistics.add_class("A".into(), false);
+    statistics
 }
 
-fn only_class(ledger: &mut SampledLedger<u64>) -> Class {
-    Class::clone(&ledger.take_changes(5000).classes[0])
+fn only_class(statistics: &mut SampledStatistics<u64>) -> Class {
+    Class::clone(&statistics.take_changes(5000).classes[0])
 }
 
 fn standing_for(objects: f64, handle: u64) -> Sample<u64> {
@@ -50,42 +50,45 @@ fn an_object_far_larger_than_the_interval_stands_for_itself() {
 
 #[test]
 fn thinning_keeps_the_total_and_the_share_that_will_die() {
-    let (mut ledger, mut nothing_dies) = (ledger(), fates(|_| false));
+    let mut statistics = statistics();
+    let mut nothing_dies = fates(|_| false);
     for handle in 0..400_000 {
-        ledger.add(standing_for(10.0, handle));
+        statistics.add(standing_for(10.0, handle));
         if handle % 10_000 == 9_999 {
-            ledger.collect(EVERYTHING, &mut nothing_dies);
-            ledger.stay_small(&mut nothing_dies);
-            assert!(ledger.followed() <= 100_000);
+            statistics.collect(EVERYTHING, &mut nothing_dies);
+            statistics.stay_small(&mut nothing_dies);
+            assert!(statistics.followed() <= 100_000);
         }
     }
-    assert_eq!(ledger.followed() + nothing_dies.released.len(), 400_000);
-    assert_eq!(only_class(&mut ledger).live.unwrap().bytes, 400_000_000);
+    assert_eq!(statistics.followed() + nothing_dies.released.len(), 400_000);
+    assert_eq!(only_class(&mut statistics).live.unwrap().bytes, 400_000_000);
 
-    ledger.collect(EVERYTHING, &mut fates(|handle| handle % 3 == 0 && handle < 300_000));
-    let live = only_class(&mut ledger).live.unwrap();
+    statistics.collect(EVERYTHING, &mut fates(|handle| handle % 3 == 0 && handle < 300_000));
+    let live = only_class(&mut statistics).live.unwrap();
     assert!((live.bytes as f64 - 300e6).abs() < 4.0 * live.error_bytes(), "{live:?}");
     assert!(live.error.unwrap() < 0.01);
 
-    let (followed, mut detaching) = (ledger.followed(), fates(|_| false));
-    ledger.release_all(&mut detaching);
+    let followed = statistics.followed();
+    let mut detaching = fates(|_| false);
+    statistics.release_all(&mut detaching);
     assert_eq!(detaching.released.len(), followed);
 }
 
 #[test]
 fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
-    let mut ledger = ledger();
-    ledger.add(standing_for(10.0, 1));
-    ledger.collect(EVERYTHING, &mut fates(|_| false));
-    ledger.census(&[(0, Tally::new(50, 5000))], vec![standing_for(20.0, 2), standing_for(30.0, 3)]);
-    let class = only_class(&mut ledger);
-    assert!(ledger.with_garbage());
+    let mut statistics = statistics();
+    statistics.add(standing_for(10.0, 1));
+    statistics.collect(EVERYTHING, &mut fates(|_| false));
+    statistics
+        .census(&[(0, Tally::new(50, 5000))], vec![standing_for(20.0, 2), standing_for(30.0, 3)]);
+    let class = only_class(&mut statistics);
+    assert!(statistics.with_garbage());
     assert_eq!(class.live, Some(Tally::new(50, 5000)));
     assert_eq!(class.allocated.unwrap().bytes, 5000);
     assert_eq!(class.live_ages, Some([0, 10, 0, 0, 0, 0, 0, 0]));
 
-    ledger.collect(EVERYTHING, &mut fates(|handle| handle < 3));
-    let class = only_class(&mut ledger);
+    statistics.collect(EVERYTHING, &mut fates(|handle| handle < 3));
+    let class = only_class(&mut statistics);
     assert_eq!((class.live.unwrap().bytes, class.freed.unwrap().bytes), (3000, 2000));
     assert_eq!(class.survival, Some([0, 10, 0, 0, 0, 0, 0, 0]));
     assert_eq!(class.generations, None, "what is left is of unknown age");
@@ -93,12 +96,12 @@ fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
 
 #[test]
 fn a_concurrent_cycle_leaves_the_newborn_untested() {
-    let mut ledger = ledger();
-    ledger.add(standing_for(10.0, 1));
-    ledger.collect(Reach { newborn: false, up_to_age: u8::MAX }, &mut fates(|_| false));
-    assert_eq!(only_class(&mut ledger).live.unwrap().bytes, 0);
-    ledger.collect(EVERYTHING, &mut fates(|_| true));
-    assert_eq!(only_class(&mut ledger).survival, Some([10, 0, 0, 0, 0, 0, 0, 0]));
+    let mut statistics = statistics();
+    statistics.add(standing_for(10.0, 1));
+    statistics.collect(Reach { newborn: false, up_to_age: u8::MAX }, &mut fates(|_| false));
+    assert_eq!(only_class(&mut statistics).live.unwrap().bytes, 0);
+    statistics.collect(EVERYTHING, &mut fates(|_| true));
+    assert_eq!(only_class(&mut statistics).survival, Some([10, 0, 0, 0, 0, 0, 0, 0]));
 }
 
 #[test]
@@ -123,17 +126,19 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
 
 #[test]
 fn what_is_not_followed_widens_the_error_as_far_as_the_heap_has_room() {
-    let mut ledger = ledger();
-    ledger.add(standing_for(1.0, 1));
-    ledger.add(Sample::new(None, 0, 9000, 1.0, 9000.0));
-    ledger.collect(EVERYTHING, &mut fates(|_| false));
-    let (live, unfollowed) = (only_class(&mut ledger).live.unwrap(), ledger.unfollowed_bytes());
+    let mut statistics = statistics();
+    statistics.add(standing_for(1.0, 1));
+    statistics.add(Sample::new(None, 0, 9000, 1.0, 9000.0));
+    statistics.collect(EVERYTHING, &mut fates(|_| false));
+    let live = only_class(&mut statistics).live.unwrap();
+    let unfollowed = statistics.unfollowed_bytes();
     assert_eq!((live.bytes, live.error_bytes(), unfollowed), (100, 2450.0, 9000));
 }
 
 #[test]
 fn a_busy_program_gets_samples_by_its_work_and_a_rare_class_gets_all_its_stacks() {
-    let (start, second) = (Instant::now(), Duration::from_secs(1));
+    let start = Instant::now();
+    let second = Duration::from_secs(1);
     let mut rate = Rate::new(start, Duration::ZERO);
     for class in [[0; 99].as_slice(), &[1]].concat().repeat(10) {
         rate.count(1e6);
@@ -145,65 +150,69 @@ fn a_busy_program_gets_samples_by_its_work_and_a_rare_class_gets_all_its_stacks(
 
 #[test]
 fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
-    let mut ledger = ledger();
+    let mut statistics = statistics();
     let mut add = |frames: &[&str], objects, chance| {
         let stack =
             Stack { frames: frames.iter().map(|&it| it.into()).collect(), own_frame: Some(1) };
         let mut sample = standing_for(objects, 0);
         (sample.stack, sample.stack_chance) = (Some(stack.into()), chance);
-        ledger.add(sample);
+        statistics.add(sample);
     };
     add(&["copy", "line", "big"], 50.0, 0.5);
-    (0..6).for_each(|caller| add(&["copy", "line", "shared", &caller.to_string()], 5.0, 1.0));
+    for caller in 0..6 {
+        add(&["copy", "line", "shared", &caller.to_string()], 5.0, 1.0);
+    }
     add(&["copy", "tiny"], 1.0, 1.0);
-    ledger.collect(EVERYTHING, &mut fates(|_| false));
-    let sites = ledger.take_changes(5000).sites.remove(0).1;
-    let sites = Vec::from_iter(sites.iter().map(|it| (it.frames.join(" "), it.live.objects)));
+    statistics.collect(EVERYTHING, &mut fates(|_| false));
+    let sites = statistics.take_changes(5000).sites.remove(0).1;
+    let sites = Vec::from_iter(sites.iter().map(|site| (site.frames.join(" "), site.live.objects)));
     assert_eq!(sites, [("copy line big".into(), 100), ("copy line shared".into(), 30)]);
-    ledger.forget_stacks();
-    assert_eq!(ledger.take_changes(5000).sites, [(0, Vec::new())]);
+    statistics.forget_stacks();
+    assert_eq!(statistics.take_changes(5000).sites, [(0, Vec::new())]);
 }
 
 #[test]
 fn garbage_stays_in_doubt_until_a_collection_tests_the_newborn() {
-    let mut ledger = ledger();
-    ledger.census(&[(0, Tally::new(1, 100))], vec![standing_for(1.0, 1)]);
-    ledger.collect(Reach { newborn: false, ..EVERYTHING }, &mut fates(|_| false));
-    assert!(ledger.with_garbage());
-    ledger.collect(EVERYTHING, &mut fates(|_| false));
-    assert!(!ledger.with_garbage());
+    let mut statistics = statistics();
+    statistics.census(&[(0, Tally::new(1, 100))], vec![standing_for(1.0, 1)]);
+    statistics.collect(Reach { newborn: false, ..EVERYTHING }, &mut fates(|_| false));
+    assert!(statistics.with_garbage());
+    statistics.collect(EVERYTHING, &mut fates(|_| false));
+    assert!(!statistics.with_garbage());
 }
 
 #[test]
 fn threads_that_exited_long_ago_count_only_in_the_total() {
-    let mut ledger = ledger();
+    let mut statistics = statistics();
     for thread in 1..=100 {
-        ledger.threads.hear(ThreadNews::Named(thread, thread.to_string()));
+        statistics.threads.hear(ThreadNews::Named(thread, thread.to_string()));
         let mut sample = standing_for(1.0, thread.into());
         sample.thread = thread;
-        ledger.add(sample);
-        ledger.threads.hear(ThreadNews::Exited(thread));
+        statistics.add(sample);
+        statistics.threads.hear(ThreadNews::Exited(thread));
     }
-    ledger.collect(EVERYTHING, &mut fates(|handle| handle % 2 == 0));
-    let (all, each) = (ledger.threads.all(), ledger.threads.each());
+    statistics.collect(EVERYTHING, &mut fates(|handle| handle % 2 == 0));
+    let all = statistics.threads.all();
+    let each = statistics.threads.each();
     assert_eq!((all.allocated.objects, all.freed.objects, each.len()), (100, 50, 32));
     assert!(each.iter().all(|it| it.exited && it.activity.freed.objects == (it.id + 1) % 2));
 }
 
 #[test]
 fn an_object_is_seldom_looked_into() {
-    let (mut ledger, mut looks) = (ledger(), 0);
-    ledger.add_class("List".into(), true);
-    ledger.add(standing_for(1.0, 1));
-    ledger.add(Sample::new(Some(2), 1, 24, 10.0, 240.0));
+    let mut statistics = statistics();
+    let mut looks = 0;
+    statistics.add_class("List".into(), true);
+    statistics.add(standing_for(1.0, 1));
+    statistics.add(Sample::new(Some(2), 1, 24, 10.0, 240.0));
     for _ in 0..50 {
-        ledger.collect(EVERYTHING, &mut fates(|_| false));
-        ledger.measure_spare(false, |_, _| {
+        statistics.collect(EVERYTHING, &mut fates(|_| false));
+        statistics.measure_spare(false, |_, _| {
             looks += 1;
             Some(40)
         });
     }
-    let spare = ledger
+    let spare = statistics
         .take_changes(0)
         .classes
         .into_iter()
@@ -213,34 +222,34 @@ fn an_object_is_seldom_looked_into() {
 
 #[test]
 fn a_recount_replaces_the_last() {
-    let mut ledger = ledger();
-    ledger.recount(&[(0, Tally::new(1, 8)), (0, Tally::new(2, 16))]);
-    assert_eq!(only_class(&mut ledger).live, Some(Tally::new(3, 24)));
-    ledger.recount(&[]);
-    assert_eq!(only_class(&mut ledger).live, Some(Tally::default()));
-    assert_eq!([ledger.name(0), ledger.name(1)], [Some("A"), None]);
+    let mut statistics = statistics();
+    statistics.recount(&[(0, Tally::new(1, 8)), (0, Tally::new(2, 16))]);
+    assert_eq!(only_class(&mut statistics).live, Some(Tally::new(3, 24)));
+    statistics.recount(&[]);
+    assert_eq!(only_class(&mut statistics).live, Some(Tally::default()));
+    assert_eq!([statistics.name(0), statistics.name(1)], [Some("A"), None]);
 }
 
 #[test]
 fn live_estimates_are_reduced_to_fit_the_heap_and_come_back() {
-    let mut ledger = ledger();
+    let mut statistics = statistics();
     for handle in 0..10_000 {
-        ledger.add(standing_for(10.0, handle));
+        statistics.add(standing_for(10.0, handle));
     }
-    ledger.collect(EVERYTHING, &mut fates(|_| false));
-    let estimated = only_class(&mut ledger).live.unwrap();
+    statistics.collect(EVERYTHING, &mut fates(|_| false));
+    let estimated = only_class(&mut statistics).live.unwrap();
     assert_eq!(estimated.bytes, 10_000_000);
 
-    ledger.keep_within(2_000_000);
-    let reduced = only_class(&mut ledger);
+    statistics.keep_within(2_000_000);
+    let reduced = only_class(&mut statistics);
     let live = reduced.live.unwrap();
     assert!((1_950_000..=2_000_000).contains(&live.bytes) && live.error > Some(0.75), "{live:?}");
     assert_eq!(reduced.sizes.unwrap().iter().sum::<u64>(), live.objects);
     assert_eq!(reduced.before.unwrap().bytes, live.bytes);
-    assert!(ledger.reduction() > 0.79);
+    assert!(statistics.reduction() > 0.79);
 
-    ledger.keep_within(2_010_000);
-    assert!(ledger.take_changes(0).classes.is_empty(), "a small change sends no class again");
-    ledger.keep_within(11_000_000);
-    assert_eq!(only_class(&mut ledger).live, Some(estimated));
+    statistics.keep_within(2_010_000);
+    assert!(statistics.take_changes(0).classes.is_empty(), "a small change sends no class again");
+    statistics.keep_within(11_000_000);
+    assert_eq!(only_class(&mut statistics).live, Some(estimated));
 }

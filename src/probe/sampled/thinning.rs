@@ -42,7 +42,9 @@ pub(super) fn thin<H>(
             if random.f64() * both < sample.bytes { (second, first) } else { (first, second) };
         samples[kept].objects *= both / samples[kept].bytes;
         samples[kept].bytes = both;
-        samples[gone].handle.take().into_iter().for_each(|handle| watcher.release(handle));
+        if let Some(handle) = samples[gone].handle.take() {
+            watcher.release(handle);
+        }
         merged[gone] = true;
     }
     let mut merged = merged.into_iter();

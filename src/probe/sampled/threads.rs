@@ -27,13 +27,13 @@ impl Sums {
 }
 
 #[derive(Default)]
-pub(crate) struct ThreadBooks {
+pub(crate) struct ThreadStatistics {
     all: Sums,
     named: BTreeMap<u32, (String, Sums)>,
     exited: VecDeque<u32>,
 }
 
-impl ThreadBooks {
+impl ThreadStatistics {
     pub(crate) fn hear(&mut self, news: ThreadNews) {
         match news {
             ThreadNews::Named(id, name) if self.named.len() < MAX_THREADS => {
@@ -52,11 +52,15 @@ impl ThreadBooks {
     }
 
     pub(super) fn allocate<H>(&mut self, sample: &Sample<H>) {
-        self.sums(sample.thread).for_each(|sums| sums.allocated.add(sample));
+        for sums in self.sums(sample.thread) {
+            sums.allocated.add(sample);
+        }
     }
 
     pub(super) fn free<H>(&mut self, sample: &Sample<H>) {
-        self.sums(sample.thread).for_each(|sums| sums.freed.add(sample));
+        for sums in self.sums(sample.thread) {
+            sums.freed.add(sample);
+        }
     }
 
     /// Adds what was counted and not sampled.

@@ -37,7 +37,7 @@ impl Address {
             .trim()
             .parse::<Uri>()
             .ok()
-            .filter(|it| matches!(it.scheme_str(), Some("http" | "ws")));
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "ws")));
         let address = uri.and_then(|uri| {
             let token = uri.path().split('/').find(|part| !["", "ws", "devtools"].contains(part));
             Some(Self {
@@ -51,7 +51,8 @@ impl Address {
 
     fn is_local(&self) -> bool {
         let ip = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
-        self.host == "localhost" || ip.is_ok_and(|it| it.is_loopback() || it.is_unspecified())
+        self.host == "localhost"
+            || ip.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
     }
 
     pub(super) fn connect(&self) -> Result<Rpc> {
@@ -69,7 +70,7 @@ impl Address {
         )?;
         let slash = if self.token.is_empty() { "" } else { "/" };
         let answer = match Rpc::open(stream, &format!("ws://{self}/{}{slash}ws", self.token))
-            .map_err(|it| *it)
+            .map_err(|error| *error)
         {
             Ok(rpc) => return Ok(rpc),
             Err(tungstenite::Error::Http(answer)) => Some(answer),
@@ -77,7 +78,7 @@ impl Address {
         };
         let onward = answer
             .as_ref()
-            .and_then(|it| Self::parse(it.headers().get("location")?.to_str().ok()?).ok());
+            .and_then(|answer| Self::parse(answer.headers().get("location")?.to_str().ok()?).ok());
         match (onward, answer) {
             (Some(onward), _) if follows && onward.host == self.host => {
                 onward.connect_or_follow(false)
@@ -106,18 +107,24 @@ pub(super) fn of(process: &Process) -> Vec<Address> {
     let mut texts = Vec::from_iter(
         named.filter_map(|path| read_as_its_user(process, path.trim_start_matches("file://"))),
     );
-    let output = std::fs::read_link(process.proc.join("fd/1")).ok().filter(|it| it.is_absolute());
+    let output =
+        std::fs::read_link(process.proc.join("fd/1")).ok().filter(|path| path.is_absolute());
     texts.extend(output.and_then(|path| read_as_its_user(process, path.to_str()?)));
 
     let uri = Regex::new(r#"(?:"uri": ?"|service is listening on )(http://[^"\s]+)"#)
         .expect("the pattern is valid");
     let said = texts.iter().flat_map(|text| uri.captures_iter(text));
-    let mut addresses =
-        Vec::from_iter(said.filter_map(|it| Address::parse(&it[1]).ok()).filter(Address::is_local));
+    let mut addresses = Vec::from_iter(
+        said.filter_map(|found| Address::parse(&found[1]).ok()).filter(Address::is_local),
+    );
     if words.replace('_', "-").contains("--disable-service-auth-codes") {
         let option = words.split('\0').find(|word| opens_service(word));
-        let port = option.map(|it| {
-            it.split(['=', ':', '/']).nth(1).and_then(|it| it.parse().ok()).unwrap_or(8181)
+        let port = option.map(|option| {
+            option
+                .split(['=', ':', '/'])
+                .nth(1)
+                .and_then(|digits| digits.parse().ok())
+                .unwrap_or(8181)
         });
         addresses.extend(port.map(|port| Address {
             host: "127.0.0.1".into(),
@@ -126,8 +133,9 @@ pub(super) fn of(process: &Process) -> Vec<Address> {
         }));
     }
     if !addresses.is_empty() {
-        let ports = Vec::from_iter(process.ports().into_iter().filter(|it| it.uid == process.uid));
-        addresses.retain(|address| ports.iter().any(|it| it.address.port() == address.port));
+        let ports =
+            Vec::from_iter(process.ports().into_iter().filter(|port| port.uid == process.uid));
+        addresses.retain(|address| ports.iter().any(|port| port.address.port() == address.port));
     }
     addresses
 }
@@ -137,7 +145,8 @@ fn read_as_its_user(process: &Process, path: &str) -> Option<String> {
     let path = std::fs::read_link(process.proc.join("cwd")).ok()?.join(path);
     let read = process.as_its_user(|root| {
         let folder = root.folder(path.parent().unwrap_or(Path::new("/")))?;
-        let (entry, mut bytes) = (folder.entry(path.file_name().unwrap_or_default()), Vec::new());
+        let entry = folder.entry(path.file_name().unwrap_or_default());
+        let mut bytes = Vec::new();
         if entry.symlink_metadata()?.is_file() {
             File::open(entry)?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
         }

@@ -55,8 +55,9 @@ pub(super) struct Group {
 }
 
 pub(super) fn heap_info(id: u32, name: &str) -> HeapInfo {
-    let why =
-        |it| (!COUNTED.contains(&it)).then_some("the Dart VM tells only what each class has now");
+    let why = |measure| {
+        (!COUNTED.contains(&measure)).then_some("the Dart VM tells only what each class has now")
+    };
     let accuracy = Accuracies::default().with(&COUNTED, Some(Accuracy::UpperBound));
     HeapInfo { id, live_by_census: true, ..HeapInfo::new(name, accuracy, why) }
 }
@@ -109,7 +110,8 @@ impl Group {
 
     /// Returns `None` if another isolate has told of it, or if it only starts a collection.
     pub(super) fn collected(&mut self, event: Collection) -> Option<Record> {
-        let (now, was) = (Heaps { new: event.new, old: event.old }, self.heaps);
+        let now = Heaps { new: event.new, old: event.old };
+        let was = self.heaps;
         match was {
             Some(was) if was.collections() >= now.collections() => return None,
             Some(_) => {}
@@ -163,7 +165,8 @@ impl Group {
     /// Returns the record of the pending profile, once its pause is known as well as it will be.
     pub(super) fn counted(&mut self, schedules: &mut Schedules) -> Option<Record> {
         let is_late = Instant::now() >= self.echo_deadline()?;
-        let pending = self.pending.take_if(|it| is_late || it.stopwatch.elapsed().is_some())?;
+        let pending =
+            self.pending.take_if(|pending| is_late || pending.stopwatch.elapsed().is_some())?;
         let (profile, answered) = pending.answer?;
         let (table, classes) = profile.into_table();
         let measured = pending.stopwatch.elapsed();
@@ -198,9 +201,11 @@ impl Group {
             seq: self.seq,
             time_ns: now_ns(),
             kind,
-            collections: self.heaps.map_or(0, |it| it.collections().saturating_sub(self.unseen)),
+            collections: self
+                .heaps
+                .map_or(0, |heaps| heaps.collections().saturating_sub(self.unseen)),
             accuracy: Accuracies::default().with(&COUNTED, self.accuracy),
-            usage: self.heaps.map(|it| it.usage()).unwrap_or_default(),
+            usage: self.heaps.map(|heaps| heaps.usage()).unwrap_or_default(),
             ..Record::default()
         }
     }

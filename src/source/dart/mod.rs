@@ -22,13 +22,15 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(super) struct Dart;
 
 fn is_vm(process: &Process) -> bool {
-    process.executable().is_some_and(|it| it.ends_with("/dartvm") || it.ends_with("/dart"))
+    process.executable().is_some_and(|path| path.ends_with("/dartvm") || path.ends_with("/dart"))
 }
 
 impl Runtime for Dart {
     fn recognise(&self, process: &Process) -> Option<Identity> {
         // A compiled program has only this to show for it.
-        (is_vm(process) || process.has_thread("dart:io EventHa")).then_some(())?;
+        if !is_vm(process) && !process.has_thread("dart:io EventHa") {
+            return None;
+        }
         Some(Identity {
             is_supported: is_vm(process) && !address::of(process).is_empty(),
             ..Identity::new(program_of(process), "Dart".into())
@@ -39,7 +41,7 @@ impl Runtime for Dart {
     fn prepare(&self, plan: &mut Plan) {
         let has_service =
             |word: &std::ffi::OsString| address::opens_service(&word.to_string_lossy());
-        if !plan.words.first().is_some_and(|it| std::path::Path::new(it).ends_with("dart")) {
+        if !plan.words.first().is_some_and(|word| std::path::Path::new(word).ends_with("dart")) {
             return;
         }
         let file = tempfile::Builder::new().prefix("heaptop-dart-").suffix(".json").tempfile();
@@ -55,7 +57,8 @@ impl Runtime for Dart {
     }
 
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
-        let (pid, deadline) = (process.pid, Instant::now() + START_UP_TIMEOUT);
+        let pid = process.pid;
+        let deadline = Instant::now() + START_UP_TIMEOUT;
         if !is_vm(&process) {
             return Err(Error::new(
                 format!("process {pid} is a compiled Dart program, which has no VM service"),
@@ -95,5 +98,5 @@ fn program_of(process: &Process) -> String {
     let words = process.read("cmdline");
     let script =
         words.split('\0').skip(1).find(|word| !word.starts_with('-') && word.contains('.'));
-    script.and_then(|it| it.rsplit('/').next()).unwrap_or(&process.command).into()
+    script.and_then(|path| path.rsplit('/').next()).unwrap_or(&process.command).into()
 }

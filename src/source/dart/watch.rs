@@ -70,7 +70,7 @@ pub(super) fn attach(
     };
     let vm = begin()
         .explain(format_args!("the VM service at {address} did not answer"), "Try again.")?;
-    if process.is_some_and(|it| it.inner_pid != vm.pid) || vm.isolates.is_empty() {
+    if process.is_some_and(|process| process.inner_pid != vm.pid) || vm.isolates.is_empty() {
         let cause = format!("the VM service at {address} is not running that program");
         return Err(Error::new(
             cause,
@@ -84,7 +84,7 @@ pub(super) fn attach(
     let mut watch = Watch {
         rpc,
         target: Description {
-            pid: Some(process.map_or(vm.pid, |it| it.pid)),
+            pid: Some(process.map_or(vm.pid, |process| process.pid)),
             ..Description::new(&program, &runtime).with_naming()
         },
         groups: Vec::new(),
@@ -177,7 +177,7 @@ impl Watch {
 
     /// An isolate can end before it answers, so an answer that is not the expected one is passed over.
     fn take(&mut self, incoming: Incoming) -> io::Result<()> {
-        let position = |groups: &[Group], heap| groups.iter().position(|it| it.id == heap);
+        let position = |groups: &[Group], heap| groups.iter().position(|group| group.id == heap);
         match incoming.id.map(|id| self.calls.remove(&id)) {
             None => {
                 if let Ok(Notice { event }) = incoming.content() {
@@ -227,7 +227,7 @@ impl Watch {
     }
 
     fn see(&mut self, vm: Vm) -> io::Result<()> {
-        let limit = self.memory.and_then(|it| it.limit);
+        let limit = self.memory.and_then(|memory| memory.limit);
         self.memory = vm.resident_bytes.map(|resident| ProcessMemory { resident, limit });
         let has_ended = |group: &mut Group| {
             vm.isolates.iter().all(|isolate| isolate.isolate_group_id != group.key)
@@ -237,7 +237,7 @@ impl Watch {
         }
         for isolate in &vm.isolates {
             if let Some(at) = self.group_of(isolate)?
-                && vm.isolates.iter().all(|it| it.id != self.groups[at].isolate)
+                && vm.isolates.iter().all(|other| other.id != self.groups[at].isolate)
             {
                 self.groups[at].isolate.clone_from(&isolate.id);
             }
@@ -255,7 +255,7 @@ impl Watch {
         // Readers keep the heaps that have ended.
         self.target
             .heaps
-            .retain(|heap| heap.id == 0 || self.groups.iter().any(|it| it.id == heap.id));
+            .retain(|heap| heap.id == 0 || self.groups.iter().any(|group| group.id == heap.id));
         let name = if id == 0 { isolate.name.clone() } else { format!("{}#{id}", isolate.name) };
         self.target.heaps.push(heap_info(id, &name));
         self.ready.push_back(Message::Description(Arc::new(self.target.clone())));
@@ -273,7 +273,8 @@ impl Watch {
         let Some(group) = self.groups.iter_mut().find(|group| group.id == job.heap) else {
             return Ok(());
         };
-        let (heap, isolate) = (group.id, group.isolate.clone());
+        let heap = group.id;
+        let isolate = group.isolate.clone();
         let pending = group.begin_profile(job);
         let mut params = json!({"isolateId": isolate});
         if pending.job.is_asked() {
@@ -298,7 +299,8 @@ impl Watch {
             record.notes.extend(self.schedules.profiles.note(now, &work));
             record.offers = self.schedules.offers(&work);
         }
-        let (process, answers) = (self.memory, self.requests.answers.take());
+        let process = self.memory;
+        let answers = self.requests.answers.take();
         self.ready.push_back(Message::Record(Arc::new(Record { process, answers, ..record })));
     }
 }

@@ -51,7 +51,8 @@ struct Poller {
 pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
     // Whatever is wrong with the socket is an error now, and not a screen that stays empty.
     socket::command(&process, ["agentProperties", "", "", ""])?;
-    let (counters, identity) = (inspect::counters(&process), inspect::identity(&process));
+    let counters = inspect::counters(&process);
+    let identity = inspect::identity(&process);
     let why_absent = |measure| (measure != Measure::Live).then_some("it takes the agent");
     let heap = HeapInfo { live_by_census: true, ..HeapInfo::new("main", bound(), why_absent) };
     let target = Description {
@@ -60,9 +61,11 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
         ..Description::new(&identity.name, &identity.runtime).with_naming()
     };
     let flags = process.read("cmdline") + &process.read("environ");
-    let from_roots =
-        counters.as_ref().and_then(PerfData::collector).is_some_and(|it| it.is_concurrent())
-            || ["+UseZGC", "+UseShenandoahGC"].iter().any(|flag| flags.contains(flag));
+    let from_roots = counters
+        .as_ref()
+        .and_then(PerfData::collector)
+        .is_some_and(|collector| collector.is_concurrent())
+        || ["+UseZGC", "+UseShenandoahGC"].iter().any(|flag| flags.contains(flag));
     let (requests, remote) = Requests::open()?;
     let now = Instant::now();
     let poller = Poller {
@@ -72,7 +75,7 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
         template: Record {
             notes: vec![format!("Class histograms only: {why}")],
             partial: true,
-            collections: counters.as_ref().map_or(0, |it| gauges(it).0),
+            collections: counters.as_ref().map_or(0, |counters| gauges(counters).0),
             ..Record::default()
         },
         from_roots,
@@ -112,7 +115,8 @@ impl Poller {
                 _ => ticket.refuse("it takes the agent"),
             }
         }
-        let (counters, now) = (inspect::counters(&self.process), Instant::now());
+        let counters = inspect::counters(&self.process);
+        let now = Instant::now();
         let (collections, mut usage) = counters.as_ref().map(gauges).unwrap_or_default();
         let new_collections = collections.saturating_sub(self.template.collections);
         self.template.collections = collections;

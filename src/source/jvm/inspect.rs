@@ -26,15 +26,20 @@ pub(super) fn identity(process: &Process) -> Identity {
     let name = counters.as_ref().and_then(PerfData::program).or_else(|| program(process));
     Identity::new(
         name.unwrap_or_else(|| process.command.clone()),
-        counters.map_or_else(|| "HotSpot".into(), |it| runtime_name(it.release(), it.collector())),
+        counters.map_or_else(
+            || "HotSpot".into(),
+            |counters| runtime_name(counters.release(), counters.collector()),
+        ),
     )
 }
 
 /// Its `hsperfdata` file, which lies in a folder named for a user that we may not know.
 pub(super) fn counters(process: &Process) -> Option<PerfData> {
     let root = process.root().ok()?;
-    let names =
-        fs::read_dir(root.folder("/tmp").ok()?.entry("")).ok()?.flatten().map(|it| it.file_name());
+    let names = fs::read_dir(root.folder("/tmp").ok()?.entry(""))
+        .ok()?
+        .flatten()
+        .map(|entry| entry.file_name());
     names.filter(|name| name.as_encoded_bytes().starts_with(b"hsperfdata_")).find_map(|name| {
         let folder = root.folder(Path::new("/tmp").join(name)).ok()?;
         let path = folder.entry(process.inner_pid.to_string());

@@ -13,7 +13,7 @@ use crate::error::{Error, Explain, Result};
 use crate::support::SocketFile;
 
 /// A JVM answers only between collections, and one that is short of memory has long ones.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 
 /// Connects if the socket is there already.
@@ -26,8 +26,8 @@ pub(super) fn connect(process: &Process) -> io::Result<UnixStream> {
 
 /// Connects, first asking the JVM to open the socket if it has not.
 fn open(process: &Process) -> Result<UnixStream> {
-    if let Ok(door) = connect(process) {
-        return Ok(door);
+    if let Ok(connection) = connect(process) {
+        return Ok(connection);
     }
     // With this file there, SIGQUIT means "open the socket" and not "print your threads".
     let trigger = format!(".attach_pid{}", process.inner_pid);
@@ -47,25 +47,26 @@ fn open(process: &Process) -> Result<UnixStream> {
         format_args!("cannot make /tmp/{trigger} for process {}", process.pid),
         "The attach mechanism needs a writable /tmp with no such file in it.",
     )?;
-    let door = knock(process);
+    let connection = signal_and_connect(process);
     if ours {
         let _ = fs::remove_file(folder.entry(trigger));
     }
-    door
+    connection
 }
 
-fn knock(process: &Process) -> Result<UnixStream> {
+fn signal_and_connect(process: &Process) -> Result<UnixStream> {
     let doing = format!("process {} did not open its attach socket", process.pid);
     // Checked again at the last moment: it may have begun to exit, or to run something else.
     if !inspect::survives_sigquit(process) {
         return Err(Error::new(doing, "It does not take the signal that asks for that."));
     }
     process.signal(Signal::QUIT).explain(&doing, "Run heaptop as its user, or with sudo.")?;
-    let deadline = Instant::now() + PATIENCE / 3;
+    let deadline = Instant::now() + REPLY_TIMEOUT / 3;
     loop {
-        let door = connect(process);
-        if door.is_ok() || Instant::now() > deadline {
-            return door.explain(doing, "Attaching may be disabled in it, or it may be hung.");
+        let connection = connect(process);
+        if connection.is_ok() || Instant::now() > deadline {
+            return connection
+                .explain(doing, "Attaching may be disabled in it, or it may be hung.");
         }
         if process.exits_within(Duration::from_millis(2)) {
             return Err(process.exited());
@@ -88,10 +89,12 @@ pub(super) fn command(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
 }
 
 fn exchange(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
-    let (mut door, mut reply) = (open(process)?, Vec::new());
-    door.set_read_timeout(Some(PATIENCE))
-        .and_then(|()| door.write_all(format!("1\0{}\0", words.join("\0")).as_bytes()))
-        .and_then(|()| door.take(MAX_REPLY_BYTES).read_to_end(&mut reply))
+    let mut connection = open(process)?;
+    let mut reply = Vec::new();
+    connection
+        .set_read_timeout(Some(REPLY_TIMEOUT))
+        .and_then(|()| connection.write_all(format!("1\0{}\0", words.join("\0")).as_bytes()))
+        .and_then(|()| connection.take(MAX_REPLY_BYTES).read_to_end(&mut reply))
         .and_then(|_| {
             reply.iter().position(|&byte| byte == b'\n').ok_or(io::ErrorKind::UnexpectedEof.into())
         })

@@ -25,18 +25,20 @@ impl Flags {
     }
 
     fn of(command_line: &str, environment: &str) -> Self {
-        let variable = environment.split('\0').find_map(|it| it.strip_prefix("NODE_OPTIONS="));
+        let variable =
+            environment.split('\0').find_map(|entry| entry.strip_prefix("NODE_OPTIONS="));
         let words = variable.unwrap_or_default().split_whitespace().chain(split(command_line).0);
         let mut words = words.map(|word| word.trim_matches('"'));
         let mut flags = Self { port: DEFAULT_PORT, ..Self::default() };
         while let Some(word) = words.next() {
-            let (name, value) = word.split_once('=').map_or((word, None), |it| (it.0, Some(it.1)));
+            let (name, value) =
+                word.split_once('=').map_or((word, None), |parts| (parts.0, Some(parts.1)));
             match &*name.replace('_', "-") {
                 "--inspect-port" | "--debug-port" => {
                     flags.listen_at(value.or_else(|| words.next()))
                 }
                 "--inspect" | "--inspect-brk" | "--inspect-wait" => flags.listen_at(value),
-                "--inspect-publish-uid" if value.is_some_and(|it| it.contains("http")) => {}
+                "--inspect-publish-uid" if value.is_some_and(|list| list.contains("http")) => {}
                 "--inspect-publish-uid" | "--disable-sigusr1" => {
                     flags.forbids_inspector = Some(word.into())
                 }
@@ -57,7 +59,7 @@ impl Flags {
         let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
         self.port = port;
         if !host.is_empty() {
-            self.is_public = host != "localhost" && !address.is_ok_and(|it| it.is_loopback());
+            self.is_public = host != "localhost" && !address.is_ok_and(|ip| ip.is_loopback());
         }
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn load_agent(process: &Process) -> Result<()> {
         .stdout
         .take()
         .into_iter()
-        .flat_map(|it| BufReader::new(it).lines().map_while(io::Result::ok));
+        .flat_map(|output| BufReader::new(output).lines().map_while(io::Result::ok));
     std::thread::spawn(move || helper.wait());
     match said.next() {
         Some(first) if first == LOADED => Ok(()),
@@ -63,7 +63,7 @@ pub(crate) fn run_helper(pid: u32) {
         let _ = writeln!(
             io::stdout(),
             "{}",
-            outcome.map_or_else(|it| it.to_string(), |()| LOADED.into())
+            outcome.map_or_else(|error| error.to_string(), |()| LOADED.into())
         );
     };
     let visit = |process: Process| {
@@ -98,20 +98,20 @@ struct Visit<'a> {
 }
 
 fn own_ports(process: &Process) -> Vec<SocketAddr> {
-    process.ports().into_iter().filter(|it| it.is_own).map(|it| it.address).collect()
+    process.ports().into_iter().filter(|port| port.is_own).map(|port| port.address).collect()
 }
 
 /// `None` if the process has exited, or the time is up.
 fn within<T>(
     process: &Process,
     time: Duration,
-    looks: Duration,
+    poll_interval: Duration,
     mut look: impl FnMut() -> Option<T>,
 ) -> Option<T> {
     let deadline = Instant::now() + time;
     loop {
         let found = look();
-        if found.is_some() || Instant::now() > deadline || process.exits_within(looks) {
+        if found.is_some() || Instant::now() > deadline || process.exits_within(poll_interval) {
             return found;
         }
     }
@@ -152,9 +152,9 @@ impl<'a> Visit<'a> {
             |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
         let flags = Flags::of_process(process);
         let others = own_ports(process);
-        let is_open = others.iter().any(|it| it.port() == flags.port);
+        let is_open = others.iter().any(|address| address.port() == flags.port);
         let is_free =
-            || process.ports().iter().all(|it| it.is_own || it.address.port() != flags.port);
+            || process.ports().iter().all(|port| port.is_own || port.address.port() != flags.port);
         let holds_soon = |check: &dyn Fn() -> bool| {
             within(process, TIMEOUT, 10 * POLL_INTERVAL, || check().then_some(())).is_some()
         };
@@ -186,7 +186,7 @@ impl<'a> Visit<'a> {
 
     fn run(mut self, turn: Option<UnixDatagram>, say: impl Fn(Result<()>)) {
         let pid = self.process.pid;
-        let users = self.others.iter().find(|it| it.port() == self.port).copied();
+        let users = self.others.iter().find(|address| address.port() == self.port).copied();
         let inspector = match users {
             Some(address) => Inspector::open(address).ok(),
             None => match signal(self.process, &mut self.others) {
@@ -224,15 +224,18 @@ impl<'a> Visit<'a> {
     }
 
     /// The program may have chosen another port since it started, or be opening one of its own.
-    fn find_inspector(&mut self, time: Duration, looks: Duration) -> Option<Inspector> {
-        let (began, port, others) = (Instant::now(), self.port, &mut self.others);
-        within(self.process, time, looks, || {
-            let is_likely = |it: &SocketAddr| {
-                let is_local = it.ip().is_loopback() || it.ip().is_unspecified();
-                it.port() == port || (is_local && (port == 0 || began.elapsed() > BUSY))
+    fn find_inspector(&mut self, time: Duration, poll_interval: Duration) -> Option<Inspector> {
+        let began = Instant::now();
+        let port = self.port;
+        let others = &mut self.others;
+        within(self.process, time, poll_interval, || {
+            let is_likely = |socket_addr: &SocketAddr| {
+                let is_local = socket_addr.ip().is_loopback() || socket_addr.ip().is_unspecified();
+                socket_addr.port() == port || (is_local && (port == 0 || began.elapsed() > BUSY))
             };
-            let new = own_ports(self.process).into_iter().filter(|it| !others.contains(it));
-            let address = new.filter(is_likely).max_by_key(|it| it.port() == port)?;
+            let new =
+                own_ports(self.process).into_iter().filter(|address| !others.contains(address));
+            let address = new.filter(is_likely).max_by_key(|address| address.port() == port)?;
             let opened = Inspector::open(address).ok();
             others.extend((opened.is_none() && address.port() != port).then_some(address));
             opened

@@ -31,9 +31,10 @@ impl Inspector {
     }
 
     fn send(&mut self, expression: &str) -> io::Result<u64> {
-        let require = match self.needs_console {
-            true => "require".into(),
-            false => format!("process.getBuiltinModule ?? (() => {{ throw '{NO_BUILTINS}' }})()"),
+        let require = if self.needs_console {
+            "require".into()
+        } else {
+            format!("process.getBuiltinModule ?? (() => {{ throw '{NO_BUILTINS}' }})()")
         };
         let params = json!({
             "expression": format!("(require => {expression})({require})"),
@@ -63,7 +64,10 @@ impl Inspector {
         // The signal has also left word with the event loop, which opens it anew when it next turns.
         const CLOSE: &str = "(({ close }, { setImmediate: later }) => { later(() => later(close)); close() })(require('inspector'), require('timers'))";
         // The end of the connection is the answer. With none, what this Node needs is not known.
-        if self.evaluate(CLOSE, deadline).is_err_and(|it| it.kind() == io::ErrorKind::TimedOut) {
+        if self
+            .evaluate(CLOSE, deadline)
+            .is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
+        {
             self.needs_console = true;
             let _ = self.send(CLOSE);
         }
@@ -74,8 +78,9 @@ fn session_id(address: SocketAddr) -> io::Result<String> {
     let mut stream = connect(address)?;
     write!(stream, "GET /json/list HTTP/1.1\r\nHost: {address}\r\n\r\n")?;
     let pattern = Regex::new(r#""id": "([0-9a-f-]+)""#).expect("the pattern is valid");
-    let (mut stream, mut listing, mut piece) =
-        (stream.take(MAX_LISTING_BYTES), Vec::new(), [0; 4096]);
+    let mut stream = stream.take(MAX_LISTING_BYTES);
+    let mut listing = Vec::new();
+    let mut piece = [0; 4096];
     // Node does not hang up after its answer.
     while let count @ 1.. = stream.read(&mut piece)? {
         listing.extend(&piece[..count]);

@@ -14,8 +14,9 @@ const LOADER: &str = include_str!("preload.cjs");
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     let own = std::env::var_os("NODE_OPTIONS");
     // Under the permission model, Node would stop at a file that it may not read.
-    let is_script =
-        |path: &&OsStr| std::fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() < 1 << 16);
+    let is_script = |path: &&OsStr| {
+        std::fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() < 1 << 16)
+    };
     let files = plan
         .words
         .iter()
@@ -26,10 +27,14 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     let texts = words.chain(files.filter_map(|path| std::fs::read_to_string(path).ok()));
     let is_restricted = { texts }
         .any(|text| text.contains("--experimental-permission") || text.contains("--permission"));
-    (!is_restricted).then_some(())?;
+    if is_restricted {
+        return None;
+    }
     let mut options =
         OsString::from(format!("--require={}", Library::script_for_started_programs(LOADER).ok()?));
-    own.into_iter().for_each(|own| options.extend([" ".into(), own]));
+    if let Some(own) = own {
+        options.extend([" ".into(), own]);
+    }
     let name = plan.waiting_socket()?;
     plan.environment.extend([("NODE_OPTIONS", options), (VARIABLE, name.into())]);
     Some(())
@@ -40,5 +45,5 @@ pub(super) fn was_arranged_for(process: &Process) -> bool {
     let obstacle = Flags::of_process(process).forbids_addons;
     is_awaited_by_us(process)
         && environment.contains(VARIABLE)
-        && obstacle.is_none_or(|it| it != "--no-addons")
+        && obstacle.is_none_or(|option| option != "--no-addons")
 }

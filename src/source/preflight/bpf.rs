@@ -39,8 +39,9 @@ struct Machine {
 
 /// Follows both sides of each branch that depends on an unknown argument.
 pub(super) fn outcome(program: &[sock_filter], call: &Call) -> Outcome {
-    let (mut waiting, mut seen, mut mildest) =
-        (vec![Machine::default()], HashSet::new(), Outcome::Fails);
+    let mut waiting = vec![Machine::default()];
+    let mut seen = HashSet::new();
+    let mut mildest = Outcome::Fails;
     while let Some(mut machine) = waiting.pop() {
         if !seen.insert(machine) {
             continue;
@@ -49,7 +50,8 @@ pub(super) fn outcome(program: &[sock_filter], call: &Call) -> Outcome {
             return Outcome::Kills;
         };
         machine.next += 1;
-        let (code, k) = (u32::from(instruction.code), instruction.k);
+        let code = u32::from(instruction.code);
+        let k = instruction.k;
         let operand = if code & BPF_X == 0 { Some(k) } else { machine.x };
         let slot = k as usize % machine.memory.len();
         match code & 0x07 {
@@ -101,7 +103,8 @@ fn load(code: u32, k: u32, machine: &Machine, call: &Call) -> Option<u32> {
 }
 
 fn calculate(operation: u32, a: Option<u32>, operand: Option<u32>) -> Option<u32> {
-    let (a, operand) = (a?, operand?);
+    let a = a?;
+    let operand = operand?;
     match operation {
         BPF_ADD => Some(a.wrapping_add(operand)),
         BPF_SUB => Some(a.wrapping_sub(operand)),
@@ -118,7 +121,8 @@ fn calculate(operation: u32, a: Option<u32>, operand: Option<u32>) -> Option<u32
 }
 
 fn compare(operation: u32, a: Option<u32>, operand: Option<u32>) -> Option<bool> {
-    let (a, operand) = (a?, operand?);
+    let a = a?;
+    let operand = operand?;
     match operation {
         BPF_JEQ => Some(a == operand),
         BPF_JGT => Some(a > operand),

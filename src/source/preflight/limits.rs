@@ -185,7 +185,8 @@ fn shared_limits(process: &Process, needs: &Needs) -> Vec<Bound> {
     }
     if let Ok(limit) = procfs::sys::vm::max_map_count() {
         let room = Room { limit, used: process.read("maps").lines().count() as u64 };
-        let (needed, remedy) = (needs.threads * MAPPINGS_PER_THREAD, "Raise that with sysctl.");
+        let needed = needs.threads * MAPPINGS_PER_THREAD;
+        let remedy = "Raise that with sysctl.";
         bounds.push(bound("memory mappings", "vm.max_map_count", room, needed, remedy));
     }
     bounds

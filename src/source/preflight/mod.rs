@@ -82,7 +82,8 @@ fn check_folders(process: &Process) -> Result<()> {
     };
     for (path, answer) in [sockets, (Path::new(temporary), writable(Path::new(temporary)))] {
         if let Err(error) = answer {
-            let (pid, path) = (process.pid, path.display());
+            let pid = process.pid;
+            let path = path.display();
             return Err(Error::new(
                 format!(
                     "process {pid} cannot write to {path}, where the agent makes its socket: {error}"

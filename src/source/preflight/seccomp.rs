@@ -48,7 +48,8 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
             ));
         }
     };
-    let (mut killing, mut failing) = (BTreeSet::new(), BTreeSet::new());
+    let mut killing = BTreeSet::new();
+    let mut failing = BTreeSet::new();
     for call in steps.iter().flat_map(|&step| calls::of(step)) {
         let name = call.name.trim_start_matches("SYS_");
         match outcome(&call) {

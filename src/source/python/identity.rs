@@ -31,8 +31,9 @@ pub(super) fn is_interpreter(path: &str) -> bool {
 }
 
 pub(super) fn flavour(process: &Process) -> Option<Flavour> {
-    let (executable, mappings) = (process.executable()?, process.mappings());
-    let paths = || mappings.iter().map(|it| &it.path).filter(|path| path.contains("py"));
+    let executable = process.executable()?;
+    let mappings = process.mappings();
+    let paths = || mappings.iter().map(|mapping| &mapping.path).filter(|path| path.contains("py"));
     let interpreter = paths().find(|path| is_interpreter(path)).or(Some(&executable));
     if interpreter.filter(|path| is_interpreter(path))?.rsplit('/').next()?.contains("pypy") {
         return Some(Flavour::PyPy);
@@ -51,7 +52,8 @@ pub(super) fn of(process: &Process) -> Option<Identity> {
         Flavour::CPython(Some((major, minor, _))) => format!("CPython {major}.{minor}"),
     };
     // With sudo, one that only lacks the permission could be watched.
-    let is_refused = has_interpreter(process).is_err_and(|it| it != not_permitted(process.pid));
+    let is_refused =
+        has_interpreter(process).is_err_and(|error| error != not_permitted(process.pid));
     Some(Identity {
         role: process.role(Process::is_fork_of),
         is_launcher: is_uwsgi_master(process),

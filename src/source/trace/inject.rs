@@ -65,12 +65,14 @@ impl Injector {
     /// Returns for how long the main thread was kept from its work. The agent may not have started:
     /// the runtime may not be ready, or the library may still be loading. It can then be repeated.
     pub(in crate::source) fn inject(&self, entry: &Entry) -> Result<Duration, Refusal> {
-        let (process, pid) = (&self.process, self.process.pid);
+        let process = &self.process;
+        let pid = self.process.pid;
         let code =
             stub::loader(&self.imports, entry.function, self.library.path.as_os_str().as_bytes());
         let caught = process.caught_signals();
         let divert = |stopped: &Stopped, images: &Images| {
-            let (began, mask) = (Instant::now(), stopped.tracee.signal_mask()?);
+            let began = Instant::now();
+            let mask = stopped.tracee.signal_mask()?;
             // In a signal handler, which blocks its signal, the thread may have interrupted anything.
             let activity = activity(stopped, images, mask & caught != 0);
             let is_in_stub = is_stub_mask(mask);
@@ -98,7 +100,8 @@ impl Injector {
         mask: u64,
         argument: u64,
     ) -> io::Result<bool> {
-        let (tracee, now) = (&stopped.tracee, stopped.registers);
+        let tracee = &stopped.tracee;
+        let now = stopped.registers;
         let restarts = restarts(&now);
         let rax = match now.rax as i64 {
             _ if !restarts => now.rax,

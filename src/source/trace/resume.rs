@@ -87,7 +87,8 @@ pub(super) fn finish_transfer(
     };
     let code = stub::rest_of_transfer();
     let Some(padding) = images.padding(stub::MAX_BYTES) else { return Ok(false) };
-    let (place, stack) = (padding.end - 8 * code.len() as u64, data_at(rest.data.len()));
+    let place = padding.end - 8 * code.len() as u64;
+    let stack = data_at(rest.data.len());
     tracee.write(place, &code)?;
     tracee.write(frame_at, &[now.rax, now.rsi, now.rdx, now.r10, now.rip])?;
     tracee.write(stack, &rest.data)?;
@@ -139,7 +140,8 @@ fn rest_of(
             let pieces = pieces_after(words(message[2], 2 * message[3].min(MAX_PIECES))?, done)?;
             let start = data_at(MESSAGE_WORDS as usize + pieces.len());
             // The control data has gone with the first part.
-            let (first_piece, count) = (start + 8 * MESSAGE_WORDS, pieces.len() as u64 / 2);
+            let first_piece = start + 8 * MESSAGE_WORDS;
+            let count = pieces.len() as u64 / 2;
             let message = [message[0], message[1], first_piece, count, 0, 0, 0];
             Some(Rest { second: start, data: [&message[..], &pieces].concat(), ..same })
         }

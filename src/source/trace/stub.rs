@@ -38,7 +38,8 @@ pub(super) struct Frame {
 impl Frame {
     pub(super) fn words(&self) -> [u64; 6] {
         let deadline = self.deadline.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let (seconds, nanos) = (deadline.as_secs(), deadline.subsec_nanos().into());
+        let seconds = deadline.as_secs();
+        let nanos = deadline.subsec_nanos().into();
         [self.mask, self.restarts.into(), self.argument, seconds, nanos, self.resume]
     }
 }

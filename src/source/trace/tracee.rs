@@ -86,7 +86,8 @@ impl Tracee {
         let mut filters = Vec::new();
         loop {
             let mut program = vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; MAX_FILTER_LENGTH];
-            let (index, buffer) = (filters.len() as u64, program.as_mut_ptr() as u64);
+            let index = filters.len() as u64;
+            let buffer = program.as_mut_ptr() as u64;
             // SAFETY: it writes one filter, and the buffer has room for the longest that can be.
             match unsafe { ptrace(PTRACE_SECCOMP_GET_FILTER, self.thread, index, buffer) } {
                 Ok(length) => program.truncate(length),

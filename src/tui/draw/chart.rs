@@ -13,8 +13,9 @@ const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'
 
 /// One line that shows a shape. A wobble under a quarter of the values, or within `error`, stays small.
 pub(super) fn sparkline(values: &[f64], error: f64) -> String {
-    let (low, high) =
-        values.iter().fold((f64::MAX, 0.0f64), |(low, high), &it| (low.min(it), high.max(it)));
+    let (low, high) = values
+        .iter()
+        .fold((f64::MAX, 0.0f64), |(low, high), &value| (low.min(value), high.max(value)));
     let range = (high - low).max(high / 4.0).max(error * 6.0);
     // The top block is left out, so that rows don't run together.
     let level = |value: f64| {
@@ -100,9 +101,11 @@ pub(super) fn bars(picture: &mut Buffer, area: Rect, bars: &[Bar]) {
         .iter()
         .fold((1, 0.0), |(most, total), bar| (bar.count.max(most), total + bar.count as f64));
     let headroom = u16::from(area.height >= 4);
-    let (base, width) = (area.bottom() - 1, (slot - 1).clamp(1, 8));
+    let base = area.bottom() - 1;
+    let width = (slot - 1).clamp(1, 8);
     let left = area.x + (area.width - slot * bars.len() as u16).div_ceil(2);
-    let (mut labels, mut shares) = (Captions::new(area), Captions::new(area));
+    let mut labels = Captions::new(area);
+    let mut shares = Captions::new(area);
     // Where not every caption fits, the tallest bars get theirs.
     let mut by_height: Vec<(&Bar, u16)> = bars.iter().zip(0..).collect();
     by_height.sort_by_key(|(bar, _)| std::cmp::Reverse(bar.count));

@@ -19,18 +19,24 @@ type Cell = fn(&Collection) -> Option<String>;
 
 /// Title, width, rank and content.
 const COLUMNS: [(&str, u16, u8, Cell); 8] = [
-    ("GC #", 7, 0, |it| Some(it.number.to_string())),
-    ("TIME UTC", 12, 3, |it| units::timestamp(it.time_ns?).get(11..23).map(str::to_owned)),
-    ("KIND ", 7, 0, |it| Some(format!("{} ", kind_of(it)))),
-    ("CAUSE", 0, 0, |it| match (it.is_own, it.cause.as_deref().map(printable)) {
-        (true, Some(cause)) => Some(format!("heaptop: {cause}")),
-        (true, None) => Some("heaptop".into()),
-        (false, cause) => cause.map(Into::into),
+    ("GC #", 7, 0, |collection| Some(collection.number.to_string())),
+    ("TIME UTC", 12, 3, |collection| {
+        units::timestamp(collection.time_ns?).get(11..23).map(str::to_owned)
     }),
-    ("PAUSE", 7, 0, |it| it.pause_ns.map(units::duration)),
-    ("BEFORE", 9, 4, |it| it.before.map(units::bytes)),
-    ("AFTER", 9, 2, |it| it.after.map(units::bytes)),
-    ("FREED", 9, 1, |it| it.before?.checked_sub(it.after?).map(units::bytes)),
+    ("KIND ", 7, 0, |collection| Some(format!("{} ", kind_of(collection)))),
+    ("CAUSE", 0, 0, |collection| {
+        match (collection.is_own, collection.cause.as_deref().map(printable)) {
+            (true, Some(cause)) => Some(format!("heaptop: {cause}")),
+            (true, None) => Some("heaptop".into()),
+            (false, cause) => cause.map(Into::into),
+        }
+    }),
+    ("PAUSE", 7, 0, |collection| collection.pause_ns.map(units::duration)),
+    ("BEFORE", 9, 4, |collection| collection.before.map(units::bytes)),
+    ("AFTER", 9, 2, |collection| collection.after.map(units::bytes)),
+    ("FREED", 9, 1, |collection| {
+        collection.before?.checked_sub(collection.after?).map(units::bytes)
+    }),
 ];
 
 /// A pause of heaptop's that was neither a collection nor a census is listed as a tick.
@@ -90,8 +96,8 @@ fn draw_percentiles(picture: &mut Buffer, area: Rect, heap: &HeapHistory) {
         let cell = |percent| {
             format!("{:>8}", times.percentile(percent).map(units::duration).unwrap_or_default())
         };
-        let (name, cells) =
-            (kind.map_or("all", kind_name), [50.0, 90.0, 99.0, 100.0].map(cell).concat());
+        let name = kind.map_or("all", kind_name);
+        let cells = [50.0, 90.0, 99.0, 100.0].map(cell).concat();
         lines.push(Line::styled(
             format!(" {name:<5}{:>5}{cells}", units::count(times.count)),
             style,

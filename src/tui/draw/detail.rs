@@ -66,14 +66,18 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     let places = bands
         .into_iter()
         .flat_map(|band| Layout::horizontal([Constraint::Fill(1); 2]).areas::<2>(band));
-    panels.into_iter().zip(places).for_each(|(draw, place)| draw(&mut sheet, place));
+    for (draw, place) in panels.into_iter().zip(places) {
+        draw(&mut sheet, place);
+    }
 
     let max_scroll = usize::from(sheet.area.height.saturating_sub(window.height));
     let scroll = app.detail_scroll.min(max_scroll);
     (canvas.geometry.max_scroll, canvas.geometry.lines) =
         (max_scroll, window.top()..window.bottom());
     let visible = sheet.content.into_iter().skip(scroll * usize::from(area.width));
-    window.positions().zip(visible).for_each(|(at, cell)| canvas.picture[at] = cell);
+    for (at, cell) in window.positions().zip(visible) {
+        canvas.picture[at] = cell;
+    }
     heading(app, row, area.width).render(title, canvas.picture);
     if scroll < max_scroll {
         Line::from(Span::styled(" ↓ more ", ACCENT)).right_aligned().render(title, canvas.picture);
@@ -105,7 +109,8 @@ fn legend(subject: &Subject) -> &'static str {
 }
 
 fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
-    let (class, figures) = (&subject.class, &row.figures);
+    let class = &subject.class;
+    let figures = &row.figures;
     let mark = |measure| units::mark(subject.accuracy.of(measure));
     let fact = |label: &str, value: String, more: String| {
         Line::from(vec![
@@ -115,11 +120,12 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
         ])
     };
     let tally = |label, measure, tally: Option<Tally>| {
-        let (tally, mark) = (tally?, mark(measure));
+        let tally = tally?;
+        let mark = mark(measure);
         let error = tally
             .error
             .filter(|_| tally.bytes > 0)
-            .map(|it| format!(" ±{:.*} %", usize::from(it < 0.1), it * 100.0));
+            .map(|error| format!(" ±{:.*} %", usize::from(error < 0.1), error * 100.0));
         let objects = format!(
             "{:>8} objects{}",
             format!("{mark}{}", units::count(tally.objects)),
@@ -179,10 +185,14 @@ fn draw_spaces(sheet: &mut Buffer, area: Rect, subject: &Subject) {
     };
     let mark = units::mark(subject.accuracy.of(Measure::Spaces));
     let text = |tally: Option<Tally>| {
-        tally.map(|it| format!("{mark}{}", units::bytes(it.bytes))).unwrap_or_default()
+        tally.map(|tally| format!("{mark}{}", units::bytes(tally.bytes))).unwrap_or_default()
     };
-    let promoted = spaces.promoted.map(|it| {
-        format!("{} promoted in {mark}{} objects", text(Some(it)), units::count(it.objects))
+    let promoted = spaces.promoted.map(|promoted| {
+        format!(
+            "{} promoted in {mark}{} objects",
+            text(Some(promoted)),
+            units::count(promoted.objects)
+        )
     });
     let inside = panel(sheet, area, "Spaces", "", &promoted.unwrap_or_default());
     let line = |label: &str, of: fn(&SpaceTallies) -> Option<Tally>| {

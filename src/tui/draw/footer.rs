@@ -33,7 +33,9 @@ pub(super) fn draw(picture: &mut Buffer, area: Rect, app: &App) -> Option<Positi
 }
 
 fn keys(app: &App, width: u16) -> Line<'static> {
-    let listed = BINDINGS.iter().filter(|it| !it.brief.is_empty() && app.offers(it.command()));
+    let listed = BINDINGS
+        .iter()
+        .filter(|binding| !binding.brief.is_empty() && app.offers(binding.command()));
     let finished_replay = !app.playback.is_live() && app.playback.present().end.is_some();
     let parts = listed.zip(1..).map(|(binding, place)| {
         let (rank, brief) = match (binding.command(), app.playback.motion()) {

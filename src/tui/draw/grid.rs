@@ -57,7 +57,8 @@ impl Grid {
         area: Rect,
         mut cell: impl FnMut(usize, usize, usize) -> Line<'a>,
     ) {
-        let (header, columns) = (line_of(area, 0), self.columns(area));
+        let header = line_of(area, 0);
+        let columns = self.columns(area);
         let body = Rect { y: area.y + header.height, height: area.height - header.height, ..area };
         let page = usize::from(body.height);
         let highest = self.selected.min(self.rows.saturating_sub(page));
@@ -121,7 +122,7 @@ impl Grid {
         let mut x = area.x + 1;
         let place = |at: usize| {
             let width = Some(width_of(&self.headings[at]))
-                .filter(|&it| it > 0)
+                .filter(|&width| width > 0)
                 .unwrap_or(spare.min(MAX_FLEXIBLE));
             x += width + 1;
             (at, x - width - 1, width)

@@ -28,7 +28,9 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
     lines.extend(caveats(app, width).into_iter().take(MAX_CAVEATS));
     // On a very low terminal the view matters more.
     lines.truncate((usize::from(area.height) / 3).max(1));
-    lines.iter().zip(area.rows()).for_each(|(line, place)| line.render(place, canvas.picture));
+    for (line, place) in lines.iter().zip(area.rows()) {
+        line.render(place, canvas.picture);
+    }
     draw_tabs(canvas, line_of(area, lines.len()), app);
     let height = area.height.min(lines.len() as u16 + 1);
     Rect { y: area.y + height, height: area.height - height, ..area }
@@ -58,12 +60,14 @@ fn title(app: &App, width: u16) -> Line<'static> {
     ];
     parts.extend(target.pid.map(|pid| (1, detail(format!("pid {pid}")))));
     parts.extend(
-        Some(&target.runtime).filter(|it| !it.is_empty()).map(|it| (3, detail(it.clone()))),
+        Some(&target.runtime)
+            .filter(|runtime| !runtime.is_empty())
+            .map(|runtime| (3, detail(runtime.clone()))),
     );
     parts.extend(
         app.heap_info()
             .filter(|_| target.heaps.len() > 1)
-            .map(|it| (0, detail(format!("heap {}", it.name)))),
+            .map(|info| (0, detail(format!("heap {}", info.name)))),
     );
     let mut line = fitting(parts, room);
     line.push_span(" ".repeat(usize::from(room + 1).saturating_sub(line.width())));
@@ -72,7 +76,8 @@ fn title(app: &App, width: u16) -> Line<'static> {
 }
 
 fn state(app: &App) -> (String, Style) {
-    let (playback, ended) = (&app.playback, app.playback.present().end.is_some());
+    let playback = &app.playback;
+    let ended = app.playback.present().end.is_some();
     let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| moment_number(heap).1);
     let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
     let place = format!("{}/{latest}", number(app.heap()));
@@ -87,17 +92,21 @@ fn state(app: &App) -> (String, Style) {
 }
 
 fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
-    let (record, moments) = (heap.latest(), heap.timeline.moments());
+    let record = heap.latest();
+    let moments = heap.timeline.moments();
     let figure = |label: &str, value: String| {
         vec![Span::styled(format!(" {label}"), FAINT), Span::raw(value + " ")]
     };
     let of = |limit: Option<u64>| {
-        Vec::from_iter(limit.map(|it| Span::styled(format!("/ {} ", units::bytes(it)), FAINT)))
+        Vec::from_iter(
+            limit.map(|limit| Span::styled(format!("/ {} ", units::bytes(limit)), FAINT)),
+        )
     };
     let mut parts = Vec::new();
     if let Some(used) = record.usage.used.or(record.usage.live) {
         parts.extend([(0, figure("heap ", units::bytes(used))), (2, of(record.usage.limit))]);
-        let after: Vec<f64> = moments.iter().filter_map(|it| Some(it.after? as f64)).collect();
+        let after: Vec<f64> =
+            moments.iter().filter_map(|moment| Some(moment.after? as f64)).collect();
         let spread: Vec<f64> = (1..=8)
             .filter_map(|at| after.get((after.len() * at / 8).saturating_sub(1)).copied())
             .collect();
@@ -109,7 +118,7 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     let (what, number) = moment_number(heap);
     parts.push((0, vec![Span::styled(format!(" {what} #{number} "), STRONG)]));
     if let Some(last) =
-        heap.pauses.latest.front().filter(|it| it.pause_ns.is_some() || !heap.is_snapshots())
+        heap.pauses.latest.front().filter(|last| last.pause_ns.is_some() || !heap.is_snapshots())
     {
         let pause = last.pause_ns.map(|pause| format!(" {}", units::duration(pause)));
         let owner = if last.is_own { "heaptop's " } else { "" };
@@ -129,7 +138,7 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     let pauses = heap.pauses.of(None);
     for (rank, label, percent) in [(9, "p50 ", 50.0), (4, "p99 ", 99.0)] {
         parts.extend(
-            pauses.percentile(percent).map(|it| (rank, figure(label, units::duration(it)))),
+            pauses.percentile(percent).map(|nanos| (rank, figure(label, units::duration(nanos)))),
         );
     }
     if let Some((rate, accuracy)) =
@@ -165,7 +174,8 @@ fn look(verdict: Verdict) -> (&'static str, Style) {
 fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     let Some(findings) = &app.findings else { return Line::default() };
     if let Reason::Suspect(suspect) = &findings.reason {
-        let ((mark, style), word) = (suspect_look(suspect), suspect.verdict.word());
+        let (mark, style) = suspect_look(suspect);
+        let word = suspect.verdict.word();
         let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
         let whole = verdict::evidence(findings, suspect);
         let brief =
@@ -179,7 +189,7 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
         let with_site = |text: &str| text.to_owned() + from.as_deref().unwrap_or("");
         let wordings = [&*whole, &brief, cut_at(","), cut_at(" over")].map(with_site);
         let wordings =
-            wordings.iter().map(String::as_str).chain(from.as_deref().map(|it| &it[2..]));
+            wordings.iter().map(String::as_str).chain(from.as_deref().map(|clause| &clause[2..]));
         let simple = split_package(&suspect.name).1.width().min(16);
         let needed = [suspect.name.width(), 16, 16, simple, simple]
             .map(|width| width.min(suspect.name.width()));
@@ -236,8 +246,11 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     }
     let record = heap.latest();
     if !record.misuse.is_empty() {
-        let each: Vec<String> =
-            record.misuse.iter().map(|it| format!("{} ×{}", it.what, it.count)).collect();
+        let each: Vec<String> = record
+            .misuse
+            .iter()
+            .map(|misuse| format!("{} ×{}", misuse.what, misuse.count))
+            .collect();
         add(NOTE, format!("Probe misuse: {}", each.join(", ")));
     }
     if let Some(what) = record.left_out().filter(|_| record.lacks_classes()) {
@@ -252,10 +265,12 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
             None => "Only objects born since the attach are counted.".into(),
         };
         let pause = app.offer(Action::Census).and_then(|offer| offer.pause_ns);
-        let census = pause.map(|it| format!(" C: census, ~{} pause", units::duration(it)));
+        let census = pause.map(|pause| format!(" C: census, ~{} pause", units::duration(pause)));
         add(PLAIN, coverage + &census.unwrap_or_default());
     }
-    record.notes.iter().for_each(|note| add(NOTE, note.clone()));
+    for note in &record.notes {
+        add(NOTE, note.clone());
+    }
     caveats
 }
 
@@ -282,13 +297,19 @@ fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     let (Some(heap), Some(total)) = (app.heap(), app.table.as_ref().map(Table::total)) else {
         return Vec::new();
     };
-    let (filter, all) = (&app.query.filter, heap.state.classes().len());
+    let filter = &app.query.filter;
+    let all = heap.state.classes().len();
     let note = |rank, style, text: String| (rank, vec![Span::styled(format!(" {text} "), style)]);
     let mut notes = Vec::new();
     notes.extend(
-        app.query.baseline.as_ref().map(|it| note(1, ACCENT, format!("base #{}", it.collection))),
+        app.query
+            .baseline
+            .as_ref()
+            .map(|baseline| note(1, ACCENT, format!("base #{}", baseline.collection))),
     );
-    if let Some(suspects @ [_, _, ..]) = app.findings.as_ref().map(|it| &it.suspects[..]) {
+    if let Some(suspects @ [_, _, ..]) =
+        app.findings.as_ref().map(|findings| &findings.suspects[..])
+    {
         notes.push(note(
             1,
             suspect_look(&suspects[0]).1,

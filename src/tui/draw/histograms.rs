@@ -29,8 +29,8 @@ impl<'a> Subject<'a> {
         if let RowKey::Subtype(_, index) = row.key {
             let subtype = class.subtypes.iter().flatten().nth(index);
             class = Class {
-                live: subtype.map(|it| it.live),
-                sizes: subtype.and_then(|it| it.sizes),
+                live: subtype.map(|subtype| subtype.live),
+                sizes: subtype.and_then(|subtype| subtype.sizes),
                 ..Class::default()
             };
         }
@@ -58,7 +58,8 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn draw_over_allocation(&self, picture: &mut Buffer, area: Rect) {
-        let bars = self.size_bars(self.class.over_allocated.as_ref().and_then(|it| it.sizes), NOTE);
+        let bars =
+            self.size_bars(self.class.over_allocated.as_ref().and_then(|spare| spare.sizes), NOTE);
         self.draw(
             picture,
             area,
@@ -69,14 +70,14 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn draw_survival(&self, picture: &mut Buffer, area: Rect) {
-        let (bars, what) =
-            (age_bars(self.class.survival, COOL), format!("by {} survived", self.age_unit()));
+        let bars = age_bars(self.class.survival, COOL);
+        let what = format!("by {} survived", self.age_unit());
         self.draw(picture, area, ("Survival", Measure::Survival), &what, bars);
     }
 
     pub(super) fn draw_live_ages(&self, picture: &mut Buffer, area: Rect) {
-        let (bars, what) =
-            (age_bars(self.class.live_ages, GOOD), format!("live, by age in {}", self.age_unit()));
+        let bars = age_bars(self.class.live_ages, GOOD);
+        let what = format!("live, by age in {}", self.age_unit());
         self.draw(picture, area, ("Live ages", Measure::LiveAges), &what, bars);
     }
 
@@ -125,7 +126,8 @@ impl<'a> Subject<'a> {
 
     /// Up to the largest bucket in use, so that the usual ones have room for their labels.
     fn size_bars(&self, sizes: Option<Sizes>, style: Style) -> Option<Vec<Bar>> {
-        let (sizes, limits) = (sizes?, &self.app.playback.shown().description.size_limits);
+        let sizes = sizes?;
+        let limits = &self.app.playback.shown().description.size_limits;
         let used = sizes.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
         let label = |bucket: usize| match (limits.get(bucket), limits.last()) {
             (Some(&limit), _) => size_label(limit),

@@ -49,7 +49,9 @@ pub(super) fn draw(frame: &mut Frame, app: &App) -> Geometry {
     let cursor = footer::draw(canvas.picture, footer, app);
     overlay::draw(&mut canvas, top, app);
     let geometry = canvas.geometry;
-    cursor.into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
+    if let Some(cursor) = cursor {
+        frame.set_cursor_position(cursor);
+    }
     geometry
 }
 

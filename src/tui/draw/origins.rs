@@ -60,18 +60,14 @@ fn numbers(amount: String, share: f64) -> Span<'static> {
 
 /// The largest site has its callers too.
 fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'static>> {
-    let (mark, all) = (
-        units::mark(subject.accuracy.of(Measure::Sites)),
-        subject.class.live.map_or(0, |it| it.bytes),
-    );
+    let mark = units::mark(subject.accuracy.of(Measure::Sites));
+    let all = subject.class.live.map_or(0, |live| live.bytes);
     let room = width.saturating_sub(INDENT + 3);
     let fitted = |frame: &str| names::fit_frame(frame, room);
     let mut lines = Vec::new();
     for (rank, site) in sites.iter().enumerate() {
-        let (own, amount) = (
-            site.own_frame.unwrap_or(0) as usize,
-            format!("{mark}{}", units::bytes(site.live.bytes)),
-        );
+        let own = site.own_frame.unwrap_or(0) as usize;
+        let amount = format!("{mark}{}", units::bytes(site.live.bytes));
         let share = numbers(amount, site.live.bytes as f64 / all.max(1) as f64);
         lines.push(Line::from(vec![
             share,
@@ -93,7 +89,8 @@ fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'stat
 }
 
 fn caption(holders: &Holders) -> String {
-    let (objects, pause) = (units::count(holders.objects), units::duration(holders.pause_ns));
+    let objects = units::count(holders.objects);
+    let pause = units::duration(holders.pause_ns);
     let cut = if holders.partial { "given up at " } else { "" };
     format!("{cut}{objects} objects after GC #{}, in a pause of {pause}", holders.collections)
 }
@@ -124,18 +121,16 @@ fn chain_lines(chain: &Chain, all: u64, naming: &Naming, width: usize) -> Vec<Li
         } else {
             STRONG
         };
-        let (arrow, link) = (
-            if at > 0 { "→ " } else { "" },
-            printable(&names::without_packages(link)).into_owned(),
-        );
+        let arrow = if at > 0 { "→ " } else { "" };
+        let link = printable(&names::without_packages(link)).into_owned();
         if at > 0
             && lines.last().is_some_and(|line| line.width() + arrow.width() + link.width() > width)
         {
             lines.push(Line::raw(" ".repeat(INDENT)));
         }
-        lines.last_mut().into_iter().for_each(|line| {
+        if let Some(line) = lines.last_mut() {
             line.extend([Span::styled(arrow, ACCENT), Span::styled(format!("{link} "), style)])
-        });
+        }
     }
     lines
 }

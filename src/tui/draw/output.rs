@@ -21,7 +21,8 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let Some((lines, scroll)) = app.output.as_ref().filter(|(lines, _)| !lines.is_empty()) else {
         return explain(canvas.picture, area, "The program has written nothing yet.");
     };
-    let (height, width) = (usize::from(area.height), usize::from(area.width).saturating_sub(1));
+    let height = usize::from(area.height);
+    let width = usize::from(area.width).saturating_sub(1);
     let first = lines.len().saturating_sub(height + scroll);
     let rows: Vec<String> =
         lines.range(first..).take(height).flat_map(|line| wrap(line, width)).collect();
@@ -33,7 +34,9 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
 }
 
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut used = 0;
     for character in printable(&COLOURS.replace_all(line, "").replace('\t', "    ")).chars() {
         let cells = character.width().unwrap_or(0);
         if used + cells > width {

@@ -82,19 +82,16 @@ fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
     let line = |(index, column)| {
         let present = app.table.as_ref().is_some_and(|table| table.columns.contains(&column));
         let tick = if app.hidden_columns.contains(&column) { ' ' } else { 'x' };
-        let is_it =
-            |(_, target): &(Rect, Target)| matches!(target, Target::Column(it) if *it == column);
+        let is_it = |(_, target): &(Rect, Target)| matches!(target, Target::Column(shown) if *shown == column);
         let crowded = tick == 'x' && app.view == View::Classes && !drawn.targets.iter().any(is_it);
-        let (spec, absent) = (
-            column.spec(),
-            if !present {
-                "absent"
-            } else if crowded {
-                "no room"
-            } else {
-                ""
-            },
-        );
+        let spec = column.spec();
+        let absent = if !present {
+            "absent"
+        } else if crowded {
+            "no room"
+        } else {
+            ""
+        };
         let text = format!(" [{tick}] {:<10} {:<43}{absent:>7}", spec.title, spec.meaning);
         Line::styled(
             text,
@@ -120,7 +117,8 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",
     };
     let offer = app.offer(action);
-    let what = format!(" {}", printable(offer.and_then(|it| it.what.as_deref()).unwrap_or(what)));
+    let what =
+        format!(" {}", printable(offer.and_then(|offer| offer.what.as_deref()).unwrap_or(what)));
     let cost = match offer.and_then(|offer| offer.pause_ns) {
         Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),
         None => " It stops the program, for a time that is not known.".into(),

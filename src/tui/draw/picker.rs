@@ -38,14 +38,14 @@ pub(in crate::tui) fn draw_picker(frame: &mut Frame, picker: &Picker) -> usize {
         total: false,
     };
     grid.draw(&mut canvas, list, |row, column, width| match (picker.candidates.get(row), column) {
-        (Some(it), 0) => it.pid.to_string().into(),
-        (Some(it), 1) => {
-            let role = it.role_in_brackets();
-            (names::shorten(&it.name, width.saturating_sub(role.len())) + &role).into()
+        (Some(candidate), 0) => candidate.pid.to_string().into(),
+        (Some(candidate), 1) => {
+            let role = candidate.role_in_brackets();
+            (names::shorten(&candidate.name, width.saturating_sub(role.len())) + &role).into()
         }
-        (Some(it), 2) => it.runtime.clone().into(),
-        (Some(it), 3) => units::bytes(it.resident_bytes).into(),
-        (Some(it), _) => it.uid.to_string().into(),
+        (Some(candidate), 2) => candidate.runtime.clone().into(),
+        (Some(candidate), 3) => units::bytes(candidate.resident_bytes).into(),
+        (Some(candidate), _) => candidate.uid.to_string().into(),
         (None, 1) => "demo: a shop that leaks".into(),
         (None, 2) => Line::styled("built-in runtime", FAINT),
         (None, _) => Line::default(),

@@ -14,7 +14,7 @@ use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 /// The width of a count, its rank, and how it is written.
 type Look = (u16, u8, fn(u64) -> String);
 
-const LOOKS: [Look; COUNTS.len()] = [
+const FORMATS: [Look; COUNTS.len()] = [
     (9, 1, units::bytes),
     (7, 5, units::count),
     (9, 2, units::bytes),
@@ -25,7 +25,8 @@ const LOOKS: [Look; COUNTS.len()] = [
 ];
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
-    let (rows, info) = (app.thread_rows(), app.heap_info());
+    let rows = app.thread_rows();
+    let info = app.heap_info();
     let Some(all) = rows.first() else {
         return explain(canvas.picture, area, "Absent: this source does not report threads.");
     };
@@ -37,7 +38,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         rising: (at == app.threads.sort_column()).then_some(app.threads.inverted != (at == 0)),
         target: Some(Target::ThreadColumn(at)),
         ..match at.checked_sub(1) {
-            Some(count) => Heading::new(COUNTS[count], LOOKS[count].0, LOOKS[count].1),
+            Some(count) => Heading::new(COUNTS[count], FORMATS[count].0, FORMATS[count].1),
             None => Heading::new("THREAD", 0, 0),
         }
     };
@@ -56,12 +57,15 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         };
         // Only the tallies are sampled.
         let mark = if count < 4 { mark } else { "" };
-        row.counts[count].map_or_else(Line::default, |(value, zeroed)| match zeroed {
-            true => Line::styled(format!("{mark}+{}", LOOKS[count].2(value)), ACCENT),
-            false => Line::styled(
-                format!("{mark}{}", LOOKS[count].2(value)),
-                if value == 0 { FAINT } else { PLAIN },
-            ),
+        row.counts[count].map_or_else(Line::default, |(value, zeroed)| {
+            if zeroed {
+                Line::styled(format!("{mark}+{}", FORMATS[count].2(value)), ACCENT)
+            } else {
+                Line::styled(
+                    format!("{mark}{}", FORMATS[count].2(value)),
+                    if value == 0 { FAINT } else { PLAIN },
+                )
+            }
         })
     });
 

@@ -35,7 +35,7 @@ struct TimeAxis<'a> {
 
 impl<'a> TimeAxis<'a> {
     fn of(moments: &'a [Moment]) -> Self {
-        let time = |moment: Option<&Moment>| moment.map_or(0, |it| it.time_ns);
+        let time = |moment: Option<&Moment>| moment.map_or(0, |moment| moment.time_ns);
         let start = time(moments.first());
         Self { moments, start, span: time(moments.last()).saturating_sub(start) }
     }
@@ -57,7 +57,7 @@ impl<'a> TimeAxis<'a> {
     fn of_moments(&self, width: usize, value: impl Fn(&Moment) -> Option<u64>) -> Vec<Option<f64>> {
         self.columns(
             width,
-            self.moments.iter().filter_map(|it| Some((it.time_ns, value(it)? as f64))),
+            self.moments.iter().filter_map(|moment| Some((moment.time_ns, value(moment)? as f64))),
         )
     }
 }
@@ -71,12 +71,13 @@ fn fill<'a>(columns: impl Iterator<Item = &'a mut Option<f64>>) {
 }
 
 fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
-    let (legend, span) = ("░ before and █ after each collection, ", span_in_words(heap, axis.span));
+    let legend = "░ before and █ after each collection, ";
+    let span = span_in_words(heap, axis.span);
     let about = format!("{}last {span}", if heap.is_snapshots() { "" } else { legend });
     let inside = panel(picture, area, "Heap", &about, &usage(&heap.latest().usage, area.width));
     let width = chart::plot_width(inside);
-    let (mut before, mut after) =
-        (axis.of_moments(width, |it| it.peak), axis.of_moments(width, |it| it.after));
+    let mut before = axis.of_moments(width, |moment| moment.peak);
+    let mut after = axis.of_moments(width, |moment| moment.after);
     fill(before.iter_mut().rev());
     fill(after.iter_mut());
     let top = chart::highest(&before);
@@ -95,12 +96,12 @@ fn usage(usage: &Usage, width: u16) -> String {
     let sizes = [("live", usage.live), ("dead", usage.dead), ("free", usage.free)];
     let mut parts: Vec<String> = sizes
         .iter()
-        .filter_map(|(name, it)| Some(format!("{name} {}", units::bytes((*it)?))))
+        .filter_map(|(name, size)| Some(format!("{name} {}", units::bytes((*size)?))))
         .collect();
     parts.extend(usage.pages.map(|pages| format!("{pages} pages")));
     for (name, space) in [("old", usage.old), ("new", usage.new)] {
-        parts.extend(space.map(|it| {
-            format!("{name} {} of {}", units::bytes(it.used), units::bytes(it.capacity))
+        parts.extend(space.map(|space| {
+            format!("{name} {} of {}", units::bytes(space.used), units::bytes(space.capacity))
         }));
     }
     while parts.len() > 1 && parts.join(" · ").width() + 4 > width.into() {
@@ -129,8 +130,8 @@ fn draw_allocation(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &
 fn draw_pauses(picture: &mut Buffer, area: Rect, axis: &TimeAxis) {
     let inside = panel(picture, area, "Pauses", "minor and major", "");
     let width = chart::plot_width(inside);
-    let all = axis.of_moments(width, |it| it.pause_ns);
-    let major = axis.of_moments(width, |it| it.pause_ns.filter(|_| it.major));
+    let all = axis.of_moments(width, |moment| moment.pause_ns);
+    let major = axis.of_moments(width, |moment| moment.pause_ns.filter(|_| moment.major));
     let top = chart::highest(&all);
     if top == 0.0 {
         return explain(picture, inside, "No pause has been seen.");
@@ -154,8 +155,8 @@ fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory)
     let inside = panel(picture, area, "Largest classes", "live bytes, each on its own scale", "");
     // The table at hand serves if it is in this order.
     let query = || Query { sort: Sort::default(), ..app.query.clone() };
-    let (at_hand, by_size) =
-        (app.table.as_ref().filter(|it| it.sort == Sort::default()), OnceCell::new());
+    let at_hand = app.table.as_ref().filter(|table| table.sort == Sort::default());
+    let by_size = OnceCell::new();
     let table = at_hand.unwrap_or_else(|| by_size.get_or_init(|| Table::of(heap, &query())));
     let largest = table.rows(heap).skip(1).filter(|row| row.depth == 0).take(inside.height.into());
     let rows = Vec::from_iter(largest.filter(|row| row.figures.live.is_some()));

@@ -11,7 +11,8 @@ use crate::tui::keys::Command;
 impl App {
     /// Whether the footer should offer `command` now.
     pub(in crate::tui) fn offers(&self, command: Command) -> bool {
-        let (classes, present) = (self.view == View::Classes, self.playback.present());
+        let classes = self.view == View::Classes;
+        let present = self.playback.present();
         match command {
             Command::Back => self.can_cancel() || !classes || !self.query.filter.is_empty(),
             Command::Filter | Command::Detail | Command::Packages | Command::Columns => classes,
@@ -21,7 +22,7 @@ impl App {
             Command::Speed(_) => !self.playback.is_live(),
             Command::Record => self.target_runs() || self.recording.is_some(),
             Command::NextSuspect => {
-                self.findings.as_ref().is_some_and(|it| !it.suspects.is_empty())
+                self.findings.as_ref().is_some_and(|findings| !findings.suspects.is_empty())
             }
             Command::NextHeap => present.description.heaps.len() > 1,
             Command::Census => self.offer(Action::Census).is_some(),
@@ -80,7 +81,7 @@ impl App {
             Command::Zero => {
                 let record =
                     self.playback.shown().heap(heap).filter(|_| self.view == View::Threads);
-                if !record.is_some_and(|it| self.threads.zero(it.latest())) {
+                if !record.is_some_and(|record| self.threads.zero(record.latest())) {
                     self.tell("In Threads, select a row and sort by the count that is to start from zero.");
                 }
             }
@@ -139,7 +140,7 @@ impl App {
     fn toggle_sites(&mut self, heap: u32) -> Option<Effect> {
         let action = [Action::StartSites, Action::StopSites]
             .into_iter()
-            .find(|&it| self.offer(it).is_some());
+            .find(|&action| self.offer(action).is_some());
         self.tell(match action {
             Some(Action::StartSites) => {
                 "Stacks are taken from now on; Enter shows them after a collection."

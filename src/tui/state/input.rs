@@ -64,7 +64,9 @@ impl App {
                 // The word before the sign was taken for a name until now, and matched nothing.
                 if hint.is_some() && text.ends_with(['<', '>', '=']) {
                     let earlier = text.rsplit_once(' ').map_or("", |(earlier, _)| earlier);
-                    earlier.parse().into_iter().for_each(|filter| self.set_filter(filter));
+                    if let Ok(filter) = earlier.parse() {
+                        self.set_filter(filter);
+                    }
                 }
                 self.overlay = Some(Overlay::Filter { text, hint, before });
             }

@@ -209,7 +209,7 @@ impl App {
     /// For how long a live target has sent nothing, if that is too long.
     pub(super) fn silence(&self) -> Option<Duration> {
         Some(self.now?.duration_since(self.heard_at?))
-            .filter(|&it| it >= SILENCE && self.playback.is_live())
+            .filter(|&silence| silence >= SILENCE && self.playback.is_live())
     }
 
     pub(super) fn tell(&mut self, notice: impl AsRef<str>) {

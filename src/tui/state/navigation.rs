@@ -28,7 +28,10 @@ impl App {
             }
             View::Collections => self.heap().map_or((0, 0), |heap| {
                 let all = &heap.pauses.latest;
-                (all.iter().position(|it| Some(it.seq) == self.collection).unwrap_or(0), all.len())
+                (
+                    all.iter().position(|listed| Some(listed.seq) == self.collection).unwrap_or(0),
+                    all.len(),
+                )
             }),
             // Its place is the first line that is shown.
             View::Output => self.output.as_ref().map_or((0, 0), |(lines, scroll)| {
@@ -49,14 +52,14 @@ impl App {
             return;
         }
         match self.view {
-            View::Classes => self.selected = self.row(index).map(|it| it.key).unwrap_or_default(),
+            View::Classes => self.selected = self.row(index).map(|row| row.key).unwrap_or_default(),
             View::Detail => self.detail_scroll = index,
             View::Timeline => {}
             View::Threads => self.threads.selected = self.thread_rows()[index].id,
             View::Collections => {
                 // The top row follows the latest.
                 self.collection =
-                    self.heap().filter(|_| index > 0).map(|it| it.pauses.latest[index].seq);
+                    self.heap().filter(|_| index > 0).map(|heap| heap.pauses.latest[index].seq);
             }
             View::Output => {
                 self.output.iter_mut().for_each(|(_, scroll)| *scroll = length - 1 - index)
@@ -103,9 +106,10 @@ impl App {
             (false, _, Some(parent)) => parent.key,
             _ => return,
         };
-        match open {
-            true => self.query.opened.insert(key.clone()),
-            false => self.query.opened.remove(&key),
+        if open {
+            self.query.opened.insert(key.clone())
+        } else {
+            self.query.opened.remove(&key)
         };
         self.selected = key;
         self.query_changed();
@@ -114,8 +118,10 @@ impl App {
     pub(super) fn select_next_suspect(&mut self) {
         let suspects = self.findings.iter().flat_map(|findings| &findings.suspects);
         let shown = self.table.as_ref().zip(self.heap());
-        let keys = shown.map(|(table, heap)| table.keys_of(heap, suspects.map(|it| it.position)));
-        let (mut keys, mut seen) = (keys.unwrap_or_default(), BTreeSet::new());
+        let keys = shown
+            .map(|(table, heap)| table.keys_of(heap, suspects.map(|suspect| suspect.position)));
+        let mut keys = keys.unwrap_or_default();
+        let mut seen = BTreeSet::new();
         keys.retain(|key| seen.insert(key.clone()));
         let next = keys
             .iter()

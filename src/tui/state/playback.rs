@@ -80,7 +80,8 @@ impl Playback {
         match self.motion() {
             Motion::Paused if self.live => self.held = None,
             Motion::Following if self.live || self.present().end.is_none() => {
-                let (position, history) = (self.archive.end(), self.present().clone());
+                let position = self.archive.end();
+                let history = self.present().clone();
                 self.held = Some(Held { position, history, due: None });
             }
             motion => {

@@ -46,7 +46,15 @@ impl ThreadList {
         };
         let threads = record.threads.iter();
         let mut rows: Vec<_> = threads
-            .map(|it| row(Some(it.id), &it.name, it.exited, &it.activity, it.class_init))
+            .map(|thread| {
+                row(
+                    Some(thread.id),
+                    &thread.name,
+                    thread.exited,
+                    &thread.activity,
+                    thread.class_init,
+                )
+            })
             .collect();
         match self.sort_column() {
             0 => rows.sort_by(|a, b| a.name.cmp(&b.name)),

@@ -32,10 +32,8 @@ struct Screen {
 
 impl Screen {
     fn new(live: bool, messages: impl IntoIterator<Item = Message>) -> Self {
-        let (app, theme) = (
-            App::new(Settings::default(), Archive::live(), live, false),
-            Theme { colour: true, ascii: false },
-        );
+        let app = App::new(Settings::default(), Archive::live(), live, false);
+        let theme = Theme { colour: true, ascii: false };
         let mut screen =
             Self { app, size: (80, 24), theme, now: Instant::now(), effects: Vec::new() };
         screen.receive(messages);
@@ -306,13 +304,15 @@ fn a_zero_moves_one_count_of_one_row() {
     let before = counts(screen.keys("\t\t↓>"));
     assert_eq!(counts(screen.keys("z")).iter().flatten().filter(|&&count| count == 0).count(), 1);
     screen.receive(rest.to_vec());
-    let (after, each) = (counts(&screen), before[1][1] / 59);
+    let after = counts(&screen);
+    let each = before[1][1] / 59;
     assert_eq!((after[0][1], after.last().unwrap()[1]), (before[0][1] / 59 * 60, each));
 }
 
 #[test]
 fn the_mouse_sorts_selects_scrolls_and_changes_the_view() {
-    let (mut screen, click) = (Screen::exact(), MouseEventKind::Down(MouseButton::Left));
+    let mut screen = Screen::exact();
+    let click = MouseEventKind::Down(MouseButton::Left);
     screen.mouse(click, "OBJECTS").shows("OBJECTS ▼").mouse(click, "OBJECTS").shows("OBJECTS ▲");
     screen.mouse(click, "byte[]").shows("Sizes · byte[]");
     screen.mouse(MouseEventKind::ScrollUp, "CLASS").lacks("Sizes · byte[]");
@@ -321,8 +321,8 @@ fn the_mouse_sorts_selects_scrolls_and_changes_the_view() {
 
 #[test]
 fn the_help_and_the_manual_have_every_key() {
-    let (help, manual) =
-        (Screen::exact().keys("?").text(), include_str!("../../../docs/screen.md"));
+    let help = Screen::exact().keys("?").text();
+    let manual = include_str!("../../../docs/screen.md");
     for binding in BINDINGS {
         assert!(help.contains(binding.help), "{}", binding.help);
         assert!(

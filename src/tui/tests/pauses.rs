@@ -42,7 +42,8 @@ impl Screen {
         let findings = self.app.findings.clone().unwrap();
         let target = &self.app.playback.present().description;
         let summary = Summary::of(target, self.app.heap().unwrap(), findings);
-        let (mut text, mut json) = (Vec::new(), Vec::new());
+        let mut text = Vec::new();
+        let mut json = Vec::new();
         summary.write_text(&mut text).unwrap();
         summary.write_json(&mut json).unwrap();
         (String::from_utf8(text).unwrap(), serde_json::from_slice(&json).unwrap())

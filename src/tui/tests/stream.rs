@@ -54,12 +54,15 @@ static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
 
     let round = |round: u32| {
         for (at, (_, size, count, _)) in CLASSES.into_iter().enumerate() {
-            (0..count).for_each(|_| threads[at % 2].alloc_sized(ids[at], size, Space::New));
+            for _ in 0..count {
+                threads[at % 2].alloc_sized(ids[at], size, Space::New);
+            }
         }
         let major = round % 6 == 5;
         let kind = if major { Kind::Major } else { Kind::Minor };
         let mut collection = threads[0].begin(kind, Trigger::Allocation, "nursery full");
-        let (mut marker, mut used) = (collection.marker(), 0);
+        let mut marker = collection.marker();
+        let mut used = 0;
         for (at, (_, size, count, lifetime)) in CLASSES.into_iter().enumerate() {
             for (age, index) in
                 (0..lifetime.min(round + 1)).flat_map(|age| (0..count).map(move |it| (age, it)))
@@ -83,7 +86,8 @@ static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
         } else {
             1500 + u64::from(round % 4) * 400
         }));
-        let (new, limit) = (Some(SpaceUsage::new(MIB, 8 * MIB)), Some(64 * MIB));
+        let new = Some(SpaceUsage::new(MIB, 8 * MIB));
+        let limit = Some(64 * MIB);
         collection.finish(Usage {
             used: Some(used),
             free: Some(3 * MIB),
@@ -107,7 +111,9 @@ pub(super) fn exact() -> &'static [Message] {
 }
 
 fn change_classes(record: &mut Record, change: impl Fn(&mut Class)) {
-    record.classes.iter_mut().for_each(|class| change(Arc::make_mut(class)));
+    for class in &mut record.classes {
+        change(Arc::make_mut(class));
+    }
 }
 
 /// As a sampler with no census tells it: two ticks with allocation only, then collections.
@@ -127,7 +133,9 @@ pub(super) fn sampled() -> Vec<Message> {
             class.keep(&estimated);
             let tallies =
                 [&mut class.live, &mut class.before, &mut class.allocated, &mut class.freed];
-            tallies.into_iter().flatten().for_each(|tally| tally.error = Some(0.04));
+            for tally in tallies.into_iter().flatten() {
+                tally.error = Some(0.04);
+            }
         });
         record
     });
@@ -151,7 +159,7 @@ pub(super) fn with_origins() -> Vec<Message> {
             let part = |share| {
                 class
                     .live
-                    .map(|it| Tally::new(it.objects / share, it.bytes / share))
+                    .map(|live| Tally::new(live.objects / share, live.bytes / share))
                     .unwrap_or_default()
             };
             let checkout = [

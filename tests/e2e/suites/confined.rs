@@ -32,8 +32,8 @@ pub fn trials() -> Vec<Trial> {
     let has_filters = sandbox::confine().is_some()
         && ["systemd-analyze", "strace"].iter().all(|name| Tool::all(name)[0].is_some());
     let no_ptrace = sandbox::lacking_ptrace();
-    let (no_root, no_cgroups) =
-        (sandbox::lacking_root().or(no_ptrace), sandbox::lacking_cgroups().or(no_ptrace));
+    let no_root = sandbox::lacking_root().or(no_ptrace);
+    let no_cgroups = sandbox::lacking_cgroups().or(no_ptrace);
     let mut trials = Vec::new();
     for (tests, is_installed, lacking) in [
         (WITH_LIMITS, true, no_ptrace),

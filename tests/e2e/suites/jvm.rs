@@ -69,7 +69,8 @@ const WITH_TOMCAT: Named<fn(&Jdk)> =
     named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
 
 pub fn trials() -> Vec<Trial> {
-    let (lacking, has_tomcat) = (sandbox::lacking_root(), tomcat::is_installed());
+    let lacking = sandbox::lacking_root();
+    let has_tomcat = tomcat::is_installed();
     let mut trials = Vec::new();
     for jdk in Jdk::all() {
         let release = jdk.as_ref().map_or(0, |jdk| jdk.release);

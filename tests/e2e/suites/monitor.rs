@@ -73,7 +73,8 @@ const WITH_PYTHON: Named<fn(&Tool)> = named!(answers:
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
-    let (cc, lua) = (support::c::has_compiler(), support::c::lua_flags().is_some());
+    let cc = support::c::has_compiler();
+    let lua = support::c::lua_flags().is_some();
     for (tests, present) in
         PLAIN.iter().map(|&tests| (tests, true)).chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
     {

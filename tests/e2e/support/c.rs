@@ -21,15 +21,16 @@ pub fn lua_flags() -> Option<Vec<String>> {
 pub fn libraries() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| {
-        let (folder, mut cargo) =
-            (Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi"), Command::new(env!("CARGO")));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi");
+        let mut cargo = Command::new(env!("CARGO"));
         stdout_of(cargo.args(["capi", "--offline", "--target-dir"]).arg(&folder));
         folder.join("release")
     })
 }
 
 pub fn compile(source: &str, folder: &Path, flags: &[String]) -> PathBuf {
-    let (program, mut cc) = (folder.join("program"), Command::new("cc"));
+    let program = folder.join("program");
+    let mut cc = Command::new("cc");
     stdout_of(
         cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-Iassets", source, "-o"])
             .arg(&program)

@@ -35,20 +35,24 @@ impl Crowd {
         let heap = probe.heap(HeapConfig::new("main").spaces().sizes().ages(Ageing::BirthStamps));
         let name = |at| format!("com.example.module{}.Class{}", at % 97, at * 7919 % self.classes);
         let ids = Vec::from_iter((0..self.classes).map(|at| heap.class(&name(at))));
-        let (mut mutator, mut random, mut number) =
-            (heap.mutator("main"), fastrand::Rng::with_seed(1), 0);
+        let mut mutator = heap.mutator("main");
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut number = 0;
         let mut collect = |changing: u64| {
             // The same classes are busy for a while.
             let first = number / 50 * changing;
             let busy = (first..first + changing).map(|at| ids[(at % self.classes) as usize]);
             let born = Vec::from_iter(busy.map(|id| (id, 16 + 8 * random.u64(..60))));
             for &(id, size) in &born {
-                (0..OBJECTS).for_each(|_| mutator.alloc_sized(id, size, Space::New));
+                for _ in 0..OBJECTS {
+                    mutator.alloc_sized(id, size, Space::New);
+                }
             }
             let collection = mutator.begin(Kind::Minor, Trigger::Allocation, "");
             let mut marker = collection.marker();
-            born.iter()
-                .for_each(|&(id, size)| marker.promoted(Object::new(id, size).born(number as u32)));
+            for &(id, size) in &born {
+                marker.promoted(Object::new(id, size).born(number as u32));
+            }
             drop(marker);
             collection.finish(Usage::default());
             number += 1;
@@ -59,8 +63,8 @@ impl Crowd {
         probe.listen().unwrap();
         println!("ready");
         for line in std::io::stdin().lines() {
-            let (began, spacing) =
-                (Instant::now(), Duration::from_secs(1) / self.per_second as u32);
+            let began = Instant::now();
+            let spacing = Duration::from_secs(1) / self.per_second as u32;
             for round in 0..line.unwrap().parse().unwrap() {
                 std::thread::sleep(
                     (began + spacing * round).saturating_duration_since(Instant::now()),

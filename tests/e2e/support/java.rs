@@ -45,8 +45,8 @@ impl Jdk {
     pub fn classes(&self) -> &'static Path {
         static CLASSES: OnceLock<PathBuf> = OnceLock::new();
         CLASSES.get_or_init(|| {
-            let (mut hasher, scratch) =
-                (DefaultHasher::new(), Path::new(env!("CARGO_TARGET_TMPDIR")));
+            let mut hasher = DefaultHasher::new();
+            let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
             let sources = PROGRAMS.map(|name| format!("tests/java/{name}.java"));
             sources.each_ref().map(|path| std::fs::read(path).unwrap()).hash(&mut hasher);
             let classes = scratch.join(format!("java-{:x}", hasher.finish()));
@@ -90,7 +90,8 @@ impl Jdk {
 
     /// Builds one of the agents in `tests/c`.
     pub fn agent(&self, name: &str, folder: &Path) -> PathBuf {
-        let (library, include) = (folder.join(format!("{name}.so")), self.home().join("include"));
+        let library = folder.join(format!("{name}.so"));
+        let include = self.home().join("include");
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-pthread", &format!("tests/c/{name}.c"), "-I"])
             .arg(&include)

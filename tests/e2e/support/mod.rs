@@ -23,11 +23,11 @@ use serde_json::Value;
 
 pub const HEAPTOP: &str = env!("CARGO_BIN_EXE_heaptop");
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = check() {
             return found;
@@ -106,7 +106,8 @@ pub fn json_lines_of(command: &mut Command) -> Vec<Value> {
 
 /// What `heaptop ps` says of the program, if it lists it.
 pub fn listed(program: &Program) -> Option<Value> {
-    let (all, pid) = (json_of(&mut heaptop(&["ps", "--json"])), program.pid().parse().ok());
+    let all = json_of(&mut heaptop(&["ps", "--json"]));
+    let pid = program.pid().parse().ok();
     all.as_array().unwrap().iter().find(|it| it["pid"].as_u64() == pid).cloned()
 }
 

@@ -8,7 +8,7 @@ use procfs::net::TcpState;
 use procfs::process::FDTarget;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{PATIENCE, until};
+use super::{TIMEOUT, until};
 
 pub struct Program {
     child: Child,
@@ -23,7 +23,8 @@ impl Program {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = channel();
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
         });
@@ -36,13 +37,13 @@ impl Program {
 
     #[track_caller]
     pub fn line(&mut self) -> String {
-        self.lines.recv_timeout(PATIENCE).expect("a line of output")
+        self.lines.recv_timeout(TIMEOUT).expect("a line of output")
     }
 
     /// Returns `None` once its output has ended.
     #[track_caller]
     pub fn next_line(&mut self) -> Option<String> {
-        let line = self.lines.recv_timeout(PATIENCE);
+        let line = self.lines.recv_timeout(TIMEOUT);
         assert_ne!(line, Err(RecvTimeoutError::Timeout));
         line.ok()
     }
@@ -153,8 +154,11 @@ pub fn state(pid: &str) -> Option<char> {
 pub fn ports(pid: &str) -> Vec<u16> {
     let process = procfs::process::Process::new(pid.parse().unwrap()).unwrap();
     let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|it| it.target));
-    let is_own =
-        |inode| descriptors.iter().any(|it| matches!(it, FDTarget::Socket(own) if *own == inode));
+    let is_own = |inode| {
+        descriptors
+            .iter()
+            .any(|descriptor| matches!(descriptor, FDTarget::Socket(own) if *own == inode))
+    };
     let sockets = process.tcp().unwrap().into_iter().filter(|it| it.state == TcpState::Listen);
     sockets.filter(|it| is_own(it.inode)).map(|it| it.local_address.port()).collect()
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use portable_pty::{Child, ChildKiller, CommandBuilder, PtyPair, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{HEAPTOP, PATIENCE, stdout_of, until};
+use super::{HEAPTOP, TIMEOUT, stdout_of, until};
 
 pub const DOWN: &str = "\x1b[B";
 pub const ENTER: &str = "\r";
@@ -37,7 +37,8 @@ impl Pty {
         command.env_remove("NO_COLOR");
         let child = pair.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(cells(24), cells(80), 0)));
-        let (mut output, shared) = (pair.master.try_clone_reader().unwrap(), emulator.clone());
+        let mut output = pair.master.try_clone_reader().unwrap();
+        let shared = emulator.clone();
         let changed = Arc::new(Condvar::new());
         let tell = changed.clone();
         std::thread::spawn(move || {
@@ -61,7 +62,7 @@ impl Pty {
 
     #[track_caller]
     pub fn until<T>(&self, what: &str, check: impl Fn(&vt100::Screen) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let mut emulator = self.emulator.lock().unwrap();
         loop {
             let screen = emulator.screen();
@@ -132,9 +133,11 @@ pub fn exit_code_once_closed(folder: &Path, line: &str, is_controlling: bool, te
     command.set_controlling_tty(is_controlling);
     let mut child = slave.spawn_command(command).unwrap();
     drop(slave);
-    let (mut output, text) = (master.try_clone_reader().unwrap(), text.to_owned());
+    let mut output = master.try_clone_reader().unwrap();
+    let text = text.to_owned();
     let reader = std::thread::spawn(move || {
-        let (mut emulator, mut bytes) = (vt100::Parser::new(cells(24), cells(80), 0), [0; 4096]);
+        let mut emulator = vt100::Parser::new(cells(24), cells(80), 0);
+        let mut bytes = [0; 4096];
         while !emulator.screen().contents().contains(&text) {
             let count = output.read(&mut bytes).unwrap();
             assert!(count > 0, "no {text} in:\n{}", emulator.screen().contents());

@@ -54,7 +54,8 @@ pub fn confine() -> Option<&'static Path> {
             return None;
         }
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let (folder, path) = (tempfile::tempdir_in(scratch).unwrap(), scratch.join("confine"));
+        let folder = tempfile::tempdir_in(scratch).unwrap();
+        let path = scratch.join("confine");
         let built = c::compile("tests/c/confine.c", folder.path(), &["-lseccomp".into()]);
         std::fs::rename(built, &path).unwrap();
         Some(path)

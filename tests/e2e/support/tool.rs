@@ -18,7 +18,7 @@ impl Tool {
             let said =
                 String::from_utf8(Command::new(&path).arg("--version").output().ok()?.stdout)
                     .ok()?;
-            let numbers = said.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty());
+            let numbers = said.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
             let release = Vec::from_iter(numbers.take(1 + usize::from(name.ends_with("python"))));
             Some(Self { path, version: format!("{name}{}", release.join(".")) })
         };

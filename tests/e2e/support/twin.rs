@@ -131,7 +131,8 @@ impl<'a> Twins<'a> {
             return Outcome::CannotRun;
         };
         let (program, pid) = self.start().unwrap();
-        let (folder, began) = (tempfile::tempdir().unwrap(), Instant::now());
+        let folder = tempfile::tempdir().unwrap();
+        let began = Instant::now();
         let path = folder.path().join("twin.heaptop");
         let mut record = wrapped(self.monitor_wrapper, &heaptop(&["record", &pid, "-o", "-"]));
         record

@@ -9,7 +9,9 @@ use crate::agent::jvm::vm::{Frame, Jvmti, Local};
 pub(super) fn numbered(tags: Jvmti, frame: &Frame, class: Local) -> Option<(usize, Vec<String>)> {
     let lineage =
         Vec::from_iter(std::iter::successors(Some(class), |&class| frame.superclass(class)));
-    let (mut unvisited, mut seen, mut first) = (lineage.clone(), BTreeSet::new(), 0);
+    let mut unvisited = lineage.clone();
+    let mut seen = BTreeSet::new();
+    let mut first = 0;
     while let Some(next) = unvisited.pop() {
         for interface in tags.interfaces(frame, next)? {
             if seen.insert(tags.tag(interface)?) {

@@ -31,7 +31,7 @@ pub(super) fn find(
 ) -> Option<Holders> {
     Jvmti::with_own_tags(vm, jni, |tags, frame| {
         let search = Search { jni, tags, classes: tags.loaded_classes(frame)? };
-        let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|it| it.id == row);
+        let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|known| known.id == row);
         search.run(frame, wanted, time_limit, limit)
     })
 }
@@ -86,18 +86,22 @@ impl Search<'_> {
     }
 
     fn describe_classes(&self, frame: &Frame, wanted: impl Fn(Local) -> bool) -> Vec<Class> {
-        (1..).zip(&self.classes).for_each(|(tag, &class)| self.tags.set_tag(class, tag));
+        for (tag, &class) in (1..).zip(&self.classes) {
+            self.tags.set_tag(class, tag);
+        }
         let signatures = Vec::from_iter(
-            self.classes.iter().map(|&it| self.tags.signature(it).unwrap_or_default()),
+            self.classes.iter().map(|&class| self.tags.signature(class).unwrap_or_default()),
         );
-        let named =
-            |name: &str| signatures.iter().position(|it| it == name).map(|at| self.classes[at]);
-        let (reference, soft) =
-            (named("Ljava/lang/ref/Reference;"), named("Ljava/lang/ref/SoftReference;"));
+        let named = |name: &str| {
+            signatures.iter().position(|signature| signature == name).map(|at| self.classes[at])
+        };
+        let reference = named("Ljava/lang/ref/Reference;");
+        let soft = named("Ljava/lang/ref/SoftReference;");
         let wants_text = named("[B").is_some_and(&wanted);
         let describe = |(&class, signature): (&Local, &String)| {
-            let extends =
-                |ancestor: Option<Local>| ancestor.is_some_and(|it| frame.extends(class, it));
+            let extends = |ancestor: Option<Local>| {
+                ancestor.is_some_and(|ancestor| frame.extends(class, ancestor))
+            };
             let weak_field = || {
                 let (first, names) =
                     self.jni.in_frame(|frame| fields::numbered(self.tags, frame, class))?;
@@ -124,7 +128,7 @@ impl Search<'_> {
     fn name(&self, tag: u32) -> String {
         self.class(tag)
             .and_then(|class| self.tags.signature(class))
-            .map_or("?".into(), |it| class_name(&it))
+            .map_or("?".into(), |signature| class_name(&signature))
     }
 
     fn field(&self, tag: u32, number: i32) -> String {
@@ -143,7 +147,7 @@ impl Search<'_> {
             Via::Local(method) => {
                 let class = self
                     .jni
-                    .in_frame(|it| self.tags.signature(self.tags.declaring_class(it, method)?));
+                    .in_frame(|jni| self.tags.signature(self.tags.declaring_class(jni, method)?));
                 let method = self.tags.method_name(method).unwrap_or_default();
                 format!("local in {}.{method}", class_name(&class.unwrap_or_default()))
             }

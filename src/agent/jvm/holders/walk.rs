@@ -104,8 +104,8 @@ impl<'a> Walk<'a> {
             self.gave_up = true;
             return Onward::Stop;
         }
-        let ((from, referrer), (to, referee)) =
-            (self.class(edge.from_class), self.class(edge.to_class));
+        let (from, referrer) = self.class(edge.from_class);
+        let (to, referee) = self.class(edge.to_class);
         match edge.via {
             Via::OwnClass => self.begin(edge, from, referrer),
             Via::Field(field) if referrer.weak_field == Some(field) => return Onward::Skip,
@@ -140,7 +140,8 @@ impl<'a> Walk<'a> {
     }
 
     fn mark(&mut self, edge: &mut Edge, from: u32, to: u32) {
-        let (mut mark, current) = (Mark { turn: self.turn, ..Mark::default() }, self.current);
+        let mut mark = Mark { turn: self.turn, ..Mark::default() };
+        let current = self.current;
         let mut in_run = false;
         match edge.via {
             // The nodes of a list or a tree are all held as its first one is.

@@ -11,8 +11,8 @@ use jni_simple::JavaVM;
 use jni_simple::jvmtiEvent::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC;
 use jni_simple::jvmtiEventMode::{JVMTI_DISABLE, JVMTI_ENABLE};
 
-use super::buffer::Buffer;
 use super::structs::read;
+use super::tlab::Tlab;
 use super::{Jni, Jvmti};
 use crate::agent::guard::panic_if_told;
 use crate::support::spawn;
@@ -28,13 +28,15 @@ const MAX_THREAD_BYTES: usize = 4096;
 pub(in crate::agent) struct Countdown {
     /// How many bytes before a thread's JNI environment it lies.
     before_env: usize,
-    pub buffer: Buffer,
+    pub tlab: Tlab,
 }
 
 impl Countdown {
     /// It writes no word. Sampling must not be on yet, and the interval is left changed.
     pub(in crate::agent) fn find(vm: JavaVM, jvmti: Jvmti, release: u32) -> Option<Self> {
-        RELEASES.contains(&release).then_some(())?;
+        if !RELEASES.contains(&release) {
+            return None;
+        }
         // JDK 11 fills in its table of logarithms when sampling is first turned on.
         for mode in [JVMTI_ENABLE, JVMTI_DISABLE] {
             jvmti.switch(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, mode);
@@ -53,14 +55,14 @@ impl Countdown {
     /// The one word that holds what HotSpot would have drawn for a countdown in its place.
     fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Self> {
         let thread = thread_up_to_env(jni, jvmti)?;
-        let buffer = Buffer::within(&thread)?;
+        let tlab = Tlab::within(&thread)?;
         let is_foretold = |&address: &usize| {
             // SAFETY: it is an aligned word within this thread's own structure.
             let word = unsafe { read::<u64>(address) };
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
         match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
-            [address] => Some(Self { before_env: thread.end - address, buffer }),
+            [address] => Some(Self { before_env: thread.end - address, tlab }),
             _ => None,
         }
     }
@@ -80,12 +82,15 @@ fn thread_up_to_env(jni: Jni, jvmti: Jvmti) -> Option<Range<usize>> {
     // SAFETY: the field is read from the current thread's object, if its class has such a field.
     let start = jni.in_frame(|_| unsafe {
         let mut thread = null_mut();
-        jvmti.0.GetCurrentThread(&mut thread).is_ok().then_some(())?;
+        if !jvmti.0.GetCurrentThread(&mut thread).is_ok() {
+            return None;
+        }
         let class = jni.fine(jni.0.FindClass("java/lang/Thread"))?;
         let field = jni.fine(jni.0.GetFieldID(class, "eetop", "J"))?;
         Some(jni.0.GetLongField(jni.fine(thread)?, field) as usize)
     })?;
-    Some(start..jni.address()).filter(|it| start.is_multiple_of(8) && it.len() < MAX_THREAD_BYTES)
+    Some(start..jni.address())
+        .filter(|thread| start.is_multiple_of(8) && thread.len() < MAX_THREAD_BYTES)
 }
 
 /// What HotSpot draws for a new thread whose countdown is at `address`: a step of `lrand48` from

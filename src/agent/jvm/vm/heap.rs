@@ -65,7 +65,9 @@ impl Jvmti {
         _: &'f Frame,
         tags: &[i64],
     ) -> Option<Vec<(Local<'f>, i64)>> {
-        let (mut count, mut objects, mut found) = (0, null_mut(), null_mut());
+        let mut count = 0;
+        let mut objects = null_mut();
+        let mut found = null_mut();
         // SAFETY: see above. On success both arrays are `count` long and ours to deallocate, and
         // the references belong to the current frame.
         unsafe {

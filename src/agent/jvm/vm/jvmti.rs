@@ -83,7 +83,8 @@ impl Jvmti {
     /// The binding's enum lacks this event.
     pub(in crate::agent) fn enable_vm_init(self) -> bool {
         type Function = unsafe extern "C" fn(*mut c_void, jint, jint, *mut c_void, ...) -> jint;
-        let (enable, vm_init) = (1, 50);
+        let enable = 1;
+        let vm_init = 50;
         // SAFETY: see above; this is the function's signature, with its enums as numbers.
         unsafe {
             self.0.SetEventNotificationMode_extension::<Function>()(
@@ -155,7 +156,8 @@ impl Jvmti {
         self,
         ask: impl FnOnce(*mut jint, *mut *mut T) -> jvmtiError,
     ) -> Option<Vec<T>> {
-        let (mut count, mut items) = (0, null_mut());
+        let mut count = 0;
+        let mut items = null_mut();
         ask(&mut count, &mut items).into_result().ok()?;
         // SAFETY: the caller's promise.
         unsafe {

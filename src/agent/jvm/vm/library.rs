@@ -44,7 +44,8 @@ pub(in crate::agent) struct CycleCounter {
 impl CycleCounter {
     /// `None` if the JVM lacks the module `java.management`.
     pub(in crate::agent) fn all(jni: Jni) -> Option<Vec<Self>> {
-        let (env, fine) = (jni.0, |value| jni.fine(value));
+        let env = jni.0;
+        let fine = |value| jni.fine(value);
         // SAFETY: see above.
         jni.in_frame(|_| unsafe {
             let method = |class: &str, name: &str, signature: &str| {
@@ -125,7 +126,8 @@ enum Filled {
 impl Containers {
     /// It leaks unless it is released. A class whose fields are not as expected is left out.
     pub(in crate::agent) fn find(jni: Jni, jvmti: Jvmti) -> Self {
-        let (env, fine) = (jni.0, |value| jni.fine(value));
+        let env = jni.0;
+        let fine = |value| jni.fine(value);
         // SAFETY: see above.
         let reference_bytes = jni.in_frame(|_| unsafe {
             let object = fine(env.FindClass("java/lang/Object"))?;
@@ -178,13 +180,16 @@ impl Containers {
         class: &str,
         object: &Weak,
     ) -> Option<u32> {
-        let (env, layout) = (jni.0, self.layouts.iter().find(|layout| layout.name == class)?);
+        let env = jni.0;
+        let layout = self.layouts.iter().find(|layout| layout.name == class)?;
         // SAFETY: the fields are read only from a live instance of their class. The program may be
         // changing them, so the numbers are not trusted to agree.
         jni.in_frame(|_| unsafe {
-            let (object, class) =
-                (jni.fine(env.NewLocalRef(object.0))?, jni.fine(env.NewLocalRef(layout.class.0))?);
-            env.IsInstanceOf(object, class).then_some(())?;
+            let object = jni.fine(env.NewLocalRef(object.0))?;
+            let class = jni.fine(env.NewLocalRef(layout.class.0))?;
+            if !env.IsInstanceOf(object, class) {
+                return None;
+            }
             let array = jni.fine(env.GetObjectField(object, layout.array));
             let length = array.map_or(0, |array| i64::from(env.GetArrayLength(array)));
             let int = |field| i64::from(env.GetIntField(object, field));
@@ -202,6 +207,8 @@ impl Containers {
     }
 
     pub(in crate::agent) fn release(self, mut jni: Jni) {
-        self.layouts.into_iter().for_each(|layout| super::Watcher::release(&mut jni, layout.class));
+        for layout in self.layouts {
+            super::Watcher::release(&mut jni, layout.class);
+        }
     }
 }

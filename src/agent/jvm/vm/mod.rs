@@ -1,7 +1,6 @@
 //! The JNI and JVMTI calls that the agent makes, behind types that make them safe.
 #![allow(unsafe_code)]
 
-mod buffer;
 mod countdown;
 mod heap;
 mod jvmti;
@@ -9,6 +8,7 @@ mod library;
 mod reflect;
 mod spaces;
 mod structs;
+mod tlab;
 
 use std::marker::PhantomData;
 use std::ptr::null_mut;

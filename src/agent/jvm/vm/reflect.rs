@@ -35,7 +35,8 @@ impl Jvmti {
     pub(in crate::agent) fn stack(self, frames: &mut [Position]) -> &[Position] {
         type Function =
             extern "system" fn(*mut c_void, jobject, jint, jint, *mut Position, *mut jint) -> jint;
-        let (env, mut count) = (self.0.vtable(), 0);
+        let env = self.0.vtable();
+        let mut count = 0;
         // SAFETY: an environment points at the table, whose order and signatures the specification
         // fixes. The buffer has room for as many frames as are asked for.
         let get = unsafe { *(*env.cast::<*const Function>()).add(GET_STACK_TRACE) };
@@ -119,8 +120,8 @@ impl Frame {
         // SAFETY: `class` is a live class, and the result belongs to this frame.
         unsafe {
             Some(self.0.0.GetSuperclass(class.0))
-                .filter(|it| !it.is_null())
-                .map(|it| Local::new(it))
+                .filter(|parent| !parent.is_null())
+                .map(|parent| Local::new(parent))
         }
     }
 

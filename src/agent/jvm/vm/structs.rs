@@ -61,7 +61,7 @@ impl Internals {
 }
 
 /// Where a thread's structure has its allocated bytes, and the start, top and end of its TLAB.
-pub(super) fn buffer_fields() -> Option<[usize; 4]> {
+pub(super) fn tlab_fields() -> Option<[usize; 4]> {
     let fields = Fields::find()?;
     let buffer = fields.offset(c"Thread", c"_tlab")?;
     let of_buffer = |name| Some(buffer + fields.offset(c"ThreadLocalAllocBuffer", name)?);

@@ -16,7 +16,7 @@ use crate::agent::guard::panic_if_told;
 use crate::agent::session::Runtime;
 use crate::ipc::{Publisher, Ticket};
 use crate::model::{Action, Kind, Record, Usage};
-use crate::probe::sampled::{Reach, SampledLedger};
+use crate::probe::sampled::{Reach, SampledStatistics};
 
 /// The first samples are sent early, so that the screen is not empty for a whole tick.
 const FIRST_TICK: Duration = Duration::from_millis(200);
@@ -35,7 +35,7 @@ pub(super) struct Watch<'a> {
     tools: Tools<'a>,
     hooks: &'a Hooks,
     publisher: &'a Publisher,
-    ledger: &'a mut SampledLedger<Weak>,
+    statistics: &'a mut SampledStatistics<Weak>,
     classifier: Classifier,
     /// Under a concurrent collector, in place of the classifier.
     cycles: Option<&'a mut Cycles>,
@@ -72,14 +72,14 @@ impl Runtime for Watch<'_> {
             Action::Census if !self.offers_census() => ticket.grant(),
             Action::Census => self.schedules.census.submit(ticket),
             Action::Collect => self.schedules.collection.submit(ticket),
-            Action::Holders if request.class.and_then(|id| self.ledger.name(id)).is_none() => {
+            Action::Holders if request.class.and_then(|id| self.statistics.name(id)).is_none() => {
                 ticket.refuse("the heap has no such class");
             }
             Action::Holders => self.schedules.holders.submit(ticket),
             Action::StartSites | Action::StopSites if self.hooks.sampler.follows() => {
                 self.hooks.sampler.take_stacks(request.action == Action::StartSites);
                 if !self.hooks.sampler.takes_stacks() {
-                    self.ledger.forget_stacks();
+                    self.statistics.forget_stacks();
                 }
                 self.next_tick = Instant::now();
                 ticket.grant();
@@ -119,7 +119,7 @@ impl<'a> Watch<'a> {
         tools: Tools<'a>,
         hooks: &'a Hooks,
         publisher: &'a Publisher,
-        ledger: &'a mut SampledLedger<Weak>,
+        statistics: &'a mut SampledStatistics<Weak>,
         cycles: Option<&'a mut Cycles>,
     ) -> Self {
         let now = Instant::now();
@@ -128,7 +128,7 @@ impl<'a> Watch<'a> {
             tools,
             hooks,
             publisher,
-            ledger,
+            statistics,
             classifier: Classifier::new(hooks.gauges.read(), hooks.gauges.sizes_lag()),
             schedules: schedules.with_learnt_models(),
             cycles,
@@ -163,7 +163,7 @@ impl<'a> Watch<'a> {
     }
 
     fn after_pause(&mut self, pause: &Pause) {
-        if let Some(kind) = self.cycles.as_ref().and_then(|it| it.superseded_by(pause)) {
+        if let Some(kind) = self.cycles.as_ref().and_then(|cycles| cycles.superseded_by(pause)) {
             self.close_cycles(Some(kind));
         }
         self.pause = pause.number - 1;
@@ -175,7 +175,7 @@ impl<'a> Watch<'a> {
             }
             None => self.classifier.classify(pause),
         };
-        let with_major = collections.iter().any(|it| it.record.kind == Kind::Major);
+        let with_major = collections.iter().any(|collection| collection.record.kind == Kind::Major);
         for collection in collections {
             let left = collection.record.usage.used.unwrap_or(pause.after.used());
             self.collect(collection, with_major, left);
@@ -184,10 +184,12 @@ impl<'a> Watch<'a> {
     }
 
     fn close_cycles(&mut self, superseded: Option<Kind>) {
-        let (sampler, dealt_with, jni) = (&self.hooks.sampler, self.pause, self.tools.jni);
+        let sampler = &self.hooks.sampler;
+        let dealt_with = self.pause;
+        let jni = self.tools.jni;
         let waiting = || sampler.pauses() > dealt_with;
         while let Some(mut cycle) =
-            self.cycles.as_mut().and_then(|it| it.finished(jni, superseded, waiting))
+            self.cycles.as_mut().and_then(|cycles| cycles.finished(jni, superseded, waiting))
         {
             cycle.record.usage =
                 Usage { used_before: cycle.record.usage.used_before, ..self.usage_now() };
@@ -204,8 +206,8 @@ impl<'a> Watch<'a> {
         left: u64,
     ) {
         panic_if_told("collection");
-        let (is_major, Tools { mut jni, containers, .. }) =
-            (record.kind == Kind::Major, self.tools);
+        let is_major = record.kind == Kind::Major;
+        let Tools { mut jni, containers, .. } = self.tools;
         let up_to_age = match is_major {
             // The full collection has run already, and the deaths among older objects are its own.
             false if with_major => 0,
@@ -215,9 +217,10 @@ impl<'a> Watch<'a> {
         if up_to_age == u8::MAX {
             self.tenured_checked = Instant::now();
         }
-        self.ledger.collect(Reach { newborn: tests_newborns, up_to_age }, &mut jni);
+        self.statistics.collect(Reach { newborn: tests_newborns, up_to_age }, &mut jni);
         let all = is_major && self.spare_checked.1 && self.spare_checked.0.elapsed() >= SPARE_CHECK;
-        self.ledger.measure_spare(all, |class, object| containers.spare_bytes(jni, class, object));
+        self.statistics
+            .measure_spare(all, |class, object| containers.spare_bytes(jni, class, object));
         if is_major {
             self.spare_checked =
                 if all { (Instant::now(), false) } else { (self.spare_checked.0, true) };
@@ -241,7 +244,7 @@ impl<'a> Watch<'a> {
 
     /// Enters the samples that the next collection will test.
     fn take_in(&mut self) {
-        let cycle = self.cycles.as_ref().and_then(|it| it.first_open_pause());
+        let cycle = self.cycles.as_ref().and_then(|cycles| cycles.first_open_pause());
         let horizon =
             cycle.filter(|_| self.hooks.sampler.follows()).map_or(self.pause, |first| first - 1);
         self.take_in_up_to(horizon);
@@ -251,10 +254,14 @@ impl<'a> Watch<'a> {
         let (samples, news) = self.hooks.sampler.drain(pause);
         for name in self.hooks.sampler.rows.new_names() {
             let has_spare = self.tools.containers.knows(&name);
-            self.ledger.add_class(name, has_spare);
+            self.statistics.add_class(name, has_spare);
         }
-        news.into_iter().for_each(|news| self.ledger.threads.hear(news));
-        samples.into_iter().for_each(|sample| self.ledger.add(sample));
+        for news in news {
+            self.statistics.threads.hear(news);
+        }
+        for sample in samples {
+            self.statistics.add(sample);
+        }
     }
 
     /// Enters a census. The statistics have by now come as far as the pause before its walk.
@@ -263,9 +270,9 @@ impl<'a> Watch<'a> {
             self.has_census = true;
             self.take_in_up_to(self.pause);
             if self.hooks.sampler.follows() {
-                self.ledger.census(&census.counts, census.samples);
+                self.statistics.census(&census.counts, census.samples);
             } else {
-                self.ledger.recount(&census.counts);
+                self.statistics.recount(&census.counts);
             }
             let pause_ns = Some(census.pause.as_nanos() as u64);
             self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });

@@ -40,7 +40,8 @@ impl Watch<'_> {
     }
 
     fn offers(&self, usage: &Usage) -> Vec<Offer> {
-        let (sampler, schedules) = (&self.hooks.sampler, &self.schedules);
+        let sampler = &self.hooks.sampler;
+        let schedules = &self.schedules;
         let mut offers = Vec::new();
         if self.offers_census() {
             offers.push(schedules.census.offer(Action::Census, self.used));
@@ -57,8 +58,9 @@ impl Watch<'_> {
     }
 
     pub(super) fn publish(&mut self, mut record: Record) {
-        let (sampler, follows) = (&self.hooks.sampler, self.hooks.sampler.follows());
-        let counted = if follows { self.ledger.with_garbage() } else { self.has_census };
+        let sampler = &self.hooks.sampler;
+        let follows = self.hooks.sampler.follows();
+        let counted = if follows { self.statistics.with_garbage() } else { self.has_census };
         let state = State {
             follows,
             collected: self.left_by_collection.is_some(),
@@ -79,37 +81,40 @@ impl Watch<'_> {
         if sampler.stacks.is_full() {
             record.notes.push("There are too many different stacks: some samples get none".into());
         }
-        if sampler.draws_were_upset() {
+        if sampler.is_biased() {
             record.notes.push("Threads that come and go have upset the JVM's sampler: some estimates may be several times off".into());
         }
         if let Some(used) = record.usage.used {
-            self.ledger.keep_within(used);
+            self.statistics.keep_within(used);
         }
-        if self.ledger.reduction() > NOTABLE_REDUCTION {
-            let percent = self.ledger.reduction() * 100.0;
+        if self.statistics.reduction() > NOTABLE_REDUCTION {
+            let percent = self.statistics.reduction() * 100.0;
             record.notes.push(format!(
                 "The samples add up to more than the heap holds: live figures are reduced by {percent:.0} %"
             ));
         }
-        let changes = self.ledger.take_changes(self.used.max(self.left_by_collection.unwrap_or(0)));
+        let changes =
+            self.statistics.take_changes(self.used.max(self.left_by_collection.unwrap_or(0)));
         record.classes = changes.classes;
         self.publisher.set_sites(0, changes.sites);
         if follows {
             (record.activity, record.threads) =
-                (Some(self.ledger.threads.all()), self.ledger.threads.each());
-            if let size @ 1.. = self.ledger.unfollowed_bytes().div_ceil(1 << 20) {
+                (Some(self.statistics.threads.all()), self.statistics.threads.each());
+            if let size @ 1.. = self.statistics.unfollowed_bytes().div_ceil(1 << 20) {
                 record.notes.push(format!(
                     "{size} MiB of huge arrays are in allocated only: following them would delay their release"
                 ));
             }
         } else {
-            record.classes.iter_mut().for_each(|class| Arc::make_mut(class).keep(&record.accuracy));
+            for class in &mut record.classes {
+                Arc::make_mut(class).keep(&record.accuracy);
+            }
             record
                 .notes
                 .push("Generational ZGC: live bytes are as the last census found them".into());
         }
         self.publisher.publish(record);
         self.next_tick = Instant::now() + TICK;
-        self.ledger.stay_small(&mut self.tools.jni);
+        self.statistics.stay_small(&mut self.tools.jni);
     }
 }

@@ -6,7 +6,8 @@ use crate::model::{self, SIZE_BUCKETS, Sizes, Tally, size_bucket};
 
 /// V8's object stats have edges that are exclusive, and the two kinds of table share a description.
 pub(crate) const SIZE_LIMITS: [u64; SIZE_BUCKETS - 1] = {
-    let (mut limits, mut at) = (model::SIZE_LIMITS, 0);
+    let mut limits = model::SIZE_LIMITS;
+    let mut at = 0;
     while at < limits.len() {
         limits[at] -= 1;
         at += 1;

@@ -88,10 +88,12 @@ impl Layout {
             ("class_String__length__int32_t", 12),
             ("FirstNonstringType", FIRST_NON_STRING),
         ];
-        assumed.iter().all(|&(name, value)| constant(name) == Some(value)).then_some(())?;
+        if !assumed.iter().all(|&(name, value)| constant(name) == Some(value)) {
+            return None;
+        }
         let shared_name =
-            ["Object", "Tagged_Object_", "Tagged_NameOrScopeInfoT_"].iter().find_map(|it| {
-                constant(&format!("class_SharedFunctionInfo__name_or_scope_info__{it}"))
+            ["Object", "Tagged_Object_", "Tagged_NameOrScopeInfoT_"].iter().find_map(|kind| {
+                constant(&format!("class_SharedFunctionInfo__name_or_scope_info__{kind}"))
             })?;
         Some(Self {
             internal: Self::internal_types()?,
@@ -106,7 +108,11 @@ impl Layout {
 
     fn internal_types() -> Option<Vec<(Sort, Extent)>> {
         let mut types = vec![(SYSTEM, Extent::Unknown); type_of("JSProxy")? as usize];
-        let mut set = |at: u64, to| types.get_mut(at as usize).into_iter().for_each(|it| *it = to);
+        let mut set = |at: u64, to| {
+            if let Some(entry) = types.get_mut(at as usize) {
+                *entry = to;
+            }
+        };
         for string in 0..FIRST_NON_STRING {
             let name = match string & 7 {
                 1 => "(concatenated string)",
@@ -119,9 +125,12 @@ impl Layout {
             );
         }
         // Hash tables and dictionaries are kinds of this.
-        (type_of("FixedArray")?..type_of("ByteArray")?).for_each(|at| set(at, (STORE, WORDS)));
-        (constant("FirstContextType")?..=constant("LastContextType")?)
-            .for_each(|at| set(at, (Sort::Internal("(context)"), WORDS)));
+        for at in type_of("FixedArray")?..type_of("ByteArray")? {
+            set(at, (STORE, WORDS));
+        }
+        for at in constant("FirstContextType")?..=constant("LastContextType")? {
+            set(at, (Sort::Internal("(context)"), WORDS));
+        }
         let bytecode = counted(constant("class_BytecodeArray__data__uintptr_t")? as u8, 1);
         // Some have no constant, and follow a type that has. Not each version has all.
         for (class, after, sort, extent) in [
@@ -147,7 +156,9 @@ impl Layout {
             ("ProtectedFixedArray", 0, CODE, WORDS),
             ("ClosureFeedbackCellArray", 0, CODE, WORDS),
         ] {
-            type_of(class).into_iter().for_each(|at| set(at + after, (sort, extent)));
+            if let Some(at) = type_of(class) {
+                set(at + after, (sort, extent));
+            }
         }
         let of_code = [
             "Code",
@@ -157,7 +168,9 @@ impl Layout {
             "FeedbackVector",
             "FeedbackCell",
         ];
-        of_code.into_iter().filter_map(type_of).for_each(|at| set(at, (CODE, Extent::Unknown)));
+        for at in of_code.into_iter().filter_map(type_of) {
+            set(at, (CODE, Extent::Unknown));
+        }
         Some(types)
     }
 

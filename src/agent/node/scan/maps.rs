@@ -41,7 +41,9 @@ impl Maps {
     pub(super) fn at(&mut self, word: u64) -> Option<Map> {
         let slot = (word >> 3) as usize % RECENT;
         if self.recent[slot].pointer != word || word == 0 {
-            is_pointer(word).then_some(())?;
+            if !is_pointer(word) {
+                return None;
+            }
             self.recent[slot] = self.look_up(word)?;
         }
         Some(self.recent[slot])
@@ -54,8 +56,12 @@ impl Maps {
             return Some(self.all[index as usize]);
         }
         let meta = self.peek.word(pointer, 0)?;
-        (self.peek.word(meta, 0)? == meta).then_some(())?;
-        (instance_type(self.peek.word(meta, 1)?) == self.layout.map).then_some(())?;
+        if self.peek.word(meta, 0)? != meta {
+            return None;
+        }
+        if instance_type(self.peek.word(meta, 1)?) != self.layout.map {
+            return None;
+        }
         let fields = self.peek.word(pointer, 1)?;
         let (sort, extent) = self.layout.of(instance_type(fields), fields as u32 & 0xff);
         let map = Map { pointer, index: self.all.len() as u32, sort, extent };

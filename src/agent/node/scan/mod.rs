@@ -26,7 +26,7 @@ use crate::model::{Class, Kind};
 const ATTEMPTS: usize = 12;
 /// For V8's own threads to sweep the pages after a major collection.
 const WAIT_FOR_SWEEP: Duration = Duration::from_secs(2);
-const LOOKS: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Tells a scan whether objects may have moved under it.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Epochs {
             match self.steps.load(Ordering::SeqCst) {
                 step if step % 2 == 0 => return Some(step),
                 _ if is_abandoned() => return None,
-                _ => std::thread::sleep(LOOKS / 4),
+                _ => std::thread::sleep(POLL_INTERVAL / 4),
             }
         }
     }
@@ -68,7 +68,7 @@ impl Epochs {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Order {
+pub(super) struct ScanPlan {
     /// A major collection leaves nothing young, so its survivors are the old pages once swept.
     pub follows_major: bool,
     /// Whether to give up when another major collection comes.
@@ -87,7 +87,7 @@ pub(super) struct Scan {
 pub(super) fn run(
     anchor: &Anchor,
     epochs: &Epochs,
-    Order { follows_major, gives_way }: Order,
+    ScanPlan { follows_major, gives_way }: ScanPlan,
     is_abandoned: impl Fn() -> bool,
 ) -> Option<Scan> {
     epochs.calm(&is_abandoned)?;
@@ -99,7 +99,9 @@ pub(super) fn run(
     let has_young = follows_major
         || epochs.between(&is_abandoned, || {
             walk.count = Count::default();
-            anchor.young_pages().into_iter().for_each(|page| walk.page(page));
+            for page in anchor.young_pages() {
+                walk.page(page);
+            }
         });
     // A scavenge borrows old pages, so those of each attempt are kept.
     let mut records = std::collections::BTreeSet::new();
@@ -109,9 +111,11 @@ pub(super) fn run(
     for record in records {
         let is_unswept = |page: &Page| !page.is_swept && Instant::now() < until && !was_compacted();
         while anchor.page(record).is_some_and(|page| is_unswept(&page)) && !is_abandoned() {
-            std::thread::sleep(LOOKS);
+            std::thread::sleep(POLL_INTERVAL);
         }
-        anchor.page(record).into_iter().for_each(|page| walk.page(page));
+        if let Some(page) = anchor.page(record) {
+            walk.page(page);
+        }
         if is_abandoned() || (gives_way && was_compacted()) {
             return None;
         }

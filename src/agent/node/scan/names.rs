@@ -66,14 +66,18 @@ impl Namer {
 
     /// A map knows only the base class that allocated its objects. Their prototype tells the rest.
     fn constructor(&mut self, map: u64) -> Option<u64> {
-        (self.peek.word(map, FLAGS)? & IS_OF_A_PROTOTYPE == 0).then_some(())?;
-        let (prototype, base) = (self.peek.word(map, PROTOTYPE)?, self.root_of(map)?);
-        let is_function = self.type_of(base).is_some_and(|it| self.layout.is_function(it));
+        if self.peek.word(map, FLAGS)? & IS_OF_A_PROTOTYPE != 0 {
+            return None;
+        }
+        let prototype = self.peek.word(map, PROTOTYPE)?;
+        let base = self.root_of(map)?;
+        let is_function = self.type_of(base).is_some_and(|kind| self.layout.is_function(kind));
         let shared = self.peek.word(base, self.layout.function_shared).filter(|_| is_function);
         let slot = self.peek.word(base, PROTOTYPE_SLOT as u64).filter(|_| is_function);
-        match slot.and_then(|slot| self.prototype_in(slot)) == Some(prototype) {
-            true => shared,
-            false => self.owner_of(prototype).filter(|_| is_function).or(shared),
+        if slot.and_then(|slot| self.prototype_in(slot)) == Some(prototype) {
+            shared
+        } else {
+            self.owner_of(prototype).filter(|_| is_function).or(shared)
         }
     }
 

@@ -72,11 +72,12 @@ impl Anchor {
         let isolate = env.isolate.address();
         words::<1>(isolate).ok_or("its sandbox does not let the process read its own memory")?;
         let anchor = || {
-            let [object] = words(env.newest_object()?).filter(|it| is_pointer(it[0]))?;
+            let [object] = words(env.newest_object()?).filter(|word| is_pointer(word[0]))?;
             let [map] = words(object - 1)?;
             let top = object - 1 + 8 * (words::<2>(map.wrapping_sub(1))?[1] & 0xff);
-            let is_area =
-                |it: &[u64]| it[0] <= it[1] && it[1] == top && it[2].wrapping_sub(top) < PAGE_BYTES;
+            let is_area = |area: &[u64]| {
+                area[0] <= area[1] && area[1] == top && area[2].wrapping_sub(top) < PAGE_BYTES
+            };
             let tops =
                 isolate + 8 * (words::<1024>(isolate)?.windows(3).position(is_area)? as u64 + 1);
             RECORDS.into_iter().find_map(|fields| {
@@ -141,11 +142,13 @@ impl Anchor {
         spaces.sort_unstable();
         spaces.dedup();
         let first_record = |space: u64| {
-            let start = words::<12>(space).filter(|it| it[..4].contains(&self.heap))?;
-            let is_first = |it: Record| it[self.fields.owner] == space && it[PREVIOUS] == 0;
+            let start = words::<12>(space).filter(|fields| fields[..4].contains(&self.heap))?;
+            let is_first =
+                |record: Record| record[self.fields.owner] == space && record[PREVIOUS] == 0;
             start.into_iter().find(|&word| self.record(word).is_some_and(is_first))
         };
-        let lists = spaces.into_iter().filter_map(first_record).flat_map(|it| self.list(it, NEXT));
+        let lists =
+            spaces.into_iter().filter_map(first_record).flat_map(|first| self.list(first, NEXT));
         lists.map(|(address, _)| address).collect()
     }
 

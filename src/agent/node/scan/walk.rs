@@ -62,7 +62,7 @@ impl<'a> Walk<'a> {
                 .at(first)
                 .map(|map| (map, self.size(map, &words[at..], room - at as u64)));
             let Some((map, bytes)) =
-                sized.filter(|it| (1..=room - at as u64).contains(&(it.1 / 8)))
+                sized.filter(|sized| (1..=room - at as u64).contains(&(sized.1 / 8)))
             else {
                 at += 1;
                 continue;
@@ -92,7 +92,7 @@ impl<'a> Walk<'a> {
             Extent::BigInt => 16 + 8 * ((second() >> 1) & 0x3fff_ffff),
             Extent::Unknown => {
                 let next = words[1..].iter().position(|&word| self.maps.at(word).is_some());
-                8 * next.map_or(room, |it| it as u64 + 1)
+                8 * next.map_or(room, |index| index as u64 + 1)
             }
         }
     }
@@ -127,7 +127,8 @@ impl<'a> Walk<'a> {
             }
         }
 
-        let objects = |row: Option<&Class>| row.and_then(|it| it.live).map_or(0, |it| it.objects);
+        let objects =
+            |row: Option<&Class>| row.and_then(|class| class.live).map_or(0, |live| live.objects);
         let is_proven = objects(rows.remove(WITNESS.0).as_ref()) >= WITNESS.1
             && objects(rows.get(CLOSURE)) >= FEWEST_CLOSURES;
         if let Some(row) = rows.get_mut(CLOSURE) {
@@ -143,7 +144,7 @@ fn commonest_functions(mut closures: Vec<(u64, Sum)>, namer: &mut Namer) -> Vec<
     let mut listed: Vec<Subtype> = Vec::new();
     for (shared, sum) in closures.into_iter().take(LISTED_FUNCTIONS) {
         let name = namer.of_shared(shared);
-        match listed.iter_mut().find(|it| it.name == name) {
+        match listed.iter_mut().find(|subtype| subtype.name == name) {
             Some(namesake) => namesake.live += sum.tally(),
             None => listed.push(Subtype {
                 axis: "function".into(),

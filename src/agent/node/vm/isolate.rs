@@ -97,7 +97,8 @@ impl Isolate {
 
     /// Node's own `GCProfiler` asks for these within the same callbacks.
     pub(crate) fn usage(self) -> Usage {
-        let (mut new, mut old) = (SpaceUsage::default(), SpaceUsage::default());
+        let mut new = SpaceUsage::default();
+        let mut old = SpaceUsage::default();
         // SAFETY: V8 fills the start of each struct: a static name, the size, and what is used.
         unsafe {
             for index in 0..(self.api.space_count)(self.address) {

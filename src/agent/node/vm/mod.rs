@@ -9,4 +9,4 @@ mod napi;
 pub(super) use interrupt::take_start_pause;
 pub(super) use isolate::{Hooks, Isolate, constant};
 pub(super) use memory::{read, reading};
-pub(super) use napi::{Call, Env, Errand, Errands, Value};
+pub(super) use napi::{Call, Env, TaskRunner, ThreadSafeFunction, Value};

@@ -64,7 +64,8 @@ impl<'a> Env<'a> {
     /// Node must be calling with this `napi_env`.
     unsafe fn enter<T>(raw: Raw, work: impl FnOnce(Self) -> Option<T>) -> Option<T> {
         // SAFETY: the caller vouches for the call.
-        let (api, isolate) = (Api::get()?, unsafe { Isolate::current() }?);
+        let api = Api::get()?;
+        let isolate = unsafe { Isolate::current() }?;
         let result = guarded(|| work(Self { api, raw, isolate, call: PhantomData }));
         // SAFETY: as above.
         unsafe { (api.clear_exception)(raw, &mut null_mut()) };
@@ -90,7 +91,8 @@ impl<'a> Env<'a> {
     }
 
     pub(crate) fn function<C: Call>(self) -> Option<Value<'a>> {
-        let (make, name) = (self.api.create_function, c"heaptop");
+        let make = self.api.create_function;
+        let name = c"heaptop";
         // SAFETY: the name has this length, and the library stays loaded.
         self.made(|out| unsafe {
             make(self.raw, name.as_ptr(), name.count_bytes(), called::<C>, null_mut(), out)
@@ -108,8 +110,9 @@ impl<'a> Env<'a> {
         let mut length = 0;
         // SAFETY: with no buffer Node gives the length; then it writes that many bytes and a zero.
         unsafe {
-            ((self.api.get_string)(self.raw, value.0, null_mut(), 0, &mut length) == 0)
-                .then_some(())?;
+            if (self.api.get_string)(self.raw, value.0, null_mut(), 0, &mut length) != 0 {
+                return None;
+            }
             let mut bytes = vec![0; length + 1];
             (self.api.get_string)(self.raw, value.0, bytes.as_mut_ptr(), bytes.len(), &mut length);
             Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
@@ -134,7 +137,8 @@ impl<'a> Env<'a> {
     }
 
     pub(crate) fn call(self, function: Value, arguments: &[Value]) -> Option<Value<'a>> {
-        let (count, first) = (arguments.len(), arguments.as_ptr().cast());
+        let count = arguments.len();
+        let first = arguments.as_ptr().cast();
         // SAFETY: a `Value` is a `napi_value`, and Node checks that the function is one.
         self.made(|out| unsafe {
             (self.api.call)(self.raw, function.0, function.0, count, first, out)
@@ -144,7 +148,8 @@ impl<'a> Env<'a> {
     /// Makes an object, and gives the address of the handle that has its address.
     pub(crate) fn newest_object(self) -> Option<u64> {
         // SAFETY: this takes nothing but the env.
-        self.made(|out| unsafe { (self.api.create_object)(self.raw, out) }).map(|it| it.0 as u64)
+        self.made(|out| unsafe { (self.api.create_object)(self.raw, out) })
+            .map(|value| value.0 as u64)
     }
 
     pub(crate) fn major_version(self) -> Option<u32> {
@@ -158,36 +163,41 @@ extern "C" fn called<C: Call>(raw: Raw, info: Raw) -> Raw {
     // SAFETY: Node is calling, and fills as many arguments as it is asked for.
     let result = unsafe {
         Env::enter(raw, |env| {
-            let (mut count, mut given) = (2, [null_mut(); 2]);
+            let mut count = 2;
+            let mut given = [null_mut(); 2];
             let get = env.api.get_arguments;
-            (get(raw, info, &mut count, given.as_mut_ptr(), null_mut(), null_mut()) == 0)
-                .then_some(())?;
-            C::call(env, given.map(|it| Value(it, PhantomData))).map(|it| it.0)
+            if get(raw, info, &mut count, given.as_mut_ptr(), null_mut(), null_mut()) != 0 {
+                return None;
+            }
+            C::call(env, given.map(|given| Value(given, PhantomData))).map(|value| value.0)
         })
     };
     result.unwrap_or(null_mut())
 }
 
 /// What a thread of JavaScript does for other threads, when its event loop turns.
-pub(crate) trait Errand: Hooks + Send + Sync + Sized {
-    fn errands(&self) -> &Errands;
+pub(crate) trait TaskRunner: Hooks + Send + Sync + Sized {
+    fn task_queue(&self) -> &ThreadSafeFunction;
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8);
-    /// Comes once, after [`Errands::close`] or when the thread ends. No JavaScript can run.
+    /// Comes once, after [`ThreadSafeFunction::close`] or when the thread ends. No JavaScript can run.
     fn end(self: &Arc<Self>);
 }
 
 /// A thread-safe function, until Node frees it.
 #[derive(Default)]
-pub(crate) struct Errands(Mutex<Option<usize>>);
+pub(crate) struct ThreadSafeFunction(Mutex<Option<usize>>);
 
-impl Errands {
+impl ThreadSafeFunction {
     /// `owner` hears of collections for as long as this is open. It does not keep the event loop alive.
-    pub(crate) fn open<E: Errand>(env: Env, function: Value, owner: Arc<E>) -> Option<()> {
-        let (name, mut queue) = (env.string("heaptop")?, 0);
-        let (create, data) = (env.api.create_queue, Arc::into_raw(owner.clone()) as Raw);
+    pub(crate) fn open<E: TaskRunner>(env: Env, function: Value, owner: Arc<E>) -> Option<()> {
+        let name = env.string("heaptop")?;
+        let mut queue = 0;
+        let create = env.api.create_queue;
+        let data = Arc::into_raw(owner.clone()) as Raw;
         // SAFETY: both callbacks take `data` for what it is, and `finalize` gives the reference back.
         unsafe {
-            let (end, run) = (finalize::<E>, deliver::<E>);
+            let end = finalize::<E>;
+            let run = deliver::<E>;
             let status = create(
                 env.raw,
                 function.0,
@@ -201,10 +211,12 @@ impl Errands {
                 run,
                 &mut queue,
             );
-            (status == 0).then_some(())?;
+            if status != 0 {
+                return None;
+            }
             (env.api.unref_queue)(env.raw, queue);
         }
-        *lock(&owner.errands().0) = Some(queue);
+        *lock(&owner.task_queue().0) = Some(queue);
         env.isolate.hook(owner);
         Some(())
     }
@@ -230,7 +242,7 @@ impl Errands {
     }
 }
 
-extern "C" fn deliver<E: Errand>(raw: Raw, function: Raw, data: Raw, task: Raw) {
+extern "C" fn deliver<E: TaskRunner>(raw: Raw, function: Raw, data: Raw, task: Raw) {
     // With no env, Node is only emptying the queue, and has called `finalize`.
     if !raw.is_null() {
         // SAFETY: Node is calling, and holds the reference in `data`, which is only borrowed here.
@@ -244,10 +256,10 @@ extern "C" fn deliver<E: Errand>(raw: Raw, function: Raw, data: Raw, task: Raw) 
     }
 }
 
-extern "C" fn finalize<E: Errand>(_: Raw, data: Raw, _: Raw) {
+extern "C" fn finalize<E: TaskRunner>(_: Raw, data: Raw, _: Raw) {
     // SAFETY: Node calls this once, on the isolate's thread, with the reference that `open` gave it.
     let (owner, isolate) = unsafe { (Arc::from_raw(data.cast::<E>()), Isolate::current()) };
-    lock(&owner.errands().0).take();
+    lock(&owner.task_queue().0).take();
     if let Some(isolate) = isolate {
         // SAFETY: `open` hooked it, and Node calls from its event loop.
         unsafe { isolate.unhook(&owner) };

@@ -118,12 +118,14 @@ unsafe extern "C-unwind" fn calloc<O: Observer, const DOMAIN: usize>(
     count: usize,
     each: usize,
 ) -> Raw {
-    let (size, calloc) = (count.wrapping_mul(each), inner::<DOMAIN>().calloc);
+    let size = count.wrapping_mul(each);
+    let calloc = inner::<DOMAIN>().calloc;
     // SAFETY: the interpreter's call is passed on.
     unsafe {
-        match is_picked(size) {
-            true => allocated::<O, DOMAIN>(calloc(context, count, each), size, false),
-            false => calloc(context, count, each),
+        if is_picked(size) {
+            allocated::<O, DOMAIN>(calloc(context, count, each), size, false)
+        } else {
+            calloc(context, count, each)
         }
     }
 }
@@ -140,9 +142,10 @@ unsafe extern "C-unwind" fn realloc<O: Observer, const DOMAIN: usize>(
         if is_of_interest(old) {
             freeing::<O>(old);
         }
-        match is_picked(size) {
-            true => allocated::<O, DOMAIN>(realloc(context, old, size), size, old == 0),
-            false => realloc(context, old, size),
+        if is_picked(size) {
+            allocated::<O, DOMAIN>(realloc(context, old, size), size, old == 0)
+        } else {
+            realloc(context, old, size)
         }
     }
 }
@@ -203,8 +206,9 @@ unsafe fn freeing<O: Observer>(address: Raw) {
 }
 
 fn hooks<O: Observer, const DOMAIN: usize>(context: Raw) -> Allocator {
-    let (malloc, calloc, realloc) =
-        (malloc::<O, DOMAIN>, calloc::<O, DOMAIN>, realloc::<O, DOMAIN>);
+    let malloc = malloc::<O, DOMAIN>;
+    let calloc = calloc::<O, DOMAIN>;
+    let realloc = realloc::<O, DOMAIN>;
     Allocator { context, malloc, calloc, realloc, free: free::<O, DOMAIN> }
 }
 

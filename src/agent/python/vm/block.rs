@@ -113,8 +113,8 @@ impl Block {
             let is_values = matches!(minor, 11 | 12) && self.is_values();
             return if is_values { Content::Values } else { Content::Buffer };
         }
-        let class =
-            self.find_type(|word, at| Type::check(gil, word).filter(|it| it.preheader() == at));
+        let class = self
+            .find_type(|word, at| Type::check(gil, word).filter(|found| found.preheader() == at));
         match class {
             Some(class) => Content::Object(class),
             // The free list of floats runs through their type pointers.

@@ -40,7 +40,8 @@ pub(crate) struct Interpreter {
 static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
 
 fn python_function(gil: Gil<'_>, function: Function) -> Option<Owned<'_>> {
-    let (name, documentation) = (c"heaptop".as_ptr(), c"".as_ptr());
+    let name = c"heaptop".as_ptr();
+    let documentation = c"".as_ptr();
     let method = Method { name, function, flags: TAKES_A_TUPLE, documentation };
     // SAFETY: the definition is never freed.
     unsafe { Owned::new(gil, (gil.PyCFunction_NewEx)(Box::leak(Box::new(method)), 0, 0)) }

@@ -87,7 +87,8 @@ impl<'py> Gil<'py> {
 
     /// A private copy of a built-in module. An import would run Python code, and show in `sys.modules`.
     pub(super) fn built_in(self, name: &str) -> Option<Owned<'py>> {
-        let (name, imp) = (self.string(name)?, self.module("_imp")?);
+        let name = self.string(name)?;
+        let imp = self.module("_imp")?;
         // Any object with a `name` will do for its spec.
         // SAFETY: all these are live objects.
         let spec = unsafe {
@@ -127,13 +128,15 @@ impl<'py> Object<'py> {
 
     /// This passes by any `__getattr__`, which would be Python code.
     pub(super) fn attribute(self, name: &str) -> Option<Owned<'py>> {
-        let (gil, name) = (self.gil, self.gil.string(name)?);
+        let gil = self.gil;
+        let name = self.gil.string(name)?;
         // SAFETY: both are live.
         unsafe { Owned::new(gil, (gil.PyObject_GenericGetAttr)(self.raw, name.raw)) }
     }
 
     pub(super) fn call(self, arguments: &[Object]) -> Option<Owned<'py>> {
-        let (gil, arguments) = (self.gil, self.gil.tuple(arguments)?);
+        let gil = self.gil;
+        let arguments = self.gil.tuple(arguments)?;
         // SAFETY: both are live, and the second is a tuple.
         unsafe { Owned::new(gil, (gil.PyObject_CallObject)(self.raw, arguments.raw)) }
     }
@@ -173,7 +176,7 @@ impl<'py> Object<'py> {
 
     /// From a list. It keeps any pending exception.
     pub(super) fn remove(self, item: Object) {
-        if let Some(at) = self.items().iter().position(|it| it.raw == item.raw) {
+        if let Some(at) = self.items().iter().position(|listed| listed.raw == item.raw) {
             // SAFETY: this is a list, and that place is in it.
             unsafe { (self.gil.PyList_SetSlice)(self.raw, at as isize, at as isize + 1, 0) };
         }

@@ -23,7 +23,8 @@ impl DictTable {
     /// Two words must be readable at `address`.
     #[inline]
     pub(super) unsafe fn read(gil: Gil, address: usize) -> Option<Self> {
-        let (size, header) = (address + SHARED.keys_size, gil.layout.keys_header);
+        let size = address + SHARED.keys_size;
+        let header = gil.layout.keys_header;
         // SAFETY: as the caller says.
         unsafe {
             match gil.version.minor {

@@ -101,7 +101,8 @@ pub(crate) struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Returns the function, its file and the line.
     pub(crate) fn place(self) -> Option<(String, String, i32)> {
-        let (gil, code) = (self.code.gil, self.code);
+        let gil = self.code.gil;
+        let code = self.code;
         // SAFETY: these are fields of the code, and the call takes any offset.
         unsafe {
             let text = |offset| Object::at(gil, code.field(offset))?.text();
@@ -112,7 +113,8 @@ impl<'a> Frame<'a> {
 
     /// The result is negative before the first instruction, and in a trampoline of the interpreter.
     fn instruction_offset(self) -> c_int {
-        let (gil, code) = (self.code.gil, self.code);
+        let gil = self.code.gil;
+        let code = self.code;
         let field = self.raw + gil.layout.frame_instruction;
         // SAFETY: these are fields of the frame and of its code.
         unsafe {

@@ -110,7 +110,7 @@ impl Seen {
     /// The size of a block of the heap that was not seen before. `asked` gives what was asked for,
     /// for one that is not pymalloc's.
     #[inline]
-    pub(super) fn first_sight(
+    pub(super) fn first_visit(
         &mut self,
         block: usize,
         asked: impl FnOnce() -> usize,
@@ -120,7 +120,8 @@ impl Seen {
             seen: Default::default(),
         });
         let grain = block % POOL / GRAIN;
-        let (seen, bit) = (&mut stretch.seen[grain / 64], 1 << (grain % 64));
+        let seen = &mut stretch.seen[grain / 64];
+        let bit = 1 << (grain % 64);
         if std::mem::replace(seen, *seen | bit) & bit != 0 {
             return None;
         }
@@ -152,14 +153,14 @@ mod tests {
         pool.0[SHARED.pool_last_offset / 4] = (POOL - 64) as u32;
         let first = &raw const *pool as usize + SHARED.pool_header;
         let mut seen = Seen::new(StaticData::find());
-        assert_eq!(seen.first_sight(first + 64, || 50), Some(64));
-        assert_eq!(seen.first_sight(first + 64, || 50), None);
+        assert_eq!(seen.first_visit(first + 64, || 50), Some(64));
+        assert_eq!(seen.first_visit(first + 64, || 50), None);
         assert_eq!(
-            seen.first_sight(first + 16, || 20),
+            seen.first_visit(first + 16, || 20),
             Some(32),
             "no block of the pool starts there"
         );
         static OBJECT: [usize; 2] = [1, 2];
-        assert_eq!(seen.first_sight(&raw const OBJECT as usize, || 16), None);
+        assert_eq!(seen.first_visit(&raw const OBJECT as usize, || 16), None);
     }
 }

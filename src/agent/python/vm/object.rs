@@ -101,15 +101,16 @@ impl<'py> Object<'py> {
         // SAFETY: a `str` has its length there.
         let length =
             self.class().has(flag::STR).then(|| unsafe { self.field(SHARED.str_length) })?;
-        let mut units = vec![0; Some(length).filter(|&it| it <= MAX_TEXT)?];
+        let mut units = vec![0; Some(length).filter(|&length| length <= MAX_TEXT)?];
         // SAFETY: there is room for all of it, so the call cannot fail.
         unsafe { (self.gil.PyUnicode_AsUCS4)(self.raw, units.as_mut_ptr(), length as isize, 0) };
-        Some(units.into_iter().map(|it| char::from_u32(it).unwrap_or('\u{fffd}')).collect())
+        Some(units.into_iter().map(|unit| char::from_u32(unit).unwrap_or('\u{fffd}')).collect())
     }
 
     /// What was asked of the allocator for it, as far as its header tells.
     pub(super) fn asked_size(self) -> usize {
-        let (class, minor) = (self.class(), self.gil.version.minor);
+        let class = self.class();
+        let minor = self.gil.version.minor;
         // SAFETY: all of these kinds have a length after their header, and a `str` then its state.
         let items = unsafe {
             let state = if class.has(flag::STR) { read(self.raw + SHARED.str_state) } else { 0 };
@@ -143,18 +144,20 @@ impl<'py> Object<'py> {
         // last byte is its length. Once `__dict__` has been asked for, that is there and has them.
         unsafe {
             let values = match self.gil.version.minor {
-                11 => Some(word(self.raw - SHARED.values_before_object)).filter(|&it| it != 0),
+                11 => Some(word(self.raw - SHARED.values_before_object))
+                    .filter(|&pointer| pointer != 0),
                 _ => Some(word(self.raw - SHARED.dict_before_object))
-                    .filter(|it| it & 1 == 1)
-                    .map(|it| it + 1),
+                    .filter(|pointer| pointer & 1 == 1)
+                    .map(|pointer| pointer + 1),
             };
             let dict = || {
                 Object::at(self.gil, word(self.raw - SHARED.dict_before_object))
-                    .filter(|it| it.is_dict())
+                    .filter(|object| object.is_dict())
             };
-            let values =
-                values.or_else(|| Some(dict()?.field(SHARED.dict_values)).filter(|&it| it != 0));
-            values.map(|it| it - usize::from(read::<u8>(it - 1)))
+            let values = values.or_else(|| {
+                Some(dict()?.field(SHARED.dict_values)).filter(|&pointer| pointer != 0)
+            });
+            values.map(|pointer| pointer - usize::from(read::<u8>(pointer - 1)))
         }
     }
 
@@ -179,7 +182,8 @@ impl<'py> Object<'py> {
                     (self.field(SHARED.bytearray_bytes), self.field(SHARED.bytearray_capacity), 0)
                 }
                 Buffer::Dict => {
-                    let keys = Some(self.field(SHARED.dict_keys)).filter(|&it| it != 0)?;
+                    let keys =
+                        Some(self.field(SHARED.dict_keys)).filter(|&pointer| pointer != 0)?;
                     let table = DictTable::read(self.gil, keys)?;
                     // The instances of a class share one table of keys, and all empty dicts another.
                     let is_own = self.field(SHARED.dict_values) == 0 && word(keys) == 1;

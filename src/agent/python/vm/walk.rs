@@ -17,7 +17,7 @@ const GENERATION: usize = SHARED.gc_generation_size;
 const LINK: usize = !3;
 /// Untracked containers that are nested deeper wait their turn, to spare the stack.
 const MAX_DEPTH: u32 = 64;
-const STEPS_BETWEEN_LOOKS: u32 = 2048;
+const STEPS_BETWEEN_TIME_CHECKS: u32 = 2048;
 
 type Visit = unsafe extern "C" fn(Raw, *mut c_void) -> c_int;
 type Traverse = unsafe extern "C" fn(Raw, Visit, *mut c_void) -> c_int;
@@ -76,7 +76,8 @@ impl Interpreter {
         statics: StaticData,
         found: &mut F,
     ) -> bool {
-        let (seen, waiting) = (Seen::new(statics), Vec::new());
+        let seen = Seen::new(statics);
+        let waiting = Vec::new();
         let mut walk =
             Walk { gil, interpreter: self, found, seen, waiting, depth: 0, steps: 0, late: false };
         for &head in &lists.0 {
@@ -91,7 +92,9 @@ impl Interpreter {
             }
         }
         let frames = gil.thread_states().flat_map(|thread| self.code.stack_of(gil, thread));
-        frames.flat_map(|frame| frame.locals()).for_each(|local| walk.reach(local));
+        for local in frames.flat_map(|frame| frame.locals()) {
+            walk.reach(local);
+        }
         while let Some(object) = walk.waiting.pop().filter(|_| walk.step()) {
             walk.look_into(object);
         }
@@ -103,7 +106,7 @@ impl<'a, F: Found> Walk<'a, F> {
     #[inline]
     fn step(&mut self) -> bool {
         self.steps = self.steps.wrapping_add(1);
-        if self.steps.is_multiple_of(STEPS_BETWEEN_LOOKS) {
+        if self.steps.is_multiple_of(STEPS_BETWEEN_TIME_CHECKS) {
             self.late |= !self.found.is_in_time();
         }
         !self.late
@@ -113,18 +116,18 @@ impl<'a, F: Found> Walk<'a, F> {
     #[inline]
     fn count(&mut self, object: Object) -> bool {
         let block = object.raw - object.class().preheader();
-        let Some(bytes) = self.seen.first_sight(block, || object.asked_size()) else {
+        let Some(bytes) = self.seen.first_visit(block, || object.asked_size()) else {
             return false;
         };
         let (kind, has_values_apart) = self.found.shape(object);
         let values = has_values_apart.then(|| object.values()).flatten();
-        let values =
-            values.and_then(|it| self.seen.first_sight(it, || object.class().values_size()));
+        let values = values
+            .and_then(|address| self.seen.first_visit(address, || object.class().values_size()));
         let bytes = bytes + values.unwrap_or(0);
         let buffer = kind.and_then(|kind| object.buffer(kind));
         self.found.object(block, bytes, buffer.map_or(0, |(.., spare)| spare));
         if let Some((block, asked, _)) = buffer
-            && let Some(bytes) = self.seen.first_sight(block, || asked)
+            && let Some(bytes) = self.seen.first_visit(block, || asked)
         {
             self.found.buffer(kind == Some(Buffer::Dict), block, bytes);
         }
@@ -133,8 +136,8 @@ impl<'a, F: Found> Walk<'a, F> {
             let (values, used) =
                 unsafe { (object.field(SHARED.dict_values), object.field(SHARED.dict_used)) };
             if let Some(bytes) = Some(values)
-                .filter(|&it| it != 0)
-                .and_then(|it| self.seen.first_sight(it, || used * 8))
+                .filter(|&pointer| pointer != 0)
+                .and_then(|address| self.seen.first_visit(address, || used * 8))
             {
                 self.found.buffer(false, values, bytes);
             }
@@ -145,7 +148,8 @@ impl<'a, F: Found> Walk<'a, F> {
     /// A tracked object has its turn on a list.
     #[inline]
     fn reach(&mut self, object: Object<'a>) {
-        let (gil, class) = (self.gil, object.class().address());
+        let gil = self.gil;
+        let class = object.class().address();
         // A static type that was never used has no type yet.
         if class == 0 || object.is_tracked() || !self.count(object) {
             return;
@@ -157,7 +161,8 @@ impl<'a, F: Found> Walk<'a, F> {
     }
 
     fn look_into(&mut self, object: Object<'a>) {
-        let (gil, class) = (self.gil, object.class());
+        let gil = self.gil;
+        let class = object.class();
         self.depth += 1;
         // SAFETY: these are the fields that the type lists, its `tp_traverse` as the collector calls
         // it, and the entries of a dict, which give borrowed references.
@@ -169,7 +174,9 @@ impl<'a, F: Found> Walk<'a, F> {
                     .objects
                     .iter()
                     .filter_map(|&at| Object::at(gil, object.field(at)));
-                fields.for_each(|field| self.reach(field));
+                for field in fields {
+                    self.reach(field);
+                }
             } else if class.address() != gil.PyDict_Type
                 && let Some(traverse) = std::mem::transmute::<usize, Option<Traverse>>(
                     class.0.field(SHARED.type_traverse),
@@ -178,7 +185,9 @@ impl<'a, F: Found> Walk<'a, F> {
                 traverse(object.raw, Self::visit, (&raw mut *self).cast());
             }
             // `tp_traverse` skips keys that are strings.
-            let (mut at, mut key, mut value) = (0, 0, 0);
+            let mut at = 0;
+            let mut key = 0;
+            let mut value = 0;
             while object.is_dict()
                 && self.step()
                 && (gil.PyDict_Next)(object.raw, &mut at, &mut key, &mut value) != 0

@@ -147,3 +147,16 @@ fn the_programs_own_class_comes_before_the_arrays_that_it_holds() {
         Findings::of(script.heap()).suspects.into_iter().map(|it| it.name).collect();
     assert_eq!(names, ["Receipt", "byte[]", "Trifle"]);
 }
+
+#[test]
+fn among_very_many_growing_classes_the_largest_rises_are_named() {
+    let names = Vec::from_iter((1..=400).map(|rank| format!("Class{rank}")));
+    let mut script = Script::exact();
+    for at in 1..=30 {
+        let sizes = (1..).zip(&names).map(|(rank, name)| (name.as_str(), at * rank * 4096));
+        script.collect(Kind::Major, &Vec::from_iter(sizes));
+    }
+    let findings = Findings::of(script.heap());
+    assert_eq!((findings.verdict(), findings.suspects.len()), (Verdict::Leaking, 256));
+    assert_eq!(findings.suspects[0].name, "Class400");
+}

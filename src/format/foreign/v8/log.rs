@@ -34,7 +34,9 @@ struct Open {
 }
 
 pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
-    let (mut open, mut unreadable, mut isolates) = (Open::default(), None, BTreeSet::new());
+    let mut open = Open::default();
+    let mut unreadable = None;
+    let mut isolates = BTreeSet::new();
     while let Some(line) = text.line()? {
         let Some(start) = START.find(&line.text) else { continue };
         // Only with a line of V8's after it is it more than the file's cut-off end.
@@ -57,18 +59,18 @@ pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer)
     let last = std::mem::take(&mut open.collections);
     let cut = last.values().any(|collection| !open.is_whole(collection));
     for collection in last.into_values() {
-        match open.is_whole(&collection) {
-            true => collection.add(importer)?,
-            false => importer.warn(format!(
+        if open.is_whole(&collection) {
+            collection.add(importer)?
+        } else {
+            importer.warn(format!(
                 "{}: the last collection is cut off, and is left out",
                 collection.place
-            ))?,
+            ))?
         }
     }
-    unreadable
-        .filter(|_| !cut)
-        .into_iter()
-        .try_for_each(|flaw| importer.warn(format!("{flaw}: the file is cut off")))?;
+    if let Some(flaw) = unreadable.filter(|_| !cut) {
+        importer.warn(format!("{flaw}: the file is cut off"))?;
+    }
     // Isolates write at once, and tear each other's lines. With one there is no such excuse.
     match open.flaw.filter(|_| isolates.len() < 2) {
         Some(flaw) => Err(Error::new(flaw, REMEDY)),
@@ -102,12 +104,13 @@ impl Open {
             return Ok(());
         }
         // Lines with no start are of a collection that `tail` has cut, or that was torn.
-        let Some(collection) = self.collections.get_mut(&isolate).filter(|it| it.id == id) else {
+        let Some(collection) = self.collections.get_mut(&isolate).filter(|open| open.id == id)
+        else {
             let is_dead_start = matches!(content, Content::GcDescriptor { .. });
-            return match is_dead_start && importer.heap_count() > 0 {
-                true => importer
-                    .warn(text.at(number, "a collection lacks its first line, and is left out")),
-                false => Ok(()),
+            return if is_dead_start && importer.heap_count() > 0 {
+                importer.warn(text.at(number, "a collection lacks its first line, and is left out"))
+            } else {
+                Ok(())
             };
         };
         let types = if key == Key::Live {

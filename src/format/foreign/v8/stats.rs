@@ -61,8 +61,9 @@ impl Collection {
             .with(&[Measure::Live, Measure::Sizes, Measure::OverAllocated], exact)
             .with(&[Measure::Before, Measure::DeadSizes], self.dead.as_ref().and(exact));
         let accuracy = self.labels.map_or(accuracy, |labels| labels.apply(accuracy));
-        let total =
-            |types: &Types| types.iter().map(|(_, it)| it.overall).fold(0, u64::saturating_add);
+        let total = |types: &Types| {
+            types.iter().map(|(_, stats)| stats.overall).fold(0, u64::saturating_add)
+        };
         let record = Record {
             kind: self.labels.map_or(Kind::Major, |labels| labels.kind),
             collections: self.id,
@@ -94,7 +95,11 @@ impl Collection {
 
 /// `None` for a type with no objects, which most are.
 fn class(name: String, live: &TypeStats, dead: &TypeStats) -> Option<Class> {
-    let tally = |it: &TypeStats| Tally { objects: it.count, bytes: it.overall, error: it.error };
+    let tally = |type_stats: &TypeStats| Tally {
+        objects: type_stats.count,
+        bytes: type_stats.overall,
+        error: type_stats.error,
+    };
     let before = tally(live) + tally(dead);
     (before.objects > 0 || before.bytes > 0).then(|| Class {
         name,

@@ -15,14 +15,15 @@ use crate::model::SIZE_BUCKETS;
 const REMEDY: &str = "Give the trace as Node or Chrome wrote it.";
 
 pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
-    let (name, allowance) = (text.name.clone(), text.allowance.clone());
+    let name = text.name.clone();
+    let allowance = text.allowance.clone();
     let mut search = Search { importer, name, allowance, events: 0, failure: None };
     loop {
         if !text.has_json()? {
             let Some(line) = text.line()? else { return Ok(()) };
-            line.hidden_json(text)
-                .into_iter()
-                .try_for_each(|warning| search.importer.warn(warning))?;
+            if let Some(warning) = line.hidden_json(text) {
+                search.importer.warn(warning)?;
+            }
             continue;
         }
         let document = text.document(&mut search, REMEDY);
@@ -111,7 +112,8 @@ impl<'de> Visitor<'de> for &mut Search<'_, '_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (mut name, mut arguments) = (Value::Null, Value::Null);
+        let mut name = Value::Null;
+        let mut arguments = Value::Null;
         while let Some(key) = map.next_key::<String>()? {
             match &*key {
                 "traceEvents" | "params" | "value" => map.next_value_seed(&mut *self)?,

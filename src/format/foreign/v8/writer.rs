@@ -86,7 +86,7 @@ fn add([live, dead]: &mut [TypeStats; 2], class: &Class) {
 }
 
 fn add_counts(sum: &mut [u64; SIZE_BUCKETS], more: Option<[u64; SIZE_BUCKETS]>) {
-    sum.iter_mut()
-        .zip(more.into_iter().flatten())
-        .for_each(|(sum, more)| *sum = sum.saturating_add(more));
+    for (sum, more) in sum.iter_mut().zip(more.into_iter().flatten()) {
+        *sum = sum.saturating_add(more);
+    }
 }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::class::ClassBook;
+use super::class::ClassStatistics;
 use crate::model::{Average, printable};
 
-pub(super) fn table(classes: &[ClassBook], sums: &[Average], majors: u64) -> String {
+pub(super) fn table(classes: &[ClassStatistics], sums: &[Average], majors: u64) -> String {
     if majors == 0 {
         return "No major collection has run, so there is no average.\n".into();
     }

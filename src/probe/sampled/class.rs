@@ -8,7 +8,7 @@ use crate::probe::GENERATIONS_CAP;
 pub(super) const ELDER: usize = AGE_BUCKETS - 1;
 
 #[derive(Default)]
-pub(super) struct Book {
+pub(super) struct ClassStatistics {
     pub name: String,
     pub allocated: Estimate,
     pub freed: Estimate,
@@ -28,7 +28,7 @@ pub(super) struct Book {
 
 /// The live samples of one class, added up.
 #[derive(Default)]
-pub(super) struct Living<'a> {
+pub(super) struct LiveSums<'a> {
     pub total: Estimate,
     sizes: [f64; SIZE_BUCKETS],
     ages: [f64; AGE_BUCKETS],
@@ -39,7 +39,7 @@ pub(super) struct Living<'a> {
     pub sites: Sites<'a>,
 }
 
-impl Book {
+impl ClassStatistics {
     pub(super) fn bury<H>(&mut self, sample: &Sample<H>) {
         self.changed = true;
         if sample.counted {
@@ -52,7 +52,7 @@ impl Book {
         }
     }
 
-    pub(super) fn to_class(&self, id: u32, living: &Living) -> Class {
+    pub(super) fn to_class(&self, id: u32, living: &LiveSums) -> Class {
         let whole = |count: f64| count.round() as u64;
         let ages_known = living.generations > 0 || living.total.bytes == 0.0;
         Class {
@@ -77,7 +77,7 @@ impl Book {
     }
 }
 
-impl<'a> Living<'a> {
+impl<'a> LiveSums<'a> {
     pub(super) fn add<H>(&mut self, sample: &'a Sample<H>) {
         self.sites.add(sample);
         if sample.counted {

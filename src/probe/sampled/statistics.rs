@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::book::{Book, ELDER, Living};
 use super::bound::Scale;
+use super::class::{ClassStatistics, ELDER, LiveSums};
 use super::sample::Sample;
 use super::thinning::thin;
-use super::threads::ThreadBooks;
+use super::threads::ThreadStatistics;
 use crate::model::{Class, Site, Tally};
 
 const MAX_FOLLOWED: usize = 60_000;
@@ -36,9 +36,9 @@ pub(crate) struct Changes {
     pub sites: Vec<(u32, Vec<Site>)>,
 }
 
-pub(crate) struct SampledLedger<H> {
-    classes: Vec<Book>,
-    pub threads: ThreadBooks,
+pub(crate) struct SampledStatistics<H> {
+    classes: Vec<ClassStatistics>,
+    pub threads: ThreadStatistics,
     /// Both in order of birth.
     tested: Vec<Sample<H>>,
     newborn: Vec<Sample<H>>,
@@ -52,11 +52,11 @@ pub(crate) struct SampledLedger<H> {
     random: fastrand::Rng,
 }
 
-impl<H> SampledLedger<H> {
+impl<H> SampledStatistics<H> {
     pub(crate) fn new(random: fastrand::Rng) -> Self {
         Self {
             classes: Vec::new(),
-            threads: ThreadBooks::default(),
+            threads: ThreadStatistics::default(),
             tested: Vec::new(),
             newborn: Vec::new(),
             thin_at: MAX_FOLLOWED,
@@ -70,34 +70,34 @@ impl<H> SampledLedger<H> {
 
     /// Classes are numbered from 0, in the order that they are added.
     pub(crate) fn add_class(&mut self, name: String, has_spare: bool) {
-        self.classes.push(Book { name, has_spare, ..Book::default() });
+        self.classes.push(ClassStatistics { name, has_spare, ..ClassStatistics::default() });
     }
 
     pub(crate) fn name(&self, class: u32) -> Option<&str> {
-        self.classes.get(class as usize).map(|book| &*book.name)
+        self.classes.get(class as usize).map(|stats| &*stats.name)
     }
 
     /// Counts an allocation. One with no handle counts in `allocated`, and in the error of `live`.
     pub(crate) fn add(&mut self, sample: Sample<H>) {
         let sample = Sample { born: Some(self.collections), ..sample };
-        let book = &mut self.classes[sample.class as usize];
-        book.allocated.add(&sample);
+        let stats = &mut self.classes[sample.class as usize];
+        stats.allocated.add(&sample);
         self.threads.allocate(&sample);
-        book.has_ages = true;
-        book.changed = true;
+        stats.has_ages = true;
+        stats.changed = true;
         if sample.handle.is_some() {
             self.newborn.push(sample);
         } else {
-            book.unfollowed += sample.bytes;
+            stats.unfollowed += sample.bytes;
         }
     }
 
     pub(crate) fn collect(&mut self, reach: Reach, watcher: &mut impl Watcher<H>) {
         self.collections += 1;
-        for book in &mut self.classes {
-            book.changed |=
-                book.dead.bytes > 0.0 || (self.with_garbage && book.allocated.bytes > 0.0);
-            (book.dead, book.dead_sizes) = Default::default();
+        for stats in &mut self.classes {
+            stats.changed |=
+                stats.dead.bytes > 0.0 || (self.with_garbage && stats.allocated.bytes > 0.0);
+            (stats.dead, stats.dead_sizes) = Default::default();
         }
         if reach.newborn {
             self.with_garbage = false;
@@ -105,19 +105,21 @@ impl<H> SampledLedger<H> {
         }
         self.tested.retain_mut(|sample| {
             let in_reach = sample.survived <= reach.up_to_age;
-            let book = &mut self.classes[sample.class as usize];
+            let stats = &mut self.classes[sample.class as usize];
             if in_reach && sample.handle.as_ref().is_some_and(|handle| watcher.is_dead(handle)) {
-                book.bury(sample);
+                stats.bury(sample);
                 if sample.born.is_some() {
                     self.threads.free(sample);
                 }
-                sample.handle.take().into_iter().for_each(|handle| watcher.release(handle));
+                if let Some(handle) = sample.handle.take() {
+                    watcher.release(handle);
+                }
                 return false;
             }
             if sample.born.is_some() && usize::from(sample.survived) < ELDER {
-                book.changed = true;
+                stats.changed = true;
                 if usize::from(sample.survived) == ELDER - 1 {
-                    book.survival[ELDER] += sample.objects;
+                    stats.survival[ELDER] += sample.objects;
                 }
             }
             sample.survived = sample.survived.saturating_add(1);
@@ -138,14 +140,14 @@ impl<H> SampledLedger<H> {
                 unseen[sample.class as usize].1 -= sample.bytes;
             }
         }
-        for (book, (objects, bytes)) in self.classes.iter_mut().zip(unseen) {
+        for (stats, (objects, bytes)) in self.classes.iter_mut().zip(unseen) {
             // Where the samples had claimed more than there is, no cumulative count may fall.
-            book.allocated.objects += objects.max(0.0);
-            book.allocated.bytes += bytes.max(0.0);
-            book.freed.objects -= objects.min(0.0);
-            book.freed.bytes -= bytes.min(0.0);
-            book.unfollowed = 0.0;
-            book.changed |= book.allocated.bytes > 0.0;
+            stats.allocated.objects += objects.max(0.0);
+            stats.allocated.bytes += bytes.max(0.0);
+            stats.freed.objects -= objects.min(0.0);
+            stats.freed.bytes -= bytes.min(0.0);
+            stats.unfollowed = 0.0;
+            stats.changed |= stats.allocated.bytes > 0.0;
         }
         self.tested.extend(samples);
         self.with_garbage = true;
@@ -154,13 +156,13 @@ impl<H> SampledLedger<H> {
     /// Takes in a count of the whole heap, where no object is followed and such counts are all
     /// that is known of the living.
     pub(crate) fn recount(&mut self, counts: &[(u32, Tally)]) {
-        for book in &mut self.classes {
-            book.changed |= !self.recounted || book.counted.objects > 0;
-            book.counted = Tally::default();
+        for stats in &mut self.classes {
+            stats.changed |= !self.recounted || stats.counted.objects > 0;
+            stats.counted = Tally::default();
         }
         for &(class, count) in counts {
-            let book = &mut self.classes[class as usize];
-            (book.counted, book.changed) = (book.counted + count, true);
+            let stats = &mut self.classes[class as usize];
+            (stats.counted, stats.changed) = (stats.counted + count, true);
         }
         self.recounted = true;
     }
@@ -172,14 +174,14 @@ impl<H> SampledLedger<H> {
         all: bool,
         mut spare_of: impl FnMut(&str, &H) -> Option<u32>,
     ) {
-        let is_due = |it: &&mut Sample<H>| {
-            all || matches!((it.survived, it.born), (1, _) | (4 | 8, Some(_)))
+        let is_due = |sample: &&mut Sample<H>| {
+            all || matches!((sample.survived, sample.born), (1, _) | (4 | 8, Some(_)))
         };
         for sample in self.tested.iter_mut().filter(is_due) {
-            let book = &mut self.classes[sample.class as usize];
-            let handle = sample.handle.as_ref().filter(|_| book.has_spare);
-            if let Some(spare) = handle.and_then(|handle| spare_of(&book.name, handle)) {
-                book.changed |= std::mem::replace(&mut sample.spare, spare) != spare;
+            let stats = &mut self.classes[sample.class as usize];
+            let handle = sample.handle.as_ref().filter(|_| stats.has_spare);
+            if let Some(spare) = handle.and_then(|handle| spare_of(&stats.name, handle)) {
+                stats.changed |= std::mem::replace(&mut sample.spare, spare) != spare;
             }
         }
     }
@@ -191,7 +193,7 @@ impl<H> SampledLedger<H> {
     }
 
     pub(crate) fn unfollowed_bytes(&self) -> u64 {
-        self.classes.iter().map(|book| book.unfollowed).sum::<f64>() as u64
+        self.classes.iter().map(|stats| stats.unfollowed).sum::<f64>() as u64
     }
 
     pub(crate) fn with_garbage(&self) -> bool {
@@ -215,7 +217,9 @@ impl<H> SampledLedger<H> {
 
     pub(crate) fn release_all(&mut self, watcher: &mut impl Watcher<H>) {
         let samples = self.tested.drain(..).chain(self.newborn.drain(..));
-        samples.filter_map(|sample| sample.handle).for_each(|handle| watcher.release(handle));
+        for handle in samples.filter_map(|sample| sample.handle) {
+            watcher.release(handle);
+        }
     }
 
     /// Reduces the live estimates from now on, if they add up to more than the heap holds. What a
@@ -241,23 +245,23 @@ impl<H> SampledLedger<H> {
 
     /// Returns what has changed since the last call. The heap holds `used` bytes.
     pub(crate) fn take_changes(&mut self, used: u64) -> Changes {
-        let mut living: FxHashMap<u32, Living> = FxHashMap::default();
+        let mut living: FxHashMap<u32, LiveSums> = FxHashMap::default();
         for sample in self.tested.iter().filter(|at| self.classes[at.class as usize].changed) {
             living.entry(sample.class).or_default().add(sample);
         }
         let mut changes = Changes::default();
-        for (id, book) in (0..).zip(&mut self.classes).filter(|(_, book)| book.changed) {
-            book.changed = false;
+        for (id, stats) in (0..).zip(&mut self.classes).filter(|(_, stats)| stats.changed) {
+            stats.changed = false;
             let mut living = living.remove(&id).unwrap_or_default();
-            let unfollowed = book.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
+            let unfollowed = stats.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
             living.total.variance += (unfollowed / 2.0).powi(2);
-            let mut class = book.to_class(id, &living);
+            let mut class = stats.to_class(id, &living);
             self.scale.apply(&mut class);
             if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
                 (live.error, class.live_noise) = (None, None);
             }
             if self.recounted {
-                (class.live, class.live_noise) = (Some(book.counted), None);
+                (class.live, class.live_noise) = (Some(stats.counted), None);
             }
             let mut sites = living.sites.largest();
             for site in &mut sites {

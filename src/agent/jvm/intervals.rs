@@ -11,14 +11,14 @@ pub(super) const DEFAULT_INTERVAL: u32 = 512 * 1024;
 /// A sample that was not picked by chance is weighed by this interval, and so stands for little.
 const MIN_INTERVAL: u32 = 4096;
 /// What a thread that starts with the JVM's draw adds to the upset. Each sample takes 1 off.
-const UPSET_PER_START: u32 = 20;
+const BIAS_PER_THREAD_START: u32 = 20;
 /// From here on the JVM may be drawing the same few numbers over and over: see [`Countdown`].
-const UPSET: u32 = 100 * UPSET_PER_START;
+const BIAS_THRESHOLD: u32 = 100 * BIAS_PER_THREAD_START;
 
 /// Smaller objects are all but always allocated inside a thread's buffer.
 const LARGE_BYTES: u64 = 4096;
 /// The error of a sample that came late, and so may well be another object's.
-const MISPLACED_DOUBT: f64 = 0.5;
+const MISPLACED_ERROR: f64 = 0.5;
 /// A large sample takes on the error of such ones, up to this many times its own bytes.
 const MAX_MISSED: f64 = 2.0;
 /// What is left of that error fades by this with each sample.
@@ -31,12 +31,12 @@ static LAST_SESSION: AtomicU32 = AtomicU32::new(0);
 thread_local! {
     /// A thread draws the distance to its next sample when it takes one. So a sample must be
     /// weighed by the interval at the thread's last sample, and not by today's.
-    static NEXT: Cell<Draw> =
-        const { Cell::new(Draw { session: 0, interval: DEFAULT_INTERVAL, ours: None }) };
+    static NEXT: Cell<NextSample> =
+        const { Cell::new(NextSample { session: 0, interval: DEFAULT_INTERVAL, ours: None }) };
 }
 
 #[derive(Clone, Copy)]
-struct Draw {
+struct NextSample {
     session: u32,
     interval: u32,
     /// It is `None` if the JVM drew the distance.
@@ -71,7 +71,7 @@ impl Corrector {
     /// is told to call again later.
     pub(super) fn postpone_if_early(self, jni: Jni) -> bool {
         let Some(span) = NEXT.get().ours else { return false };
-        let left = (span.start + span.length).saturating_sub(self.countdown.buffer.allocated(jni));
+        let left = (span.start + span.length).saturating_sub(self.countdown.tlab.allocated(jni));
         // More than the whole span is left only if a collection spoiled the reading of its start.
         if left == 0 || left > span.length {
             return false;
@@ -82,17 +82,17 @@ impl Corrector {
 
     fn begin_span(self, jni: Jni, length: u64) -> Span {
         self.call_within(jni, length);
-        Span { start: self.countdown.buffer.allocated(jni), length }
+        Span { start: self.countdown.tlab.allocated(jni), length }
     }
 
     fn call_within(self, jni: Jni, bytes: u64) {
         // With this much room, an object that misses the TLAB is larger than the whole countdown.
-        let has_room = bytes <= LARGE_BYTES.max(self.countdown.buffer.free(jni) / 2);
+        let has_room = bytes <= LARGE_BYTES.max(self.countdown.tlab.free(jni) / 2);
         self.countdown.set(jni, if self.loses_count && !has_room { bytes / 2 } else { bytes });
     }
 }
 
-pub(super) struct Draws {
+pub(super) struct Intervals {
     /// `None` leaves them to the JVM.
     pub corrector: Option<Corrector>,
     /// The JDK's feature release.
@@ -101,26 +101,26 @@ pub(super) struct Draws {
     random: fastrand::Rng,
     /// The error of recent misplaced samples, in bytes, that no large one has taken on.
     missed: f64,
-    upset: u32,
+    bias: u32,
     /// It stays set, as the totals stay off.
-    pub were_upset: bool,
+    pub is_biased: bool,
 }
 
-impl Draws {
+impl Intervals {
     pub(super) fn new(countdown: Option<Countdown>, release: u32) -> Self {
         let random = fastrand::Rng::new();
         let corrector = countdown.map(|countdown| Corrector::new(countdown, release));
         let session = LAST_SESSION.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-        Self { corrector, release, session, random, missed: 0.0, upset: 0, were_upset: false }
+        Self { corrector, release, session, random, missed: 0.0, bias: 0, is_biased: false }
     }
 
     pub(super) fn at_thread_start(&mut self, jni: Jni, interval: u32) {
         // HotSpot marks the next sample's place in a buffer when it hands that out. So a draw comes
         // too late for a thread that has one, as those do that join from native code.
-        let corrector = self.corrector.filter(|ours| !ours.countdown.buffer.is_held(jni));
+        let corrector = self.corrector.filter(|ours| !ours.countdown.tlab.is_held(jni));
         if corrector.is_none() {
-            self.upset = (self.upset + UPSET_PER_START).min(2 * UPSET);
-            self.were_upset |= self.upset >= UPSET;
+            self.bias = (self.bias + BIAS_PER_THREAD_START).min(2 * BIAS_THRESHOLD);
+            self.is_biased |= self.bias >= BIAS_THRESHOLD;
         }
         self.draw(corrector, jni, interval);
     }
@@ -132,13 +132,14 @@ impl Draws {
         interval: u32,
         at_interval: impl FnOnce(u32) -> Sample<Weak>,
     ) -> Sample<Weak> {
-        self.upset = self.upset.saturating_sub(1);
-        let (last, next) = (NEXT.get(), self.draw(self.corrector, jni, interval));
+        self.bias = self.bias.saturating_sub(1);
+        let last = NEXT.get();
+        let next = self.draw(self.corrector, jni, interval);
         // From JDK 25 on, HotSpot counts what a thread allocated before the attach too. The first
         // sample of such a thread comes at once, and does not stand for the interval of that time.
         let is_overdue = self.release >= 25 && last.session != self.session;
         let mut sample = at_interval(if is_overdue { MIN_INTERVAL } else { last.interval });
-        sample.doubt = match last.ours.zip(next.ours) {
+        sample.sampler_error = match last.ours.zip(next.ours) {
             Some((ended, begun)) => {
                 self.misplacement(&sample, ended.length, begun.start.saturating_sub(ended.start))
             }
@@ -147,10 +148,10 @@ impl Draws {
         sample
     }
 
-    fn draw(&mut self, corrector: Option<Corrector>, jni: Jni, interval: u32) -> Draw {
+    fn draw(&mut self, corrector: Option<Corrector>, jni: Jni, interval: u32) -> NextSample {
         let length = exponential(1.0 - self.random.f64(), interval);
         let ours = corrector.map(|corrector| corrector.begin_span(jni, length));
-        NEXT.set(Draw { session: self.session, interval, ours });
+        NEXT.set(NextSample { session: self.session, interval, ours });
         NEXT.get()
     }
 
@@ -159,7 +160,7 @@ impl Draws {
     /// that were due there come late in spite of the [`Corrector`].
     fn misplacement(&mut self, sample: &Sample<Weak>, distance: u64, gone: u64) -> f64 {
         let in_place = gone <= distance + sample.size + LARGE_BYTES;
-        let own = if in_place { 0.0 } else { MISPLACED_DOUBT * by_chance(sample) };
+        let own = if in_place { 0.0 } else { MISPLACED_ERROR * by_chance(sample) };
         // Whatever these have too much, large objects may have too little.
         self.missed = self.missed * MISSED_KEPT + own * sample.bytes;
         let most = if sample.size >= LARGE_BYTES { MAX_MISSED * by_chance(sample) } else { 0.0 };
@@ -170,7 +171,7 @@ impl Draws {
 
     /// The error of a sample that the JVM drew.
     fn known_faults(&self, sample: &Sample<Weak>, interval: u32) -> f64 {
-        if self.upset >= UPSET {
+        if self.bias >= BIAS_THRESHOLD {
             return by_chance(sample);
         }
         // JDK 11 shortens its draw after a large sample, and so over-counts what comes next.

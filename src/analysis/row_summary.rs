@@ -9,21 +9,21 @@ pub(super) struct Bytes(Option<std::num::NonZeroU64>);
 
 impl Bytes {
     fn new(bytes: Option<u64>) -> Self {
-        Self(bytes.and_then(|it| it.saturating_add(1).try_into().ok()))
+        Self(bytes.and_then(|count| count.saturating_add(1).try_into().ok()))
     }
 
     fn of(tally: Option<Tally>) -> Self {
-        Self::new(tally.map(|it| it.bytes))
+        Self::new(tally.map(|tally| tally.bytes))
     }
 
     #[inline]
     pub(super) fn get(self) -> Option<u64> {
-        self.0.map(|it| it.get() - 1)
+        self.0.map(|stored| stored.get() - 1)
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Brief {
+pub(super) struct RowSummary {
     pub id: u32,
     pub accuracy: Option<Accuracies>,
     pub live: Option<Tally>,
@@ -35,7 +35,7 @@ pub(super) struct Brief {
     pub generations: Option<u32>,
 }
 
-impl Brief {
+impl RowSummary {
     pub(super) fn of(class: &Class) -> Self {
         let spaces = class.spaces.as_deref();
         Self {
@@ -44,9 +44,9 @@ impl Brief {
             live: class.live,
             allocated: Bytes::of(class.allocated),
             freed: Bytes::of(class.freed),
-            new: Bytes::of(spaces.and_then(|it| it.new.live)),
-            old: Bytes::of(spaces.and_then(|it| it.old.live)),
-            over_allocated: Bytes::new(class.over_allocated.as_ref().map(|it| it.bytes)),
+            new: Bytes::of(spaces.and_then(|spaces| spaces.new.live)),
+            old: Bytes::of(spaces.and_then(|spaces| spaces.old.live)),
+            over_allocated: Bytes::new(class.over_allocated.as_ref().map(|spare| spare.bytes)),
             generations: class.generations,
         }
     }

@@ -39,14 +39,14 @@ pub enum Counter {
 }
 
 #[derive(Default)]
-pub(in crate::probe) struct ThreadBooks {
+pub(in crate::probe) struct ThreadStatistics {
     total: Thread,
     rows: BTreeMap<ThreadId, Thread>,
     exited: VecDeque<ThreadId>,
     zeros: HashMap<(Scope, Counter), u64>,
 }
 
-impl ThreadBooks {
+impl ThreadStatistics {
     pub(super) fn join(&mut self, id: ThreadId, name: String) {
         self.rows.insert(id, Thread { id: id.0, name, ..Thread::default() });
         self.credit(id, Activity::default(), ClassInit::default());

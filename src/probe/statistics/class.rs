@@ -35,21 +35,21 @@ impl Closing<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct ClassBook {
+pub(super) struct ClassStatistics {
     pub id: u32,
     pub name: String,
     pub fixed_size: Option<u64>,
-    spaces: [SpaceBook; 2],
+    spaces: [SpaceStatistics; 2],
     promoted: Tally,
     survival: Ages,
     dead_sizes: Sizes,
     /// The bytes that the last collection found dead.
     pub dead_bytes: u64,
-    subtypes: Vec<SubtypeBook>,
+    subtypes: Vec<SubtypeStatistics>,
 }
 
 #[derive(Default)]
-struct SpaceBook {
+struct SpaceStatistics {
     live: Population,
     before: Tally,
     allocated: Tally,
@@ -57,7 +57,7 @@ struct SpaceBook {
     spare: Sighting,
 }
 
-struct SubtypeBook {
+struct SubtypeStatistics {
     id: u32,
     axis: String,
     name: String,
@@ -83,13 +83,13 @@ impl Sighting {
     }
 }
 
-impl ClassBook {
+impl ClassStatistics {
     pub(super) fn new(id: u32, name: String, fixed_size: Option<u64>) -> Self {
         Self { id, name, fixed_size, ..Self::default() }
     }
 
     pub(super) fn add_subtype(&mut self, id: u32, axis: String, name: String) {
-        self.subtypes.push(SubtypeBook { id, axis, name, spaces: Default::default() });
+        self.subtypes.push(SubtypeStatistics { id, axis, name, spaces: Default::default() });
     }
 
     pub(super) fn live(&self) -> Tally {
@@ -104,9 +104,13 @@ impl ClassBook {
     /// Enters what happened since the last collection, which makes the `before` of the next.
     pub(super) fn catch_up(&mut self, report: &Report, faults: &Faults) {
         self.gain(report);
-        self.spaces.iter_mut().for_each(|space| space.live.admit_newborns());
+        for space in &mut self.spaces {
+            space.live.admit_newborns();
+        }
         self.lose(report, faults);
-        self.spaces.iter_mut().for_each(|space| space.before = space.live.tally());
+        for space in &mut self.spaces {
+            space.before = space.live.tally();
+        }
         (self.dead_sizes, self.dead_bytes) = Default::default();
     }
 
@@ -123,17 +127,17 @@ impl ClassBook {
         self.lose(closing.report, closing.faults);
 
         for space in Space::BOTH {
-            let book = &mut self.spaces[space as usize];
+            let stats = &mut self.spaces[space as usize];
             if closing.ages(space) {
                 // Where deaths are reported, every stamp is kept: any of them may be the last.
-                let full = book.live.elders.len() >= GENERATIONS_CAP as usize
+                let full = stats.live.elders.len() >= GENERATIONS_CAP as usize
                     && closing.reports_survivors(space);
                 let stamped = closing.config.ageing == Some(Ageing::BirthStamps) && !full;
                 self.survival[ELDER] +=
-                    book.live.grow_older(stamped.then_some(closing.elder_stamp));
+                    stats.live.grow_older(stamped.then_some(closing.elder_stamp));
             }
-            book.live.admit_newborns();
-            book.spare.update(closing, Event::Spare, space, self.id);
+            stats.live.admit_newborns();
+            stats.spare.update(closing, Event::Spare, space, self.id);
             for subtype in &mut self.subtypes {
                 subtype.spaces[space as usize].update(closing, Event::Subtype, space, subtype.id);
             }
@@ -144,26 +148,29 @@ impl ClassBook {
     fn keep_survivors(&mut self, space: Space, closing: &Closing) -> Tally {
         let mut survivors = Population::default();
         for event in [Event::Survived, Event::Promoted] {
-            closing.report.get(event, space, self.id).into_iter().for_each(|r| survivors.add(r));
+            if let Some(r) = closing.report.get(event, space, self.id) {
+                survivors.add(r);
+            }
         }
-        let book = &mut self.spaces[space as usize];
-        let (dead, uncounted) = (book.live.beyond(&survivors), survivors.beyond(&book.live));
+        let stats = &mut self.spaces[space as usize];
+        let dead = stats.live.beyond(&survivors);
+        let uncounted = survivors.beyond(&stats.live);
         if !uncounted.is_empty() {
             // The marker saw them, so it is the allocations that were missed.
             closing.faults.count(Fault::OverReported);
-            book.allocated += uncounted.tally();
+            stats.allocated += uncounted.tally();
         }
-        book.live = survivors;
+        stats.live = survivors;
         self.bury(space, &dead);
         dead.tally()
     }
 
     fn gain(&mut self, report: &Report) {
-        for (space, book) in Space::BOTH.into_iter().zip(&mut self.spaces) {
+        for (space, stats) in Space::BOTH.into_iter().zip(&mut self.spaces) {
             let rows = [Event::Allocated, Event::Gained].map(|e| report.get(e, space, self.id));
             for row in rows.into_iter().flatten() {
-                book.live.add(row);
-                book.allocated += row.tally();
+                stats.live.add(row);
+                stats.allocated += row.tally();
             }
         }
     }
@@ -209,7 +216,7 @@ impl ClassBook {
         add_counts(&mut self.survival, &dead.ages[NEWBORN..]);
     }
 
-    fn total(&self, of: impl Fn(&SpaceBook) -> Tally) -> Tally {
+    fn total(&self, of: impl Fn(&SpaceStatistics) -> Tally) -> Tally {
         of(&self.spaces[0]) + of(&self.spaces[1])
     }
 
@@ -219,7 +226,7 @@ impl ClassBook {
         let [new, old] = &self.spaces;
         let live_ages = both(new.live.live_ages(), &old.live.live_ages());
         let has = |measure| accuracy.has(measure);
-        let tallies = |space: &SpaceBook| SpaceTallies {
+        let tallies = |space: &SpaceStatistics| SpaceTallies {
             before: Some(space.before),
             live: Some(space.live.tally()),
             allocated: Some(space.allocated),
@@ -244,12 +251,13 @@ impl ClassBook {
                 Box::new(OverAllocation { bytes, sizes })
             }),
             subtypes: has(Measure::Subtypes).then(|| {
-                self.subtypes.iter().map(|book| book.to_subtype(has(Measure::Sizes))).collect()
+                self.subtypes.iter().map(|stats| stats.to_subtype(has(Measure::Sizes))).collect()
             }),
             survival: has(Measure::Survival).then_some(self.survival),
             live_ages: has(Measure::LiveAges).then_some(live_ages),
             generations: has(Measure::Generations).then(|| {
-                let (new, old) = (&new.live.elders, &old.live.elders);
+                let new = &new.live.elders;
+                let old = &old.live.elders;
                 let young = live_ages[..ELDER].iter().filter(|&&objects| objects > 0).count();
                 let elders = old.len() + new.keys().filter(|at| !old.contains_key(at)).count();
                 (young + elders).min(GENERATIONS_CAP as usize) as u32
@@ -259,7 +267,7 @@ impl ClassBook {
     }
 }
 
-impl SubtypeBook {
+impl SubtypeStatistics {
     fn to_subtype(&self, with_sizes: bool) -> Subtype {
         let [new, old] = &self.spaces;
         Subtype {

@@ -1,9 +1,9 @@
 //! The arithmetic of the probe, done on its own thread: journal entries in, records out.
 
+mod accumulator;
 mod average;
 mod class;
-mod ledger;
 mod threads;
 
-pub(super) use ledger::Ledger;
+pub(super) use accumulator::Accumulator;
 pub use threads::{Counter, Scope};

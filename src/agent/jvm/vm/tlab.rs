@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::Jni;
-use super::structs::{buffer_fields, read};
+use super::structs::{read, tlab_fields};
 
 /// How many bytes before a thread's JNI environment each word lies.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::agent) struct Buffer {
+pub(in crate::agent) struct Tlab {
     /// The bytes in earlier buffers and outside any.
     earlier: usize,
     start: usize,
@@ -15,11 +15,11 @@ pub(in crate::agent) struct Buffer {
     end: usize,
 }
 
-impl Buffer {
+impl Tlab {
     /// `thread` is a thread's structure, up to its JNI environment.
     pub(super) fn within(thread: &Range<usize>) -> Option<Self> {
         let [earlier, start, top, end] =
-            buffer_fields()?.map(|at| thread.len().checked_sub(at).filter(|&it| it >= 8));
+            tlab_fields()?.map(|at| thread.len().checked_sub(at).filter(|&offset| offset >= 8));
         Some(Self { earlier: earlier?, start: start?, top: top?, end: end? })
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::average;
-use super::class::{ClassBook, Closing};
-use super::threads::ThreadBooks;
+use super::class::{ClassStatistics, Closing};
+use super::threads::ThreadStatistics;
 use crate::model::{
     Accuracy, Action, Activity, Average, Class, ClassInit, Kind, Measure, Offer, Record, TICK,
     Tally, Usage, now_ns, size_bucket,
@@ -21,11 +21,11 @@ use crate::probe::{HeapConfig, Space, ThreadId, Trigger};
 /// A collection that has been open this long is pointed out.
 const OVERDUE: Duration = Duration::from_secs(2);
 
-pub(in crate::probe) struct Ledger {
-    pub threads: ThreadBooks,
+pub(in crate::probe) struct Accumulator {
+    pub threads: ThreadStatistics,
     config: HeapConfig,
     /// These three are indexed by class id.
-    classes: Vec<ClassBook>,
+    classes: Vec<ClassStatistics>,
     published: Vec<Option<Arc<Class>>>,
     averages: Vec<Average>,
     /// The class of each sub-type id.
@@ -46,12 +46,12 @@ pub(in crate::probe) struct Ledger {
     pub has_news: bool,
 }
 
-impl Ledger {
+impl Accumulator {
     pub(in crate::probe) fn new(config: HeapConfig) -> Self {
         Self {
-            threads: ThreadBooks::default(),
+            threads: ThreadStatistics::default(),
             config,
-            classes: vec![ClassBook::new(0, "(unknown class)".into(), None)],
+            classes: vec![ClassStatistics::new(0, "(unknown class)".into(), None)],
             published: vec![None],
             averages: vec![Average::default()],
             subtype_classes: vec![0],
@@ -76,7 +76,7 @@ impl Ledger {
     ) -> (Option<Record>, Option<Box<Report>>) {
         match entry {
             Entry::Class { name, size } => {
-                self.classes.push(ClassBook::new(self.classes.len() as u32, name, size));
+                self.classes.push(ClassStatistics::new(self.classes.len() as u32, name, size));
                 self.published.push(None);
                 self.averages.push(Average::default());
             }
@@ -175,7 +175,8 @@ impl Ledger {
             report: &self.pending,
             faults,
         };
-        let (mut unreported, mut dead) = (Tally::default(), 0u64);
+        let mut unreported = Tally::default();
+        let mut dead = 0u64;
         for &id in &self.awake {
             let class = &mut self.classes[id as usize];
             unreported += class.close(&closing);
@@ -192,7 +193,9 @@ impl Ledger {
         if summary.kind == Kind::Major {
             self.majors += 1;
             self.last_major_pause = Some(summary.pause);
-            self.averages.iter_mut().zip(&self.classes).for_each(|(sum, of)| sum.add(of.live()));
+            for (sum, of) in self.averages.iter_mut().zip(&self.classes) {
+                sum.add(of.live());
+            }
         }
         let classes = self.changed_classes();
         self.last_usage = Usage { live: Some(self.live_bytes), ..summary.usage.clone() };
@@ -213,14 +216,15 @@ impl Ledger {
     fn changed_classes(&mut self) -> Vec<Arc<Class>> {
         let mut changed = Vec::new();
         self.awake.retain(|&id| {
-            let (book, published) = (&self.classes[id as usize], &mut self.published[id as usize]);
-            let Some(class) = book.to_class(&self.config.accuracy) else { return false };
+            let stats = &self.classes[id as usize];
+            let published = &mut self.published[id as usize];
+            let Some(class) = stats.to_class(&self.config.accuracy) else { return false };
             if published.as_deref() == Some(&class) {
-                return book.has_new_objects();
+                return stats.has_new_objects();
             }
             let was = published.as_ref().and_then(|class| class.live).unwrap_or_default();
             self.live_bytes =
-                self.live_bytes.wrapping_sub(was.bytes).wrapping_add(book.live().bytes);
+                self.live_bytes.wrapping_sub(was.bytes).wrapping_add(stats.live().bytes);
             changed.push(published.insert(Arc::new(class)).clone());
             true
         });
