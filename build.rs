@@ -43,7 +43,13 @@ fn main() {
     let mut cargo = Command::new(variable("CARGO"));
     cargo
         .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=agent"])
-        .args(["--no-default-features", "--features=agent", "--target", &target, "--target-dir"])
+        .args([
+            "--no-default-features",
+            "--features=agent",
+            "--target",
+            &target,
+            "--target-dir",
+        ])
         .arg(&folder)
         // A JVM unloads an agent that failed to start, while our thread may still be leaving.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete"]);

@@ -19,19 +19,32 @@ const ROUNDS: usize = 4;
 
 fn pinned(core: &str, program: &Path) -> Command {
     let mut command = Command::new("taskset");
-    command.args(["-c", core]).arg(program).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .args(["-c", core])
+        .arg(program)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     command
 }
 
 fn start(program: &Path) -> Result<Child> {
     Ok(pinned("0", program)
-        .args(["demo", "--headless", "--workload=churn", "--requests", REQUESTS])
+        .args([
+            "demo",
+            "--headless",
+            "--workload=churn",
+            "--requests",
+            REQUESTS,
+        ])
         .spawn()?)
 }
 
 /// In clock ticks, of all its threads.
 fn cpu_time(mut child: Child) -> Result<f64> {
-    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
+    waitid(
+        WaitId::Pid(Pid::from_child(&child)),
+        WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+    )?;
     let stat = procfs::process::Process::new(child.id() as i32)?.stat()?;
     assert!(child.wait()?.success());
     Ok((stat.utime + stat.stime) as f64)
@@ -62,14 +75,19 @@ fn ratio(twin: &Path, subject: &Path, watched: bool, subject_first: bool) -> Res
 fn main() -> Result<()> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probe-off");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--target-dir"]).arg(&folder).env("HEAPTOP_PROBE", "off");
+    cargo
+        .args(["build", "--release", "--target-dir"])
+        .arg(&folder)
+        .env("HEAPTOP_PROBE", "off");
     assert!(cargo.status()?.success());
     let off = folder.join("release/heaptop");
     let on = Path::new(HEAPTOP);
 
-    for (name, subject, watched) in
-        [("off (control)", &*off, false), ("on", on, false), ("on, recorded", on, true)]
-    {
+    for (name, subject, watched) in [
+        ("off (control)", &*off, false),
+        ("on", on, false),
+        ("on, recorded", on, true),
+    ] {
         let ratios = (0..ROUNDS).map(|round| ratio(&off, subject, watched, round % 2 == 0));
         let ratios = ratios.collect::<Result<Vec<f64>>>()?;
         let mean = ratios.iter().product::<f64>().powf(1.0 / ROUNDS as f64);

@@ -57,19 +57,23 @@ const CORPUS: [(&str, Start, Option<&str>); 18] = {
 fn record(start: &Start, path: &Path) {
     let folder = tempfile::tempdir().unwrap();
     let (program, census): (Program, bool) = match start {
-        Start::Jvm(line) => {
-            (Jdk::all()[0].as_ref().expect("a JDK").start(line), !line.contains("big"))
-        }
+        Start::Jvm(line) => (
+            Jdk::all()[0].as_ref().expect("a JDK").start(line),
+            !line.contains("big"),
+        ),
         Start::Demo(workload) => (demo(workload), false),
-        Start::Lua(script) => {
-            (c::start_listening(Command::new(c::compile_lua(folder.path())).arg(script)), false)
-        }
+        Start::Lua(script) => (
+            c::start_listening(Command::new(c::compile_lua(folder.path())).arg(script)),
+            false,
+        ),
     };
     let mut recorder = Recorder::start(&program, if census { &["--census"] } else { &[] });
     let began = Instant::now();
     let first = recorder.until("a record", |_| true).collections;
     std::thread::sleep(std::time::Duration::from_secs(MIN_SECONDS).saturating_sub(began.elapsed()));
-    recorder.until("enough collections", |record| record.collections >= first + COLLECTIONS);
+    recorder.until("enough collections", |record| {
+        record.collections >= first + COLLECTIONS
+    });
     recorder.stop();
     std::fs::copy(&recorder.path, path).unwrap();
 }
@@ -87,11 +91,18 @@ fn reports(path: &Path) -> Vec<Value> {
         std::fs::write(&part, &bytes[..end]).unwrap();
         serde_json::from_str(&stdout_of(heaptop(&["report", "--json"]).arg(&part))).unwrap()
     };
-    early.iter().chain(late.iter().step_by(late.len().div_ceil(200).max(1))).map(report).collect()
+    early
+        .iter()
+        .chain(late.iter().step_by(late.len().div_ceil(200).max(1)))
+        .map(report)
+        .collect()
 }
 
 fn main() {
-    let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let only = std::env::args()
+        .skip(1)
+        .find(|word| !word.starts_with('-'))
+        .unwrap_or_default();
     let scratch = tempfile::tempdir().unwrap();
     let folder = std::env::var_os("HEAPTOP_CORPUS").map_or(scratch.path().into(), PathBuf::from);
     for (name, start, leak) in CORPUS.iter().filter(|it| it.0.contains(&only)) {
@@ -102,20 +113,31 @@ fn main() {
         let records = support::records(&path);
         let reports = reports(&path);
         let first = |most: usize, wanted: &dyn Fn(&Value) -> bool| {
-            let found = reports
-                .iter()
-                .find(|it| it["suspects"].as_array().unwrap().iter().take(most).any(wanted));
-            found.map_or("never".into(), |report| format!("after {}", report["collections"]))
+            let found = reports.iter().find(|it| {
+                it["suspects"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .take(most)
+                    .any(wanted)
+            });
+            found.map_or("never".into(), |report| {
+                format!("after {}", report["collections"])
+            })
         };
         let outcome = match leak {
             Some(class) => format!(
                 "in the top three {}, leaking {}",
                 first(3, &|it| it["name"] == *class),
-                first(usize::MAX, &|it| it["name"] == *class && it["verdict"] == "leaking"),
+                first(usize::MAX, &|it| it["name"] == *class
+                    && it["verdict"] == "leaking"),
             ),
             None => {
                 let late = &reports[reports.len() / 2..];
-                let growing = late.iter().filter(|it| it["suspects"][0].is_object()).count();
+                let growing = late
+                    .iter()
+                    .filter(|it| it["suspects"][0].is_object())
+                    .count();
                 let steady = late.iter().filter(|it| it["verdict"] == "steady").count();
                 format!(
                     "called leaking {}, growing in {} % and steady in {} % of its second half",
@@ -125,16 +147,24 @@ fn main() {
                 )
             }
         };
-        let passes = reports.iter().filter(|report| report["verdict"] == "steady").count();
+        let passes = reports
+            .iter()
+            .filter(|report| report["verdict"] == "steady")
+            .count();
         let outcome = match leak {
             Some(_) => format!("{outcome}, steady in {passes} of {} reports", reports.len()),
             None => outcome,
         };
-        let outside = reports.iter().find(|report| report["outside_heap"].is_string());
+        let outside = reports
+            .iter()
+            .find(|report| report["outside_heap"].is_string());
         let outside =
             outside.map(|outside| format!("; outside the heap after {}", outside["collections"]));
         let outcome = outcome + &outside.unwrap_or_default();
-        let majors = records.iter().filter(|record| record.kind == Kind::Major).count();
+        let majors = records
+            .iter()
+            .filter(|record| record.kind == Kind::Major)
+            .count();
         println!(
             "{name:<32} {:>4} collections, {majors:>3} major: {outcome}",
             reports.last().unwrap()["collections"].to_string()

@@ -47,7 +47,10 @@ impl Twin {
             log.path().display()
         ));
         let jvm = Program::start(
-            Command::new("taskset").args(["-c", "0"]).arg(java.get_program()).args(java.get_args()),
+            Command::new("taskset")
+                .args(["-c", "0"])
+                .arg(java.get_program())
+                .args(java.get_args()),
         );
         Self { jvm, log }
     }
@@ -55,8 +58,10 @@ impl Twin {
     fn read(&mut self) -> Reading {
         self.jvm.say("");
         let steps = self.jvm.line().parse().unwrap();
-        let stat =
-            procfs::process::Process::new(self.jvm.pid().parse().unwrap()).unwrap().stat().unwrap();
+        let stat = procfs::process::Process::new(self.jvm.pid().parse().unwrap())
+            .unwrap()
+            .stat()
+            .unwrap();
         let log = std::fs::read_to_string(self.log.path()).unwrap();
         let young = log.lines().filter(|line| line.contains("Pause Young"));
         let pauses =
@@ -74,9 +79,11 @@ fn ratios(jdk: &Jdk, twins: [&mut Twin; 2], watcher: Watcher) -> [f64; 2] {
     monitor.args(["-c", "1"]);
     let monitor = match watcher {
         Watcher::Nobody => None,
-        Watcher::Heaptop(options) => {
-            Some(monitor.args([HEAPTOP, "record", "-o", "/dev/null", &pid]).args(options))
-        }
+        Watcher::Heaptop(options) => Some(
+            monitor
+                .args([HEAPTOP, "record", "-o", "/dev/null", &pid])
+                .args(options),
+        ),
         Watcher::Histograms => {
             let each_second = r#"while "$0" $1 GC.class_histogram > /dev/null; do sleep 1; done"#;
             Some(monitor.args(["sh", "-c", each_second]).arg(&jcmd).arg(&pid))
@@ -110,10 +117,14 @@ fn ratios(jdk: &Jdk, twins: [&mut Twin; 2], watcher: Watcher) -> [f64; 2] {
 }
 
 fn main() {
-    let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let only = std::env::args()
+        .skip(1)
+        .find(|word| !word.starts_with('-'))
+        .unwrap_or_default();
     let jdk = Jdk::all().remove(0).expect("a JDK");
-    for (name, line) in
-        [("H2", "H2Load 200000"), ("churn", "Churn")].into_iter().filter(|it| it.0.contains(&only))
+    for (name, line) in [("H2", "H2Load 200000"), ("churn", "Churn")]
+        .into_iter()
+        .filter(|it| it.0.contains(&only))
     {
         let mut a = Twin::start(&jdk, line);
         let mut b = Twin::start(&jdk, line);
@@ -129,16 +140,28 @@ fn main() {
             let round = |at: usize| {
                 ratios(
                     &jdk,
-                    if at.is_multiple_of(2) { [&mut a, &mut b] } else { [&mut b, &mut a] },
+                    if at.is_multiple_of(2) {
+                        [&mut a, &mut b]
+                    } else {
+                        [&mut b, &mut a]
+                    },
                     watcher,
                 )
             };
             let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(round).collect();
             let [cpu, pause] = [0, 1].map(|of| {
-                rounds.iter().map(|it| it[of]).product::<f64>().powf(1.0 / ROUNDS as f64)
+                rounds
+                    .iter()
+                    .map(|it| it[of])
+                    .product::<f64>()
+                    .powf(1.0 / ROUNDS as f64)
             });
             // Forced full collections can leave no young ones.
-            let pause = if pause.is_nan() { "none".into() } else { format!("{pause:.2}×") };
+            let pause = if pause.is_nan() {
+                "none".into()
+            } else {
+                format!("{pause:.2}×")
+            };
             println!("{name:<6}{mode:<11} CPU {cpu:.3}×, young pauses {pause}   {rounds:.3?}");
         }
     }

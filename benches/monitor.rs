@@ -17,8 +17,16 @@ use support::pty::{Pty, text};
 use support::{Recorder, until};
 use twins::is_wanted;
 
-const USUAL: Crowd = Crowd { classes: 2000, changing: 200, per_second: 10 };
-const LARGE: Crowd = Crowd { classes: 50_000, changing: 2000, per_second: 100 };
+const USUAL: Crowd = Crowd {
+    classes: 2000,
+    changing: 200,
+    per_second: 10,
+};
+const LARGE: Crowd = Crowd {
+    classes: 50_000,
+    changing: 2000,
+    per_second: 100,
+};
 
 struct Watch {
     target: Program,
@@ -35,7 +43,12 @@ impl Watch {
         screen.shows(&["All classes", "GC #1 "]);
         let first_screen = began.elapsed();
         let process = Process::new(screen.pid().parse().unwrap()).unwrap();
-        Self { target, screen, process, first_screen }
+        Self {
+            target,
+            screen,
+            process,
+            first_screen,
+        }
     }
 
     /// Seconds on a core, and the times that a thread has gone to sleep.
@@ -46,7 +59,9 @@ impl Watch {
                 task.status().unwrap().voluntary_ctxt_switches.unwrap(),
             )
         });
-        each.fold((0.0, 0), |sum, (nanos, sleeps)| (sum.0 + nanos as f64 / 1e9, sum.1 + sleeps))
+        each.fold((0.0, 0), |sum, (nanos, sleeps)| {
+            (sum.0 + nanos as f64 / 1e9, sum.1 + sleeps)
+        })
     }
 
     fn peak_megabytes(&self) -> u64 {
@@ -58,11 +73,21 @@ impl Watch {
         let line = self.target.line();
         let (number, micros) = line.split_once(' ').unwrap();
         let shown = |screen: &vt100::Screen| {
-            text(screen).split("GC #").nth(1)?.split(' ').next()?.parse::<u64>().ok()
+            text(screen)
+                .split("GC #")
+                .nth(1)?
+                .split(' ')
+                .next()?
+                .parse::<u64>()
+                .ok()
         };
-        self.screen
-            .until("the collection", |it| shown(it).filter(|&it| it >= number.parse().unwrap()));
-        UNIX_EPOCH.elapsed().unwrap().saturating_sub(Duration::from_micros(micros.parse().unwrap()))
+        self.screen.until("the collection", |it| {
+            shown(it).filter(|&it| it >= number.parse().unwrap())
+        });
+        UNIX_EPOCH
+            .elapsed()
+            .unwrap()
+            .saturating_sub(Duration::from_micros(micros.parse().unwrap()))
     }
 
     /// Has it collect this often, and returns the monitor's CPU seconds for that.
@@ -80,12 +105,22 @@ impl Watch {
 fn spread(mut times: Vec<Duration>) -> String {
     times.sort();
     let at = |percent: usize| times[(times.len() - 1) * percent / 100];
-    format!("median {:.1?}, p90 {:.1?}, p99 {:.1?} of {}", at(50), at(90), at(99), times.len())
+    format!(
+        "median {:.1?}, p90 {:.1?}, p99 {:.1?} of {}",
+        at(50),
+        at(90),
+        at(99),
+        times.len()
+    )
 }
 
 fn dropped(screen: &Pty) -> String {
     let shown = screen.shows(&[]);
-    shown.split_once(" dropped").and_then(|it| it.0.rsplit(' ').next()).unwrap_or("0").into()
+    shown
+        .split_once(" dropped")
+        .and_then(|it| it.0.rsplit(' ').next())
+        .unwrap_or("0")
+        .into()
 }
 
 fn usual() {
@@ -97,7 +132,10 @@ fn usual() {
         );
         let before = watch.work().0;
         watch.target.say("300");
-        println!("  collection to pixels: {}", spread((0..300).map(|_| watch.delay()).collect()));
+        println!(
+            "  collection to pixels: {}",
+            spread((0..300).map(|_| watch.delay()).collect())
+        );
         println!(
             "  {:.1} % of a core, {} MB",
             (watch.work().0 - before) / 0.3,
@@ -119,13 +157,22 @@ fn time_keys(watch: &mut Watch) {
     let mut random = fastrand::Rng::with_seed(1);
     let line_with = |mark: &'static str| {
         move |screen: &vt100::Screen| {
-            text(screen).lines().find(|line| line.contains(mark)).map(str::to_owned)
+            text(screen)
+                .lines()
+                .find(|line| line.contains(mark))
+                .map(str::to_owned)
         }
     };
     for (what, start, keys, end, mark) in [
         ("a move", "", "jjjjjkkkkk", "", "Sizes"),
         ("a sort", "", "><<>II", "", "CLASS"),
-        ("a filter", "/", "module1\x7f\x7f\x7f\x7f\x7f\x7f\x7f", "\r", " Classes "),
+        (
+            "a filter",
+            "/",
+            "module1\x7f\x7f\x7f\x7f\x7f\x7f\x7f",
+            "\r",
+            " Classes ",
+        ),
     ] {
         watch.screen.keys(start);
         let times = keys.chars().cycle().take(210).map(|key| {
@@ -133,7 +180,9 @@ fn time_keys(watch: &mut Watch) {
             let was = watch.screen.until("a line", line_with(mark));
             let began = Instant::now();
             watch.screen.keys(&key.to_string());
-            watch.screen.until("an answer", |it| line_with(mark)(it).filter(|now| *now != was));
+            watch.screen.until("an answer", |it| {
+                line_with(mark)(it).filter(|now| *now != was)
+            });
             began.elapsed()
         });
         println!("  {what}: {}", spread(times.collect()));
@@ -167,10 +216,17 @@ fn large() {
     let mut recorder = Recorder::start(&watch.target, &[]);
     watch.collect(300);
     let last = until("the last record", || {
-        heaptop::Recording::open(&recorder.path).ok()?.last().filter(|it| it.collections == 3301)
+        heaptop::Recording::open(&recorder.path)
+            .ok()?
+            .last()
+            .filter(|it| it.collections == 3301)
     });
     recorder.stop();
-    let allocated: u64 = last.classes.iter().map(|it| it.allocated.unwrap().objects).sum();
+    let allocated: u64 = last
+        .classes
+        .iter()
+        .map(|it| it.allocated.unwrap().objects)
+        .sum();
     println!(
         "  {allocated} objects counted of {}",
         OBJECTS * (LARGE.classes + 3300 * LARGE.changing)
@@ -179,28 +235,49 @@ fn large() {
 
 fn scaling() {
     let cost = |classes, collections| {
-        let mut watch = Watch::of(Crowd { classes, changing: classes / 25, per_second: 50 });
+        let mut watch = Watch::of(Crowd {
+            classes,
+            changing: classes / 25,
+            per_second: 50,
+        });
         watch.collect(collections)
     };
     let [base, more_classes, more_collections] =
         [cost(5000, 100), cost(50_000, 100), cost(5000, 1000)];
-    println!("ten times the classes: {:.1}× the CPU time", more_classes / base);
-    println!("ten times the collections: {:.1}× the CPU time", more_collections / base);
+    println!(
+        "ten times the classes: {:.1}× the CPU time",
+        more_classes / base
+    );
+    println!(
+        "ten times the collections: {:.1}× the CPU time",
+        more_collections / base
+    );
 }
 
 fn steady() {
-    let mut watch = Watch::of(Crowd { changing: 20, per_second: 8000, ..USUAL });
+    let mut watch = Watch::of(Crowd {
+        changing: 20,
+        per_second: 8000,
+        ..USUAL
+    });
     for (collections, more) in [("100,000", 100_000), ("a million", 900_000)] {
         watch.collect(more);
-        println!("after {collections} collections of 2,000 classes: {} MB", watch.peak_megabytes());
+        println!(
+            "after {collections} collections of 2,000 classes: {} MB",
+            watch.peak_megabytes()
+        );
     }
     println!("  records dropped: {}", dropped(&watch.screen));
 }
 
 fn main() {
     run_if_told();
-    let parts: [(&str, fn()); 4] =
-        [("usual", usual), ("large", large), ("scaling", scaling), ("steady", steady)];
+    let parts: [(&str, fn()); 4] = [
+        ("usual", usual),
+        ("large", large),
+        ("scaling", scaling),
+        ("steady", steady),
+    ];
     for (_, part) in parts.into_iter().filter(|(name, _)| is_wanted(name)) {
         part();
     }

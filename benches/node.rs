@@ -30,7 +30,10 @@ fn scan(node: &Tool) {
         std::thread::sleep(Duration::from_millis(50));
         let longest = program.ask(LONGEST_STALL);
         let grown = program.peak_resident_bytes().saturating_sub(peak);
-        println!("  longest stall {longest} ms, peak memory +{} MB", grown / 1_000_000);
+        println!(
+            "  longest stall {longest} ms, peak memory +{} MB",
+            grown / 1_000_000
+        );
     };
     println!("nothing, as a control");
     stall(&mut |_| std::thread::sleep(Duration::from_secs(2)));
@@ -52,8 +55,9 @@ fn scan(node: &Tool) {
     let mut recorder = Recorder::start(&program, &[]);
     program.ask("gc()");
     let scan = recorder.until("a scan", |it| it.follows_major);
-    let major = recorder
-        .until("its collection", |it| it.kind == Kind::Major && it.collections == scan.collections);
+    let major = recorder.until("its collection", |it| {
+        it.kind == Kind::Major && it.collections == scan.collections
+    });
     let objects: u64 = scan.classes.iter().map(|it| it.live.unwrap().objects).sum();
     println!(
         "scan of {objects} objects, V8's sweep included: {} ms a million",
@@ -64,8 +68,10 @@ fn scan(node: &Tool) {
 fn main() {
     let node = Tool::all("node").remove(0).expect("a Node");
     if is_wanted("server") {
-        let mut twins =
-            twins::start(&node::command(&node, "shop.js steady"), Duration::from_secs(10));
+        let mut twins = twins::start(
+            &node::command(&node, "shop.js steady"),
+            Duration::from_secs(10),
+        );
         twins::compare(&mut twins, "server, no agent", &Watcher::Nobody);
         twins::compare(&mut twins, "server, heaptop", &Watcher::Heaptop(&[]));
     }

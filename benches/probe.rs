@@ -21,7 +21,12 @@ struct Item {
 }
 
 fn heap(probe: &Probe) -> Heap {
-    probe.heap(HeapConfig::new("bench").spaces().sizes().ages(Ageing::BirthStamps))
+    probe.heap(
+        HeapConfig::new("bench")
+            .spaces()
+            .sizes()
+            .ages(Ageing::BirthStamps),
+    )
 }
 
 /// Nanoseconds for each item, in the fastest round.
@@ -42,11 +47,14 @@ fn time(items: &[Item], mut each: impl FnMut(Item)) -> f64 {
 fn calls(probe: &Probe) {
     let heap = heap(probe);
     let mut random = fastrand::Rng::with_seed(1);
-    let classes: Vec<_> =
-        (0..CLASSES).map(|at| heap.fixed_class(&format!("class {at}"), 32)).collect();
+    let classes: Vec<_> = (0..CLASSES)
+        .map(|at| heap.fixed_class(&format!("class {at}"), 32))
+        .collect();
     let mut thread = heap.mutator("main");
     for _ in (0..2000) {
-        thread.begin(Kind::Minor, Trigger::Program, "").finish(Usage::default());
+        thread
+            .begin(Kind::Minor, Trigger::Program, "")
+            .finish(Usage::default());
     }
     let mut items = |classes: &[ClassId], births: std::ops::Range<u32>| -> Vec<Item> {
         let item = |_| Item {
@@ -64,15 +72,25 @@ fn calls(probe: &Probe) {
     let bare = time(&young, |_| {});
     println!("{:<44}{bare:6.2} ns", "the loop alone");
     let show = |name: &str, nanos: f64| println!("{name:<44}{nanos:6.2} ns  {:+.2}", nanos - bare);
-    show("alloc, 200 classes", time(&young, |it| thread.alloc(it.class)));
-    show("alloc, one class", time(&one_class, |it| thread.alloc(it.class)));
+    show(
+        "alloc, 200 classes",
+        time(&young, |it| thread.alloc(it.class)),
+    );
+    show(
+        "alloc, one class",
+        time(&one_class, |it| thread.alloc(it.class)),
+    );
     show(
         "alloc_sized, 200 classes",
-        time(&young, |it| thread.alloc_sized(it.class, it.size.into(), Space::New)),
+        time(&young, |it| {
+            thread.alloc_sized(it.class, it.size.into(), Space::New)
+        }),
     );
     show(
         "alloc_sized, one class",
-        time(&one_class, |it| thread.alloc_sized(it.class, it.size.into(), Space::New)),
+        time(&one_class, |it| {
+            thread.alloc_sized(it.class, it.size.into(), Space::New)
+        }),
     );
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -82,9 +100,15 @@ fn calls(probe: &Probe) {
             time(&young, |it| thread.alloc(it.class))
         };
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().filter_map(|worker| worker.join().ok()).fold(0.0, f64::max)
+        workers
+            .into_iter()
+            .filter_map(|worker| worker.join().ok())
+            .fold(0.0, f64::max)
     });
-    show(&format!("alloc, on each of {cores} threads at once"), slowest);
+    show(
+        &format!("alloc, on each of {cores} threads at once"),
+        slowest,
+    );
 
     let object = |item: Item| Object::new(item.class, item.size.into()).born(item.born);
     show("free", time(&young, |it| thread.free(object(it))));
@@ -103,8 +127,9 @@ fn calls(probe: &Probe) {
 /// How long `begin`, handing in a marker and `finish` hold a collector, with every class active.
 fn closing(probe: &Probe, threads: usize, sized: bool) {
     let heap = heap(probe);
-    let classes: Vec<_> =
-        (0..10_000).map(|at| heap.fixed_class(&format!("class {at}"), 32)).collect();
+    let classes: Vec<_> = (0..10_000)
+        .map(|at| heap.fixed_class(&format!("class {at}"), 32))
+        .collect();
     let mut threads: Vec<_> = (0..threads).map(|_| heap.mutator("worker")).collect();
     let mut held = Vec::new();
     let mut books = Vec::new();

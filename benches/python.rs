@@ -16,21 +16,33 @@ use twins::{Watcher, is_wanted};
 
 fn census(python: &Tool) {
     let mut program = python::start(python, "meter.py 3");
-    for (name, options) in
-        [("heaptop", &["--census"][..]), ("heaptop --exact", &["--census", "--exact"])]
-    {
+    for (name, options) in [
+        ("heaptop", &["--census"][..]),
+        ("heaptop --exact", &["--census", "--exact"]),
+    ] {
         let mut pauses = Vec::from_iter((0..5).map(|_| {
             let census =
                 Recorder::start(&program, options).until("a census", |it| it.kind == Kind::Census);
             program.wait_until_left_alone();
-            let objects: u64 = census.classes.iter().map(|it| it.live.unwrap().objects).sum();
+            let objects: u64 = census
+                .classes
+                .iter()
+                .map(|it| it.live.unwrap().objects)
+                .sum();
             census.pause_ns.unwrap() / objects
         }));
         pauses.sort_unstable();
-        println!("census, {name:<28} {} ms a million objects   {pauses:?}", pauses[2]);
+        println!(
+            "census, {name:<28} {} ms a million objects   {pauses:?}",
+            pauses[2]
+        );
     }
     let seconds: f64 = program.ask("").parse().unwrap();
-    println!("census, {:<28} {:.0} ms for the million that it sees", "objgraph", seconds * 1e3);
+    println!(
+        "census, {:<28} {:.0} ms for the million that it sees",
+        "objgraph",
+        seconds * 1e3
+    );
 
     let small = python::start(python, "busy.py");
     let began = Instant::now();
@@ -50,7 +62,9 @@ fn main() {
         ("objgraph each second", Watcher::Peer("objgraph")),
     ];
     for work in ["ordinary", "heavy"] {
-        let titled = watchers.iter().map(|(name, watcher)| (format!("{work}, {name}"), watcher));
+        let titled = watchers
+            .iter()
+            .map(|(name, watcher)| (format!("{work}, {name}"), watcher));
         let mut started = None;
         for (title, watcher) in titled.filter(|(title, _)| is_wanted(title)) {
             let start = || {

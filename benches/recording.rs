@@ -23,7 +23,12 @@ const TENURE: u32 = 3;
 
 fn record(path: &Path, collections: u32) {
     let probe = Probe::new("bench", "bench");
-    let heap = probe.heap(HeapConfig::new("main").spaces().sizes().ages(Ageing::BirthStamps));
+    let heap = probe.heap(
+        HeapConfig::new("main")
+            .spaces()
+            .sizes()
+            .ages(Ageing::BirthStamps),
+    );
     let ids: Vec<_> = (0..CLASSES)
         .map(|at| heap.class(&format!("com.example.module{}.Class{at}", at % 9)))
         .collect();
@@ -31,7 +36,9 @@ fn record(path: &Path, collections: u32) {
     probe.listen().unwrap();
     let mut recorder =
         Program::start(heaptop(&["record", &std::process::id().to_string(), "-o"]).arg(path));
-    until("the recorder", || heaptop::Recording::open(path).ok()?.next());
+    until("the recorder", || {
+        heaptop::Recording::open(path).ok()?.next()
+    });
 
     let mut random = fastrand::Rng::with_seed(1);
     // Each has its size, its birth, and the last collection that it survives.
@@ -52,7 +59,11 @@ fn record(path: &Path, collections: u32) {
                 }
             }
         }
-        let kind = if round % 20 == 19 { Kind::Major } else { Kind::Minor };
+        let kind = if round % 20 == 19 {
+            Kind::Major
+        } else {
+            Kind::Minor
+        };
         let collection = mutator.begin(kind, Trigger::Allocation, "nursery full");
         let mut marker = collection.marker();
         objects.retain(|&(class, size, born, last)| {
@@ -114,7 +125,9 @@ fn peak_of_children() -> i64 {
 }
 
 fn main() {
-    let collections = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(100_000);
+    let collections = std::env::args()
+        .find_map(|word| word.parse().ok())
+        .unwrap_or(100_000);
     let scratch = tempfile::tempdir().unwrap();
     histograms(scratch.path());
     let path =
@@ -156,6 +169,9 @@ fn main() {
         );
     }
     let status = std::fs::read_to_string(format!("/proc/{}/status", screen.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
     println!("its resident memory peaks at {}", peak.trim());
 }

@@ -8,15 +8,22 @@ use std::io::{Read, Write};
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use vt100::{Cell, Color, Screen};
 
-const SIZE: PtySize = PtySize { cols: 100, rows: 27, pixel_width: 0, pixel_height: 0 };
+const SIZE: PtySize = PtySize {
+    cols: 100,
+    rows: 27,
+    pixel_width: 0,
+    pixel_height: 0,
+};
 const CELL: (u16, u16) = (9, 18);
 const INK: &str = "#d4d4d4";
 const PAPER: &str = "#161616";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let pty = native_pty_system().openpty(SIZE)?;
-    let mut command =
-        CommandBuilder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/target/release/heaptop"));
+    let mut command = CommandBuilder::new(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/target/release/heaptop"
+    ));
     command.arg("demo");
     command.env_remove("NO_COLOR");
     let mut child = pty.slave.spawn_command(command)?;
@@ -53,8 +60,9 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
         height + 16,
     );
     for row in 0..SIZE.rows {
-        let cells: Vec<(u16, &Cell)> =
-            (0..SIZE.cols).filter_map(|at| Some((at, screen.cell(row, at)?))).collect();
+        let cells: Vec<(u16, &Cell)> = (0..SIZE.cols)
+            .filter_map(|at| Some((at, screen.cell(row, at)?)))
+            .collect();
         let look = |cell: &Cell| (cell.fgcolor(), cell.bold(), cell.inverse(), eighths(cell));
         for run in cells.chunk_by(|a, b| look(a.1) == look(b.1)) {
             let (colour, bold, inverse, block) = look(run[0].1);
@@ -93,7 +101,11 @@ fn svg(screen: &Screen) -> Result<String, std::fmt::Error> {
 
 /// The height of a block character.
 fn eighths(cell: &Cell) -> Option<u16> {
-    cell.contents().chars().next().filter(|c| ('▁'..='█').contains(c)).map(|it| it as u16 - 0x2580)
+    cell.contents()
+        .chars()
+        .next()
+        .filter(|c| ('▁'..='█').contains(c))
+        .map(|it| it as u16 - 0x2580)
 }
 
 /// In xterm's palette of 256.

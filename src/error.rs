@@ -5,7 +5,7 @@ use std::io;
 
 use crate::model::printable;
 
-/// What went wrong and what to do about it, which it shows as two lines.
+/// An error says what went wrong and what to do about it, on two lines.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     cause: String,
@@ -19,16 +19,23 @@ impl Error {
     /// Both parts may quote a target or a file, so they are made safe for a terminal here.
     pub(crate) fn new(cause: impl Display, remedy: impl Display) -> Self {
         let tame = |text: String| printable(&text).into_owned();
-        Self { cause: tame(cause.to_string()), remedy: tame(remedy.to_string()), unread: false }
+        Self {
+            cause: tame(cause.to_string()),
+            remedy: tame(remedy.to_string()),
+            unread: false,
+        }
     }
 
-    /// A write that failed.
+    /// Describes a write that failed.
     pub(crate) fn writing(error: &io::Error, doing: impl Display, remedy: impl Display) -> Self {
         let unread = error.kind() == io::ErrorKind::BrokenPipe;
-        Self { unread, ..Self::new(format_args!("{doing}: {error}"), remedy) }
+        Self {
+            unread,
+            ..Self::new(format_args!("{doing}: {error}"), remedy)
+        }
     }
 
-    /// Whether all that happened is that the reader of a pipe has had enough.
+    /// Returns whether the only problem is that the reader of a pipe has closed it.
     pub(crate) fn is_unread(&self) -> bool {
         self.unread
     }

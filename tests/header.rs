@@ -22,19 +22,25 @@ fn generate() -> Result<String, cbindgen::Error> {
     let mut declarations = Vec::new();
     // In the order that a reader needs them.
     let files = ["constants", "handles", "heap", "thread", "collection"];
-    let builder =
-        files.iter().fold(cbindgen::Builder::new().with_config(config), |builder, file| {
-            builder.with_src(format!("src/probe/c/{file}.rs"))
-        });
+    let builder = files.iter().fold(
+        cbindgen::Builder::new().with_config(config),
+        |builder, file| builder.with_src(format!("src/probe/c/{file}.rs")),
+    );
     builder.generate()?.write(&mut declarations);
     let declarations = String::from_utf8_lossy(&declarations)
         .replace("struct heaptop_", "heaptop_")
         .replace("typedef heaptop_", "typedef struct heaptop_");
 
-    let prototypes = declarations.lines().filter_map(|line| line.strip_suffix(");"));
+    let prototypes = declarations
+        .lines()
+        .filter_map(|line| line.strip_suffix(");"));
     let stubs: String = prototypes
         .map(|start| {
-            let body = if start.starts_with("void ") { "{}" } else { "{ return 0; }" };
+            let body = if start.starts_with("void ") {
+                "{}"
+            } else {
+                "{ return 0; }"
+            };
             format!("static inline {start}) {body}\n")
         })
         .collect();
@@ -55,5 +61,8 @@ fn the_header_is_up_to_date() {
         std::fs::write(path, &header).unwrap();
     }
     let remedy = "run: HEAPTOP_WRITE_HEADER=1 cargo test --test header";
-    assert!(std::fs::read_to_string(path).unwrap() == header, "{path} is stale; {remedy}");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == header,
+        "{path} is stale; {remedy}"
+    );
 }

@@ -8,7 +8,10 @@ use std::path::Path;
 type Modules = BTreeMap<String, String>;
 
 fn read_modules(folder: &Path, modules: &mut Modules) {
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let name = path.to_str().unwrap();
         if name.contains("/test") {
             continue;
@@ -19,7 +22,10 @@ fn read_modules(folder: &Path, modules: &mut Modules) {
             let text = std::fs::read_to_string(&path).unwrap();
             let lines = text.lines().take_while(|&line| line != "mod tests {");
             let code = Vec::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")));
-            let name = name.trim_start_matches("src/").trim_end_matches("/mod").replace('/', "::");
+            let name = name
+                .trim_start_matches("src/")
+                .trim_end_matches("/mod")
+                .replace('/', "::");
             modules.insert(name, code.join("\n"));
         }
     }
@@ -57,8 +63,10 @@ fn definer(modules: &Modules, module: &str, path: &str) -> String {
             _ if modules.contains_key(&child) => at = child,
             _ => {
                 let code = modules.get(&at).map_or("", String::as_str);
-                let mut imported =
-                    code.split("use ").skip(1).flat_map(|mut rest| paths_at(&mut rest));
+                let mut imported = code
+                    .split("use ")
+                    .skip(1)
+                    .flat_map(|mut rest| paths_at(&mut rest));
                 let origin = imported.find(|path| path.ends_with(&format!("::{word}")));
                 return origin.map_or(at.clone(), |path| definer_of_import(modules, &at, &path));
             }
@@ -72,7 +80,11 @@ fn definer_of_import(modules: &Modules, module: &str, path: &str) -> String {
     let first = path.split("::").next().unwrap();
     let is_ours = ["crate", "super", "self"].contains(&first)
         || modules.contains_key(&format!("{module}::{first}"));
-    if is_ours { definer(modules, module, path) } else { module.into() }
+    if is_ours {
+        definer(modules, module, path)
+    } else {
+        module.into()
+    }
 }
 
 /// Maps each module to those that it uses. A re-export is no use.
@@ -81,15 +93,26 @@ fn imports() -> BTreeMap<String, BTreeSet<String>> {
     read_modules(Path::new("src"), &mut modules);
     let used_by = |module: &String| {
         let code = &modules[module];
-        let starts =
-            ["crate::", "super::", "self::"].iter().flat_map(|start| code.match_indices(start));
+        let starts = ["crate::", "super::", "self::"]
+            .iter()
+            .flat_map(|start| code.match_indices(start));
         let is_use = |&(at, _): &(usize, &str)| {
-            !["::", ") use ", "pub use ", "pub(in "].iter().any(|end| code[..at].ends_with(end))
+            !["::", ") use ", "pub use ", "pub(in "]
+                .iter()
+                .any(|end| code[..at].ends_with(end))
         };
-        let paths = starts.filter(is_use).flat_map(|(at, _)| paths_at(&mut &code[at..]));
-        paths.map(|path| definer(&modules, module, &path)).filter(|used| used != module).collect()
+        let paths = starts
+            .filter(is_use)
+            .flat_map(|(at, _)| paths_at(&mut &code[at..]));
+        paths
+            .map(|path| definer(&modules, module, &path))
+            .filter(|used| used != module)
+            .collect()
     };
-    modules.keys().map(|module| (module.clone(), used_by(module))).collect()
+    modules
+        .keys()
+        .map(|module| (module.clone(), used_by(module)))
+        .collect()
 }
 
 #[test]
@@ -98,8 +121,9 @@ fn the_files_of_the_agents_have_no_import_cycle() {
     left.retain(|module, _| module.starts_with("agent"));
     assert!(left["agent::python::tracker"].contains("agent::python::vm::gil"));
     // A module that uses none of those that are left is in no cycle.
-    while let Some(leaf) =
-        left.keys().find(|&module| left[module].iter().all(|used| !left.contains_key(used)))
+    while let Some(leaf) = left
+        .keys()
+        .find(|&module| left[module].iter().all(|used| !left.contains_key(used)))
     {
         left.remove(&leaf.clone());
     }
@@ -112,10 +136,14 @@ fn each_folder_imports_only_from_those_before_it() {
         "support", "error", "model", "ipc", "schedule", "probe", "agent", "demo", "format",
         "source", "analysis", "archive", "report", "tui", "cli",
     ];
-    let rank =
-        |module: &str| order.iter().position(|folder| module.split("::").next() == Some(folder));
-    for (module, used) in
-        imports().iter().filter(|(module, _)| !["error", "lib", "main"].contains(&&***module))
+    let rank = |module: &str| {
+        order
+            .iter()
+            .position(|folder| module.split("::").next() == Some(folder))
+    };
+    for (module, used) in imports()
+        .iter()
+        .filter(|(module, _)| !["error", "lib", "main"].contains(&&***module))
     {
         assert!(rank(module).is_some(), "{module} is not in the list");
         for used in used {
@@ -127,8 +155,9 @@ fn each_folder_imports_only_from_those_before_it() {
 #[test]
 fn the_code_that_touches_cpython_calls_nothing_above_it() {
     let shared = ["agent::guard", "agent::symbols", "agent::python::entry"];
-    for (module, used) in
-        imports().iter().filter(|(module, _)| module.starts_with("agent::python::vm"))
+    for (module, used) in imports()
+        .iter()
+        .filter(|(module, _)| module.starts_with("agent::python::vm"))
     {
         for used in used {
             assert!(

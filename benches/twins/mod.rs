@@ -20,8 +20,13 @@ pub enum Watcher<'a> {
 
 pub fn on_core(core: u8, command: &Command) -> Command {
     let mut pinned = Command::new("taskset");
-    pinned.args(["-c", &core.to_string()]).arg(command.get_program()).args(command.get_args());
-    command.get_current_dir().map(|folder| pinned.current_dir(folder));
+    pinned
+        .args(["-c", &core.to_string()])
+        .arg(command.get_program())
+        .args(command.get_args());
+    command
+        .get_current_dir()
+        .map(|folder| pinned.current_dir(folder));
     pinned
 }
 
@@ -49,7 +54,9 @@ fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<f64>
             Watcher::Peer(name) => Some(twins[0].ask(name)).and(None),
             Watcher::Heaptop(options) => {
                 let mut record = Command::new(HEAPTOP);
-                record.args(["record", "-o", "/dev/null", &twins[0].pid()]).args(*options);
+                record
+                    .args(["record", "-o", "/dev/null", &twins[0].pid()])
+                    .args(*options);
                 Some(Program::start(&mut on_core(1, &record)))
             }
         };
@@ -69,12 +76,26 @@ fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<f64>
 
 pub fn compare(twins: &mut [Program; 2], title: &str, watcher: &Watcher) {
     // What costs several times the work needs no fine measure.
-    let rounds = rounds(twins, watcher, if matches!(watcher, Watcher::Peer(_)) { 2 } else { 4 });
-    let mean = rounds.iter().product::<f64>().powf(1.0 / rounds.len() as f64);
+    let rounds = rounds(
+        twins,
+        watcher,
+        if matches!(watcher, Watcher::Peer(_)) {
+            2
+        } else {
+            4
+        },
+    );
+    let mean = rounds
+        .iter()
+        .product::<f64>()
+        .powf(1.0 / rounds.len() as f64);
     println!("{title:<36} CPU {mean:.3}×   {rounds:.3?}");
 }
 
 /// The word after `cargo bench --`, which picks the lines that have it.
 pub fn is_wanted(title: &str) -> bool {
-    std::env::args().skip(1).filter(|word| !word.starts_with('-')).all(|word| title.contains(&word))
+    std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .all(|word| title.contains(&word))
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-/// The library stays loaded, so these outlive a session.
+/// The library stays loaded, so this state outlives a session.
 static PANICKED: AtomicBool = AtomicBool::new(false);
 /// A panic can happen while the program is stopped, so nothing ever waits for this lock.
 static FIRST_PANIC: Mutex<Option<String>> = Mutex::new(None);
@@ -29,7 +29,9 @@ fn remember(panic: &PanicHookInfo) {
 /// Runs `work`. A panic in it makes the session detach.
 #[inline]
 pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| PANICKED.store(true, Ordering::Relaxed)).ok()
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| PANICKED.store(true, Ordering::Relaxed))
+        .ok()
 }
 
 #[inline]
@@ -51,5 +53,8 @@ pub(super) fn panic_text() -> Option<String> {
 pub(super) fn panic_if_told(place: &str) {
     static TOLD: LazyLock<Option<String>> =
         LazyLock::new(|| std::env::var("HEAPTOP_TEST_PANIC").ok());
-    assert!(TOLD.as_deref() != Some(place), "HEAPTOP_TEST_PANIC is {place}");
+    assert!(
+        TOLD.as_deref() != Some(place),
+        "HEAPTOP_TEST_PANIC is {place}"
+    );
 }

@@ -22,7 +22,7 @@ pub(super) unsafe fn function<F: Copy>(name: &str) -> Option<F> {
     find(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }
 
-/// What this library was loaded as.
+/// Returns the path that this library was loaded from.
 pub(super) fn own_path() -> &'static [u8] {
     let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: the address is in this library, which stays loaded, and so does the name that it gives.

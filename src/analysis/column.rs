@@ -30,14 +30,14 @@ pub(crate) enum Unit {
 
 pub(crate) struct Spec {
     pub column: Column,
-    /// What `--sort` and the filter call it.
+    /// `--sort` and the filter use this name.
     pub name: &'static str,
     pub title: &'static str,
     pub meaning: &'static str,
     pub unit: Unit,
     /// The column has the accuracy of this measure.
     pub measure: Measure,
-    /// On a narrow terminal the highest gives way first.
+    /// On a narrow terminal, the column with the highest rank is dropped first.
     pub rank: u8,
 }
 
@@ -55,7 +55,7 @@ macro_rules! columns {
     };
 }
 
-/// In the order of [`Column`].
+/// The entries are in the order of [`Column`].
 static SPECS: [Spec; 13] = columns! {
     Class         "class"       "CLASS"     Name   Live           0 "the name"
     Live          "live"        "LIVE"      Bytes  Live           1 "bytes left after the collection"
@@ -81,19 +81,23 @@ impl Column {
         &SPECS[self as usize]
     }
 
-    /// By its name, or a start of it or of its title that only it has.
+    /// Finds a column by its name, or by a start of its name or title that no other column has.
     pub(crate) fn named(name: &str) -> Result<Self, String> {
         let name = name.to_lowercase();
         let mut starting = SPECS.iter().filter(|spec| spec.name.starts_with(&name));
         let only = starting.next().filter(|_| starting.next().is_none());
-        let titled = || SPECS.iter().find(|spec| spec.title.eq_ignore_ascii_case(&name));
+        let titled = || {
+            SPECS
+                .iter()
+                .find(|spec| spec.title.eq_ignore_ascii_case(&name))
+        };
         only.or_else(titled).map(|spec| spec.column).ok_or_else(|| {
             let names: Vec<&str> = SPECS.iter().map(|spec| spec.name).collect();
             format!("the columns are {}", names.join(", "))
         })
     }
 
-    /// `None` where it is absent, and for the name.
+    /// Returns `None` where the measure is absent, and for the name column.
     pub(crate) fn value(self, figures: &Figures) -> Option<i128> {
         match self {
             Self::Class => None,

@@ -8,15 +8,16 @@ use super::{Figures, Filter, HeapHistory};
 use crate::model::{Accuracy, Measure, Tally};
 
 pub(crate) struct Difference {
-    /// The most growth first.
+    /// The class that grew most comes first.
     pub classes: Vec<Change>,
-    /// Of those that are known on both sides.
+    /// This is the sum over the classes that are known on both sides.
     pub total: Change,
 }
 
 pub(crate) struct Change {
     pub name: Arc<str>,
-    /// `None` where a partial table does not have the class, which is not to say that there is none.
+    /// A side is `None` where a partial table does not list the class. The class may still have
+    /// objects there.
     pub sides: [Option<Side>; 2],
 }
 
@@ -27,19 +28,30 @@ pub(crate) struct Side {
 }
 
 impl Change {
-    /// Of objects and of bytes.
+    /// Returns the growth in objects and in bytes.
     pub(crate) fn growth(&self) -> Option<(i64, i64)> {
         let [a, b] = [self.sides[0]?.live, self.sides[1]?.live];
-        Some((b.objects.wrapping_sub(a.objects) as i64, b.bytes.wrapping_sub(a.bytes) as i64))
+        Some((
+            b.objects.wrapping_sub(a.objects) as i64,
+            b.bytes.wrapping_sub(a.bytes) as i64,
+        ))
     }
 
-    /// The difference of two upper bounds is not one.
+    /// The difference of two upper bounds is no upper bound.
     pub(crate) fn accuracy(&self) -> Accuracy {
-        let exact = self.sides.iter().flatten().all(|side| side.accuracy == Accuracy::Exact);
-        if exact { Accuracy::Exact } else { Accuracy::Estimated }
+        let exact = self
+            .sides
+            .iter()
+            .flatten()
+            .all(|side| side.accuracy == Accuracy::Exact);
+        if exact {
+            Accuracy::Exact
+        } else {
+            Accuracy::Estimated
+        }
     }
 
-    /// The standard error of the growth in bytes, where either side is sampled.
+    /// Returns the standard error of the growth in bytes, where either side is sampled.
     pub(crate) fn error_bytes(&self) -> Option<u64> {
         let both = self.sides[0]?.live + self.sides[1]?.live;
         both.error.map(|_| both.error_bytes().round() as u64)
@@ -52,9 +64,15 @@ impl Difference {
         let mut by_name: BTreeMap<&Arc<str>, [Option<Figures>; 2]> = BTreeMap::new();
         let mut unlisted = [None; 2];
         for (side, heap) in heaps.into_iter().enumerate() {
-            let accuracy =
-                heap.latest().accuracy.of(Measure::Live).filter(|_| !heap.latest().partial);
-            unlisted[side] = accuracy.map(|accuracy| Side { live: Tally::default(), accuracy });
+            let accuracy = heap
+                .latest()
+                .accuracy
+                .of(Measure::Live)
+                .filter(|_| !heap.latest().partial);
+            unlisted[side] = accuracy.map(|accuracy| Side {
+                live: Tally::default(),
+                accuracy,
+            });
             for (position, track) in heap.tracks.iter().enumerate() {
                 // Generated names have an address or a count in them, which differs from run to run.
                 let name = track.names.family.as_ref().unwrap_or(&track.names.full);
@@ -62,11 +80,19 @@ impl Difference {
                     &Figures::of(heap, position, None);
             }
         }
-        by_name.retain(|name, sides| sides.iter().flatten().any(|side| filter.matches(name, side)));
+        by_name.retain(|name, sides| {
+            sides
+                .iter()
+                .flatten()
+                .any(|side| filter.matches(name, side))
+        });
 
         let change = |name: &Arc<str>, figures: [Option<Figures>; 2]| {
             let side = |figures: Figures| {
-                Some(Side { live: figures.live?, accuracy: figures.accuracy.of(Measure::Live)? })
+                Some(Side {
+                    live: figures.live?,
+                    accuracy: figures.accuracy.of(Measure::Live)?,
+                })
             };
             Change {
                 name: name.clone(),
@@ -83,10 +109,16 @@ impl Difference {
                     sum
                 })
         };
-        let name = if filter.is_empty() { "All classes" } else { "All matching" };
+        let name = if filter.is_empty() {
+            "All classes"
+        } else {
+            "All matching"
+        };
         let total = change(&name.into(), [sum(0), sum(1)]);
-        let mut classes: Vec<Change> =
-            by_name.iter().map(|(name, sides)| change(name, *sides)).collect();
+        let mut classes: Vec<Change> = by_name
+            .iter()
+            .map(|(name, sides)| change(name, *sides))
+            .collect();
         classes
             .sort_by_key(|change| std::cmp::Reverse(change.growth().map_or(0, |(_, bytes)| bytes)));
         Self { classes, total }

@@ -10,7 +10,7 @@ use crate::model::{
     Accuracies, Accuracy, Class, Measure, OverAllocation, Record, SpaceTallies, Tally,
 };
 
-/// The live bytes of each class at a moment that the user chose.
+/// Holds the live bytes of each class at a moment that the user chose.
 #[derive(Clone, Debug)]
 pub(crate) struct Baseline {
     pub collection: u64,
@@ -18,23 +18,30 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
-    /// `None` while the live bytes are not known.
+    /// Returns `None` while the live bytes are not known.
     pub(crate) fn of(heap: &HeapHistory) -> Option<Self> {
         heap.latest().accuracy.of(Measure::Live)?;
-        let live =
-            heap.state.classes().iter().filter_map(|class| Some((class.id, class.live?.bytes)));
-        Some(Self { collection: heap.latest().collections, live: Arc::new(live.collect()) })
+        let live = heap
+            .state
+            .classes()
+            .iter()
+            .filter_map(|class| Some((class.id, class.live?.bytes)));
+        Some(Self {
+            collection: heap.latest().collections,
+            live: Arc::new(live.collect()),
+        })
     }
 }
 
-/// What is absent is `None`.
+/// A figure that is absent is `None`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Figures {
     pub accuracy: Accuracies,
     pub live: Option<Tally>,
-    /// In live bytes, since the baseline or else the collection before.
+    /// This is the change in live bytes since the baseline, or without one since the collection
+    /// before.
     pub change: Option<i64>,
-    /// The same over all the history.
+    /// This is the change in live bytes over the whole history.
     pub growth: Option<i64>,
     pub rate: Option<u64>,
     pub allocated: Option<u64>,
@@ -42,10 +49,10 @@ pub(crate) struct Figures {
     pub new: Option<u64>,
     pub old: Option<u64>,
     pub average: Option<u64>,
-    /// Whether that is over only some of the major collections.
+    /// Says whether the average covers only some of the major collections.
     pub rough_average: bool,
     pub over_allocated: Option<u64>,
-    /// Of several classes: the most that one of them has.
+    /// For several classes, this is the highest value among them.
     pub generations: Option<u32>,
 }
 
@@ -59,18 +66,28 @@ impl Figures {
         let live = class.live.filter(|_| accuracy.has(Measure::Live));
         let since = |earlier: u64| live.map(|live| live.bytes.wrapping_sub(earlier) as i64);
         let (change, measured_at) = heap.tracks[position].change;
-        let first = heap.trend.items().first().filter(|_| heap.trend.items().len() > 1);
+        let first = heap
+            .trend
+            .items()
+            .first()
+            .filter(|_| heap.trend.items().len() > 1);
         // A class that an earlier table lacked would seem to have grown from nothing.
         let first = first.filter(|_| !heap.latest().lacks_classes());
-        let rate = heap.allocation_rate(position).filter(|_| accuracy.has(Measure::Allocated));
+        let rate = heap
+            .allocation_rate(position)
+            .filter(|_| accuracy.has(Measure::Allocated));
         Self {
             accuracy,
             live,
             change: match baseline {
                 Some(baseline) => since(baseline.live.get(&class.id).copied().unwrap_or(0)),
-                None => live
-                    .and(first)
-                    .map(|_| if measured_at == heap.measurements { change } else { 0 }),
+                None => live.and(first).map(|_| {
+                    if measured_at == heap.measurements {
+                        change
+                    } else {
+                        0
+                    }
+                }),
             },
             growth: first.and_then(|first| since(first.point(position).bytes as u64)),
             rate: rate.map(|rate| (rate + 0.5) as u64),
@@ -81,7 +98,9 @@ impl Figures {
             average: bytes(Measure::Live, heap.average(position).map(|mean| mean.bytes)),
             rough_average: !heap.has_every_major(),
             over_allocated: bytes(Measure::OverAllocated, class.over_allocated.get()),
-            generations: class.generations.filter(|_| accuracy.has(Measure::Generations)),
+            generations: class
+                .generations
+                .filter(|_| accuracy.has(Measure::Generations)),
         }
     }
 }
@@ -120,24 +139,31 @@ fn merge<T>(sum: &mut Option<T>, more: Option<T>, add: impl FnOnce(T, T) -> T) {
 
 /// A sum is only as good as its worst part.
 fn weakest(a: &Accuracies, b: &Accuracies) -> Accuracies {
-    Measure::ALL.into_iter().fold(Accuracies::default(), |all, measure| {
-        let worst_first = [Accuracy::UpperBound, Accuracy::Estimated, Accuracy::Exact].map(Some);
-        let worst = worst_first
-            .into_iter()
-            .find(|accuracy| [a.of(measure), b.of(measure)].contains(accuracy));
-        all.with(&[measure], worst.flatten())
-    })
+    Measure::ALL
+        .into_iter()
+        .fold(Accuracies::default(), |all, measure| {
+            let worst_first =
+                [Accuracy::UpperBound, Accuracy::Estimated, Accuracy::Exact].map(Some);
+            let worst = worst_first
+                .into_iter()
+                .find(|accuracy| [a.of(measure), b.of(measure)].contains(accuracy));
+            all.with(&[measure], worst.flatten())
+        })
 }
 
 impl HeapHistory {
-    /// The latest record as readers see it, with every class that passes `filter`.
+    /// Returns the latest record as readers see it, with every class that passes `filter`.
     pub(crate) fn passing(&self, filter: Option<&Filter>) -> Record {
         let passes = |&(at, class): &(usize, &Arc<Class>)| {
             filter.is_none_or(|filter| filter.matches(&class.name, &Figures::of(self, at, None)))
         };
         let classes = self.state.classes().iter().enumerate().filter(passes);
         let classes = classes.map(|(_, class)| class.clone()).collect();
-        Record { classes, ..self.latest().clone() }.for_reading()
+        Record {
+            classes,
+            ..self.latest().clone()
+        }
+        .for_reading()
     }
 
     /// These classes as one, holding only what the latest record has, and with its own accuracy.
@@ -145,7 +171,7 @@ impl HeapHistory {
         self.sum_up(positions, add_class)
     }
 
-    /// The same with only `sizes` and `survival`, which is a fraction of the memory to read.
+    /// Sums only `sizes` and `survival`, which reads a fraction of the memory.
     pub(super) fn combined_histograms(&self, positions: &[usize]) -> Class {
         self.sum_up(positions, add_histograms)
     }
@@ -162,7 +188,8 @@ impl HeapHistory {
             add(&mut sum, &self.state.classes()[position]);
         }
         if let &[only] = positions {
-            sum.subtypes.clone_from(&self.state.classes()[only].subtypes);
+            sum.subtypes
+                .clone_from(&self.state.classes()[only].subtypes);
         }
         // What the last collection did is still worth seeing during the ticks after it.
         for measure in [Measure::Before, Measure::DeadSizes] {
@@ -170,7 +197,10 @@ impl HeapHistory {
             accuracy = accuracy.with(&[measure], like_freed.filter(|_| self.pauses.count() > 0));
         }
         sum.keep(&accuracy);
-        Class { accuracy: Some(accuracy), ..sum }
+        Class {
+            accuracy: Some(accuracy),
+            ..sum
+        }
     }
 }
 

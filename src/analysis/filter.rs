@@ -42,22 +42,27 @@ impl Filter {
     }
 
     pub(crate) fn matches_nothing(&self) -> Error {
-        Error::new(format!("no class matches {}", self.text), "`heaptop report --json` lists them.")
+        Error::new(
+            format!("no class matches {}", self.text),
+            "`heaptop report --json` lists them.",
+        )
     }
 
     pub(crate) fn matches(&self, name: &str, figures: &Figures) -> bool {
         let holds = |test: &Test| match test {
             Test::Name(pattern) => pattern.is_match(name),
-            Test::Compare(column, wanted, limit) => {
-                column.value(figures).is_some_and(|value| wanted.contains(&value.cmp(limit)))
-            }
+            Test::Compare(column, wanted, limit) => column
+                .value(figures)
+                .is_some_and(|value| wanted.contains(&value.cmp(limit))),
         };
-        self.terms.iter().all(|term| term.alternatives.iter().any(holds) != term.negated)
+        self.terms
+            .iter()
+            .all(|term| term.alternatives.iter().any(holds) != term.negated)
     }
 }
 
 impl FromStr for Filter {
-    /// A hint at how to go on.
+    /// The error is a hint at how to complete the filter.
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -74,17 +79,26 @@ impl FromStr for Filter {
                 rest = after.trim_start();
                 alternatives.push(take_test(&mut rest)?);
             }
-            terms.push(Term { negated, alternatives });
+            terms.push(Term {
+                negated,
+                alternatives,
+            });
             rest = rest.trim_start();
         }
-        Ok(Self { text: text.to_owned(), terms })
+        Ok(Self {
+            text: text.to_owned(),
+            terms,
+        })
     }
 }
 
 fn take_test(rest: &mut &str) -> Result<Test, String> {
     if let Some(inside) = rest.strip_prefix('/') {
         let ends = |&(at, _): &(usize, &str)| inside[at + 1..].chars().next().is_none_or(ends_word);
-        let (end, _) = inside.match_indices('/').find(ends).ok_or("close the regex with /")?;
+        let (end, _) = inside
+            .match_indices('/')
+            .find(ends)
+            .ok_or("close the regex with /")?;
         *rest = &inside[end + 1..];
         return name_test(&inside[..end]);
     }
@@ -97,7 +111,7 @@ fn take_test(rest: &mut &str) -> Result<Test, String> {
     }
 }
 
-/// `None` if what comes first is no column, as in `List<int>`.
+/// Returns `None` if the text does not start with a column, as in `List<int>`.
 fn take_comparison(rest: &mut &str) -> Option<Result<Test, String>> {
     use Ordering::{Equal, Greater, Less};
     const SIGNS: [(&str, &[Ordering]); 5] = [
@@ -110,8 +124,9 @@ fn take_comparison(rest: &mut &str) -> Option<Result<Test, String>> {
 
     let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic())?);
     let after = after.trim_start();
-    let (after, wanted) =
-        SIGNS.iter().find_map(|&(sign, wanted)| Some((after.strip_prefix(sign)?, wanted)))?;
+    let (after, wanted) = SIGNS
+        .iter()
+        .find_map(|&(sign, wanted)| Some((after.strip_prefix(sign)?, wanted)))?;
     let is_amount = after.trim_start().starts_with(|c: char| c.is_ascii_digit());
     let column = match Column::named(name) {
         Ok(column) if column != Column::Class && (name.len() > 2 || is_amount) => column,
@@ -124,14 +139,24 @@ fn take_comparison(rest: &mut &str) -> Option<Result<Test, String>> {
     let mut further = rest.trim_start();
     let unit = take_word(&mut further);
     if unit.starts_with(char::is_alphabetic)
-        && format!("{amount}{unit}").trim_start_matches('-').parse::<ByteSize>().is_ok()
+        && format!("{amount}{unit}")
+            .trim_start_matches('-')
+            .parse::<ByteSize>()
+            .is_ok()
     {
         (amount, *rest) = (amount + unit, further);
     }
-    let (sign, digits) = amount.strip_prefix('-').map_or((1, &*amount), |digits| (-1, digits));
-    let example = if column.spec().unit == Unit::Count { "10k" } else { "1MiB" };
-    let limit =
-        digits.parse::<ByteSize>().map_err(|_| format!("give an amount, as in {name}>{example}"));
+    let (sign, digits) = amount
+        .strip_prefix('-')
+        .map_or((1, &*amount), |digits| (-1, digits));
+    let example = if column.spec().unit == Unit::Count {
+        "10k"
+    } else {
+        "1MiB"
+    };
+    let limit = digits
+        .parse::<ByteSize>()
+        .map_err(|_| format!("give an amount, as in {name}>{example}"));
     Some(limit.map(|limit| Test::Compare(column, wanted, sign * i128::from(limit.0))))
 }
 
@@ -151,7 +176,11 @@ fn name_test(pattern: &str) -> Result<Test, String> {
         let reason = error.to_string();
         format!(
             "regex: {}",
-            reason.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            reason
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
         )
     })
 }
@@ -172,9 +201,20 @@ mod tests {
         ];
         let passes = |&(name, bytes, change): &(&str, u64, i64)| {
             let live = Some(Tally::new(bytes / 100, bytes));
-            filter.matches(name, &Figures { live, change: Some(change), ..Figures::default() })
+            filter.matches(
+                name,
+                &Figures {
+                    live,
+                    change: Some(change),
+                    ..Figures::default()
+                },
+            )
         };
-        classes.into_iter().filter(passes).map(|(name, ..)| name).collect()
+        classes
+            .into_iter()
+            .filter(passes)
+            .map(|(name, ..)| name)
+            .collect()
     }
 
     #[test]

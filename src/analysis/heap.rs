@@ -14,7 +14,7 @@ use crate::model::{
     Accuracy, AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Naming, Record, Tally,
 };
 
-/// Allocation rates forget with this time constant.
+/// Allocation rates are exponential averages with this time constant.
 const RATE_SECONDS: f64 = 4.0;
 /// Bounds the work for the trend of very many classes together.
 const MAX_POINTS_A_STEP: usize = 20_000;
@@ -31,9 +31,10 @@ pub(crate) struct HeapHistory {
     /// These two run parallel to the state's classes.
     pub(super) tracks: Vec<Track>,
     points: Vec<Point>,
-    /// Their positions in the order of their names, which is too slow to find at a key press.
+    /// Holds the positions of the classes in the order of their names. Sorting them at a key press
+    /// would be too slow.
     by_name: Vec<u32>,
-    /// The classes after each collection, and after the major ones alone.
+    /// Holds snapshots of the classes after each collection, and after the major ones alone.
     pub(super) trend: Series<Snapshot>,
     pub(super) major_snapshots: Series<Snapshot>,
     pub timeline: Timeline,
@@ -41,11 +42,11 @@ pub(crate) struct HeapHistory {
     pub first_time_ns: u64,
     /// Counts the records that measured the live objects anew.
     pub(super) measurements: u64,
-    /// How many major collections the averages are over.
+    /// The averages cover this many major collections.
     pub majors: u64,
     skimmed_majors: bool,
     by_census: bool,
-    /// Whether most objects are freed as they die, as with reference counts. Every record then
+    /// Says whether most objects are freed as they die, as with reference counts. Every record then
     /// measures the live objects, and the only garbage among them is that in cycles.
     pub(super) frees_at_once: bool,
     pub(super) remembered: Remembered,
@@ -60,27 +61,27 @@ pub(super) struct Track {
     pub names: Names,
     pub summary: RowSummary,
     pub average: Average,
-    /// The change in live bytes, and the measurement that saw it.
+    /// This is the change in live bytes, and the measurement that saw it.
     pub change: (i64, u64),
-    /// Recently allocated bytes, as of that time on the rate clock.
+    /// These are the recently allocated bytes, as of that time on the rate clock.
     recent: (f64, f64),
 }
 
-/// What a record means for the trends.
+/// Says what a record means for the trends.
 #[derive(Clone, Copy)]
 struct Role {
     /// It measures the live objects anew.
     measures: bool,
-    /// Its numbers cannot be compared with the earlier ones, so the trends start again.
+    /// The record's numbers cannot be compared with the earlier ones, so the trends start again.
     restarts: bool,
 }
 
-/// Seconds during which classes' allocations were being told.
+/// Counts the seconds during which the source reported allocations by class.
 #[derive(Clone, Copy, Default)]
 struct RateClock {
     time_ns: u64,
     seconds: f64,
-    /// The same, forgetting as the bytes do, so that the ratio of the two is a rate.
+    /// These seconds decay as the recent bytes do, so that the ratio of the two is a rate.
     recent_seconds: f64,
 }
 
@@ -91,7 +92,10 @@ fn fade(seconds: f64) -> f64 {
 
 impl HeapHistory {
     pub(super) fn new(naming: Naming) -> Self {
-        Self { naming, ..Self::default() }
+        Self {
+            naming,
+            ..Self::default()
+        }
     }
 
     fn count(&mut self, record: &Record, info: &HeapInfo) -> Role {
@@ -99,8 +103,11 @@ impl HeapHistory {
         if first {
             (self.first_time_ns, self.rate_clock.time_ns) = (record.time_ns, record.time_ns);
         }
-        let elapsed_ns =
-            if first { 0 } else { record.time_ns.saturating_sub(self.latest().time_ns) };
+        let elapsed_ns = if first {
+            0
+        } else {
+            record.time_ns.saturating_sub(self.latest().time_ns)
+        };
         self.workers.apply(record, elapsed_ns);
         self.by_census = info.live_by_census;
         self.frees_at_once = info.age_unit == Some(AgeUnit::Ticks);
@@ -149,20 +156,29 @@ impl HeapHistory {
         let before_census = corrects_trend.then(|| self.points.clone());
 
         self.state.apply(record);
-        self.tracks.reserve(self.state.classes().len() - self.tracks.len());
+        self.tracks
+            .reserve(self.state.classes().len() - self.tracks.len());
         let has_change = measures && !restarts && !corrects_trend;
         let follow = |class: &Arc<Class>| self.follow(class, has_change, counts_allocation);
-        let allocated = record.classes.iter().map(follow).fold(0, u64::saturating_add);
+        let allocated = record
+            .classes
+            .iter()
+            .map(follow)
+            .fold(0, u64::saturating_add);
         if let Some(before) = before_census {
-            for snapshot in
-                self.trend.items_mut().iter_mut().chain(self.major_snapshots.items_mut())
+            for snapshot in self
+                .trend
+                .items_mut()
+                .iter_mut()
+                .chain(self.major_snapshots.items_mut())
             {
                 snapshot.correct(&before, &self.points);
             }
         }
 
         if self.by_name.len() < self.tracks.len() {
-            self.by_name.extend(self.by_name.len() as u32..self.tracks.len() as u32);
+            self.by_name
+                .extend(self.by_name.len() as u32..self.tracks.len() as u32);
             // This sort only merges the run that is in order.
             let names = |position: u32| &self.tracks[position as usize].names;
             self.by_name.sort_by(|&a, &b| names(a).compare(names(b)));
@@ -196,11 +212,19 @@ impl HeapHistory {
 
     /// Returns the bytes that it has allocated since its last record.
     fn follow(&mut self, class: &Class, has_change: bool, counts_allocation: bool) -> u64 {
-        let Some(position) = self.state.position(class.id) else { return 0 };
+        let Some(position) = self.state.position(class.id) else {
+            return 0;
+        };
         if position == self.tracks.len() {
             let names = Names::of(&class.name, &self.naming);
             let (summary, average) = Default::default();
-            self.tracks.push(Track { names, summary, average, change: (0, 0), recent: (0.0, 0.0) });
+            self.tracks.push(Track {
+                names,
+                summary,
+                average,
+                change: (0, 0),
+                recent: (0.0, 0.0),
+            });
             self.points.push(Point::default());
         }
         let track = &mut self.tracks[position];
@@ -208,13 +232,20 @@ impl HeapHistory {
         let was = std::mem::replace(&mut track.summary, RowSummary::of(class));
         let [ever, earlier] =
             [track.summary, was].map(|summary| summary.allocated.get().unwrap_or(0));
-        let allocated = if counts_allocation { ever.saturating_sub(earlier) } else { 0 };
+        let allocated = if counts_allocation {
+            ever.saturating_sub(earlier)
+        } else {
+            0
+        };
         if has_change {
             let was = was.live.unwrap_or_default();
             track.change = (live.bytes.wrapping_sub(was.bytes) as i64, self.measurements);
         }
         let now = self.rate_clock.seconds;
-        track.recent = (track.recent.0 * fade(now - track.recent.1) + allocated as f64, now);
+        track.recent = (
+            track.recent.0 * fade(now - track.recent.1) + allocated as f64,
+            now,
+        );
         self.points[position] = Point {
             bytes: live.bytes as f32,
             error: class.noise_bytes() as f32,
@@ -224,7 +255,11 @@ impl HeapHistory {
     }
 
     fn take_snapshot(&mut self, record: &Record) {
-        let left = self.timeline.moments().last().and_then(|moment| moment.after);
+        let left = self
+            .timeline
+            .moments()
+            .last()
+            .and_then(|moment| moment.after);
         let limit = record.usage.limit.filter(|&limit| limit > 0);
         let is_upper_bound = record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
         let live_bytes = self.live_bytes();
@@ -233,12 +268,17 @@ impl HeapHistory {
             time_ns: record.time_ns,
             measurement: self.measurements,
             collections: record.collections,
-            fullness: left.zip(limit).map(|(left, limit)| left as f64 / limit as f64),
+            fullness: left
+                .zip(limit)
+                .map(|(left, limit)| left as f64 / limit as f64),
             lasting_bytes: (record.usage.old.map(|old| old.used).or(record.usage.used))
                 .or(record.process.map(|process| process.resident)),
             live_bytes,
             known_garbage: used.map_or(0.0, |used| (live_bytes - used as f64).max(0.0)),
-            points: Points::new(&self.points, self.trend.items().last().map(|last| &last.points)),
+            points: Points::new(
+                &self.points,
+                self.trend.items().last().map(|last| &last.points),
+            ),
         };
         if record.is_after_major() {
             self.majors += 1;
@@ -246,10 +286,12 @@ impl HeapHistory {
                 track.average.add(track.summary.live.unwrap_or_default());
             }
             if record.follows_major || !is_upper_bound {
-                self.major_snapshots.push(snapshot.clone(), self.snapshots_within(MAJOR_SNAPSHOTS));
+                self.major_snapshots
+                    .push(snapshot.clone(), self.snapshots_within(MAJOR_SNAPSHOTS));
             }
         }
-        self.trend.push(snapshot, self.snapshots_within(TREND_SNAPSHOTS));
+        self.trend
+            .push(snapshot, self.snapshots_within(TREND_SNAPSHOTS));
     }
 
     /// Returns how many snapshots to keep. A heap with very many classes gets down to a third of `most`.
@@ -257,7 +299,7 @@ impl HeapHistory {
         (most * CLASSES_AT_FULL_DETAIL / self.tracks.len().max(1)).clamp(most / 3, most)
     }
 
-    /// The place of each class in the order of names.
+    /// Returns the place of each class in the order of names.
     pub(super) fn ranks_by_name(&self) -> Vec<u32> {
         let mut ranks = vec![0; self.by_name.len()];
         for (&at, rank) in self.by_name.iter().zip(0..) {
@@ -270,39 +312,43 @@ impl HeapHistory {
         self.state.latest()
     }
 
-    /// The pids of the target's workers, if it is a supervisor.
+    /// Returns the pids of the target's workers, if it is a supervisor.
     pub(crate) fn workers(&self) -> &[u32] {
         self.workers.pids()
     }
 
-    /// Whether all that is known of its living is tables that were taken one by one.
+    /// Returns whether the live objects are known only from separate tables, such as class
+    /// histograms.
     pub(crate) fn is_snapshots(&self) -> bool {
         self.by_census
     }
 
-    /// Bytes a second, of late. `None` until two records have been seen.
+    /// Returns the recent rate in bytes a second, or `None` until two records have been seen.
     pub(super) fn allocation_rate(&self, position: usize) -> Option<f64> {
         let (bytes, at) = self.tracks[position].recent;
         let clock = self.rate_clock;
         (clock.seconds > 0.0).then(|| bytes * fade(clock.seconds - at) / clock.recent_seconds)
     }
 
-    /// The mean live tally over the major collections seen.
+    /// Returns the mean live tally over the major collections seen.
     pub(crate) fn average(&self, position: usize) -> Option<Tally> {
         (self.majors > 0).then(|| self.tracks[position].average.over(self.majors))
     }
 
-    /// Otherwise the averages are over a sample of them.
+    /// Returns false if the averages cover only a sample of the major collections.
     pub(crate) fn has_every_major(&self) -> bool {
         !self.skimmed_majors
     }
 
-    /// The times of the first and the last measurement that trends are drawn from.
+    /// Returns the times of the first and the last measurement that trends are drawn from.
     pub(crate) fn trend_span(&self) -> Option<(u64, u64)> {
-        Some((self.trend.items().first()?.time_ns, self.trend.items().last()?.time_ns))
+        Some((
+            self.trend.items().first()?.time_ns,
+            self.trend.items().last()?.time_ns,
+        ))
     }
 
-    /// How many bytes these classes together may wander by. Their sum is `live`.
+    /// Returns the noise of these classes together, in bytes. Their sum is `live`.
     pub(crate) fn noise_of(&self, positions: &[usize], live: Option<Tally>) -> f64 {
         match *positions {
             [only] => self.points[only].error.into(),
@@ -310,7 +356,8 @@ impl HeapHistory {
         }
     }
 
-    /// The live bytes of these classes together, in `count` even steps through the trend's span.
+    /// Returns the live bytes of these classes together, in `count` even steps through the trend's
+    /// span.
     pub(crate) fn live_over_time(&self, positions: &[usize], count: usize) -> Vec<f64> {
         let (Some((start, end)), all) = (self.trend_span(), self.trend.items()) else {
             return Vec::new();
@@ -321,17 +368,26 @@ impl HeapHistory {
             if positions.len() == self.points.len() {
                 at.live_bytes
             } else {
-                positions.iter().map(|&position| f64::from(at.point(position).bytes)).sum()
+                positions
+                    .iter()
+                    .map(|&position| f64::from(at.point(position).bytes))
+                    .sum()
             }
         };
-        let cost = if positions.len() == self.points.len() { 1 } else { positions.len() };
+        let cost = if positions.len() == self.points.len() {
+            1
+        } else {
+            positions.len()
+        };
         let total = |step: usize| {
             let time = time_at(step + 1);
             let [first, after] = [time_at(step), time]
                 .map(|edge| all.partition_point(|snapshot| snapshot.time_ns <= edge));
             // A mean, since one value from each step would turn a saw-tooth into noise.
             if let Some(within @ [_, _, ..]) = all.get(first..after) {
-                let some = within.iter().step_by(1 + within.len() * cost / MAX_POINTS_A_STEP);
+                let some = within
+                    .iter()
+                    .step_by(1 + within.len() * cost / MAX_POINTS_A_STEP);
                 return some.clone().map(sum).sum::<f64>() / some.count() as f64;
             }
             let from = &all[after.saturating_sub(1)];
@@ -344,11 +400,17 @@ impl HeapHistory {
         (0..count).map(|step| total(step).max(0.0)).collect()
     }
 
-    /// The share of the runtime's own total that the classes account for.
+    /// Returns the share of the runtime's own total that the classes account for.
     pub(crate) fn explained(&self) -> Option<f64> {
-        let used = self.timeline.used_when_measured().filter(|&used| used > 0)?;
+        let used = self
+            .timeline
+            .used_when_measured()
+            .filter(|&used| used > 0)?;
 
-        self.latest().accuracy.has(Measure::Live).then(|| self.live_bytes() / used as f64)
+        self.latest()
+            .accuracy
+            .has(Measure::Live)
+            .then(|| self.live_bytes() / used as f64)
     }
 
     fn live_bytes(&self) -> f64 {

@@ -7,14 +7,14 @@ use super::HeapHistory;
 use crate::error::{Error, Result};
 use crate::model::{Description, Message, Record};
 
-/// How many are kept of the heaps that the target has let go of, besides the first.
+/// Besides the first heap, this many heaps are kept after the target has ended them.
 const ENDED_HEAPS: usize = 64;
 
 #[derive(Clone, Default)]
 pub(crate) struct History {
     pub description: Arc<Description>,
     heaps: BTreeMap<u32, HeapHistory>,
-    /// Why the stream is over, once it is.
+    /// Once the stream is over, this says why.
     pub end: Option<String>,
 }
 
@@ -23,8 +23,10 @@ impl History {
         match message {
             Message::Description(description) => {
                 let mut merged = self.description.updated(description);
-                let excess =
-                    merged.heaps.len().saturating_sub(description.heaps.len() + ENDED_HEAPS);
+                let excess = merged
+                    .heaps
+                    .len()
+                    .saturating_sub(description.heaps.len() + ENDED_HEAPS);
                 let ended = merged
                     .heaps
                     .extract_if(1.min(excess).., |heap| description.heap(heap.id).is_none());
@@ -37,7 +39,10 @@ impl History {
                 // A record of a heap that was never described has no place to be shown.
                 if let Some(info) = self.description.heap(record.heap) {
                     let new = || HeapHistory::new(self.description.naming);
-                    self.heaps.entry(record.heap).or_insert_with(new).apply(record, info);
+                    self.heaps
+                        .entry(record.heap)
+                        .or_insert_with(new)
+                        .apply(record, info);
                 }
             }
             Message::End(reason) => self.end = Some(reason.clone()),
@@ -48,15 +53,21 @@ impl History {
     pub(crate) fn skim(&mut self, record: Record) {
         if let Some(info) = self.description.heap(record.heap) {
             let new = || HeapHistory::new(self.description.naming);
-            self.heaps.entry(record.heap).or_insert_with(new).skim(&Arc::new(record), info);
+            self.heaps
+                .entry(record.heap)
+                .or_insert_with(new)
+                .skim(&Arc::new(record), info);
         }
     }
 
     pub(crate) fn class_count(&self) -> usize {
-        self.heaps.values().map(|heap| heap.state.classes().len()).sum()
+        self.heaps
+            .values()
+            .map(|heap| heap.state.classes().len())
+            .sum()
     }
 
-    /// `None` until the heap's first record.
+    /// Returns `None` until the heap's first record.
     pub(crate) fn heap(&self, id: u32) -> Option<&HeapHistory> {
         self.heaps.get(&id)
     }
@@ -84,9 +95,12 @@ impl History {
 }
 
 impl Description {
-    /// The id of the heap that `--heap` names, or of the main one.
+    /// Returns the id of the heap that `--heap` names, or of the main one.
     pub(crate) fn choose_heap(&self, name: Option<&str>) -> Result<u32> {
-        let found = self.heaps.iter().find(|heap| name.is_none_or(|name| heap.name == name));
+        let found = self
+            .heaps
+            .iter()
+            .find(|heap| name.is_none_or(|name| heap.name == name));
         let found = found.or(self.heaps.first().filter(|_| name == Some("main")));
         found.map(|heap| heap.id).ok_or_else(|| {
             let names: Vec<&str> = self.heaps.iter().map(|heap| heap.name.as_str()).collect();
@@ -110,14 +124,25 @@ mod tests {
     fn workers_can_come_and_go_for_good() {
         let mut history = History::default();
         for worker in 1..500 {
-            let heaps = [0, worker].map(|id| HeapInfo { id, ..HeapInfo::default() }).into();
+            let heaps = [0, worker]
+                .map(|id| HeapInfo {
+                    id,
+                    ..HeapInfo::default()
+                })
+                .into();
             history.apply(&Message::Description(Arc::new(Description {
                 heaps,
                 ..Description::default()
             })));
-            history.apply(&Message::Record(Arc::new(Record { heap: worker, ..Record::default() })));
+            history.apply(&Message::Record(Arc::new(Record {
+                heap: worker,
+                ..Record::default()
+            })));
         }
-        assert_eq!((history.heaps.len(), history.description.heaps[0].id), (ENDED_HEAPS + 1, 0));
+        assert_eq!(
+            (history.heaps.len(), history.description.heaps[0].id),
+            (ENDED_HEAPS + 1, 0)
+        );
         assert!(history.heap(499).is_some() && history.heap(1).is_none());
     }
 }

@@ -18,7 +18,11 @@ impl Names {
         let family = (naming.family)(name);
         let package = split_package(family.as_deref().unwrap_or(name)).0;
         let package_length = package.trim_end_matches(['.', ':']).len() as u32;
-        Self { full: name.into(), family: family.map(Arc::from), package_length }
+        Self {
+            full: name.into(),
+            family: family.map(Arc::from),
+            package_length,
+        }
     }
 
     pub(super) fn package(&self) -> &str {

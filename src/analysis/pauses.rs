@@ -9,10 +9,10 @@ use super::timeline::is_concurrent_cycle;
 use crate::model::{Kind, Record};
 
 const LISTED: usize = 1000;
-/// Pauses are kept in microseconds, to within 1 %, up to this.
+/// Pauses are kept in microseconds, to within 1 %, up to this length.
 const LONGEST_MICROS: u64 = 3_600_000_000;
 
-/// A collection, a census, or another pause that heaptop caused.
+/// Describes a collection, a census, or another pause that heaptop caused.
 pub(crate) struct Collection {
     pub seq: u64,
     pub number: u64,
@@ -20,14 +20,14 @@ pub(crate) struct Collection {
     pub time_ns: Option<u64>,
     pub kind: Kind,
     pub cause: Option<String>,
-    /// Whether heaptop caused it.
+    /// Says whether heaptop caused it.
     pub is_own: bool,
     pub pause_ns: Option<u64>,
     pub before: Option<u64>,
     pub after: Option<u64>,
 }
 
-/// The pauses that heaptop caused.
+/// Sums up the pauses that heaptop caused.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OwnPauses {
     pub count: u64,
@@ -37,15 +37,16 @@ pub(crate) struct OwnPauses {
 
 #[derive(Clone)]
 pub(crate) struct Pauses {
-    /// The newest first.
+    /// The newest comes first.
     pub latest: VecDeque<Arc<Collection>>,
-    /// Minor and major.
+    /// There is one histogram for minor collections and one for major ones.
     histograms: [Histogram<u64>; 2],
     counts: [u64; 2],
     pub forced: u64,
     pub own: OwnPauses,
     pub total_ns: u64,
-    /// Of a collection, to the nanosecond, which the histograms are not.
+    /// This is the longest pause of a collection, to the nanosecond. The histograms are less
+    /// precise.
     pub longest_ns: Option<u64>,
 }
 
@@ -81,7 +82,12 @@ impl Pauses {
             after,
         };
         if let Some(own) = &record.own_pause {
-            self.list(entry(Kind::Tick, Some(own.cause.clone()), Some(own.pause_ns), true));
+            self.list(entry(
+                Kind::Tick,
+                Some(own.cause.clone()),
+                Some(own.pause_ns),
+                true,
+            ));
         }
         if record.kind.is_collection() {
             let kind = usize::from(record.kind == Kind::Major);
@@ -99,7 +105,10 @@ impl Pauses {
         let hides_freed = is_concurrent_cycle(record) && usage.used_before <= after;
         let used_before = usage.used_before.filter(|_| !hides_freed);
         // The probe's count of the dead is exact, where a runtime's total can hold unused buffers.
-        let before = after.zip(usage.dead).map(|(a, b)| a.saturating_add(b)).or(used_before);
+        let before = after
+            .zip(usage.dead)
+            .map(|(a, b)| a.saturating_add(b))
+            .or(used_before);
         self.list(Collection {
             before: before.filter(|_| record.kind.is_collection()),
             ..entry(record.kind, record.cause.clone(), record.pause_ns, is_own)
@@ -121,13 +130,22 @@ impl Pauses {
         self.counts.iter().sum()
     }
 
-    /// Of one kind, or of both.
+    /// Returns the pauses of one kind of collection, or of both.
     pub(crate) fn of(&self, kind: Option<Kind>) -> PauseTimes {
         let [minor, major] = &self.histograms;
         match kind {
-            Some(Kind::Major) => PauseTimes { histogram: major.clone(), count: self.counts[1] },
-            Some(_) => PauseTimes { histogram: minor.clone(), count: self.counts[0] },
-            None => PauseTimes { histogram: minor.clone() + major, count: self.count() },
+            Some(Kind::Major) => PauseTimes {
+                histogram: major.clone(),
+                count: self.counts[1],
+            },
+            Some(_) => PauseTimes {
+                histogram: minor.clone(),
+                count: self.counts[0],
+            },
+            None => PauseTimes {
+                histogram: minor.clone() + major,
+                count: self.count(),
+            },
         }
     }
 }
@@ -138,7 +156,7 @@ pub(crate) struct PauseTimes {
 }
 
 impl PauseTimes {
-    /// In nanoseconds; the 100th is the longest.
+    /// The result is in nanoseconds. The 100th percentile is the longest pause.
     pub(crate) fn percentile(&self, percent: f64) -> Option<u64> {
         (!self.histogram.is_empty()).then(|| self.histogram.value_at_percentile(percent) * 1000)
     }
@@ -153,7 +171,10 @@ impl PauseTimes {
             buckets[bucket].1 += seen.count_at_value();
         }
         let used = |&(_, count): &(u64, u64)| count > 0;
-        match (buckets.iter().position(used), buckets.iter().rposition(used)) {
+        match (
+            buckets.iter().position(used),
+            buckets.iter().rposition(used),
+        ) {
             (Some(first), Some(last)) => buckets[first..=last].to_vec(),
             _ => Vec::new(),
         }

@@ -52,7 +52,9 @@ impl<T: Timed> Series<T> {
     fn drop_one(&mut self, now: u64) {
         // Gaps grow with the root of age: fine enough lately, and still even enough to draw.
         let loss = |at: usize| {
-            let gap = self.0[at + 1].time_ns().saturating_sub(self.0[at - 1].time_ns()) as f64;
+            let gap = self.0[at + 1]
+                .time_ns()
+                .saturating_sub(self.0[at - 1].time_ns()) as f64;
             gap * gap / (now.saturating_sub(self.0[at].time_ns()) + 1) as f64
         };
         let losses = (1..self.0.len() - 1).map(|at| (loss(at), at));

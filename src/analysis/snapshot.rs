@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::series::Timed;
 
-/// One class at one measurement.
+/// Holds the numbers of one class at one measurement.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Point {
     pub bytes: f32,
@@ -12,8 +12,8 @@ pub(super) struct Point {
     pub generations: u32,
 }
 
-/// The points of all classes, by their position. Most classes stand still from one measurement to
-/// the next, so snapshots share the chunks in which nothing has changed.
+/// Holds the points of all classes, by their position. Most classes do not change from one
+/// measurement to the next, so snapshots share the chunks in which nothing has changed.
 #[derive(Clone)]
 pub(super) struct Points(Arc<[Arc<[Point]>]>);
 
@@ -21,15 +21,23 @@ impl Points {
     const CHUNK: usize = 128;
 
     pub(super) fn new(points: &[Point], earlier: Option<&Self>) -> Self {
-        let chunks = points.chunks(Self::CHUNK).enumerate().map(|(index, chunk)| {
-            let shared = earlier.and_then(|earlier| earlier.0.get(index));
-            shared.filter(|shared| ***shared == *chunk).cloned().unwrap_or_else(|| chunk.into())
-        });
+        let chunks = points
+            .chunks(Self::CHUNK)
+            .enumerate()
+            .map(|(index, chunk)| {
+                let shared = earlier.and_then(|earlier| earlier.0.get(index));
+                shared
+                    .filter(|shared| ***shared == *chunk)
+                    .cloned()
+                    .unwrap_or_else(|| chunk.into())
+            });
         Self(chunks.collect())
     }
 
     fn get(&self, position: usize) -> Option<&Point> {
-        self.0.get(position / Self::CHUNK)?.get(position % Self::CHUNK)
+        self.0
+            .get(position / Self::CHUNK)?
+            .get(position % Self::CHUNK)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Point> {
@@ -43,13 +51,14 @@ pub(super) struct Snapshot {
     pub measurement: u64,
     /// The runtime's own count of its collections.
     pub collections: u64,
-    /// The runtime's own total of what lasts: the old space, or else the heap, or else the process.
+    /// This is the runtime's own total of long-lived memory. It is the old space, or without one
+    /// the heap, or without that the process.
     pub lasting_bytes: Option<u64>,
     /// The share of the heap's limit that the latest collection left in use.
     pub fullness: Option<f64>,
     /// The sum over all classes.
     pub live_bytes: f64,
-    /// By how much an upper bound is known to be too high: its excess over the runtime's total.
+    /// Returns the excess of an upper bound over the runtime's total, which is known to be garbage.
     pub known_garbage: f64,
     pub points: Points,
 }

@@ -10,7 +10,7 @@ use crate::model::{
 
 pub(crate) struct Script {
     pub history: History,
-    /// What the next record starts from.
+    /// The next record starts from this one.
     pub template: Record,
     /// The relative error of every tally.
     pub error: Option<f32>,
@@ -18,25 +18,35 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// A source that has live bytes and nothing else, and sends a record a second.
+    /// Makes a source that has only live bytes, and sends a record a second.
     pub(crate) fn exact() -> Self {
         Self::of(HeapInfo::default())
     }
 
-    /// The same, for a heap that frees most objects as they die.
+    /// Makes the same source for a heap that frees most objects as they die.
     pub(crate) fn counting_references() -> Self {
-        Self::of(HeapInfo { age_unit: Some(AgeUnit::Ticks), ..HeapInfo::default() })
+        Self::of(HeapInfo {
+            age_unit: Some(AgeUnit::Ticks),
+            ..HeapInfo::default()
+        })
     }
 
     pub(crate) fn of(info: HeapInfo) -> Self {
         let accuracy = Accuracies::default().with(&[Measure::Live], Some(Accuracy::Exact));
         let mut description = Description::new("program", "runtime").with_naming();
-        description.heaps.push(HeapInfo { name: "main".into(), accuracy, ..info });
+        description.heaps.push(HeapInfo {
+            name: "main".into(),
+            accuracy,
+            ..info
+        });
         let mut history = History::default();
         history.apply(&Message::Description(Arc::new(description)));
         Self {
             history,
-            template: Record { accuracy, ..Record::default() },
+            template: Record {
+                accuracy,
+                ..Record::default()
+            },
             error: None,
             names: Vec::new(),
         }
@@ -51,10 +61,23 @@ impl Script {
                 self.names.push(name.into());
             }
             let id = self.names.iter().position(|known| known == name).unwrap() as u32;
-            let live = Some(Tally { objects: bytes / 10, bytes, error: self.error });
-            Arc::new(Class { id, name: name.into(), live, ..Class::default() })
+            let live = Some(Tally {
+                objects: bytes / 10,
+                bytes,
+                error: self.error,
+            });
+            Arc::new(Class {
+                id,
+                name: name.into(),
+                live,
+                ..Class::default()
+            })
         });
-        let record = Record { kind, classes: classes.collect(), ..self.template.clone() };
+        let record = Record {
+            kind,
+            classes: classes.collect(),
+            ..self.template.clone()
+        };
         self.history.apply(&Message::Record(Arc::new(record)));
     }
 

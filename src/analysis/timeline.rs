@@ -5,20 +5,20 @@ use crate::model::{Kind, Measure, Record};
 
 const MAX_MOMENTS: usize = 400;
 
-/// One record, or several that were merged as they aged.
+/// A moment is one record, or several that were merged as they aged.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
     pub time_ns: u64,
-    /// The most that the heap held, and what the latest collection had left in it.
+    /// This is the most that the heap held, and what the latest collection had left in it.
     pub peak: Option<u64>,
     pub after: Option<u64>,
     pub capacity: Option<u64>,
     pub resident: Option<u64>,
     /// Bytes allocated since the first record.
     pub allocated: u64,
-    /// The longest.
+    /// This is the longest pause.
     pub pause_ns: Option<u64>,
-    /// Whether the whole heap was gone through.
+    /// Says whether a collection tested the whole heap.
     pub major: bool,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct Timeline {
     /// The threads' total in the last record.
     allocated_by_threads: Option<u64>,
     used_when_measured: Option<u64>,
-    /// What the last collection of the new space left in it.
+    /// The last collection of the new space left this many bytes in it.
     survivors: u64,
 }
 
@@ -59,8 +59,9 @@ impl Timeline {
     fn moment(&mut self, record: &Record, allocated: u64) -> Moment {
         let by_threads = record.activity.map(|all| all.allocated.bytes);
         let earlier = std::mem::replace(&mut self.allocated_by_threads, by_threads);
-        let allocated =
-            by_threads.zip(earlier).map_or(allocated, |(now, was)| now.saturating_sub(was));
+        let allocated = by_threads
+            .zip(earlier)
+            .map_or(allocated, |(now, was)| now.saturating_sub(was));
         let usage = &record.usage;
         let last = self.moments().last().copied();
         let used = usage.used.or(usage.live);
@@ -69,12 +70,17 @@ impl Timeline {
         }
         let is_snapshot = record.kind == Kind::Census && !record.accuracy.has(Measure::Allocated);
         let collected = record.kind.is_collection() || is_snapshot;
-        let before =
-            usage.used_before.or(usage.live.zip(usage.dead).map(|(a, b)| a.saturating_add(b)));
+        let before = usage
+            .used_before
+            .or(usage.live.zip(usage.dead).map(|(a, b)| a.saturating_add(b)));
         Moment {
             time_ns: record.time_ns,
             peak: before.max(used),
-            after: if collected { self.left_by(record) } else { last.and_then(|last| last.after) },
+            after: if collected {
+                self.left_by(record)
+            } else {
+                last.and_then(|last| last.after)
+            },
             capacity: usage.capacity,
             resident: record.process.map(|process| process.resident),
             allocated: last.map_or(0, |last| last.allocated.saturating_add(allocated)),
@@ -86,7 +92,9 @@ impl Timeline {
     /// A concurrent cycle leaves the new space alone, so the garbage in that is not counted.
     fn left_by(&mut self, record: &Record) -> Option<u64> {
         let used = record.usage.used.or(record.usage.live)?;
-        let Some(new) = record.usage.new else { return Some(used) };
+        let Some(new) = record.usage.new else {
+            return Some(used);
+        };
         if !is_concurrent_cycle(record) {
             self.survivors = new.used;
         }
@@ -101,14 +109,18 @@ impl Timeline {
         self.used_when_measured
     }
 
-    /// Bytes a second between each moment and the one before it.
+    /// Returns the bytes a second between each moment and the one before it.
     pub(crate) fn allocation_rates(&self) -> Vec<(u64, f64)> {
-        let rates =
-            self.moments().windows(2).map(|pair| (pair[1].time_ns, rate(&pair[0], &pair[1])));
-        rates.filter_map(|(time, rate)| Some((time, rate?))).collect()
+        let rates = self
+            .moments()
+            .windows(2)
+            .map(|pair| (pair[1].time_ns, rate(&pair[0], &pair[1])));
+        rates
+            .filter_map(|(time, rate)| Some((time, rate?)))
+            .collect()
     }
 
-    /// Bytes a second over the last few seconds.
+    /// Returns the bytes a second over the last few seconds.
     pub(crate) fn allocation_rate(&self) -> Option<f64> {
         let (last, earlier) = self.moments().split_last()?;
         let far_enough =
@@ -117,12 +129,15 @@ impl Timeline {
     }
 }
 
-/// Whether the record is of a marking of the old space that ran beside the program.
+/// Returns whether the record is of a marking of the old space that ran beside the program.
 pub(super) fn is_concurrent_cycle(record: &Record) -> bool {
     record.kind == Kind::Major && record.cause.as_deref() == Some("concurrent cycle")
 }
 
 fn rate(from: &Moment, to: &Moment) -> Option<f64> {
-    let nanos = to.time_ns.checked_sub(from.time_ns).filter(|&nanos| nanos > 0)?;
+    let nanos = to
+        .time_ns
+        .checked_sub(from.time_ns)
+        .filter(|&nanos| nanos > 0)?;
     Some((to.allocated - from.allocated) as f64 * 1e9 / nanos as f64)
 }

@@ -5,7 +5,8 @@ use crate::model::Record;
 
 /// A target that had workers for this share of the recording is a supervisor.
 const MIN_SHARE: f64 = 0.25;
-/// So is one that has had workers for this long without a break, however long the recording is.
+/// A target that has had workers for this long without a break is a supervisor too, however long
+/// the recording is.
 const MIN_UNBROKEN_NS: u64 = 10_000_000_000;
 
 #[derive(Clone, Default)]
@@ -31,7 +32,8 @@ impl Workers {
         }
     }
 
-    /// The processes to watch in place of the target. There are none unless it is a supervisor.
+    /// Returns the processes to watch in place of the target. There are none unless it is a
+    /// supervisor.
     pub(super) fn pids(&self) -> &[u32] {
         let is_supervisor = self.with_workers_ns as f64 >= MIN_SHARE * self.watched_ns as f64
             || self.unbroken_ns >= MIN_UNBROKEN_NS;

@@ -54,10 +54,17 @@ impl Intake {
         let mut journal = lock(&self.0);
         let before = journal.store.bytes();
         let recording = match journal.add(&message) {
-            Ok(()) => journal.recorder.as_ref().map(|recorder| Ok(recorder.bytes())),
+            Ok(()) => journal
+                .recorder
+                .as_ref()
+                .map(|recorder| Ok(recorder.bytes())),
             Err(error) => Some(Err(error)),
         };
-        Stored { message, recording, bytes: journal.store.bytes() - before }
+        Stored {
+            message,
+            recording,
+            bytes: journal.store.bytes() - before,
+        }
     }
 }
 
@@ -90,7 +97,10 @@ impl Archive {
     pub(crate) fn of(mut store: Store) -> Self {
         let end = store.end();
         let bytes = store.bytes();
-        let mut archive = Self { end, ..Self::unbounded() };
+        let mut archive = Self {
+            end,
+            ..Self::unbounded()
+        };
         let mut from = 0;
         while from < end {
             let stretches = most_checkpoints(&archive.present).min(bytes.div_ceil(archive.spacing));
@@ -98,11 +108,21 @@ impl Archive {
             // Just past a whole state, the last records of a stretch take the least decoding.
             let whole = store.marks(about..end).find(|(_, mark)| mark.whole);
             let to = whole.map_or(about, |(at, _)| end.min(at + LAST_COLLECTIONS));
-            advance(&mut store, &mut archive.present, from..to, bytes > OPEN_BYTES);
-            archive.checkpoints.insert(to, archive.present.without_classes());
+            advance(
+                &mut store,
+                &mut archive.present,
+                from..to,
+                bytes > OPEN_BYTES,
+            );
+            archive
+                .checkpoints
+                .insert(to, archive.present.without_classes());
             from = to;
         }
-        Self { journal: Arc::new(Mutex::new(Journal::of(store))), ..archive }
+        Self {
+            journal: Arc::new(Mutex::new(Journal::of(store))),
+            ..archive
+        }
     }
 
     pub(crate) fn end(&self) -> usize {
@@ -133,10 +153,14 @@ impl Archive {
 
     fn add_checkpoint(&mut self) {
         self.since_checkpoint = 0;
-        self.checkpoints.insert(self.end, self.present.without_classes());
+        self.checkpoints
+            .insert(self.end, self.present.without_classes());
         let most = most_checkpoints(&self.present);
         if self.checkpoints.len() > most {
-            self.spacing = self.spacing.saturating_mul(2).min(self.max_bytes / most.min(8));
+            self.spacing = self
+                .spacing
+                .saturating_mul(2)
+                .min(self.max_bytes / most.min(8));
         }
         let store = &mut lock(&self.journal).store;
         while store.bytes().saturating_add(self.spacing) > self.max_bytes
@@ -153,7 +177,10 @@ impl Archive {
 
     /// The recording starts with all that is kept. Returns its size so far.
     pub(crate) fn start_recording(&self, recorder: Recorder) -> Result<u64> {
-        let earliest = self.checkpoints.first_key_value().filter(|&(&position, _)| position > 0);
+        let earliest = self
+            .checkpoints
+            .first_key_value()
+            .filter(|&(&position, _)| position > 0);
         let description =
             earliest.map(|(_, history)| Message::Description(history.description.clone()));
         lock(&self.journal).start_recording(recorder, description)
@@ -173,25 +200,36 @@ impl Archive {
                 marks.filter(|(_, mark)| mark.heap == heap && (mark.kind == Kind::Tick) == ticks);
             wanted.map(|(at, _)| at + 1).collect()
         };
-        Some(stops(false)).filter(|stops| !stops.is_empty()).unwrap_or_else(|| stops(true))
+        Some(stops(false))
+            .filter(|stops| !stops.is_empty())
+            .unwrap_or_else(|| stops(true))
     }
 
     /// Returns the time of the message at `position`, if it is a record.
     pub(crate) fn time_at(&self, position: usize) -> Option<u64> {
-        lock(&self.journal).store.mark(position).map(|mark| mark.time_ns)
+        lock(&self.journal)
+            .store
+            .mark(position)
+            .map(|mark| mark.time_ns)
     }
 
     /// Applies the message at `position`, if it is still kept.
     pub(crate) fn apply(&self, position: usize, history: &mut History) {
-        advance(&mut lock(&self.journal).store, history, position..position + 1, false);
+        advance(
+            &mut lock(&self.journal).store,
+            history,
+            position..position + 1,
+            false,
+        );
     }
 
     /// Returns the history as it was at `target`, which must be a position that is kept.
     pub(crate) fn seek(&self, target: usize) -> History {
         let store = &mut lock(&self.journal).store;
         let nearest = self.checkpoints.range(..=target).next_back();
-        let (from, mut history) =
-            nearest.map(|(&at, history)| (at, history.clone())).unwrap_or_default();
+        let (from, mut history) = nearest
+            .map(|(&at, history)| (at, history.clone()))
+            .unwrap_or_default();
         restore_classes(store, &mut history, from);
         let skims = store.bytes_in(from..target) > JUMP_BYTES;
         advance(store, &mut history, from..target, skims);
@@ -203,7 +241,10 @@ impl Archive {
 fn restore_classes(store: &mut Store, checkpoint: &mut History, position: usize) {
     let mut heaps = BTreeSet::from_iter(checkpoint.heap_ids());
     let count = heaps.len();
-    let lasts = store.marks(0..position).rev().filter(|(_, mark)| heaps.remove(&mark.heap));
+    let lasts = store
+        .marks(0..position)
+        .rev()
+        .filter(|(_, mark)| heaps.remove(&mark.heap));
     for last in Vec::from_iter(lasts.take(count).map(|(at, _)| at)) {
         if let Some(Message::Record(whole)) = store.message(last, true) {
             checkpoint.restore_classes(&whole);

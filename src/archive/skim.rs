@@ -26,7 +26,9 @@ pub(super) fn advance(
     let mut behind = BTreeSet::new();
     for position in stretch {
         let heap = store.mark(position).map(|mark| mark.heap);
-        let is_skimmed = read_in_full.as_ref().is_some_and(|read| !read.contains(&position));
+        let is_skimmed = read_in_full
+            .as_ref()
+            .is_some_and(|read| !read.contains(&position));
         if let Some(heap) = heap.filter(|_| is_skimmed) {
             if let Some(record) = store.summary(position) {
                 history.skim(record);
@@ -42,10 +44,18 @@ pub(super) fn advance(
 
 /// Picks whole states that are spread evenly, major collections first, and each heap's last records.
 fn worth_reading(store: &Store, stretch: Range<usize>) -> BTreeSet<usize> {
-    let wholes: Vec<_> = store.marks(stretch.clone()).filter(|(_, mark)| mark.whole).collect();
-    let best = wholes.chunks(wholes.len().div_ceil(LANDMARKS).max(1)).filter_map(|group| {
-        group.iter().min_by_key(|(at, mark)| (*at > 1, mark.kind != Kind::Major)).map(|&(at, _)| at)
-    });
+    let wholes: Vec<_> = store
+        .marks(stretch.clone())
+        .filter(|(_, mark)| mark.whole)
+        .collect();
+    let best = wholes
+        .chunks(wholes.len().div_ceil(LANDMARKS).max(1))
+        .filter_map(|group| {
+            group
+                .iter()
+                .min_by_key(|(at, mark)| (*at > 1, mark.kind != Kind::Major))
+                .map(|&(at, _)| at)
+        });
     let mut read = BTreeSet::from_iter(best);
     let mut collections = BTreeMap::new();
     for (position, mark) in store.marks(stretch).rev() {

@@ -12,12 +12,21 @@ fn filled(mut archive: Archive, records: u64) -> Archive {
     for seq in 1..=records {
         let class = |id: u64| {
             let live = Some(Tally::new(1, seq));
-            Arc::new(Class { id: id as u32, name: id.to_string(), live, ..Class::default() })
+            Arc::new(Class {
+                id: id as u32,
+                name: id.to_string(),
+                live,
+                ..Class::default()
+            })
         };
         archive.push(&Message::Record(Arc::new(Record {
             seq,
             time_ns: seq * 1000,
-            kind: if seq % 7 == 0 { Kind::Major } else { Kind::Minor },
+            kind: if seq % 7 == 0 {
+                Kind::Major
+            } else {
+                Kind::Minor
+            },
             pause_ns: Some(seq),
             classes: [0, 17, 31].map(|offset| class((seq + offset) % 50)).into(),
             ..script.template.clone()
@@ -35,8 +44,11 @@ fn check(history: &History, seq: u64) {
     );
     assert_eq!(heap.state.classes().len(), 50);
     for class in heap.state.classes() {
-        let last = (1..=seq)
-            .rfind(|at| [0, 17, 31].iter().any(|it| (at + it) % 50 == u64::from(class.id)));
+        let last = (1..=seq).rfind(|at| {
+            [0, 17, 31]
+                .iter()
+                .any(|it| (at + it) % 50 == u64::from(class.id))
+        });
         assert_eq!(class.live.map(|live| live.bytes), last);
     }
 }
@@ -56,10 +68,18 @@ fn a_recording_that_starts_late_has_all_that_is_kept_and_all_that_follows() {
     let mut archive = filled(Archive::new(100_000), 2000);
     let kept = archive.stops(0).len() as u64;
     let folder = tempfile::tempdir().unwrap();
-    let destination = Destination { path: folder.path().join("late"), overwrite: false };
-    archive.start_recording(Recorder::create(&destination, None).unwrap()).unwrap();
+    let destination = Destination {
+        path: folder.path().join("late"),
+        overwrite: false,
+    };
+    archive
+        .start_recording(Recorder::create(&destination, None).unwrap())
+        .unwrap();
     let latest = archive.present.heap(0).unwrap().latest().clone();
-    archive.push(&Message::Record(Arc::new(Record { seq: 2001, ..latest })));
+    archive.push(&Message::Record(Arc::new(Record {
+        seq: 2001,
+        ..latest
+    })));
 
     let mut history = History::default();
     let mut apply = |event| match event {
@@ -69,7 +89,10 @@ fn a_recording_that_starts_late_has_all_that_is_kept_and_all_that_follows() {
         }
         _ => panic!("the recording has a flaw"),
     };
-    Files::find(&[destination.path]).unwrap().read(&mut apply).unwrap();
+    Files::find(&[destination.path])
+        .unwrap()
+        .read(&mut apply)
+        .unwrap();
     let read = history.heap(0).unwrap();
     let present = archive.present.heap(0).unwrap();
     assert_eq!((read.latest().seq, read.state.classes().len()), (2001, 50));

@@ -19,5 +19,6 @@ pub(super) fn run(Args { target, live }: Args) -> Result<ExitCode> {
     live.check()?;
     let attachment = found.attach(&live.watch.options())?;
     let terminal = live.screen.open()?;
-    live.show(terminal, attachment, None).map(|_| ExitCode::SUCCESS)
+    live.show(terminal, attachment, None)
+        .map(|_| ExitCode::SUCCESS)
 }

@@ -33,9 +33,15 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let (history, warnings) = input::history(&args.input.find()?)?;
     let has_limit = !args.max_live.is_empty() || args.max_pause.is_some();
     // The limits are for one heap, which is worth a warning. The verdict is on all heaps.
-    let heap = if has_limit { args.heap.of(&history)? } else { args.heap.find(&history)? };
-    let mut outcomes =
-        Vec::from_iter(args.no_leaks.then(|| no_leaks(&args.heap.findings(&history, heap))));
+    let heap = if has_limit {
+        args.heap.of(&history)?
+    } else {
+        args.heap.find(&history)?
+    };
+    let mut outcomes = Vec::from_iter(
+        args.no_leaks
+            .then(|| no_leaks(&args.heap.findings(&history, heap))),
+    );
     outcomes.extend(args.max_live.iter().map(|limit| limit.judge(heap)));
     outcomes.extend(args.max_pause.map(|limit| gate::max_pause(heap, limit)));
     if let Some(loss) = warnings.iter().find(|warning| warning.is_loss) {
@@ -52,9 +58,12 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
 
     deliver(io::stdout(), |out| {
-        outcomes.iter().flatten().try_for_each(|Outcome { passed, reason }| {
-            writeln!(out, "{} {reason}", if *passed { "ok:" } else { "FAILED:" })
-        })
+        outcomes
+            .iter()
+            .flatten()
+            .try_for_each(|Outcome { passed, reason }| {
+                writeln!(out, "{} {reason}", if *passed { "ok:" } else { "FAILED:" })
+            })
     })?;
     // A rule that could not be judged outranks one that failed: the gate itself needs mending.
     let outcomes: Vec<Outcome> = outcomes.into_iter().collect::<Result<_>>()?;
@@ -64,16 +73,25 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 fn no_leaks(findings: &Findings) -> Result<Outcome> {
     let reason = verdict::reason(findings);
     match (findings.verdict(), &findings.reason) {
-        (Verdict::Steady, _) => {
-            Ok(Outcome { passed: true, reason: format!("no class is leaking: {reason}") })
-        }
+        (Verdict::Steady, _) => Ok(Outcome {
+            passed: true,
+            reason: format!("no class is leaking: {reason}"),
+        }),
         (Verdict::Leaking, Reason::Suspect(_)) => {
-            let leaks =
-                findings.suspects.iter().filter(|suspect| suspect.verdict == Verdict::Leaking);
+            let leaks = findings
+                .suspects
+                .iter()
+                .filter(|suspect| suspect.verdict == Verdict::Leaking);
             let sentences = Vec::from_iter(leaks.map(|leak| verdict::sentence(findings, leak)));
-            Ok(Outcome { passed: false, reason: sentences.join("; ") })
+            Ok(Outcome {
+                passed: false,
+                reason: sentences.join("; "),
+            })
         }
-        (Verdict::Leaking, _) => Ok(Outcome { passed: false, reason }),
+        (Verdict::Leaking, _) => Ok(Outcome {
+            passed: false,
+            reason,
+        }),
         (Verdict::Growing | Verdict::Unknown, _) => Err(Error::new(
             format!("cannot tell whether it leaks: {reason}"),
             verdict::remedy(findings),

@@ -40,10 +40,12 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     args.live.check()?;
     let (attachment, _demo) = start(args.workload, &args.live.watch.options())?;
     let terminal = args.live.screen.open()?;
-    args.live.show(terminal, attachment, None).map(|_| ExitCode::SUCCESS)
+    args.live
+        .show(terminal, attachment, None)
+        .map(|_| ExitCode::SUCCESS)
 }
 
-/// The runtime in a child process, which ends with us however we end.
+/// Runs the demo in a child process, which ends whenever heaptop ends.
 pub(super) struct Child(Launched);
 
 impl Drop for Child {
@@ -56,8 +58,18 @@ impl Drop for Child {
 pub(super) fn start(workload: Workload, options: &Options) -> Result<(Attachment, Child)> {
     let own = std::env::current_exe().explain("cannot find heaptop itself", "Mount /proc.")?;
     let mut command = Command::new(own);
-    command.args(["demo", "--headless", "--tied", "--workload", workload.name()]);
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command.args([
+        "demo",
+        "--headless",
+        "--tied",
+        "--workload",
+        workload.name(),
+    ]);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
     let mut child = Child(Launched::start(&mut command)?);
     let deadline = Instant::now() + START_UP;
     match child.0.attach(options, || Instant::now() > deadline) {
@@ -79,8 +91,10 @@ fn headless(args: &Args) -> Result<ExitCode> {
             stop.store(true, Ordering::Relaxed);
         });
     }
-    let demo = Demo::start(args.workload)
-        .explain("the built-in runtime cannot start", "It needs a writable /tmp.")?;
+    let demo = Demo::start(args.workload).explain(
+        "the built-in runtime cannot start",
+        "It needs a writable /tmp.",
+    )?;
     deliver(io::stdout(), |out| {
         writeln!(
             out,

@@ -53,14 +53,25 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
             "Choose another name.",
         ));
     }
-    let destination = Destination { path: args.output.clone(), overwrite: args.force };
+    let destination = Destination {
+        path: args.output.clone(),
+        overwrite: args.force,
+    };
     destination.check()?;
     let with_bar = !(destination.is_stdout() && io::stdout().is_terminal());
     let history = History::default();
     let v8 = v8::Writer::default();
     let follows = files.size.is_none();
-    let mut export =
-        Export { args, destination, follows, out: None, history, v8, records: 0, classes: 0 };
+    let mut export = Export {
+        args,
+        destination,
+        follows,
+        out: None,
+        history,
+        v8,
+        records: 0,
+        classes: 0,
+    };
     input::read(&files, with_bar, |event| export.take(event))?;
     export.finish().map(|()| ExitCode::SUCCESS)
 }
@@ -68,9 +79,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 struct Export<'a> {
     args: &'a Args,
     destination: Destination,
-    /// Whether the input may be live, so that a reader is waiting for each record.
+    /// Says whether the input may be live, so that a reader is waiting for each record.
     follows: bool,
-    /// Made with the first record, so that input which cannot be read costs no file.
+    /// The output is created with the first record, so that unreadable input leaves no file behind.
     out: Option<BufWriter<Output>>,
     history: History,
     v8: v8::Writer,
@@ -104,7 +115,9 @@ impl Export<'_> {
 
     /// Writes the latest record of `heap`.
     fn write(&mut self, heap: u32) -> Result<()> {
-        let Some(heap) = self.history.heap(heap) else { return Ok(()) };
+        let Some(heap) = self.history.heap(heap) else {
+            return Ok(());
+        };
         let mut record: Record = heap.passing(self.args.filter.as_ref());
         // These are read back, and must not pass for the whole heap.
         if matches!(self.args.format, Format::V8 | Format::Dart) {
@@ -114,7 +127,10 @@ impl Export<'_> {
         let first = self.out.is_none();
         let out = match &mut self.out {
             Some(out) => out,
-            none => none.insert(BufWriter::with_capacity(1 << 16, self.destination.create()?)),
+            none => none.insert(BufWriter::with_capacity(
+                1 << 16,
+                self.destination.create()?,
+            )),
         };
         if first && self.args.format == Format::Csv {
             written(csv::write_header(&mut *out))?;
@@ -126,7 +142,11 @@ impl Export<'_> {
             Format::Dart => dart::write(&mut *out, &record),
         })?);
         self.classes += record.classes.len();
-        if self.follows { written(out.flush()) } else { Ok(()) }
+        if self.follows {
+            written(out.flush())
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(mut self) -> Result<()> {

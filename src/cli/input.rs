@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::{Event, Files, Warning};
 use crate::model::{Message, printable};
 
-/// Work that is over sooner needs no bar.
+/// Work that ends sooner than this shows no progress bar.
 const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) const FORMATS: &str = "\
@@ -60,7 +60,10 @@ impl HeapChoice {
     pub(super) fn find<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
         let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
         heap.ok_or_else(|| {
-            Error::new("the recording ends before the heap's first record", "Record for longer.")
+            Error::new(
+                "the recording ends before the heap's first record",
+                "Record for longer.",
+            )
         })
     }
 

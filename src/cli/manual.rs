@@ -18,9 +18,12 @@ A number with ~ is estimated, and one with \\(<= is an upper bound that includes
 Any other is exact. A measure that the runtime lacks is left out.
 ";
 
-/// Without the commands that are not for people.
+/// Returns the command line without its hidden commands.
 fn public(cli: &Command) -> Command {
-    let shown = cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let shown = cli
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned();
     Command::new("heaptop")
         .args(cli.get_arguments())
         .subcommands(shown)
@@ -34,7 +37,7 @@ pub(super) fn completions(shell: Shell, cli: Command) -> Result<ExitCode> {
     deliver(io::stdout(), |out| out.write_all(&script))
 }
 
-/// One page, with a section for each command.
+/// Writes one page, with a section for each command.
 pub(super) fn man(cli: Command) -> Result<ExitCode> {
     let mut cli = cli.disable_help_subcommand(true);
     cli.build();
@@ -45,7 +48,10 @@ pub(super) fn man(cli: Command) -> Result<ExitCode> {
         page.render_synopsis_section(out)?;
         page.render_options_section(out)?;
         write_examples(out, &cli)?;
-        for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
+        for command in cli
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+        {
             let page = Man::new(command.clone());
             let mut text = Vec::new();
             page.render_description_section(&mut text)?;
@@ -53,14 +59,21 @@ pub(super) fn man(cli: Command) -> Result<ExitCode> {
             page.render_options_section(&mut text)?;
             write_examples(&mut text, command)?;
             writeln!(out, ".SH \"HEAPTOP {}\"", command.get_name().to_uppercase())?;
-            out.write_all(String::from_utf8_lossy(&text).replace(".SH ", ".SS ").as_bytes())?;
+            out.write_all(
+                String::from_utf8_lossy(&text)
+                    .replace(".SH ", ".SS ")
+                    .as_bytes(),
+            )?;
         }
         out.write_all(CLOSING.as_bytes())
     })
 }
 
 fn write_examples(out: &mut impl Write, command: &Command) -> io::Result<()> {
-    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let text = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     writeln!(
         out,
         ".SH EXAMPLES\n.nf{}\n.fi",

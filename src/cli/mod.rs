@@ -95,14 +95,16 @@ enum Command {
 /// Runs the `heaptop` command with this process's arguments.
 pub fn run() -> ExitCode {
     let cli = Cli::parse_from(command_first(std::env::args_os().collect()));
-    open_log().and_then(|()| run_command(cli)).unwrap_or_else(|error| {
-        if error.is_unread() {
-            return ExitCode::SUCCESS;
-        }
-        debug!("failed: {}", error.cause());
-        say(format_args!("heaptop: {error}"));
-        ExitCode::from(2)
-    })
+    open_log()
+        .and_then(|()| run_command(cli))
+        .unwrap_or_else(|error| {
+            if error.is_unread() {
+                return ExitCode::SUCCESS;
+            }
+            debug!("failed: {}", error.cause());
+            say(format_args!("heaptop: {error}"));
+            ExitCode::from(2)
+        })
 }
 
 /// The screen owns the terminal, so the log goes to the file that `HEAPTOP_LOG` names.
@@ -110,10 +112,16 @@ fn open_log() -> Result<()> {
     let Some(path) = std::env::var_os("HEAPTOP_LOG").filter(|path| !path.is_empty()) else {
         return Ok(());
     };
-    log::open(File::options().append(true).create(true).open(&path).explain(
-        format_args!("cannot open the log {}", path.display()),
-        "Set HEAPTOP_LOG to a file that you can write, or unset it.",
-    )?);
+    log::open(
+        File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .explain(
+                format_args!("cannot open the log {}", path.display()),
+                "Set HEAPTOP_LOG to a file that you can write, or unset it.",
+            )?,
+    );
     debug!("heaptop {} has started", env!("CARGO_PKG_VERSION"));
     Ok(())
 }
@@ -121,7 +129,10 @@ fn open_log() -> Result<()> {
 fn run_command(cli: Cli) -> Result<ExitCode> {
     match (cli.command, cli.target) {
         (None, None) => pick::run(cli.live),
-        (None, Some(target)) => attach::run(attach::Args { target, live: cli.live }),
+        (None, Some(target)) => attach::run(attach::Args {
+            target,
+            live: cli.live,
+        }),
         (Some(Command::Ps(args)), _) => ps::run(&args),
         (Some(Command::Attach(args)), _) => attach::run(args),
         (Some(Command::Run(args)), _) => run::run(args),
@@ -154,8 +165,9 @@ fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_operand = |at: &usize| {
         !words[*at].as_encoded_bytes().starts_with(b"-") && !takes_value(&words[at - 1])
     };
-    if let Some(at) =
-        (1..words.len()).find(is_operand).filter(|&at| cli.find_subcommand(&words[at]).is_some())
+    if let Some(at) = (1..words.len())
+        .find(is_operand)
+        .filter(|&at| cli.find_subcommand(&words[at]).is_some())
     {
         words[1..=at].rotate_right(1);
     }
@@ -181,6 +193,10 @@ fn deliver<W: Write>(
 
 fn written<T>(result: io::Result<T>) -> Result<T> {
     result.map_err(|error| {
-        Error::writing(&error, "cannot write the output", "Make room, or send it elsewhere.")
+        Error::writing(
+            &error,
+            "cannot write the output",
+            "Make room, or send it elsewhere.",
+        )
     })
 }

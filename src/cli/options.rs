@@ -72,14 +72,28 @@ fn parse_sort(text: &str) -> Result<Sort, String> {
 impl Screen {
     pub(super) fn open(&self) -> Result<Terminal> {
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Terminal::open(Theme { colour, ascii: self.ascii }, !self.no_mouse)
+        Terminal::open(
+            Theme {
+                colour,
+                ascii: self.ascii,
+            },
+            !self.no_mouse,
+        )
     }
 
     /// Runs the screen, and then says what it left to be said.
     pub(super) fn show(self, terminal: Terminal, session: Session) -> Result<Ending> {
         let filter = self.filter.unwrap_or_default();
         let sort = self.sort.unwrap_or_default();
-        let ending = tui::watch(terminal, session, Settings { filter, sort, heap: self.heap })?;
+        let ending = tui::watch(
+            terminal,
+            session,
+            Settings {
+                filter,
+                sort,
+                heap: self.heap,
+            },
+        )?;
         ending.notes.iter().for_each(say);
         Ok(ending)
     }
@@ -118,10 +132,13 @@ pub(super) struct Live {
 
 impl Live {
     fn destination(&self) -> Option<Destination> {
-        self.record.clone().map(|path| Destination { path, overwrite: self.keeping.force })
+        self.record.clone().map(|path| Destination {
+            path,
+            overwrite: self.keeping.force,
+        })
     }
 
-    /// Fails for whatever can be told before a target is touched.
+    /// Reports every problem that can be found before a target is touched.
     pub(super) fn check(&self) -> Result<()> {
         Terminal::check()?;
         match self.destination() {
@@ -130,9 +147,10 @@ impl Live {
                 "Name a file, or use `heaptop record -o -`.",
             )),
             Some(destination) => Recorder::check(&destination, self.keeping.max_size),
-            None if self.keeping.max_size.is_some() => {
-                Err(Error::new("--max-size has no recording to bound", "Add --record FILE."))
-            }
+            None if self.keeping.max_size.is_some() => Err(Error::new(
+                "--max-size has no recording to bound",
+                "Add --record FILE.",
+            )),
             None => Ok(()),
         }
     }
@@ -150,6 +168,15 @@ impl Live {
         let archive = Archive::live();
         let source = Some(source);
         let remote = Some(remote);
-        self.screen.show(terminal, Session { archive, source, remote, recorder, program })
+        self.screen.show(
+            terminal,
+            Session {
+                archive,
+                source,
+                remote,
+                recorder,
+                program,
+            },
+        )
     }
 }

@@ -55,7 +55,10 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let destination = Destination { path: args.output.clone(), overwrite: args.keeping.force };
+    let destination = Destination {
+        path: args.output.clone(),
+        overwrite: args.keeping.force,
+    };
     if destination.is_stdout() && io::stdout().is_terminal() {
         return Err(Error::new(
             "a recording is not for a terminal",
@@ -77,7 +80,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     })?;
     let attached = program.attach(&options, || stop.load(Ordering::Relaxed));
     let ended = match attached.and_then(|attached| {
-        attached.map(|attachment| record(attachment, &destination, args)).transpose()
+        attached
+            .map(|attachment| record(attachment, &destination, args))
+            .transpose()
     }) {
         Ok(ended) => ended == Some(true),
         Err(error) if program.exit_status().is_some() => {
@@ -85,7 +90,10 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
             true
         }
         Err(error) => {
-            say(format_args!("The program goes on as pid {}.", program.pid()));
+            say(format_args!(
+                "The program goes on as pid {}.",
+                program.pid()
+            ));
             return Err(error);
         }
     };
@@ -95,13 +103,16 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
             return Ok(code.into());
         }
         if !ended || stop.load(Ordering::Relaxed) {
-            say(format_args!("The program goes on as pid {}.", program.pid()));
+            say(format_args!(
+                "The program goes on as pid {}.",
+                program.pid()
+            ));
             return Ok(ExitCode::SUCCESS);
         }
     }
 }
 
-/// A flag that is set by the signals that ask a program to end.
+/// Returns a flag that is set by the signals that ask a program to end.
 pub(super) fn stop_on_signals() -> Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
     let register = |signal| signal_hook::flag::register(signal, stop.clone()).map(drop);
@@ -119,13 +130,17 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
     let mut signals = handling_signals(Signals::new(STOP_SIGNALS))?;
     let on_signal = sender.clone();
     std::thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(None)));
-    source::pump(attachment.source, move |message| sender.send(Some(message)).is_ok());
+    source::pump(attachment.source, move |message| {
+        sender.send(Some(message)).is_ok()
+    });
 
-    let deadline = args.duration.and_then(|duration| Instant::now().checked_add(duration));
+    let deadline = args
+        .duration
+        .and_then(|duration| Instant::now().checked_add(duration));
     let next = || match deadline {
-        Some(deadline) => {
-            messages.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()?
-        }
+        Some(deadline) => messages
+            .recv_timeout(deadline.checked_duration_since(Instant::now())?)
+            .ok()?,
         None => messages.recv().ok()?,
     };
     let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
@@ -139,11 +154,15 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
         match &mut message {
             Message::Description(target) if args.heap.is_some() => {
                 only_heap = Some(target.choose_heap(args.heap.as_deref()));
-                Arc::make_mut(target).heaps.retain(|heap| Some(&heap.name) == args.heap.as_ref());
+                Arc::make_mut(target)
+                    .heaps
+                    .retain(|heap| Some(&heap.name) == args.heap.as_ref());
             }
             Message::Description(_) => {}
             Message::Record(record)
-                if only_heap.as_ref().is_some_and(|chosen| chosen != &Ok(record.heap)) =>
+                if only_heap
+                    .as_ref()
+                    .is_some_and(|chosen| chosen != &Ok(record.heap)) =>
             {
                 continue;
             }
@@ -170,8 +189,17 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
 
     let size = units::bytes(recorder.bytes());
     let path = recorder.path().display();
-    let dropped = if dropped > 0 { format!(", {dropped} records dropped") } else { String::new() };
-    let why = end.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
-    say(format_args!("Recorded {collections} collections ({size}{dropped}) to {path}{why}"));
+    let dropped = if dropped > 0 {
+        format!(", {dropped} records dropped")
+    } else {
+        String::new()
+    };
+    let why = end
+        .as_ref()
+        .map(|reason| format!("; {reason}"))
+        .unwrap_or_default();
+    say(format_args!(
+        "Recorded {collections} collections ({size}{dropped}) to {path}{why}"
+    ));
     Ok(end.is_some())
 }

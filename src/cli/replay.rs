@@ -25,8 +25,16 @@ pub(super) fn run(Args { input, screen }: Args) -> Result<ExitCode> {
         None => (Archive::for_a_pipe(), Some(source::piped(files)?)),
     };
     let terminal = screen.open()?;
-    screen
-        .show(terminal, Session { archive, source, remote: None, recorder: None, program: None })?;
+    screen.show(
+        terminal,
+        Session {
+            archive,
+            source,
+            remote: None,
+            recorder: None,
+            program: None,
+        },
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

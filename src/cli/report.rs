@@ -22,9 +22,16 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let (history, _) = input::history(&args.input.find()?)?;
     let heap = args.heap.of(&history)?;
-    let summary = Summary::of(&history.description, heap, args.heap.findings(&history, heap));
-    deliver(
-        io::stdout(),
-        |out| if args.json { summary.write_json(out) } else { summary.write_text(out) },
-    )
+    let summary = Summary::of(
+        &history.description,
+        heap,
+        args.heap.findings(&history, heap),
+    );
+    deliver(io::stdout(), |out| {
+        if args.json {
+            summary.write_json(out)
+        } else {
+            summary.write_text(out)
+        }
+    })
 }

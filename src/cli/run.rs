@@ -14,7 +14,7 @@ use super::{record, say};
 use crate::error::{Explain, Result};
 use crate::source::Launched;
 
-/// How long a program that was asked to stop is waited for.
+/// heaptop waits this long for a program that it has asked to stop.
 const STOPPING: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -26,23 +26,40 @@ pub(super) struct Args {
     live: Live,
 }
 
-pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
+pub(super) fn run(
+    Args {
+        command: words,
+        live,
+    }: Args,
+) -> Result<ExitCode> {
     live.check()?;
     let stop = record::stop_on_signals()?;
-    let (writers, output, path) =
-        output_file().explain("cannot make a file for the program's output", "Check TMPDIR.")?;
+    let (writers, output, path) = output_file().explain(
+        "cannot make a file for the program's output",
+        "Check TMPDIR.",
+    )?;
     let started = Launched::prepared(&words, &live.watch.options(), |command| {
         // In a group of its own it gets neither Ctrl-C nor the hangup of our terminal.
-        command.stdin(Stdio::null()).stdout(writers.0).stderr(writers.1).process_group(0);
+        command
+            .stdin(Stdio::null())
+            .stdout(writers.0)
+            .stderr(writers.1)
+            .process_group(0);
     });
     let mut program = started.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-    say(format_args!("Started pid {}. Its output is in {}", program.pid(), path.display()));
+    say(format_args!(
+        "Started pid {}. Its output is in {}",
+        program.pid(),
+        path.display()
+    ));
 
     let attached = program.attach(&live.watch.options(), || stop.load(Ordering::Relaxed));
     let stop_program = attached.and_then(|attachment| match attachment {
         Some(attachment) => {
             let terminal = live.screen.open()?;
-            Ok(live.show(terminal, attachment, Some((&mut program, output)))?.stop_program)
+            Ok(live
+                .show(terminal, attachment, Some((&mut program, output)))?
+                .stop_program)
         }
         None => Ok(false),
     });
@@ -57,12 +74,15 @@ pub(super) fn run(Args { command: words, live }: Args) -> Result<ExitCode> {
         program.exit_code_by(Instant::now() + STOPPING);
     }
     if program.exit_status().is_none() {
-        say(format_args!("The program goes on as pid {}.", program.pid()));
+        say(format_args!(
+            "The program goes on as pid {}.",
+            program.pid()
+        ));
     }
     stop_program.map(|_| ExitCode::SUCCESS)
 }
 
-/// A new file: open twice for writing, once for reading, and its path.
+/// Creates a file, and returns two handles for writing, one for reading, and its path.
 fn output_file() -> io::Result<((File, File), File, PathBuf)> {
     let file = tempfile::Builder::new()
         .prefix("heaptop-output-")

@@ -1,11 +1,11 @@
 //! The classes of the shop, and how their objects are laid out.
 
-/// An axis of sub-types: its name and its values. Data field `i` holds the value on axis `i`.
+/// An axis of sub-types has a name and its values. Data field `i` holds the value on axis `i`.
 pub(super) type Axis = (&'static str, &'static [&'static str]);
 
 #[derive(Clone, Copy)]
 pub(super) enum Layout {
-    /// So many references, then so many words of data.
+    /// The object has this many references, and then this many words of data.
     Fields {
         refs: u32,
         data: u32,

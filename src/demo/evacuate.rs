@@ -15,7 +15,7 @@ struct Evacuation<'a> {
     from: Range<u32>,
     top: u32,
     collections: u32,
-    /// Objects whose references are yet to be updated.
+    /// The references in these objects are yet to be updated.
     unscanned: Vec<Ref>,
 }
 
@@ -28,7 +28,15 @@ pub(super) fn evacuate(vm: &Vm, nursery: &mut Nursery, old: &mut OldSpace, marke
         vm.memory.lower(object, Flag::Remembered);
     }
     let collections = nursery.collections;
-    let mut run = Evacuation { vm, old, marker, from, top: to.start, collections, unscanned };
+    let mut run = Evacuation {
+        vm,
+        old,
+        marker,
+        from,
+        top: to.start,
+        collections,
+        unscanned,
+    };
 
     run.update(ROOTS);
     while let Some(object) = run.unscanned.pop() {
@@ -65,7 +73,10 @@ impl Evacuation<'_> {
         let survived = self.collections.wrapping_sub(vm.memory.birth_stamp(object));
         // With the old space full it stays young: the other half has room for everything.
         let ripe = survived >= vm.config.tenure_age;
-        let moved = match ripe.then(|| self.old.allocate(&vm.memory, header.words())).flatten() {
+        let moved = match ripe
+            .then(|| self.old.allocate(&vm.memory, header.words()))
+            .flatten()
+        {
             Some(place) => {
                 self.marker.promoted(vm.describe(object));
                 place

@@ -11,7 +11,10 @@ const MARKERS: usize = 2;
 pub(super) fn mark_and_sweep(vm: &Vm, old: &mut OldSpace, collection: &Collection) {
     std::thread::scope(|scope| {
         for share in 0..MARKERS {
-            let roots = ROOTS.skip(share).step_by(MARKERS).map(|root| vm.memory.load(root) as Ref);
+            let roots = ROOTS
+                .skip(share)
+                .step_by(MARKERS)
+                .map(|root| vm.memory.load(root) as Ref);
             scope.spawn(move || mark(vm, roots.collect(), collection.marker()));
         }
     });
@@ -31,6 +34,10 @@ fn mark(vm: &Vm, mut stack: Vec<Ref>, mut marker: Marker) {
             marker.live(vm.describe(object));
             vm.inspect(object, &mut marker);
         }
-        stack.extend(vm.memory.slots(object).map(|slot| vm.memory.load(slot) as Ref));
+        stack.extend(
+            vm.memory
+                .slots(object)
+                .map(|slot| vm.memory.load(slot) as Ref),
+        );
     }
 }

@@ -19,13 +19,13 @@ pub(super) const HEADER_WORDS: u32 = 2;
 #[derive(Clone, Copy)]
 pub(super) enum Flag {
     Marked = 1 << 0,
-    /// An old object that may point into the nursery.
+    /// This old object may point into the nursery.
     Remembered = 1 << 1,
-    /// Moved; the second word says where to.
+    /// The object has moved, and its second word has the new address.
     Forwarded = 1 << 2,
-    /// A gap in the old space, which may be one word long.
+    /// This marks a gap in the old space, which may be one word long.
     Gap = 1 << 3,
-    /// Its class has sub-types.
+    /// The object's class has sub-types.
     Divided = 1 << 4,
 }
 
@@ -34,7 +34,11 @@ pub(super) struct Header(u64);
 
 impl Header {
     pub(super) fn new(class: Class, id: ClassId, words: u32) -> Self {
-        let divided = if class.shape().axes.is_empty() { 0 } else { Flag::Divided as u64 };
+        let divided = if class.shape().axes.is_empty() {
+            0
+        } else {
+            Flag::Divided as u64
+        };
         Self(u64::from(words) << 32 | u64::from(id.to_raw()) << 16 | (class as u64) << 8 | divided)
     }
 
@@ -67,7 +71,8 @@ impl Header {
     }
 }
 
-/// Atomic only so that threads can share it in safe Rust; these compile to plain moves.
+/// The words are atomic only so that threads can share them in safe Rust. Their accesses compile to
+/// plain moves.
 pub(super) struct Memory(Pages);
 
 impl Memory {
@@ -100,7 +105,10 @@ impl Memory {
 
     pub(super) fn make_gap(&self, gap: Range<u32>) {
         if !gap.is_empty() {
-            self.store(gap.start, u64::from(gap.end - gap.start) << 32 | Flag::Gap as u64);
+            self.store(
+                gap.start,
+                u64::from(gap.end - gap.start) << 32 | Flag::Gap as u64,
+            );
         }
     }
 
@@ -115,7 +123,10 @@ impl Memory {
     }
 
     pub(super) fn set_words(&self, object: Ref, words: u32) {
-        self.store(object, u64::from(words) << 32 | u64::from(self.load(object) as u32));
+        self.store(
+            object,
+            u64::from(words) << 32 | u64::from(self.load(object) as u32),
+        );
     }
 
     pub(super) fn birth_stamp(&self, object: Ref) -> u32 {
@@ -123,21 +134,24 @@ impl Memory {
     }
 
     pub(super) fn set_used(&self, object: Ref, bytes: u32) {
-        self.store(object + 1, u64::from(self.birth_stamp(object)) << 32 | u64::from(bytes));
+        self.store(
+            object + 1,
+            u64::from(self.birth_stamp(object)) << 32 | u64::from(bytes),
+        );
     }
 
-    /// The bytes of an array that are not in use.
+    /// Returns the bytes of an array that are not in use.
     pub(super) fn spare(&self, object: Ref) -> u64 {
         let capacity = (self.header(object).words() - HEADER_WORDS) * WORD;
         capacity.saturating_sub(self.load(object + 1) as u32).into()
     }
 
-    /// The words of `object` that hold references.
+    /// Returns the words of `object` that hold references.
     pub(super) fn slots(&self, object: Ref) -> Range<u32> {
         object + HEADER_WORDS..object + HEADER_WORDS + self.header(object).refs()
     }
 
-    /// The word of data field `field`.
+    /// Returns the word of data field `field`.
     pub(super) fn data_at(&self, object: Ref, field: u32) -> u32 {
         self.slots(object).end + field
     }
@@ -153,7 +167,7 @@ impl Memory {
         self.store(object + 1, to.into());
     }
 
-    /// The objects and gaps that fill `range`.
+    /// Returns the objects and gaps that fill `range`.
     pub(super) fn walk(&self, range: Range<u32>) -> impl Iterator<Item = (Ref, Header)> {
         let mut next = range.start;
         std::iter::from_fn(move || {

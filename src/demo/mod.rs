@@ -38,7 +38,10 @@ pub(crate) struct Demo {
 impl Demo {
     /// Once this returns, monitors can attach.
     pub(crate) fn start(workload: Workload) -> io::Result<Self> {
-        let probe = Probe::new(&format!("shop.Server ({})", workload.name()), "built-in runtime");
+        let probe = Probe::new(
+            &format!("shop.Server ({})", workload.name()),
+            "built-in runtime",
+        );
         let config = VmConfig {
             semispace_bytes: 8 * MIB,
             old_bytes: 192 * MIB,
@@ -48,7 +51,11 @@ impl Demo {
         };
         let vm = Vm::new(&probe, config)?;
         probe.listen()?;
-        Ok(Self { vm, workload, _probe: probe })
+        Ok(Self {
+            vm,
+            workload,
+            _probe: probe,
+        })
     }
 
     /// Serves until `stop` is set or, as fast as it can, exactly `requests` on each worker.

@@ -19,7 +19,12 @@ pub(super) struct OldSpace {
 
 impl OldSpace {
     pub(super) fn new(bounds: Range<u32>) -> Self {
-        Self { top: bounds.start, bounds, gaps: VecDeque::new(), used_words: 0 }
+        Self {
+            top: bounds.start,
+            bounds,
+            gaps: VecDeque::new(),
+            used_words: 0,
+        }
     }
 
     pub(super) fn filled(&self) -> Range<u32> {

@@ -15,7 +15,7 @@ use crate::model::{self, Kind, Record, Tally};
 use crate::probe::{Probe, Reporting, Space, Trigger};
 use crate::support::lock;
 
-/// One object, as the test saw it made or finds it in the heap.
+/// Describes one object, as the test saw it made or finds it in the heap.
 #[derive(Clone, Debug)]
 struct Seen {
     class: Class,
@@ -36,15 +36,22 @@ fn see(vm: &Vm, object: Ref) -> Seen {
         space: vm.space_of(object),
         born: memory.birth_stamp(object),
         spare: memory.spare(object),
-        kinds: axes.map(|(axis, _)| memory.load(memory.data_at(object, axis))).collect(),
+        kinds: axes
+            .map(|(axis, _)| memory.load(memory.data_at(object, axis)))
+            .collect(),
     }
 }
 
 fn objects_in_heap(vm: &Vm) -> BTreeSet<Ref> {
     let nursery = vm.nursery.read().unwrap();
-    let ranges = [nursery.halves[0].start..nursery.top.load(Relaxed), lock(&vm.old).filled()];
+    let ranges = [
+        nursery.halves[0].start..nursery.top.load(Relaxed),
+        lock(&vm.old).filled(),
+    ];
     let all = ranges.into_iter().flat_map(|range| vm.memory.walk(range));
-    all.filter(|(_, header)| !header.has(Flag::Gap)).map(|(object, _)| object).collect()
+    all.filter(|(_, header)| !header.has(Flag::Gap))
+        .map(|(object, _)| object)
+        .collect()
 }
 
 fn reachable(vm: &Vm) -> BTreeSet<Ref> {
@@ -59,11 +66,11 @@ fn reachable(vm: &Vm) -> BTreeSet<Ref> {
     found
 }
 
-/// What the program has done since the last collection, by its own account.
+/// Holds the program's own account of what it has done since the last collection.
 #[derive(Default)]
 struct Deeds {
     made: Vec<Seen>,
-    /// Arrays that were cut down: as they were, and their new size.
+    /// For each array that was cut down, this has its old state and its new size.
     trimmed: Vec<(Seen, u64)>,
 }
 
@@ -73,7 +80,14 @@ fn act(vm: &Vm, step: &mut Step, random: &mut fastrand::Rng, roots: (u32, u32), 
     let shape = &SHAPES[random.usize(..SHAPES.len())];
     let object = match shape.layout {
         Layout::Fields { .. } => step.object(shape.class, &[]),
-        _ => step.array(shape.class, if random.u8(..20) == 0 { 600 } else { random.u32(..70) }),
+        _ => step.array(
+            shape.class,
+            if random.u8(..20) == 0 {
+                600
+            } else {
+                random.u32(..70)
+            },
+        ),
     };
     if object == NULL {
         return;
@@ -93,7 +107,13 @@ fn act(vm: &Vm, step: &mut Step, random: &mut fastrand::Rng, roots: (u32, u32), 
             deeds.trimmed.push((seen, vm.memory.header(object).bytes()));
         }
     }
-    let slots = |of: Ref| if of == NULL { 0 } else { vm.memory.slots(of).len() as u32 };
+    let slots = |of: Ref| {
+        if of == NULL {
+            0
+        } else {
+            vm.memory.slots(of).len() as u32
+        }
+    };
     match random.u8(..10) {
         0 => step.set_root(root, object),
         1..=3 if slots(holder) > 0 => step.set(holder, random.u32(..slots(holder)), object),
@@ -113,7 +133,9 @@ struct Truth {
 }
 
 fn tally<'a>(objects: impl IntoIterator<Item = &'a Seen>) -> Tally {
-    objects.into_iter().fold(Tally::default(), |sum, seen| sum + Tally::new(1, seen.size))
+    objects
+        .into_iter()
+        .fold(Tally::default(), |sum, seen| sum + Tally::new(1, seen.size))
 }
 
 fn histogram(sizes: impl IntoIterator<Item = u64>) -> [u64; 16] {
@@ -147,35 +169,64 @@ fn check_class(class: &model::Class, truth: &mut Truth, before: &[Seen], after: 
     assert_eq!(class.allocated, Some(allocated));
     assert_eq!(class.freed, Some(allocated.since(tally(after))));
     assert_eq!(class.sizes, Some(sizes));
-    assert_eq!(class.dead_sizes, Some(std::array::from_fn(|b| sizes_before[b] - sizes[b])));
+    assert_eq!(
+        class.dead_sizes,
+        Some(std::array::from_fn(|b| sizes_before[b] - sizes[b]))
+    );
     assert_eq!(class.survival, Some(truth.survival));
     assert_eq!(class.live_ages, Some(ages));
-    let generations = after.iter().map(|seen| seen.born).collect::<BTreeSet<_>>().len();
+    let generations = after
+        .iter()
+        .map(|seen| seen.born)
+        .collect::<BTreeSet<_>>()
+        .len();
     assert_eq!(class.generations, Some(generations as u32));
-    assert_eq!(truth.survival.iter().chain(&ages[..7]).sum::<u64>(), allocated.objects);
+    assert_eq!(
+        truth.survival.iter().chain(&ages[..7]).sum::<u64>(),
+        allocated.objects
+    );
 
     let spaces = class.spaces.as_ref().unwrap();
     assert_eq!(spaces.promoted, Some(truth.promoted));
-    let entered = [truth.allocated[0].since(truth.promoted), truth.allocated[1] + truth.promoted];
+    let entered = [
+        truth.allocated[0].since(truth.promoted),
+        truth.allocated[1] + truth.promoted,
+    ];
     for (space, told) in [(Space::New, &spaces.new), (Space::Old, &spaces.old)] {
         assert_eq!(told.before, Some(within(before, space)));
         assert_eq!(told.live, Some(within(after, space)));
         assert_eq!(told.allocated, Some(truth.allocated[space as usize]));
-        assert_eq!(told.freed, Some(entered[space as usize].since(within(after, space))));
+        assert_eq!(
+            told.freed,
+            Some(entered[space as usize].since(within(after, space)))
+        );
     }
 }
 
 /// Spare capacity and sub-types are known of the objects that a marker has looked at.
 fn check_sightings(class: &model::Class, of: Class, seen: &[Seen]) {
     let over = class.over_allocated.as_ref().unwrap();
-    let spare = || seen.iter().map(|seen| seen.spare).filter(|&spare| spare > 0);
-    assert_eq!((over.bytes, over.sizes), (spare().sum(), Some(histogram(spare()))));
+    let spare = || {
+        seen.iter()
+            .map(|seen| seen.spare)
+            .filter(|&spare| spare > 0)
+    };
+    assert_eq!(
+        (over.bytes, over.sizes),
+        (spare().sum(), Some(histogram(spare())))
+    );
     let mut subtypes = class.subtypes.iter().flatten();
     for (axis, (axis_name, values)) in of.shape().axes.iter().enumerate() {
         for (value, name) in (0..).zip(*values) {
             let told = subtypes.next().unwrap();
-            assert_eq!((told.axis.as_str(), told.name.as_str()), (*axis_name, *name));
-            assert_eq!(told.live, tally(seen.iter().filter(|seen| seen.kinds[axis] == value)));
+            assert_eq!(
+                (told.axis.as_str(), told.name.as_str()),
+                (*axis_name, *name)
+            );
+            assert_eq!(
+                told.live,
+                tally(seen.iter().filter(|seen| seen.kinds[axis] == value))
+            );
         }
     }
 }
@@ -184,7 +235,10 @@ fn check_totals(record: &Record, before: &[Seen], after: &[Seen]) {
     assert_eq!(record.misuse, []);
     assert_eq!(record.usage.live, Some(tally(after).bytes));
     assert_eq!(record.usage.used, record.usage.live);
-    assert_eq!(record.usage.dead, Some(tally(before).bytes - tally(after).bytes));
+    assert_eq!(
+        record.usage.dead,
+        Some(tally(before).bytes - tally(after).bytes)
+    );
     let activity = record.activity.unwrap();
     assert_eq!(activity.allocated.since(activity.freed), tally(after));
 }
@@ -236,7 +290,11 @@ fn run(seed: u64, old_reports: Reporting, tenure_age: u32, old_bytes: u32) {
             }
         }
 
-        let kind = if random.u8(..4) == 0 { Kind::Major } else { Kind::Minor };
+        let kind = if random.u8(..4) == 0 {
+            Kind::Major
+        } else {
+            Kind::Minor
+        };
         let stays_old: BTreeSet<Ref> = match kind {
             Kind::Major => reachable(&vm),
             _ => vm
@@ -252,7 +310,10 @@ fn run(seed: u64, old_reports: Reporting, tenure_age: u32, old_bytes: u32) {
             assert_eq!(objects, reachable(&vm), "the collector is precise");
             sighted_old.clear();
         }
-        for &object in objects.iter().filter(|&&object| vm.space_of(object) == Space::Old) {
+        for &object in objects
+            .iter()
+            .filter(|&&object| vm.space_of(object) == Space::Old)
+        {
             let seen = see(&vm, object);
             let promoted = !stays_old.contains(&object);
             if promoted {
@@ -271,7 +332,11 @@ fn run(seed: u64, old_reports: Reporting, tenure_age: u32, old_bytes: u32) {
         for (&class, truth) in &mut truths {
             let of =
                 |all: &[Seen]| Vec::from_iter(all.iter().filter(|o| o.class == class).cloned());
-            let told = record.classes.iter().find(|told| told.name == class.shape().name).unwrap();
+            let told = record
+                .classes
+                .iter()
+                .find(|told| told.name == class.shape().name)
+                .unwrap();
             check_class(told, truth, &of(&heap), &of(&after), number);
             check_sightings(told, class, &of(&sighted));
         }

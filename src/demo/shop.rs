@@ -8,7 +8,7 @@ pub(super) const WORKERS: usize = 3;
 const PRODUCTS: u32 = 12_000;
 const CATALOG_BUCKETS: u32 = 32_768;
 const CATALOG: u32 = 0;
-/// Each worker's tables, by their length.
+/// These are the lengths of each worker's tables.
 const SESSIONS: u32 = 1_200;
 const RECENT_ORDERS: u32 = 300;
 const REPORTS: u32 = 6;
@@ -65,13 +65,13 @@ pub(super) fn load_catalog(thread: &mut Thread) {
     }
 }
 
-/// One worker's part of the shop.
+/// Holds one worker's part of the shop.
 pub(super) struct Shop {
     workload: Workload,
     random: fastrand::Rng,
     served: u64,
     receipts: u32,
-    // The numbers of its roots.
+    // These are the indices of the worker's roots.
     sessions: u32,
     recent_orders: u32,
     reports: u32,
@@ -83,9 +83,11 @@ impl Shop {
         let [sessions, recent_orders, reports, audit_log] =
             [1, 2, 3, 4].map(|r| worker as u32 * 4 + r);
         thread.step(|step| {
-            for (root, length) in
-                [(sessions, SESSIONS), (recent_orders, RECENT_ORDERS), (reports, REPORTS)]
-            {
+            for (root, length) in [
+                (sessions, SESSIONS),
+                (recent_orders, RECENT_ORDERS),
+                (reports, REPORTS),
+            ] {
                 let table = step.array(Class::Objects, length);
                 step.set_root(root, table);
             }
@@ -181,14 +183,21 @@ impl Shop {
         let order = step.object(Class::Order, &[cart, total]);
         step.set_data(order, 0, self.random.u64(..6).min(2));
         step.set_data(order, 1, self.random.u64(..3).min(1));
-        step.set(step.root(self.recent_orders), self.random.u32(..RECENT_ORDERS), order);
+        step.set(
+            step.root(self.recent_orders),
+            self.random.u32(..RECENT_ORDERS),
+            order,
+        );
 
         let number = text(step, 2);
         let earlier = step.root(self.audit_log);
         let receipt = step.object(Class::Receipt, &[earlier, number]);
         if self.workload == Workload::Leak {
             self.receipts = (self.receipts + 1) % RESTART_AT;
-            step.set_root(self.audit_log, if self.receipts == 0 { NULL } else { receipt });
+            step.set_root(
+                self.audit_log,
+                if self.receipts == 0 { NULL } else { receipt },
+            );
         }
     }
 

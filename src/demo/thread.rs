@@ -26,15 +26,21 @@ pub(super) struct Thread<'vm> {
     buffer_of: u32,
 }
 
-/// What a thread can do between two safepoints, when no object moves.
+/// A thread works through this between two safepoints, when no object moves.
 pub(super) struct Step<'a, 'vm>(&'a mut Thread<'vm>);
 
 impl<'vm> Thread<'vm> {
     pub(super) fn new(vm: &'vm Vm, name: &str) -> Self {
-        Self { vm, stats: vm.stats.mutator(name), buffer: 0..0, buffer_of: 0 }
+        Self {
+            vm,
+            stats: vm.stats.mutator(name),
+            buffer: 0..0,
+            buffer_of: 0,
+        }
     }
 
-    /// A safepoint, then `work`. A [`Ref`] is good for that step only; the roots keep the rest.
+    /// Passes a safepoint, and then runs `work`. A [`Ref`] is valid for that step only. What must
+    /// last longer is kept in a root.
     pub(super) fn step<T>(&mut self, work: impl FnOnce(&mut Step) -> T) -> T {
         let vm = self.vm;
         if vm.stats.take_collection_request() {
@@ -63,11 +69,20 @@ impl<'vm> Thread<'vm> {
     }
 
     pub(super) fn collect(&mut self, kind: Kind, trigger: Trigger, cause: &str) {
-        self.vm.collect(&mut self.stop_the_world(), &mut self.stats, kind, trigger, cause);
+        self.vm.collect(
+            &mut self.stop_the_world(),
+            &mut self.stats,
+            kind,
+            trigger,
+            cause,
+        );
     }
 
     fn stop_the_world(&self) -> RwLockWriteGuard<'vm, Nursery> {
-        self.vm.nursery.write().unwrap_or_else(PoisonError::into_inner)
+        self.vm
+            .nursery
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn make_room(&mut self, nursery: &Nursery) -> bool {
@@ -76,14 +91,16 @@ impl<'vm> Thread<'vm> {
         }
         let words = BUFFER_WORDS.min(self.vm.config.semispace_bytes / WORD / 8);
         let advance = |top| Some(top + words).filter(|&end| end <= nursery.halves[0].end);
-        let Ok(start) = nursery.top.fetch_update(Relaxed, Relaxed, advance) else { return false };
+        let Ok(start) = nursery.top.fetch_update(Relaxed, Relaxed, advance) else {
+            return false;
+        };
         (self.buffer, self.buffer_of) = (start..start + words, nursery.collections);
         true
     }
 }
 
 impl Step<'_, '_> {
-    /// An object of a class with fields, the first of which are set to `refs`.
+    /// Allocates an object of a class with fields, and sets the first fields to `refs`.
     pub(super) fn object(&mut self, class: Class, refs: &[Ref]) -> Ref {
         let Layout::Fields { refs: slots, data } = class.shape().layout else {
             unreachable!("{class:?} is an array")
@@ -97,7 +114,8 @@ impl Step<'_, '_> {
         object
     }
 
-    /// An array of `length` words; null if it is large and the old space has no room for it.
+    /// Allocates an array of `length` words. Returns null if the array is large and the old space
+    /// has no room for it.
     pub(super) fn array(&mut self, class: Class, length: u32) -> Ref {
         let vm = self.0.vm;
         let words = HEADER_WORDS + length;
@@ -106,11 +124,15 @@ impl Step<'_, '_> {
         let array = if words <= LARGE_WORDS {
             self.in_nursery(header)
         } else {
-            let Some(array) = lock(&vm.old).allocate(&vm.memory, words) else { return NULL };
+            let Some(array) = lock(&vm.old).allocate(&vm.memory, words) else {
+                return NULL;
+            };
             vm.memory.create(array, header, self.0.buffer_of);
             array
         };
-        self.0.stats.alloc_sized(id, (words * WORD).into(), vm.space_of(array));
+        self.0
+            .stats
+            .alloc_sized(id, (words * WORD).into(), vm.space_of(array));
         array
     }
 
@@ -118,7 +140,10 @@ impl Step<'_, '_> {
         let vm = self.0.vm;
         let object = self.0.buffer.start;
         self.0.buffer.start += header.words();
-        assert!(self.0.buffer.start <= self.0.buffer.end, "a step took more than its share");
+        assert!(
+            self.0.buffer.start <= self.0.buffer.end,
+            "a step took more than its share"
+        );
         vm.memory.create(object, header, self.0.buffer_of);
         object
     }
@@ -128,7 +153,9 @@ impl Step<'_, '_> {
         let vm = self.0.vm;
         let words = HEADER_WORDS + length;
         let before = vm.memory.header(array).words();
-        self.0.stats.resize(vm.describe(array), (words * WORD).into());
+        self.0
+            .stats
+            .resize(vm.describe(array), (words * WORD).into());
         vm.memory.set_words(array, words);
         if vm.space_of(array) == Space::Old {
             vm.memory.make_gap(array + words..array + before);
@@ -155,7 +182,10 @@ impl Step<'_, '_> {
     }
 
     pub(super) fn set_data(&mut self, object: Ref, field: u32, value: u64) {
-        self.0.vm.memory.store(self.0.vm.memory.data_at(object, field), value);
+        self.0
+            .vm
+            .memory
+            .store(self.0.vm.memory.data_at(object, field), value);
     }
 
     pub(super) fn root(&self, root: u32) -> Ref {

@@ -45,7 +45,7 @@ pub(super) struct Vm {
 }
 
 pub(super) struct Nursery {
-    /// The half in use, and the one that survivors are copied to.
+    /// These are the half in use, and the half that survivors are copied to.
     pub halves: [Range<u32>; 2],
     pub top: AtomicU32,
     /// Threads' buffers from before this collection are void.
@@ -55,7 +55,7 @@ pub(super) struct Nursery {
 
 struct Registered {
     id: ClassId,
-    /// By axis, then by value.
+    /// The first index is the axis, and the second is the value.
     subtypes: Vec<Vec<SubtypeId>>,
 }
 
@@ -103,15 +103,21 @@ impl Vm {
             let began = Instant::now();
             let shape = class.shape();
             let id = match shape.layout {
-                Layout::Fields { refs, data } => {
-                    self.stats.fixed_class(shape.name, ((HEADER_WORDS + refs + data) * WORD).into())
-                }
+                Layout::Fields { refs, data } => self
+                    .stats
+                    .fixed_class(shape.name, ((HEADER_WORDS + refs + data) * WORD).into()),
                 Layout::RefArray | Layout::DataArray => self.stats.class(shape.name),
             };
             let subtypes = shape.axes.iter().map(|(axis, values)| {
-                values.iter().map(|value| self.stats.subtype(id, axis, value)).collect()
+                values
+                    .iter()
+                    .map(|value| self.stats.subtype(id, axis, value))
+                    .collect()
             });
-            let registered = Registered { id, subtypes: subtypes.collect() };
+            let registered = Registered {
+                id,
+                subtypes: subtypes.collect(),
+            };
             by.class_initialized(began.elapsed());
             registered
         };
@@ -119,10 +125,14 @@ impl Vm {
     }
 
     pub(super) fn space_of(&self, object: Ref) -> Space {
-        if object >= self.old_start { Space::Old } else { Space::New }
+        if object >= self.old_start {
+            Space::Old
+        } else {
+            Space::New
+        }
     }
 
-    /// `object` as the probe wants it.
+    /// Describes `object` for the probe.
     #[inline]
     pub(super) fn describe(&self, object: Ref) -> Object {
         let header = self.memory.header(object);
@@ -148,11 +158,15 @@ impl Vm {
         }
     }
 
-    /// What a full nursery calls for.
+    /// Returns the kind of collection that a full nursery calls for.
     pub(super) fn next_kind(&self, nursery: &Nursery) -> Kind {
         let old_is_tight = lock(&self.old).used_words > self.config.old_bytes / WORD / 8 * 7;
         let due = nursery.minors_since_major >= self.config.minors_per_major;
-        if due || old_is_tight { Kind::Major } else { Kind::Minor }
+        if due || old_is_tight {
+            Kind::Major
+        } else {
+            Kind::Minor
+        }
     }
 
     /// Collects. Holding the nursery for writing means that the world is stopped.

@@ -11,7 +11,7 @@ use tempfile::TempPath;
 
 use crate::error::{Error, Explain, Result};
 
-/// A file to be written; `-` is standard output.
+/// Names a file to be written. `-` is standard output.
 #[derive(Clone, Debug)]
 pub(crate) struct Destination {
     pub path: PathBuf,
@@ -26,13 +26,22 @@ impl Destination {
     /// Fails as [`create`](Self::create) would, before a target is touched or a file is lost.
     pub(crate) fn check(&self) -> Result<()> {
         let name = self.path.display();
-        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = self
+            .path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty());
         if self.is_stdout() || self.is_device() {
             Ok(())
         } else if self.path.is_dir() {
-            Err(Error::new(format!("{name} is a folder"), "Name a file in it."))
+            Err(Error::new(
+                format!("{name} is a folder"),
+                "Name a file in it.",
+            ))
         } else if self.path.symlink_metadata().is_ok() && !self.overwrite {
-            Err(Error::new(format!("{name} exists"), "Choose another name, or add --force."))
+            Err(Error::new(
+                format!("{name} exists"),
+                "Choose another name, or add --force.",
+            ))
         } else {
             let access = rustix::fs::Access::WRITE_OK;
             let writable = rustix::fs::access(folder.unwrap_or(Path::new(".")), access);
@@ -42,7 +51,9 @@ impl Destination {
 
     /// A pipe or a device holds nothing that writing would lose.
     pub(super) fn is_device(&self) -> bool {
-        self.path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        self.path
+            .metadata()
+            .is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
 
     /// Only its owner can read the file, since class names tell about a program. A file that is
@@ -64,18 +75,25 @@ impl Destination {
         } else if let Some(old) = self.path.canonicalize().ok().filter(|_| self.overwrite) {
             return Output::in_place_of(old);
         } else {
-            options.create(true).truncate(true).create_new(!self.overwrite).open(&self.path)?
+            options
+                .create(true)
+                .truncate(true)
+                .create_new(!self.overwrite)
+                .open(&self.path)?
         };
         Ok(Output::from(file))
     }
 
     fn explained<T>(&self, result: io::Result<T>) -> Result<T> {
         let doing = format_args!("cannot create {}", self.path.display());
-        result.explain(doing, "Choose a folder that exists and that you can write to.")
+        result.explain(
+            doing,
+            "Choose a folder that exists and that you can write to.",
+        )
     }
 }
 
-/// An open destination. If it is dropped before its commit, the file that it was to replace stays.
+/// If an output is dropped before its commit, the file that it was to replace stays.
 pub(crate) struct Output {
     file: File,
     replacement: Option<Replacement>,
@@ -90,10 +108,15 @@ struct Replacement {
 impl Output {
     fn in_place_of(old: PathBuf) -> io::Result<Self> {
         let folder = old.parent().unwrap_or(Path::new("/"));
-        let new =
-            tempfile::Builder::new().prefix("heaptop-").suffix(".partial").tempfile_in(folder)?;
+        let new = tempfile::Builder::new()
+            .prefix("heaptop-")
+            .suffix(".partial")
+            .tempfile_in(folder)?;
         let (file, temporary) = new.into_parts();
-        Ok(Self { file, replacement: Some(Replacement { temporary, old }) })
+        Ok(Self {
+            file,
+            replacement: Some(Replacement { temporary, old }),
+        })
     }
 
     /// Puts what has been written in the place of the old file. More can be written afterwards.
@@ -109,7 +132,10 @@ impl Output {
 
 impl From<File> for Output {
     fn from(file: File) -> Self {
-        Self { file, replacement: None }
+        Self {
+            file,
+            replacement: None,
+        }
     }
 }
 

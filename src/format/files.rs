@@ -15,8 +15,8 @@ use crate::model::{Description, Message};
 pub(crate) enum Event {
     Message(Message),
     Warning(Warning),
-    /// What follows is of another target, or of another watch of it. The error says so, for a
-    /// reader that can take only one.
+    /// What follows belongs to another target, or to another watch of it. A reader that can take
+    /// only one shows the error.
     Another(Error),
 }
 
@@ -24,17 +24,23 @@ pub(crate) enum Event {
 #[derive(Clone)]
 pub(crate) struct Warning {
     pub text: String,
-    /// Whether records were written that cannot be read, and might have told otherwise.
+    /// Says whether records were written that cannot be read, and might have told otherwise.
     pub is_loss: bool,
 }
 
 impl Warning {
     pub(super) fn remark(text: String) -> Self {
-        Self { text, is_loss: false }
+        Self {
+            text,
+            is_loss: false,
+        }
     }
 
     pub(super) fn loss(text: String) -> Self {
-        Self { text, is_loss: true }
+        Self {
+            text,
+            is_loss: true,
+        }
     }
 }
 
@@ -42,25 +48,34 @@ pub(super) type Sink<'a> = dyn FnMut(Event) -> Result<()> + 'a;
 
 pub(crate) struct Files {
     paths: Vec<PathBuf>,
-    /// Of all of them; `None` if one is a pipe.
+    /// This is the size of all files together, or `None` if one is a pipe.
     pub size: Option<u64>,
     /// How many bytes have been read.
     pub progress: Arc<AtomicU64>,
 }
 
 impl Files {
-    /// Each is opened in its turn, since a shell loop can leave more than can be open at once.
+    /// Each file is opened in its turn, since a shell loop can leave more files than can be open at
+    /// once.
     pub(crate) fn find(paths: &[PathBuf]) -> Result<Self> {
         let mut size = Some(0);
         for path in paths {
-            let found = (!input::is_stdin(path)).then(|| path.metadata()).transpose();
-            let found =
-                found.explain(format_args!("cannot open {}", path.display()), "Check the path.")?;
+            let found = (!input::is_stdin(path))
+                .then(|| path.metadata())
+                .transpose();
+            let found = found.explain(
+                format_args!("cannot open {}", path.display()),
+                "Check the path.",
+            )?;
             size = size
                 .zip(found.filter(|metadata| metadata.is_file() || metadata.is_dir()))
                 .map(|(sum, metadata)| sum + metadata.len());
         }
-        Ok(Self { paths: paths.to_vec(), size, progress: Arc::default() })
+        Ok(Self {
+            paths: paths.to_vec(),
+            size,
+            progress: Arc::default(),
+        })
     }
 
     pub(crate) fn include(&self, other: &Path) -> bool {
@@ -69,9 +84,12 @@ impl Files {
             .is_some_and(|wanted| self.paths.iter().any(|path| identity(path) == Some(wanted)))
     }
 
-    /// If this is one recording on a disk: its messages, left where they are, and what it lacks.
+    /// If the input is one recording on a disk, this indexes its messages in place and returns the
+    /// warnings.
     pub(crate) fn index(&self) -> Result<Option<(Store, Vec<Warning>)>> {
-        let ([path], Some(_)) = (&self.paths[..], self.size) else { return Ok(None) };
+        let ([path], Some(_)) = (&self.paths[..], self.size) else {
+            return Ok(None);
+        };
         let input = Input::open(path, self.progress.clone())?;
         if !recording::is_one(&input)? {
             return Ok(None);
@@ -81,7 +99,12 @@ impl Files {
 
     /// Gives `sink` all that there is, unless it fails.
     pub(crate) fn read(&self, sink: &mut Sink) -> Result<()> {
-        read(self.paths.iter().map(|path| Input::open(path, self.progress.clone())), sink)
+        read(
+            self.paths
+                .iter()
+                .map(|path| Input::open(path, self.progress.clone())),
+            sink,
+        )
     }
 }
 
@@ -95,7 +118,10 @@ pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink)
         let input = input?;
         let is_recording = recording::is_one(&input)?;
         let name = input.name.clone();
-        match first.as_ref().filter(|(_, was_recording)| *was_recording != is_recording) {
+        match first
+            .as_ref()
+            .filter(|(_, was_recording)| *was_recording != is_recording)
+        {
             _ if input.start.is_empty() => {
                 useless.push(input.emptiness());
                 continue;
@@ -120,10 +146,12 @@ pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink)
         }
         sink(Event::Warning(Warning::loss(nothing.cause().into())))?;
     }
-    parts.end.map_or(Ok(()), |reason| sink(Event::Message(Message::End(reason))))
+    parts
+        .end
+        .map_or(Ok(()), |reason| sink(Event::Message(Message::End(reason))))
 }
 
-/// Recordings of one watch, which may overlap.
+/// Joins recordings of one watch, which may overlap.
 #[derive(Default)]
 struct Parts {
     /// The first description, and the file that it is in.
@@ -141,8 +169,10 @@ impl Parts {
                 Message::Description(target) => self.introduce(target, reader.name(), sink)?,
                 Message::Record(record) => match self.reached.get(&record.heap).copied() {
                     Some((first, _)) if record.seq < first => {
-                        let cause =
-                            format!("{} begins earlier than what stands before it", reader.name());
+                        let cause = format!(
+                            "{} begins earlier than what stands before it",
+                            reader.name()
+                        );
                         return Err(Error::new(
                             cause,
                             "Give the parts in the order that they were made.",
@@ -152,12 +182,10 @@ impl Parts {
                         repeated += 1;
                         continue;
                     }
-                    span => {
-                        drop(self.reached.insert(
-                            record.heap,
-                            (span.map_or(record.seq, |seqs| seqs.0), record.seq),
-                        ))
-                    }
+                    span => drop(self.reached.insert(
+                        record.heap,
+                        (span.map_or(record.seq, |seqs| seqs.0), record.seq),
+                    )),
                 },
                 Message::End(reason) => {
                     self.end = Some(reason.clone());
@@ -170,21 +198,31 @@ impl Parts {
             let name = reader.name();
             format!("{repeated} records of {name} are left out, as no later than those before them")
         });
-        let mut warnings = overlap.map(Warning::remark).into_iter().chain(reader.warnings());
+        let mut warnings = overlap
+            .map(Warning::remark)
+            .into_iter()
+            .chain(reader.warnings());
         warnings.try_for_each(|warning| sink(Event::Warning(warning)))
     }
 
     fn introduce(&mut self, target: &Arc<Description>, name: &str, sink: &mut Sink) -> Result<()> {
-        if let Some((_, earlier)) = self.watch.take_if(|(first, _)| !first.is_same_watch(target)) {
+        if let Some((_, earlier)) = self
+            .watch
+            .take_if(|(first, _)| !first.is_same_watch(target))
+        {
             let cause = if earlier == name {
                 format!("{name} holds more than one watch")
             } else {
                 format!("{earlier} and {name} are not parts of one watch")
             };
             *self = Self::default();
-            sink(Event::Another(Error::new(cause, "Open one at a time, or use `heaptop diff`.")))?;
+            sink(Event::Another(Error::new(
+                cause,
+                "Open one at a time, or use `heaptop diff`.",
+            )))?;
         }
-        self.watch.get_or_insert_with(|| (target.clone(), name.to_owned()));
+        self.watch
+            .get_or_insert_with(|| (target.clone(), name.to_owned()));
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Explain, Result};
 
 pub(super) struct Input {
     pub name: String,
-    /// Its first bytes, which `bytes` gives again.
+    /// These are the first bytes of the input. `bytes` gives them again.
     pub start: Vec<u8>,
     pub bytes: BufReader<Box<dyn Read + Send>>,
 }
@@ -25,10 +25,17 @@ impl Input {
 
     pub(super) fn new(name: String, mut bytes: impl Read + Send + 'static) -> Result<Self> {
         let mut start = Vec::new();
-        let read = bytes.by_ref().take(2 * HEADER_BYTES as u64).read_to_end(&mut start);
+        let read = bytes
+            .by_ref()
+            .take(2 * HEADER_BYTES as u64)
+            .read_to_end(&mut start);
         read.map_err(|error| unreadable(&name, &error))?;
         let whole: Box<dyn Read + Send> = Box::new(Cursor::new(start.clone()).chain(bytes));
-        Ok(Self { name, start, bytes: BufReader::with_capacity(1 << 16, whole) })
+        Ok(Self {
+            name,
+            start,
+            bytes: BufReader::with_capacity(1 << 16, whole),
+        })
     }
 
     pub(super) fn emptiness(&self) -> Error {
@@ -44,7 +51,11 @@ pub(super) fn is_stdin(path: &Path) -> bool {
 }
 
 pub(super) fn name_of(path: &Path) -> String {
-    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+    if is_stdin(path) {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 pub(super) fn open(path: &Path) -> Result<File> {
@@ -53,17 +64,25 @@ pub(super) fn open(path: &Path) -> Result<File> {
     } else {
         File::open(path)
     };
-    file.explain(format_args!("cannot open {}", name_of(path)), "Check the path.")
+    file.explain(
+        format_args!("cannot open {}", name_of(path)),
+        "Check the path.",
+    )
 }
 
 pub(super) fn unreadable(name: &str, error: &io::Error) -> Error {
-    Error::new(format!("cannot read {name}: {error}"), "Name a file that you can read.")
+    Error::new(
+        format!("cannot read {name}: {error}"),
+        "Name a file that you can read.",
+    )
 }
 
 struct Counted(File, Arc<AtomicU64>);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| _ = self.1.fetch_add(read as u64, Ordering::Relaxed))
+        self.0
+            .read(buffer)
+            .inspect(|&read| _ = self.1.fetch_add(read as u64, Ordering::Relaxed))
     }
 }

@@ -9,17 +9,43 @@ use crate::model::{Description, Naming};
 
 /// The first word is that of a live source, and the second that of a file from the runtime's tools.
 const RUNTIMES: [(&[&str], Naming); 4] = [
-    (&["HotSpot", "JVM"], Naming { is_built_in: is_of_java, family: java_family }),
-    (&["CPython"], Naming { is_built_in: is_of_python, family: |_| None }),
-    (&["Node", "V8"], Naming { is_built_in: is_of_javascript, family: |_| None }),
-    (&["Dart"], Naming { is_built_in: is_of_dart, family: |_| None }),
+    (
+        &["HotSpot", "JVM"],
+        Naming {
+            is_built_in: is_of_java,
+            family: java_family,
+        },
+    ),
+    (
+        &["CPython"],
+        Naming {
+            is_built_in: is_of_python,
+            family: |_| None,
+        },
+    ),
+    (
+        &["Node", "V8"],
+        Naming {
+            is_built_in: is_of_javascript,
+            family: |_| None,
+        },
+    ),
+    (
+        &["Dart"],
+        Naming {
+            is_built_in: is_of_dart,
+            family: |_| None,
+        },
+    ),
 ];
 
 /// A runtime that was built with the probe may follow the habits of any of the others.
 const OTHER: Naming = Naming {
     is_built_in: |name| {
         name.eq_ignore_ascii_case("string")
-            || RUNTIMES.iter().any(|(_, naming)| (naming.is_built_in)(name))
+            || RUNTIMES
+                .iter()
+                .any(|(_, naming)| (naming.is_built_in)(name))
     },
     family: java_family,
 };
@@ -28,8 +54,13 @@ impl Description {
     /// Adds what is known about the class names of its runtime.
     pub(crate) fn with_naming(self) -> Self {
         let first_word = self.runtime.split(' ').next().unwrap_or_default();
-        let known = RUNTIMES.iter().find(|(words, _)| words.contains(&first_word));
-        Self { naming: known.map_or(OTHER, |&(_, naming)| naming), ..self }
+        let known = RUNTIMES
+            .iter()
+            .find(|(words, _)| words.contains(&first_word));
+        Self {
+            naming: known.map_or(OTHER, |&(_, naming)| naming),
+            ..self
+        }
     }
 }
 
@@ -43,8 +74,18 @@ fn is_of_java(name: &str) -> bool {
 }
 
 fn is_of_python(name: &str) -> bool {
-    const TYPES: [&str; 10] =
-        ["bytearray", "bytes", "cell", "dict", "float", "int", "list", "set", "str", "tuple"];
+    const TYPES: [&str; 10] = [
+        "bytearray",
+        "bytes",
+        "cell",
+        "dict",
+        "float",
+        "int",
+        "list",
+        "set",
+        "str",
+        "tuple",
+    ];
     is_no_class(name) || TYPES.contains(&name)
 }
 
@@ -104,7 +145,10 @@ mod tests {
             ("a.B$$Lambda$3/1831932724", "a.B$$Lambda"),
             ("jdk.proxy2.$Proxy41", "jdk.proxy.$Proxy"),
             ("a.Service$$SpringCGLIB$$0", "a.Service$$SpringCGLIB"),
-            ("java.lang.invoke.LambdaForm$MH/0x0000000800c01000", "java.lang.invoke.LambdaForm$MH"),
+            (
+                "java.lang.invoke.LambdaForm$MH/0x0000000800c01000",
+                "java.lang.invoke.LambdaForm$MH",
+            ),
         ] {
             assert_eq!(family(name).as_deref(), Some(folded));
         }
@@ -113,7 +157,13 @@ mod tests {
 
     #[test]
     fn a_name_is_built_in_only_in_its_own_runtime() {
-        let runtimes = ["HotSpot 21 G1", "CPython 3.13", "Node 22", "Dart 3.9", "ToyVM"];
+        let runtimes = [
+            "HotSpot 21 G1",
+            "CPython 3.13",
+            "Node 22",
+            "Dart 3.9",
+            "ToyVM",
+        ];
         let is_built_in = runtimes.map(|runtime| (naming(runtime).is_built_in)("Context"));
         assert_eq!(is_built_in, [false, false, false, true, true]);
     }

@@ -22,7 +22,7 @@ pub(crate) struct Messages {
     decoder: Decoder,
 }
 
-/// Dropping it detaches: the target takes the closed channel as the monitor's goodbye.
+/// Dropping this detaches, because the target takes the closed channel as the monitor's goodbye.
 pub(crate) struct Requests(IpcBytesSender);
 
 impl Connection {
@@ -30,15 +30,26 @@ impl Connection {
     pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
         let mut connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
         let wants_log = log::is_open();
-        Greeting { protocol: PROTOCOL, takes_stack_ids: true, wants_log, ..Greeting::default() }
-            .write(&connection)?;
+        Greeting {
+            protocol: PROTOCOL,
+            takes_stack_ids: true,
+            wants_log,
+            ..Greeting::default()
+        }
+        .write(&connection)?;
         let greeting = Greeting::read(&connection)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
             let version = greeting.protocol;
-            return Err(io::Error::other(format!("it needs a heaptop with protocol {version}")));
+            return Err(io::Error::other(format!(
+                "it needs a heaptop with protocol {version}"
+            )));
         }
         let server = greeting.server.ok_or_else(|| {
-            io::Error::other(greeting.refusal.unwrap_or_else(|| "it gave no reason".into()))
+            io::Error::other(
+                greeting
+                    .refusal
+                    .unwrap_or_else(|| "it gave no reason".into()),
+            )
         })?;
 
         let server = in_private_folder(root, Path::new(&server), uid)?;
@@ -48,13 +59,22 @@ impl Connection {
             .send((their_messages, their_requests))
             .map_err(io::Error::other)?;
         connection.write_all(&[1])?;
-        let messages = Messages { channel: messages, decoder: Decoder::default() };
-        Ok(Self { messages, requests: Requests(requests) })
+        let messages = Messages {
+            channel: messages,
+            decoder: Decoder::default(),
+        };
+        Ok(Self {
+            messages,
+            requests: Requests(requests),
+        })
     }
 }
 
 fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<SocketFile> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidData)?;
+    let (parent, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(io::ErrorKind::InvalidData)?;
     let folder = PrivateFolder::check(root.folder(parent)?, parent, owner)?;
     SocketFile::open(&folder.entry(name))
 }
@@ -73,6 +93,9 @@ impl Messages {
 
 impl Requests {
     pub(crate) fn send(&self, request: &Request) -> io::Result<()> {
-        wire::send(&self.0, &minicbor::to_vec(request).map_err(io::Error::other)?)
+        wire::send(
+            &self.0,
+            &minicbor::to_vec(request).map_err(io::Error::other)?,
+        )
     }
 }

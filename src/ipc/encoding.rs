@@ -57,12 +57,17 @@ impl Encoder {
 
     pub(super) fn encode(&mut self, message: &mut Message) -> Vec<u8> {
         let lines = self.log_lines_sent.as_mut().map(log::lines_after);
-        let mut outgoing =
-            Outgoing { log: lines.filter(|lines| !lines.is_empty()), ..Outgoing::default() };
+        let mut outgoing = Outgoing {
+            log: lines.filter(|lines| !lines.is_empty()),
+            ..Outgoing::default()
+        };
         match message {
             Message::Description(description) => outgoing.description = Some(description),
             Message::Record(record) => {
-                outgoing.sites = self.stack_ids.as_mut().and_then(|ids| ids.take_sites(record));
+                outgoing.sites = self
+                    .stack_ids
+                    .as_mut()
+                    .and_then(|ids| ids.take_sites(record));
                 outgoing.record = Some(record);
             }
             Message::End(reason) => outgoing.end = Some(reason),
@@ -86,7 +91,9 @@ impl Decoder {
         if let Some(description) = incoming.description {
             return Ok(Some(Message::Description(Arc::new(description))));
         }
-        let Some(mut record) = incoming.record else { return Ok(incoming.end.map(Message::End)) };
+        let Some(mut record) = incoming.record else {
+            return Ok(incoming.end.map(Message::End));
+        };
         if let Some(sites) = incoming.sites {
             self.stacks.restore_sites(sites, &mut record)?;
         }

@@ -15,35 +15,35 @@ use minicbor::{Decode, Encode};
 
 use crate::model::now_ns;
 
-/// Raised only for a change that an older reader cannot skip. Every side keeps speaking the
-/// older versions, and the two use the lower of their numbers.
+/// The version is raised only for a change that an older reader cannot skip. Every side keeps
+/// speaking the older versions, and the two use the lower of their numbers.
 pub(super) const PROTOCOL: u32 = 1;
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// `ipc-channel` adds 18 bytes, and silently cuts a socket's path at 107.
 const MAX_TMPDIR: usize = 89;
-/// The most that a handshake has open at once, besides the caller's.
+/// A handshake has at most this many descriptors open at once, besides the caller's.
 const DESCRIPTORS: usize = 8;
 
-/// The target's ends of the channels: for messages, and for requests.
+/// These are the target's ends of the channels for messages and for requests.
 pub(super) type TargetEnds = (IpcBytesSender, IpcBytesReceiver);
 
-/// Both sides send one: the monitor first.
+/// Both sides send a greeting, and the monitor sends its own first.
 #[derive(Debug, Default, Encode, Decode)]
 #[cbor(map)]
 pub(super) struct Greeting {
     #[n(0)]
     pub protocol: u32,
-    /// From the target: the server to send the channels to.
+    /// The target names the server that the channels are to be sent to.
     #[n(1)]
     pub server: Option<String>,
-    /// From the target: why there is none.
+    /// The target says here why it has no server.
     #[n(2)]
     pub refusal: Option<String>,
-    /// From the monitor: whether it can read sites whose stacks are named by number.
+    /// The monitor says here whether it can read sites whose stacks are named by number.
     #[n(3)]
     #[cbor(default)]
     pub takes_stack_ids: bool,
-    /// From the monitor: whether it wants the lines of the target's log.
+    /// The monitor says here whether it wants the lines of the target's log.
     #[n(4)]
     #[cbor(default)]
     pub wants_log: bool,
@@ -71,13 +71,27 @@ pub(super) fn answer(
     has_room: bool,
 ) -> io::Result<(Greeting, TargetEnds)> {
     let theirs = Greeting::read(connection)?;
-    let ours = || Greeting { protocol: theirs.protocol.min(PROTOCOL), ..Greeting::default() };
-    let opened =
-        if has_room { open_server(connection) } else { Err(io::Error::other("too many monitors")) };
+    let ours = || Greeting {
+        protocol: theirs.protocol.min(PROTOCOL),
+        ..Greeting::default()
+    };
+    let opened = if has_room {
+        open_server(connection)
+    } else {
+        Err(io::Error::other("too many monitors"))
+    };
     let (server, name) = opened.inspect_err(|error| {
-        let _ = Greeting { refusal: Some(error.to_string()), ..ours() }.write(connection);
+        let _ = Greeting {
+            refusal: Some(error.to_string()),
+            ..ours()
+        }
+        .write(connection);
     })?;
-    Greeting { server: Some(name.clone()), ..ours() }.write(connection)?;
+    Greeting {
+        server: Some(name.clone()),
+        ..ours()
+    }
+    .write(connection)?;
     connection.read_exact(&mut [0])?;
     // Behind a monitor that has connected this is never seen. Without one it ends the wait.
     drop(IpcSender::<TargetEnds>::connect(name)?);
@@ -88,13 +102,26 @@ pub(super) fn answer(
 fn open_server(connection: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {
     // `ipc-channel` panics at each of these, and for lack of descriptors is then broken for good.
     let temporary = std::env::temp_dir();
-    if temporary.to_str().is_none_or(|path| path.len() > MAX_TMPDIR) {
-        return Err(io::Error::other("its TMPDIR is too long to hold a socket, or is not UTF-8"));
+    if temporary
+        .to_str()
+        .is_none_or(|path| path.len() > MAX_TMPDIR)
+    {
+        return Err(io::Error::other(
+            "its TMPDIR is too long to hold a socket, or is not UTF-8",
+        ));
     }
-    let trial = temporary.join(format!("heaptop-{}-{:?}", now_ns(), std::thread::current().id()));
+    let trial = temporary.join(format!(
+        "heaptop-{}-{:?}",
+        now_ns(),
+        std::thread::current().id()
+    ));
     let made = std::fs::create_dir(&trial).and_then(|()| std::fs::remove_dir(&trial));
     made.map_err(|error| io::Error::other(format!("its TMPDIR cannot be written to: {error}")))?;
-    drop((0..DESCRIPTORS).map(|_| connection.try_clone()).collect::<io::Result<Vec<_>>>()?);
+    drop(
+        (0..DESCRIPTORS)
+            .map(|_| connection.try_clone())
+            .collect::<io::Result<Vec<_>>>()?,
+    );
 
     let (server, name) = IpcOneShotServer::new()?;
     let folder = Path::new(&name).parent().ok_or(io::ErrorKind::NotFound)?;

@@ -17,7 +17,8 @@ use crate::support::{keep_descriptors_apart, peer, spawn};
 
 /// Each caller costs the target a thread, so past this many they are hung up on.
 const MAX_CALLERS: usize = 64;
-/// For the thread to see that it is over, if it could not be called to hear that.
+/// If the thread cannot be woken by a connection, it sees within this time that the listener has
+/// ended.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Dropping it removes the socket and ends its thread.
@@ -74,9 +75,12 @@ fn take_callers(
     is_over: &AtomicBool,
     serve: Arc<impl Fn(UnixStream) + Send + Sync + 'static>,
 ) {
-    for caller in socket.incoming().take_while(|_| !is_over.load(Ordering::Acquire)) {
+    for caller in socket
+        .incoming()
+        .take_while(|_| !is_over.load(Ordering::Acquire))
+    {
         let Ok(connection) = caller else {
-            // No caller; or no descriptors or memory, which may pass.
+            // There is no caller, or descriptors or memory have run out, which may pass.
             thread::sleep(Duration::from_millis(200));
             continue;
         };
@@ -90,7 +94,7 @@ fn take_callers(
     }
 }
 
-/// Never waits, as `UnixStream::connect` would at a full queue.
+/// This never waits, as `UnixStream::connect` would at a full queue.
 fn wake_listener(path: &Path) -> io::Result<()> {
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;

@@ -49,7 +49,10 @@ impl Origins {
                 self.fill(class);
             }
         }
-        for mut class in changed.into_iter().filter_map(|id| state.class(id).cloned()) {
+        for mut class in changed
+            .into_iter()
+            .filter_map(|id| state.class(id).cloned())
+        {
             self.fill(&mut class);
             classes.push(class);
         }

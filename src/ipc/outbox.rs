@@ -11,12 +11,13 @@ const MAX_ROWS: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    /// Only the newest matters, and it goes before any record.
+    /// Only the newest description matters, and it goes before any record.
     pub description: Option<Arc<Description>>,
-    /// Each with how many records had been dropped before it.
+    /// Each record comes with the number of records that had been dropped before it.
     queue: VecDeque<(Arc<Record>, u64)>,
     rows: usize,
-    /// Heaps whose records are being left out, each with the last `seq` that was not.
+    /// Records of these heaps are being left out. Each heap comes with the last `seq` that was
+    /// queued.
     behind: BTreeMap<u32, u64>,
     dropped: u64,
 }
@@ -39,12 +40,13 @@ impl Outbox {
         self.queue.push_back((record, self.dropped));
     }
 
-    /// There will be no state of `heap` to catch up from.
+    /// Forgets `heap`, whose state will no longer be there to catch up from.
     pub(super) fn forget(&mut self, heap: u32) {
         self.dropped += u64::from(self.behind.remove(&heap).is_some());
     }
 
-    /// The next message. Once the queue is empty, that is a record that makes up for those left out.
+    /// Returns the next message. Once the queue is empty, that is a record that makes up for those
+    /// left out.
     pub(super) fn pop(&mut self, heaps: &BTreeMap<u32, HeapState>) -> Option<Message> {
         if let Some(description) = self.description.take() {
             return Some(Message::Description(description));
@@ -57,7 +59,10 @@ impl Outbox {
         self.rows -= rows(&record);
         Some(Message::Record(match dropped {
             0 => record,
-            dropped => Arc::new(Record { dropped, ..Arc::unwrap_or_clone(record) }),
+            dropped => Arc::new(Record {
+                dropped,
+                ..Arc::unwrap_or_clone(record)
+            }),
         }))
     }
 }

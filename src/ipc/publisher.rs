@@ -18,12 +18,12 @@ use crate::model::{Description, HeapInfo, HeapState, Message, Record, Request};
 use crate::support::{debug, lock, spawn};
 
 const MAX_MONITORS: usize = 16;
-/// How many heaps that have ended can still be looked at, besides the main one.
+/// This many heaps that have ended can still be looked at, besides the main one.
 const ENDED_HEAPS: usize = 16;
-/// How long an ending target lets its monitors read what is left.
+/// A target that is ending gives its monitors this long to read what is left.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// What a target hears from its monitors, on a thread of ours.
+/// A target gets these events from its monitors, on a thread of heaptop's.
 pub(crate) enum MonitorEvent {
     /// A monitor came or went. [`Publisher::monitors`] has the new count.
     CountChanged,
@@ -59,9 +59,19 @@ impl Publisher {
         description: Description,
         on_event: impl Fn(MonitorEvent) + Send + Sync + 'static,
     ) -> Self {
-        let stream = Mutex::new(Stream { description: Arc::new(description), ..Stream::default() });
-        let shared = Shared { stream, changed: Condvar::new(), on_event: Box::new(on_event) };
-        Self { shared: Arc::new(shared), listener: Mutex::new(None) }
+        let stream = Mutex::new(Stream {
+            description: Arc::new(description),
+            ..Stream::default()
+        });
+        let shared = Shared {
+            stream,
+            changed: Condvar::new(),
+            on_event: Box::new(on_event),
+        };
+        Self {
+            shared: Arc::new(shared),
+            listener: Mutex::new(None),
+        }
     }
 
     /// Lets monitors find this process. One publisher in a process can listen.
@@ -83,19 +93,27 @@ impl Publisher {
         stream.next_heap += 1;
         let description = Arc::make_mut(&mut stream.description);
         heap.id = id;
-        if description.heaps.iter().any(|other| other.name == heap.name) {
+        if description
+            .heaps
+            .iter()
+            .any(|other| other.name == heap.name)
+        {
             heap.name = format!("{}#{id}", heap.name);
         }
         description.heaps.push(heap);
         let description = stream.description.clone();
-        self.shared.broadcast(&mut stream, |outbox| outbox.description = Some(description.clone()));
+        self.shared.broadcast(&mut stream, |outbox| {
+            outbox.description = Some(description.clone())
+        });
         id
     }
 
     /// Notes that `heap` has had its last record, and forgets one that ended long before.
     pub(crate) fn end_heap(&self, heap: u32) {
         let mut stream = lock(&self.shared.stream);
-        stream.ended_heaps.extend(Some(heap).filter(|&heap| heap > 0));
+        stream
+            .ended_heaps
+            .extend(Some(heap).filter(|&heap| heap > 0));
         if stream.ended_heaps.len() > ENDED_HEAPS
             && let Some(oldest) = stream.ended_heaps.pop_front()
         {
@@ -104,7 +122,9 @@ impl Publisher {
             for outbox in stream.monitors.values_mut() {
                 outbox.forget(oldest);
             }
-            Arc::make_mut(&mut stream.description).heaps.retain(|heap| heap.id != oldest);
+            Arc::make_mut(&mut stream.description)
+                .heaps
+                .retain(|heap| heap.id != oldest);
         }
     }
 
@@ -134,10 +154,14 @@ impl Publisher {
     /// Gives a class its holders, from the next record on.
     #[cfg(any(feature = "agent", test))]
     pub(crate) fn set_holders(&self, heap: u32, class: u32, holders: crate::model::Holders) {
-        lock(&self.shared.stream).origins.entry(heap).or_default().set_holders(class, holders);
+        lock(&self.shared.stream)
+            .origins
+            .entry(heap)
+            .or_default()
+            .set_holders(class, holders);
     }
 
-    /// The latest record of `heap`, with every class.
+    /// Returns the latest record of `heap`, with every class.
     pub(crate) fn latest(&self, heap: u32) -> Option<Record> {
         Some(lock(&self.shared.stream).heaps.get(&heap)?.changes_since(0))
     }
@@ -146,7 +170,8 @@ impl Publisher {
         lock(&self.shared.stream).monitors.len()
     }
 
-    /// Whether it has no monitor. It then takes no more, or one could join only to be told goodbye.
+    /// Returns whether the publisher has no monitor. It then accepts no more, since one could join
+    /// only to be told goodbye.
     #[cfg(any(feature = "agent", test))]
     pub(crate) fn leave_if_unwatched(&self) -> bool {
         let mut stream = lock(&self.shared.stream);
@@ -163,7 +188,11 @@ impl Publisher {
             stream.end = Some(reason.to_owned());
             self.shared.changed.notify_all();
             let still_sending = |stream: &mut Stream| !stream.monitors.is_empty();
-            drop(self.shared.changed.wait_timeout_while(stream, FLUSH_TIMEOUT, still_sending));
+            drop(
+                self.shared
+                    .changed
+                    .wait_timeout_while(stream, FLUSH_TIMEOUT, still_sending),
+            );
         }
     }
 }
@@ -176,7 +205,7 @@ impl Shared {
         }
     }
 
-    /// `None` if the stream has ended during the handshake. The monitor then tries again.
+    /// Returns `None` if the stream has ended during the handshake. The monitor then tries again.
     fn join(&self) -> Option<u64> {
         let mut stream = lock(&self.stream);
         if stream.end.is_some() || stream.is_leaving {
@@ -223,7 +252,10 @@ impl Shared {
             if let Some(message) = message.or_else(|| stream.end.clone().map(Message::End)) {
                 return Some(message);
             }
-            guard = self.changed.wait(guard).unwrap_or_else(PoisonError::into_inner);
+            guard = self
+                .changed
+                .wait(guard)
+                .unwrap_or_else(PoisonError::into_inner);
         }
     }
 }
@@ -233,7 +265,9 @@ fn serve(shared: &Arc<Shared>, connection: UnixStream) -> io::Result<()> {
     let has_room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
     let (greeting, (messages, requests)) = handshake::answer(&connection, has_room)?;
     drop(connection);
-    let Some(monitor) = shared.join() else { return Ok(()) };
+    let Some(monitor) = shared.join() else {
+        return Ok(());
+    };
     let mut requester = Requester::default();
     let sender = Sender {
         shared: shared.clone(),

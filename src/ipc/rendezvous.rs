@@ -10,7 +10,7 @@ use rustix::process::geteuid;
 
 use crate::support::Folder;
 
-/// The folder of user `uid`, as a process of that user sees it.
+/// Returns the folder of user `uid`, as a process of that user sees it.
 pub(crate) fn user_folder(uid: u32) -> PathBuf {
     PathBuf::from(format!("/tmp/heaptop-{uid}"))
 }
@@ -23,15 +23,18 @@ pub(crate) fn socket_name(proc: &Path, inner_pid: u32) -> io::Result<String> {
     // The command's name comes second and can hold anything, so count from its closing bracket.
     let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
     let after_name = String::from_utf8_lossy(after_name);
-    let started = after_name.split_whitespace().nth(19).ok_or(io::ErrorKind::InvalidData)?;
+    let started = after_name
+        .split_whitespace()
+        .nth(19)
+        .ok_or(io::ErrorKind::InvalidData)?;
     Ok(format!("{namespace}-{inner_pid}-{started}"))
 }
 
-/// An open folder that only its owner can enter.
+/// Holds an open folder that only its owner can enter.
 pub(crate) struct PrivateFolder(Folder);
 
 impl PrivateFolder {
-    /// `name` is what messages call it.
+    /// Messages call the folder `name`.
     pub(crate) fn check(folder: Folder, name: &Path, owner: u32) -> io::Result<Self> {
         let status = rustix::fs::fstat(&folder.0)?;
         if status.st_uid != owner || status.st_mode & 0o077 != 0 {
@@ -50,7 +53,11 @@ impl PrivateFolder {
             Err(error) => return Err(error.into()),
         }
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Self::check(Folder(rustix::fs::open(&path, flags, Mode::empty())?), &path, user)
+        Self::check(
+            Folder(rustix::fs::open(&path, flags, Mode::empty())?),
+            &path,
+            user,
+        )
     }
 
     pub(crate) fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -60,7 +67,9 @@ impl PrivateFolder {
     /// Removes the sockets that killed processes left. Only those of the pid namespace
     /// of `own_name` can be judged.
     pub(super) fn sweep(&self, own_name: &str) {
-        let Ok(entries) = fs::read_dir(self.entry("")) else { return };
+        let Ok(entries) = fs::read_dir(self.entry("")) else {
+            return;
+        };
         let own_namespace = own_name.split('-').next();
         for entry in entries.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();

@@ -19,7 +19,7 @@ const MAX_IDS_ACCEPTED: usize = 1 << 20;
 #[derive(Default, Encode, Decode)]
 #[cbor(map)]
 pub(super) struct NumberedSites {
-    /// Whether the numbers start again at 0.
+    /// Says whether the numbers start again at 0.
     #[n(0)]
     restarts: bool,
     /// Each gets the next number for a frame.
@@ -70,11 +70,16 @@ impl StackIds {
         if restarts {
             *self = Self::default();
         }
-        let mut numbered = NumberedSites { restarts, ..NumberedSites::default() };
+        let mut numbered = NumberedSites {
+            restarts,
+            ..NumberedSites::default()
+        };
         for (index, class) in (0..).zip(&mut Arc::make_mut(record).classes) {
             if class.sites.is_some() {
                 let sites = Arc::make_mut(class).sites.take().into_iter().flatten();
-                let sites = sites.map(|site| self.number(&site, &mut numbered)).collect();
+                let sites = sites
+                    .map(|site| self.number(&site, &mut numbered))
+                    .collect();
                 numbered.classes.push((index, sites));
             }
         }
@@ -85,18 +90,25 @@ impl StackIds {
         let mut frames = Vec::with_capacity(site.frames.len());
         for frame in &site.frames {
             if !self.frames.contains_key(&**frame) {
-                self.frames.insert((**frame).into(), self.frames.len() as u32);
+                self.frames
+                    .insert((**frame).into(), self.frames.len() as u32);
                 new.frames.push(frame.to_string());
             }
             frames.push(self.frames[&**frame]);
         }
         let next = self.stacks.len() as u32;
-        let entry = self.stacks.entry(NumberedStack { frames, own_frame: site.own_frame });
+        let entry = self.stacks.entry(NumberedStack {
+            frames,
+            own_frame: site.own_frame,
+        });
         let stack = *entry.or_insert_with_key(|stack| {
             new.stacks.push(stack.clone());
             next
         });
-        NumberedSite { stack, live: site.live }
+        NumberedSite {
+            stack,
+            live: site.live,
+        }
     }
 }
 
@@ -118,7 +130,8 @@ impl StackTable {
         if numbered.restarts {
             *self = Self::default();
         }
-        self.frames.extend(numbered.frames.into_iter().map(Arc::from));
+        self.frames
+            .extend(numbered.frames.into_iter().map(Arc::from));
         self.stacks.extend(numbered.stacks);
         if self.frames.len().max(self.stacks.len()) > MAX_IDS_ACCEPTED {
             return Err("there are more than the limit of 1,048,576 frames or stacks");
@@ -133,8 +146,15 @@ impl StackTable {
 
     fn site(&self, site: &NumberedSite) -> Option<Site> {
         let stack = self.stacks.get(site.stack as usize)?;
-        let frames = stack.frames.iter().map(|&frame| self.frames.get(frame as usize).cloned());
+        let frames = stack
+            .frames
+            .iter()
+            .map(|&frame| self.frames.get(frame as usize).cloned());
         let frames = frames.collect::<Option<_>>()?;
-        Some(Site { frames, own_frame: stack.own_frame, live: site.live })
+        Some(Site {
+            frames,
+            own_frame: stack.own_frame,
+            live: site.live,
+        })
     }
 }

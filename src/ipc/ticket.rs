@@ -55,7 +55,12 @@ impl Requester {
         debug!("request: {request:?}");
         let consent = self.consent.clone();
         let answers = self.answers.clone();
-        let ticket = Ticket { request, consent, answers, outcome: None };
+        let ticket = Ticket {
+            request,
+            consent,
+            answers,
+            outcome: None,
+        };
         if ticket.request.action != Action::Cancel {
             return Some(ticket);
         }
@@ -67,7 +72,10 @@ impl Requester {
     /// Answers a request that cannot be read, as one of a later release may be.
     pub(super) fn refuse_unknown(&self) {
         let refusal = Some("the target does not know this request".into());
-        self.answers.push(Answer { request: None, refusal });
+        self.answers.push(Answer {
+            request: None,
+            refusal,
+        });
     }
 }
 
@@ -109,8 +117,15 @@ impl Drop for Ticket {
             None if self.consent.is_withdrawn() => Some("it was cancelled".into()),
             None => Some("the target was too busy for it, or the watch was ending".into()),
         };
-        debug!("answer to {:?}: {}", self.request.action, refusal.as_deref().unwrap_or("done"));
-        self.answers.push(Answer { request: Some(self.request.clone()), refusal });
+        debug!(
+            "answer to {:?}: {}",
+            self.request.action,
+            refusal.as_deref().unwrap_or("done")
+        );
+        self.answers.push(Answer {
+            request: Some(self.request.clone()),
+            refusal,
+        });
     }
 }
 
@@ -131,7 +146,10 @@ mod tests {
         let answers = requester.answers.take().unwrap();
         let refusals = Vec::from_iter(answers.iter().map(|answer| answer.refusal.as_deref()));
         let busy = "the target was too busy for it, or the watch was ending";
-        assert_eq!(refusals, [None, Some("no"), Some(busy), None, Some("it was cancelled")]);
+        assert_eq!(
+            refusals,
+            [None, Some("no"), Some(busy), None, Some("it was cancelled")]
+        );
         assert_eq!(requester.answers.take(), None);
     }
 

@@ -26,7 +26,8 @@ pub(super) fn send(channel: &IpcBytesSender, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The next whole message, or `None` once the other side has gone. A part of one is never given.
+/// Returns the next whole message, or `None` once the other side has gone. It never returns a part
+/// of one.
 pub(super) fn receive(channel: &IpcBytesReceiver) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     loop {

@@ -78,7 +78,7 @@ impl Measure {
 pub struct Accuracies([Option<Accuracy>; Measure::ALL.len()]);
 
 impl Accuracies {
-    /// The accuracy of `measure`, or `None` where it is absent.
+    /// Returns the accuracy of `measure`, or `None` where it is absent.
     pub fn of(&self, measure: Measure) -> Option<Accuracy> {
         self.0[measure as usize]
     }
@@ -94,7 +94,7 @@ impl Accuracies {
         self
     }
 
-    /// The same measures, with those of `measures` that are present changed to `accuracy`.
+    /// Returns the same measures, with those of `measures` that are present changed to `accuracy`.
     pub(crate) fn relabel(mut self, measures: &[Measure], accuracy: Accuracy) -> Self {
         for &measure in measures {
             self.0[measure as usize] = self.of(measure).and(Some(accuracy));
@@ -102,12 +102,12 @@ impl Accuracies {
         self
     }
 
-    /// Less the measures that `record` lacks.
+    /// Returns these measures without those that `record` lacks.
     pub(crate) fn within(self, record: &Self) -> Self {
         Self(std::array::from_fn(|at| record.0[at].and(self.0[at])))
     }
 
-    /// What is left in a record that is not of a collection.
+    /// Returns the measures that a record between collections still has.
     pub(crate) fn between_collections(self) -> Self {
         self.with(&[Measure::Before, Measure::DeadSizes], None)
     }

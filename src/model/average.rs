@@ -2,7 +2,7 @@
 
 use super::Tally;
 
-/// A running sum. A collection that is not added counts as zero.
+/// Keeps a running sum. A collection that is not added counts as zero.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Average {
     objects: f64,
@@ -22,7 +22,13 @@ impl Average {
 
     pub(crate) fn over(&self, majors: u64) -> Tally {
         let mean = |sum: f64| (sum / majors as f64).round() as u64;
-        let error = self.error_bytes.map(|error| (error / self.bytes.max(1.0)) as f32);
-        Tally { objects: mean(self.objects), bytes: mean(self.bytes), error }
+        let error = self
+            .error_bytes
+            .map(|error| (error / self.bytes.max(1.0)) as f32);
+        Tally {
+            objects: mean(self.objects),
+            bytes: mean(self.bytes),
+            error,
+        }
     }
 }

@@ -57,22 +57,26 @@ pub struct Tally {
     /// Their total size.
     #[n(1)]
     pub bytes: u64,
-    /// Of an estimate: the relative standard error of `bytes`.
+    /// For an estimate, this is the relative standard error of `bytes`.
     #[n(2)]
     pub error: Option<f32>,
 }
 
 impl Tally {
     pub(crate) const fn new(objects: u64, bytes: u64) -> Self {
-        Self { objects, bytes, error: None }
+        Self {
+            objects,
+            bytes,
+            error: None,
+        }
     }
 
-    /// The standard error in bytes; zero where nothing is estimated.
+    /// Returns the standard error in bytes, which is zero where nothing is estimated.
     pub(crate) fn error_bytes(&self) -> f64 {
         f64::from(self.error.unwrap_or(0.0)) * self.bytes as f64
     }
 
-    /// What was added since the cumulative tally stood at `earlier`.
+    /// Returns what was added since the cumulative tally stood at `earlier`.
     pub(crate) fn since(self, earlier: Self) -> Self {
         Self::new(
             self.objects.saturating_sub(earlier.objects),
@@ -92,7 +96,11 @@ impl Add for Tally {
             let b = other.error_bytes();
             ((a * a + b * b).sqrt() / bytes.max(1) as f64) as f32
         });
-        Self { objects: self.objects.saturating_add(other.objects), bytes, error }
+        Self {
+            objects: self.objects.saturating_add(other.objects),
+            bytes,
+            error,
+        }
     }
 }
 
@@ -113,23 +121,23 @@ pub struct Class {
     /// The name that a programmer writes. It comes from the target and can hold any character.
     #[n(1)]
     pub name: String,
-    /// In the heap when the collection began.
+    /// These objects were in the heap when the collection began.
     #[n(2)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub before: Option<Tally>,
-    /// Left in the heap after the collection.
+    /// These objects were left in the heap after the collection.
     #[n(3)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub live: Option<Tally>,
-    /// Ever allocated.
+    /// Counts all objects that were ever allocated.
     #[n(4)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub allocated: Option<Tally>,
-    /// Ever freed.
+    /// Counts all objects that were ever freed.
     #[n(5)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub freed: Option<Tally>,
-    /// The same four for the new and the old space.
+    /// Holds the same four tallies for the new and the old space.
     #[n(6)]
     pub spaces: Option<Box<Spaces>>,
     /// Live objects by size.
@@ -146,8 +154,8 @@ pub struct Class {
     /// Breakdowns of the live objects. Each axis counts an object at most once.
     #[n(10)]
     pub subtypes: Option<Vec<Subtype>>,
-    /// For `i < 7`, objects that died after surviving exactly `i` collections.
-    /// The last counts those that reached 7, whether or not they died later.
+    /// Bucket `i < 7` counts the objects that died after surviving exactly `i` collections. The
+    /// last counts those that reached 7, whether or not they died later.
     #[n(11)]
     #[cbor(decode_with = "quick_cbor::counts")]
     pub survival: Option<Ages>,
@@ -158,7 +166,7 @@ pub struct Class {
     /// How many distinct collections the live objects were born in.
     #[n(13)]
     pub generations: Option<u32>,
-    /// Set where this class is counted otherwise than its record says.
+    /// This is set where the class is counted with another accuracy than its record says.
     #[n(14)]
     pub accuracy: Option<Accuracies>,
     /// The stacks that allocated the most of its live bytes, the largest first. Objects that were
@@ -168,27 +176,36 @@ pub struct Class {
     /// What kept its objects alive when that was last asked.
     #[n(16)]
     pub holders: Option<Box<Holders>>,
-    /// Set where the error of `live` is mostly a possible bias: the rest of it, also relative to
-    /// the bytes. Growth is judged against this, since a bias scales a rise and makes none.
+    /// This is set where the error of `live` is mostly a possible bias. It is the rest of the
+    /// error, also relative to the bytes. Growth is judged against it, since a bias scales a rise
+    /// and cannot make one.
     #[n(17)]
     pub live_noise: Option<f32>,
 }
 
 impl Class {
-    /// How many bytes `live` may wander by, where it truly stands still.
+    /// Returns by how many bytes `live` may vary while the true value stays level.
     pub(crate) fn noise_bytes(&self) -> f64 {
         let live = self.live.unwrap_or_default();
-        Tally { error: self.live_noise.or(live.error), ..live }.error_bytes()
+        Tally {
+            error: self.live_noise.or(live.error),
+            ..live
+        }
+        .error_bytes()
     }
 
-    /// The accuracy of this class in a record labelled `record`. What the record lacks, it lacks.
+    /// Returns the accuracy of this class in a record labelled `record`. A measure that the record
+    /// lacks is absent here too.
     pub(crate) fn accuracy_in(&self, record: &Accuracies) -> Accuracies {
         self.accuracy.map_or(*record, |own| own.within(record))
     }
 
     /// Drops every measure that is not in `present`.
     pub(crate) fn keep(&mut self, present: &Accuracies) {
-        for measure in Measure::ALL.into_iter().filter(|&measure| !present.has(measure)) {
+        for measure in Measure::ALL
+            .into_iter()
+            .filter(|&measure| !present.has(measure))
+        {
             match measure {
                 Measure::Before => {
                     self.before = None;
@@ -224,7 +241,8 @@ pub struct Spaces {
     /// Where survivors go.
     #[n(1)]
     pub old: SpaceTallies,
-    /// Ever moved from new to old. Promotion is not allocation.
+    /// Counts all objects that ever moved from the new space to the old. Promotion is not
+    /// allocation.
     #[n(2)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub promoted: Option<Tally>,
@@ -234,19 +252,19 @@ pub struct Spaces {
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[non_exhaustive]
 pub struct SpaceTallies {
-    /// In the space when the collection began.
+    /// These objects were in the space when the collection began.
     #[n(0)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub before: Option<Tally>,
-    /// Left in the space after it.
+    /// These objects were left in the space after the collection.
     #[n(1)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub live: Option<Tally>,
-    /// Ever allocated straight into the space.
+    /// Counts all objects that were ever allocated straight into the space.
     #[n(2)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub allocated: Option<Tally>,
-    /// Ever freed from the space.
+    /// Counts all objects that were ever freed from the space.
     #[n(3)]
     #[cbor(decode_with = "quick_cbor::tally")]
     pub freed: Option<Tally>,
@@ -278,7 +296,7 @@ pub struct Subtype {
     /// The objects of this kind.
     #[n(2)]
     pub live: Tally,
-    /// The same by size.
+    /// Counts the same objects by size.
     #[n(3)]
     #[cbor(decode_with = "quick_cbor::counts")]
     pub sizes: Option<Sizes>,
@@ -301,7 +319,11 @@ mod tests {
 
     #[test]
     fn errors_add_in_quadrature() {
-        let estimate = |bytes, error| Tally { objects: 1, bytes, error: Some(error) };
+        let estimate = |bytes, error| Tally {
+            objects: 1,
+            bytes,
+            error: Some(error),
+        };
         let sum = estimate(300, 0.1) + estimate(200, 0.2);
         assert_eq!((sum.objects, sum.bytes), (2, 500));
         assert!((sum.error_bytes() - 50.0).abs() < 1e-3);

@@ -45,23 +45,32 @@ impl Description {
         }
     }
 
-    /// `newer`, with the heaps that the target has since let go of: a reader has their records still.
+    /// Returns `newer`, with the heaps that the target has ended since. A reader still has their
+    /// records.
     #[cfg(feature = "monitor")]
     pub(crate) fn updated(&self, newer: &Self) -> Self {
         let kept = |heap: &&HeapInfo| newer.heap(heap.id).is_none();
-        let mut heaps: Vec<_> =
-            self.heaps.iter().filter(kept).chain(&newer.heaps).cloned().collect();
+        let mut heaps: Vec<_> = self
+            .heaps
+            .iter()
+            .filter(kept)
+            .chain(&newer.heaps)
+            .cloned()
+            .collect();
         heaps.sort_by_key(|heap| heap.id);
-        Self { heaps, ..newer.clone() }
+        Self {
+            heaps,
+            ..newer.clone()
+        }
     }
 
-    /// Whether class ids and record numbers mean the same under both.
+    /// Returns whether class ids and record numbers mean the same under both.
     #[cfg(feature = "monitor")]
     pub(crate) fn is_same_watch(&self, other: &Self) -> bool {
         (self.pid, self.started_ns) == (other.pid, other.started_ns)
     }
 
-    /// The heap that records with this [`Record::heap`](super::Record::heap) belong to.
+    /// Returns the heap that records with this [`Record::heap`](super::Record::heap) belong to.
     pub fn heap(&self, id: u32) -> Option<&HeapInfo> {
         self.heaps.iter().find(|heap| heap.id == id)
     }
@@ -75,13 +84,13 @@ pub struct HeapInfo {
     /// What its records carry in [`Record::heap`](super::Record::heap).
     #[n(0)]
     pub id: u32,
-    /// Unique within the target.
+    /// The name is unique within the target.
     #[n(1)]
     pub name: String,
     /// The measures of an ordinary collection. Each record says what it holds itself.
     #[n(2)]
     pub accuracy: Accuracies,
-    /// Why some of the others are absent.
+    /// Says why some of the other measures are absent.
     #[n(3)]
     pub(crate) absent: Vec<Absence>,
     /// What ages count, where there are ages.
@@ -93,7 +102,8 @@ pub struct HeapInfo {
     /// What a thread's freed tally means, where there are threads.
     #[n(6)]
     pub freed_by: Option<FreedBy>,
-    /// Set where only a census measures the live objects. Other records repeat what the last one found.
+    /// This is set where only a census measures the live objects. Other records repeat what the
+    /// last census found.
     #[n(7)]
     #[cbor(default)]
     pub live_by_census: bool,
@@ -109,12 +119,20 @@ impl HeapInfo {
         let absent = Measure::ALL
             .into_iter()
             .filter_map(|measure| Some(Absence::new(measure, why(measure)?)));
-        Self { name: name.into(), accuracy, absent: absent.collect(), ..Self::default() }
+        Self {
+            name: name.into(),
+            accuracy,
+            absent: absent.collect(),
+            ..Self::default()
+        }
     }
 
-    /// Why the source lacks `measure`, if it says.
+    /// Returns why the source lacks `measure`, if it says.
     pub fn why_absent(&self, measure: Measure) -> Option<&str> {
-        let absence = self.absent.iter().find(|absence| absence.measure == Some(measure));
+        let absence = self
+            .absent
+            .iter()
+            .find(|absence| absence.measure == Some(measure));
         absence.map(|absence| absence.why.as_str())
     }
 }
@@ -130,7 +148,10 @@ pub(crate) struct Absence {
 
 impl Absence {
     pub(crate) fn new(measure: Measure, why: &str) -> Self {
-        Self { measure: Some(measure), why: why.to_owned() }
+        Self {
+            measure: Some(measure),
+            why: why.to_owned(),
+        }
     }
 }
 
@@ -138,13 +159,13 @@ impl Absence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
 pub enum AgeUnit {
-    /// Every collection, whether or not it looks at the object.
+    /// Every collection ages an object, whether or not it looks at the object.
     #[n(0)]
     Collections,
-    /// Every collection that tests the object: minor ones don't age the old space.
+    /// Every collection that tests an object ages it. Minor ones don't age the old space.
     #[n(1)]
     Tests,
-    /// Every record, ticks included.
+    /// Every record ages an object, ticks included.
     #[n(2)]
     Ticks,
 }
@@ -153,10 +174,10 @@ pub enum AgeUnit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[non_exhaustive]
 pub enum FreedBy {
-    /// The one that freed it, or ran the collection that did.
+    /// It counts for the thread that freed it, or that ran the collection which did.
     #[n(0)]
     Freer,
-    /// The one that allocated it.
+    /// It counts for the thread that allocated it.
     #[n(1)]
     Allocator,
 }

@@ -6,7 +6,7 @@ pub(crate) const MAX_CLASSES: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 65_535;
 const MAX_HEAPS: usize = 4096;
 
-/// Whether a class with this name can join `others`.
+/// Returns whether a class with this name can join `others`.
 pub(crate) fn check_class(others: usize, name: &str) -> Result<(), &'static str> {
     if name.len() > MAX_NAME_BYTES {
         return Err("a class name is longer than the limit of 65,535 bytes");
@@ -21,5 +21,7 @@ pub(crate) fn check_class_count(count: usize) -> Result<(), &'static str> {
 }
 
 pub(crate) fn check_heap_count(count: usize) -> Result<(), &'static str> {
-    (count <= MAX_HEAPS).then_some(()).ok_or("there are more than the limit of 4,096 heaps")
+    (count <= MAX_HEAPS)
+        .then_some(())
+        .ok_or("there are more than the limit of 4,096 heaps")
 }

@@ -11,7 +11,7 @@ use super::{Description, Record};
 pub(crate) enum Message {
     Description(Arc<Description>),
     Record(Arc<Record>),
-    /// The stream is over, and why.
+    /// The stream is over, for this reason.
     End(String),
 }
 
@@ -58,17 +58,31 @@ pub(crate) struct Offer {
 
 impl Offer {
     pub(crate) fn new(action: Action, pause_ns: Option<u64>) -> Self {
-        Self { action: Some(action), pause_ns, what: None }
+        Self {
+            action: Some(action),
+            pause_ns,
+            what: None,
+        }
     }
 
     /// Offers to turn the taking of stacks off if it is on, and else to turn it on.
     #[cfg(any(feature = "agent", test))]
     pub(crate) fn of_sites(are_on: bool) -> Self {
-        Self::new(if are_on { Action::StopSites } else { Action::StartSites }, Some(0))
+        Self::new(
+            if are_on {
+                Action::StopSites
+            } else {
+                Action::StartSites
+            },
+            Some(0),
+        )
     }
 
     pub(crate) fn described(self, what: &str) -> Self {
-        Self { what: Some(what.into()), ..self }
+        Self {
+            what: Some(what.into()),
+            ..self
+        }
     }
 }
 
@@ -93,7 +107,13 @@ pub(crate) struct Request {
 impl Request {
     /// Makes a request that a user has confirmed, so that it has no limit on its pause.
     pub(crate) fn new(heap: u32, action: Action) -> Self {
-        Self { heap, action, max_pause_ns: None, class: None, later_max_pause_ns: None }
+        Self {
+            heap,
+            action,
+            max_pause_ns: None,
+            class: None,
+            later_max_pause_ns: None,
+        }
     }
 }
 
@@ -118,6 +138,13 @@ mod tests {
         let unknown_action =
             minicbor::to_vec(((99, ()), 5, None::<&str>, "another field")).unwrap();
         let offer: Offer = minicbor::decode(&unknown_action).unwrap();
-        assert_eq!(offer, Offer { action: None, pause_ns: Some(5), what: None });
+        assert_eq!(
+            offer,
+            Offer {
+                action: None,
+                pause_ns: Some(5),
+                what: None
+            }
+        );
     }
 }

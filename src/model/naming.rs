@@ -12,7 +12,10 @@ pub(crate) struct Naming {
 
 impl Default for Naming {
     fn default() -> Self {
-        Self { is_built_in: |_| false, family: |_| None }
+        Self {
+            is_built_in: |_| false,
+            family: |_| None,
+        }
     }
 }
 

@@ -24,9 +24,11 @@ pub struct Site {
 
 #[cfg(feature = "monitor")]
 impl Site {
-    /// The frame that a person would look at first.
+    /// Returns the frame that a person would look at first.
     pub(crate) fn telling_frame(&self) -> Option<&str> {
-        self.frames.get(self.own_frame.unwrap_or(0) as usize).map(|frame| &**frame)
+        self.frames
+            .get(self.own_frame.unwrap_or(0) as usize)
+            .map(|frame| &**frame)
     }
 }
 
@@ -44,7 +46,7 @@ pub struct Holders {
     /// How many of the objects were reached from a root.
     #[n(2)]
     pub objects: u64,
-    /// Whether the search was given up before its end, so that there may be more.
+    /// Says whether the search was given up before its end, so that there may be more.
     #[n(3)]
     pub partial: bool,
     /// The commonest first. An object that several hold counts for one.
@@ -65,7 +67,7 @@ pub struct Chain {
     pub objects: u64,
 }
 
-/// minicbor has no impls for `Arc`.
+/// minicbor cannot encode an `Arc` by itself.
 mod shared_text {
     use minicbor::{Decoder, Encoder};
 
@@ -77,13 +79,18 @@ mod shared_text {
         _: &mut C,
     ) -> Result<(), minicbor::encode::Error<W::Error>> {
         encoder.array(texts.len() as u64)?;
-        texts.iter().try_for_each(|text| encoder.str(text).map(drop))
+        texts
+            .iter()
+            .try_for_each(|text| encoder.str(text).map(drop))
     }
 
     pub(super) fn decode<C>(
         decoder: &mut Decoder<'_>,
         _: &mut C,
     ) -> Result<Vec<Arc<str>>, minicbor::decode::Error> {
-        decoder.array_iter::<&str>()?.map(|text| text.map(Arc::from)).collect()
+        decoder
+            .array_iter::<&str>()?
+            .map(|text| text.map(Arc::from))
+            .collect()
     }
 }

@@ -23,7 +23,11 @@ pub(super) fn tally<C>(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Option<Ta
             3 if *bytes.split_off_first()? == FLOAT_32 => Some(f32::from_be_bytes(take(bytes)?)),
             _ => return None,
         };
-        Some(Tally { objects, bytes: size, error })
+        Some(Tally {
+            objects,
+            bytes: size,
+            error,
+        })
     })
 }
 
@@ -48,7 +52,10 @@ fn quickly<'b, T: Decode<'b, ()>>(
     decoder: &mut Decoder<'b>,
     read: impl FnOnce(&mut &[u8]) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let mut rest = decoder.input().get(decoder.position()..).unwrap_or_default();
+    let mut rest = decoder
+        .input()
+        .get(decoder.position()..)
+        .unwrap_or_default();
     match read(&mut rest) {
         Some(value) => {
             decoder.set_position(decoder.input().len() - rest.len());
@@ -87,8 +94,13 @@ mod tests {
         quick: fn(&mut Decoder, &mut ()) -> Result<Option<T>, Error>,
     ) {
         let [mut ours, mut theirs] = [(); 2].map(|()| Decoder::new(bytes));
-        let ours = quick(&mut ours, &mut ()).ok().map(|value| (value, ours.position()));
-        let theirs = theirs.decode::<Option<T>>().ok().map(|value| (value, theirs.position()));
+        let ours = quick(&mut ours, &mut ())
+            .ok()
+            .map(|value| (value, ours.position()));
+        let theirs = theirs
+            .decode::<Option<T>>()
+            .ok()
+            .map(|value| (value, theirs.position()));
         assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{bytes:x?}");
     }
 
@@ -99,7 +111,12 @@ mod tests {
             let numbers: [u64; 8] = std::array::from_fn(|_| random.u64(..) >> random.u32(..64));
             let error = random.bool().then(|| random.f32());
             let mut bytes = if random.bool() {
-                minicbor::to_vec(Tally { objects: numbers[0], bytes: numbers[1], error }).unwrap()
+                minicbor::to_vec(Tally {
+                    objects: numbers[0],
+                    bytes: numbers[1],
+                    error,
+                })
+                .unwrap()
             } else {
                 minicbor::to_vec(numbers).unwrap()
             };

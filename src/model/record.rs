@@ -18,7 +18,8 @@ pub enum Kind {
     /// A collection that tested only part of the heap.
     #[n(0)]
     Minor,
-    /// One that tested all of it: a full collection, or a finished concurrent marking cycle.
+    /// A major collection tests the whole heap. It is a full collection, or a finished concurrent
+    /// marking cycle.
     #[n(1)]
     Major,
     /// A second with no collection.
@@ -71,7 +72,7 @@ pub struct Record {
     /// Why the collection ran, in the runtime's words.
     #[n(5)]
     pub cause: Option<String>,
-    /// Whether heaptop asked for the collection.
+    /// Says whether heaptop asked for the collection.
     #[n(6)]
     pub forced: bool,
     /// How long the program stood still.
@@ -98,8 +99,8 @@ pub struct Record {
     /// Class initialisation on all threads.
     #[n(14)]
     pub class_init: Option<ClassInit>,
-    /// Whether objects are left out: those older than the stream, for want of a census, or in a
-    /// table from another tool the classes that it was cut short of.
+    /// Says whether objects are left out. Without a census, those are the objects older than the
+    /// stream. In a table from another tool, they are the classes that were cut off.
     #[n(15)]
     pub partial: bool,
     /// What the source wants its reader to know about these numbers.
@@ -149,18 +150,21 @@ pub struct OwnPause {
 #[cfg(any(feature = "monitor", feature = "agent"))]
 impl OwnPause {
     pub(crate) fn new(cause: &str, pause: Duration) -> Self {
-        Self { cause: cause.into(), pause_ns: pause.as_nanos() as u64 }
+        Self {
+            cause: cause.into(),
+            pause_ns: pause.as_nanos() as u64,
+        }
     }
 }
 
 #[cfg(feature = "monitor")]
 impl Record {
-    /// Whether its live objects have all been tested by the collector.
+    /// Returns whether its live objects have all been tested by the collector.
     pub(crate) fn is_after_major(&self) -> bool {
         self.kind == Kind::Major || self.follows_major
     }
 
-    /// What a partial record lacks, as a clause.
+    /// Returns what a partial record lacks, as a clause.
     pub(crate) fn left_out(&self) -> Option<&'static str> {
         self.partial.then_some(if self.lacks_classes() {
             "some classes are left out"
@@ -169,7 +173,7 @@ impl Record {
         })
     }
 
-    /// Whether it is of a table that was cut short or filtered. A live census never is.
+    /// Returns whether it is of a table that was cut short or filtered. A live census never is.
     pub(crate) fn lacks_classes(&self) -> bool {
         self.partial && (self.kind == Kind::Census || self.clock.is_some())
     }
@@ -183,7 +187,7 @@ pub struct Usage {
     /// The runtime's own total of what is in the heap now.
     #[n(0)]
     pub used: Option<u64>,
-    /// The same when the collection began.
+    /// This was the total when the collection began.
     #[n(1)]
     pub used_before: Option<u64>,
     /// What the heap can hold without growing.
@@ -192,13 +196,13 @@ pub struct Usage {
     /// What it may grow to.
     #[n(3)]
     pub limit: Option<u64>,
-    /// In the objects that the collection left.
+    /// These bytes are in the objects that the collection left.
     #[n(4)]
     pub live: Option<u64>,
-    /// In the objects that the collection found dead.
+    /// These bytes are in the objects that the collection found dead.
     #[n(5)]
     pub dead: Option<u64>,
-    /// Ready to be allocated.
+    /// These bytes are ready to be allocated.
     #[n(6)]
     pub free: Option<u64>,
     /// How many pages the heap has, whatever their size.
@@ -247,10 +251,10 @@ pub struct ProcessMemory {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[non_exhaustive]
 pub struct Activity {
-    /// Ever allocated.
+    /// Counts all that was ever allocated.
     #[n(0)]
     pub allocated: Tally,
-    /// Ever freed; see [`HeapInfo::freed_by`](super::HeapInfo::freed_by).
+    /// Counts all that was ever freed. See [`HeapInfo::freed_by`](super::HeapInfo::freed_by).
     #[n(1)]
     pub freed: Tally,
     /// Collections that an allocation set off.
@@ -262,7 +266,7 @@ pub struct Activity {
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[non_exhaustive]
 pub struct Thread {
-    /// Never reused within a heap.
+    /// An id is never reused within a heap.
     #[n(0)]
     pub id: u64,
     /// It comes from the target and can hold any character.
@@ -271,7 +275,7 @@ pub struct Thread {
     /// What it has done.
     #[n(2)]
     pub activity: Activity,
-    /// Whether it has exited.
+    /// Says whether it has exited.
     #[n(3)]
     pub exited: bool,
     /// The classes that it initialised.
@@ -283,10 +287,10 @@ pub struct Thread {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[non_exhaustive]
 pub struct ClassInit {
-    /// How many.
+    /// This is the number of classes.
     #[n(0)]
     pub count: u64,
-    /// How long, in all.
+    /// This is the time that they took together.
     #[n(1)]
     pub time_ns: u64,
 }
@@ -298,16 +302,18 @@ pub struct Misuse {
     /// What it did, such as `unknown class id`.
     #[n(0)]
     pub what: String,
-    /// How often.
+    /// This is the number of such calls.
     #[n(1)]
     pub count: u64,
 }
 
 pub(crate) fn now_ns() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_nanos() as u64)
 }
 
-/// minicbor has no impls for `Arc`.
+/// minicbor cannot encode an `Arc` by itself.
 pub(crate) mod shared_classes {
     use minicbor::{Decoder, Encoder};
 
@@ -320,7 +326,9 @@ pub(crate) mod shared_classes {
         _: &mut C,
     ) -> Result<(), minicbor::encode::Error<W::Error>> {
         encoder.array(classes.len() as u64)?;
-        classes.iter().try_for_each(|class| encoder.encode(&**class).map(drop))
+        classes
+            .iter()
+            .try_for_each(|class| encoder.encode(&**class).map(drop))
     }
 
     pub(crate) fn decode<C>(

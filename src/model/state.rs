@@ -9,7 +9,7 @@ use super::{Class, MAX_CLASSES, Record};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HeapState {
     latest: Arc<Record>,
-    /// In order of first appearance, so a position here stays valid.
+    /// The classes are in order of first appearance, so a position here stays valid.
     classes: Vec<Arc<Class>>,
     /// The `seq` at which each of them last changed.
     changed_at: Vec<u64>,
@@ -53,11 +53,18 @@ impl HeapState {
         self.position(id).map(|position| &self.classes[position])
     }
 
-    /// The latest record, carrying every class that a reader who stopped at `seq` lacks.
+    /// Returns the latest record, carrying every class that a reader who stopped at `seq` lacks.
     pub(crate) fn changes_since(&self, seq: u64) -> Record {
-        let changed = self.classes.iter().zip(&self.changed_at).filter(|&(_, &at)| at > seq);
+        let changed = self
+            .classes
+            .iter()
+            .zip(&self.changed_at)
+            .filter(|&(_, &at)| at > seq);
         let classes = changed.map(|(class, _)| class.clone()).collect();
-        Record { classes, ..Record::clone(&self.latest) }
+        Record {
+            classes,
+            ..Record::clone(&self.latest)
+        }
     }
 }
 
@@ -82,9 +89,12 @@ impl HeapState {
         }
     }
 
-    /// The latest record with every class, as it travels.
+    /// Returns the latest record with every class, in the form that is sent.
     pub(crate) fn whole(&self) -> Record {
-        Record { classes: self.classes.clone(), ..Record::clone(&self.latest) }
+        Record {
+            classes: self.classes.clone(),
+            ..Record::clone(&self.latest)
+        }
     }
 }
 

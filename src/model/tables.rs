@@ -85,7 +85,7 @@ fn unknown(class: &Class) -> Class {
     }
 }
 
-/// The same measures, all zero.
+/// Returns the same measures, all zero.
 fn emptied(class: &Class) -> Class {
     let zero = Some(Tally::default());
     let mut spaces = class.spaces.clone();

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 /// The longest name that a source passes on, in bytes.
 const MAX_NAME: usize = 1024;
 
-/// The start of `name`, within the limit.
+/// Returns the start of `name`, within the limit.
 pub(crate) fn clip_name(name: &str) -> &str {
     let end = (0..=name.len().min(MAX_NAME)).rfind(|&end| name.is_char_boundary(end));
     &name[..end.unwrap_or(0)]
 }
 
-/// `text` with whatever a terminal would act on spelled out, as in `\u{1b}`.
+/// Returns `text` with whatever a terminal would act on spelled out, as in `\u{1b}`.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     fn acts(c: char) -> bool {
         // The ranges are the marks that break lines or reorder text.
@@ -23,7 +23,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut shown = String::new();
     for c in text.chars() {
-        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if acts(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
     }
     Cow::Owned(shown)
 }
@@ -34,7 +38,10 @@ mod tests {
 
     #[test]
     fn escape_sequences_become_text() {
-        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+        assert_eq!(
+            printable("a\x1b[2J\n\u{9b}\u{202e}é"),
+            r"a\u{1b}[2J\n\u{9b}\u{202e}é"
+        );
     }
 
     #[test]

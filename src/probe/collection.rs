@@ -19,11 +19,11 @@ use crate::support::lock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// An allocation by the thread that begins it.
+    /// An allocation by the thread that begins the collection set it off.
     Allocation,
-    /// Anything else in the program: a timer, an explicit call.
+    /// Something else in the program set it off, such as a timer or an explicit call.
     Program,
-    /// A monitor's request. The record says `forced`.
+    /// A monitor asked for it. The record says `forced`.
     Monitor,
 }
 
@@ -63,7 +63,8 @@ impl Collection {
                     journal.end(classes, None);
                 }
                 journal.begin(classes);
-                heap.birth_stamp.store(journal.clock.finished.wrapping_add(1), Relaxed);
+                heap.birth_stamp
+                    .store(journal.clock.finished.wrapping_add(1), Relaxed);
                 journal.clock
             });
             if !kind.is_collection() {
@@ -71,19 +72,32 @@ impl Collection {
             }
             let summary = Summary {
                 thread: shared.id,
-                kind: if kind.is_collection() { kind } else { Kind::Major },
+                kind: if kind.is_collection() {
+                    kind
+                } else {
+                    Kind::Major
+                },
                 trigger,
                 cause: heap.name(cause),
                 time_ns: 0,
                 pause: Duration::ZERO,
                 usage: Usage::default(),
             };
-            let ticket = Ticket { heap: heap.clone(), thread: shared.id, clock };
-            Open { ticket, began, pause: None, summary: Some(Box::new(summary)) }
+            let ticket = Ticket {
+                heap: heap.clone(),
+                thread: shared.id,
+                clock,
+            };
+            Open {
+                ticket,
+                began,
+                pause: None,
+                summary: Some(Box::new(summary)),
+            }
         }))
     }
 
-    /// A reporter for one marking, copying or sweeping thread. Drop it before the finish.
+    /// Makes a reporter for one marking, copying or sweeping thread. Drop it before the finish.
     pub fn marker(&self) -> Marker {
         Marker(self.0.map(|Open { ticket, .. }| Marking {
             report: *lock(&ticket.heap.journal).blank_report(),
@@ -93,8 +107,8 @@ impl Collection {
         }))
     }
 
-    /// For a concurrent or incremental collector: how long the program really stood still.
-    /// By default the pause is the time from the beginning to the finish.
+    /// Sets how long the program really stood still, for a concurrent or incremental collector. By
+    /// default the pause is the time from the beginning to the finish.
     pub fn set_pause(&mut self, pause: Duration) {
         if let Some(open) = self.0.on_mut() {
             open.pause = Some(pause);
@@ -104,7 +118,9 @@ impl Collection {
     /// Ends the collection. `usage` has whatever the runtime knows; the probe adds live and dead.
     pub fn finish(mut self, usage: Usage) {
         let Some(open) = self.0.on_mut() else { return };
-        let Some(mut summary) = open.summary.take() else { return };
+        let Some(mut summary) = open.summary.take() else {
+            return;
+        };
         summary.pause = open.pause.unwrap_or_else(|| open.began.elapsed());
         (summary.time_ns, summary.usage) = (now_ns(), usage);
         open.end(Some(summary));
@@ -138,7 +154,7 @@ pub struct Marker(pub(super) Switch<Marking>);
 
 pub(super) struct Marking {
     ticket: Ticket,
-    /// Not boxed while it is written, which saves a load for each object.
+    /// The report is not boxed while it is written, which saves a load for each object.
     report: Report,
     reporting: [Reporting; 2],
     /// Class ids below this are known to be good.
@@ -173,29 +189,44 @@ impl Marker {
     /// Says that `bytes` of a survivor are unused capacity. Give the space that it ends up in.
     #[inline]
     pub fn spare(&mut self, object: Object, bytes: u64) {
-        let Some(marking) = self.0.on_mut().filter(|_| bytes > 0) else { return };
+        let Some(marking) = self.0.on_mut().filter(|_| bytes > 0) else {
+            return;
+        };
         let class = marking.class(object);
-        marking.report.row(Event::Spare, object.space, class).add_object(bytes, 0);
+        marking
+            .report
+            .row(Event::Spare, object.space, class)
+            .add_object(bytes, 0);
     }
 
     /// Counts a survivor under `subtype` too. Give the space that it ends up in.
     #[inline]
     pub fn subtype(&mut self, object: Object, subtype: SubtypeId) {
-        let Some(Marking { ticket, report, .. }) = self.0.on_mut() else { return };
+        let Some(Marking { ticket, report, .. }) = self.0.on_mut() else {
+            return;
+        };
         let id = ticket.heap.checked(subtype.0, &ticket.heap.subtypes);
-        report.row(Event::Subtype, object.space, id).add_object(object.size, 0);
+        report
+            .row(Event::Subtype, object.space, id)
+            .add_object(object.size, 0);
     }
 
     #[inline]
     fn reporting(&mut self, space: Space, reporting: Reporting) -> Option<&mut Marking> {
-        self.0.on_mut().filter(|marking| marking.reporting[space as usize] == reporting)
+        self.0
+            .on_mut()
+            .filter(|marking| marking.reporting[space as usize] == reporting)
     }
 }
 
 impl Marking {
     #[inline]
     fn class(&mut self, object: Object) -> u32 {
-        if object.class.0 < self.known { object.class.0 } else { self.look_again(object.class.0) }
+        if object.class.0 < self.known {
+            object.class.0
+        } else {
+            self.look_again(object.class.0)
+        }
     }
 
     #[cold]
@@ -223,7 +254,10 @@ impl Drop for Marking {
         let Ticket { heap, thread, .. } = &self.ticket;
         heap.write(|journal| {
             if self.ticket.is_open(journal) {
-                journal.entries.push(Entry::Worked { thread: *thread, report })
+                journal.entries.push(Entry::Worked {
+                    thread: *thread,
+                    report,
+                })
             } else {
                 heap.faults.count(Fault::LateMarker)
             }

@@ -9,11 +9,11 @@ use crate::model::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reporting {
-    /// A collection that tests the space reports every survivor, and the rest have died.
-    /// For copying and marking collectors.
+    /// A collection that tests the space reports every survivor, and the rest have died. This suits
+    /// copying and marking collectors.
     #[default]
     Survivors,
-    /// Every death is reported, and the rest live. For sweepers and reference counts.
+    /// Every death is reported, and the rest live. This suits sweepers and reference counts.
     Deaths,
 }
 
@@ -126,9 +126,15 @@ impl HeapConfig {
         HeapInfo {
             name: self.name.clone(),
             accuracy: self.accuracy,
-            absent: absent.into_iter().map(|(what, why)| Absence::new(what, why)).collect(),
+            absent: absent
+                .into_iter()
+                .map(|(what, why)| Absence::new(what, why))
+                .collect(),
             age_unit,
-            generations_cap: self.accuracy.of(Measure::Generations).and(Some(GENERATIONS_CAP)),
+            generations_cap: self
+                .accuracy
+                .of(Measure::Generations)
+                .and(Some(GENERATIONS_CAP)),
             freed_by: Some(FreedBy::Freer),
             ..HeapInfo::default()
         }

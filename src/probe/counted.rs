@@ -1,16 +1,16 @@
-//! The books of a runtime that tells of each birth and death as it happens, as one that counts
+//! The statistics of a runtime that reports each birth and death as it happens, as one that counts
 //! references can. Each record makes the living one older.
 
 use super::GENERATIONS_CAP;
 use super::population::{ELDER, Population};
 use crate::model::{Ages, Class, Tally, size_bucket};
 
-/// The stamp of an object whose birth was not seen.
+/// This stamp marks an object whose birth was not seen.
 const UNKNOWN: u32 = u32::MAX;
 
 #[derive(Default)]
 struct ClassStatistics {
-    /// Its ages leave out the objects of unknown age.
+    /// The ages in this tally leave out the objects of unknown age.
     living: Population,
     allocated: Tally,
     freed: Tally,
@@ -29,7 +29,8 @@ impl CountedStatistics {
     #[inline(always)]
     fn enter(&mut self, class: u32, size: u64) -> &mut ClassStatistics {
         if class as usize >= self.classes.len() {
-            self.classes.resize_with(class as usize + 1, ClassStatistics::default);
+            self.classes
+                .resize_with(class as usize + 1, ClassStatistics::default);
         }
         let stats = &mut self.classes[class as usize];
         stats.allocated = Tally::new(stats.allocated.objects + 1, stats.allocated.bytes + size);
@@ -47,7 +48,7 @@ impl CountedStatistics {
         self.records
     }
 
-    /// The same for an object of unknown age.
+    /// Enters an object of unknown age.
     pub(crate) fn found(&mut self, class: u32, size: u64) -> u32 {
         self.enter(class, size);
         UNKNOWN
@@ -73,7 +74,7 @@ impl CountedStatistics {
         }
     }
 
-    /// Counts all the living as freed, at no known age.
+    /// Counts all live objects as freed, at no known age.
     pub(crate) fn lose_all(&mut self) {
         for stats in &mut self.classes {
             (stats.living, stats.freed, stats.changed) =
@@ -81,7 +82,7 @@ impl CountedStatistics {
         }
     }
 
-    /// The classes that have changed, with no names.
+    /// Returns the classes that have changed, with no names.
     pub(crate) fn close_record(&mut self) -> Vec<Class> {
         let arriving = self.records.checked_sub(ELDER as u32 - 1);
         self.records += 1;
@@ -140,15 +141,25 @@ mod tests {
                 }
             }
             let mut stamps = Vec::from_iter(
-                living.iter().map(|object| object.1).filter(|&stamp| stamp != UNKNOWN),
+                living
+                    .iter()
+                    .map(|object| object.1)
+                    .filter(|&stamp| stamp != UNKNOWN),
             );
-            let of_age =
-                |age| stamps.iter().filter(|&&stamp| (record - stamp).min(7) == age).count() as u64;
+            let of_age = |age| {
+                stamps
+                    .iter()
+                    .filter(|&&stamp| (record - stamp).min(7) == age)
+                    .count() as u64
+            };
             survival[ELDER] += stamps.iter().filter(|&&stamp| record - stamp == 7).count() as u64;
             let class = statistics.close_record().remove(0);
             let bytes = living.iter().map(|object| object.0).sum();
             assert_eq!(class.live, Some(Tally::new(living.len() as u64, bytes)));
-            assert_eq!(class.live_ages, Some(std::array::from_fn(|age| of_age(age as u32))));
+            assert_eq!(
+                class.live_ages,
+                Some(std::array::from_fn(|age| of_age(age as u32)))
+            );
             assert_eq!(class.survival, Some(survival));
             stamps.sort_unstable();
             stamps.dedup();

@@ -16,16 +16,18 @@ use crate::ipc::Ticket;
 use crate::model::{Record, clip_name};
 use crate::support::lock;
 
-/// With more collections than this waiting for the bookkeeper, the collector lends a hand.
+/// With more collections than this waiting for the statistics thread, the collector's thread
+/// processes them too.
 const MAX_BACKLOG: usize = 8;
-/// The same for a runtime that starts threads and registers classes, and never collects.
+/// The same happens at this many entries, for a runtime that starts threads and registers classes,
+/// and never collects.
 const MAX_ENTRIES: usize = 4096;
 
 /// A handle on one heap's statistics. Clones share them.
 #[derive(Clone)]
 pub struct Heap(pub(super) Switch<Arc<HeapCore>>);
 
-/// Locks are taken in the order ledger, journal, a thread's desk.
+/// Locks are taken in this order: the accumulator, the journal, and then a thread's shared report.
 pub(super) struct HeapCore {
     pub id: u32,
     pub config: HeapConfig,
@@ -45,19 +47,29 @@ pub(super) struct HeapCore {
 impl Heap {
     /// Registers a class whose objects differ in size.
     pub fn class(&self, name: &str) -> ClassId {
-        self.0.on().map_or_else(ClassId::default, |heap| heap.register_class(name, None))
+        self.0
+            .on()
+            .map_or_else(ClassId::default, |heap| heap.register_class(name, None))
     }
 
     /// Registers a class whose objects need only be counted, with [`Mutator::alloc`].
     pub fn fixed_class(&self, name: &str, size: u64) -> ClassId {
-        self.0.on().map_or_else(ClassId::default, |heap| heap.register_class(name, Some(size)))
+        self.0.on().map_or_else(ClassId::default, |heap| {
+            heap.register_class(name, Some(size))
+        })
     }
 
     /// Registers `name` as one value on an `axis` that divides `class`.
     pub fn subtype(&self, class: ClassId, axis: &str, name: &str) -> SubtypeId {
-        let Some(heap) = self.0.on() else { return SubtypeId::default() };
+        let Some(heap) = self.0.on() else {
+            return SubtypeId::default();
+        };
         let class = ClassId(heap.checked(class.0, &heap.classes));
-        let entry = Entry::Subtype { class, axis: heap.name(axis), name: heap.name(name) };
+        let entry = Entry::Subtype {
+            class,
+            axis: heap.name(axis),
+            name: heap.name(name),
+        };
         SubtypeId(heap.register(&heap.subtypes, entry))
     }
 
@@ -66,15 +78,17 @@ impl Heap {
         Mutator::join(&self.0, name)
     }
 
-    /// What to store in an object allocated now, under [`Ageing::BirthStamps`](super::Ageing).
-    /// It is the number of collections begun, so a runtime that counts them can use its own count.
+    /// Returns the stamp to store in an object allocated now, under
+    /// [`Ageing::BirthStamps`](super::Ageing). It is the number of collections begun, so a runtime
+    /// that counts them can use its own count.
     #[inline]
     pub fn birth_stamp(&self) -> u32 {
         self.0.on().map_or(0, |heap| heap.birth_stamp.load(Relaxed))
     }
 
-    /// Whether a monitor has asked for a major collection since the last call. It is one load, so
-    /// poll it at safepoints, and begin that collection with [`Trigger::Monitor`](super::Trigger).
+    /// Returns whether a monitor has asked for a major collection since the last call. It is one
+    /// load, so poll it at safepoints, and begin that collection with
+    /// [`Trigger::Monitor`](super::Trigger).
     #[inline]
     pub fn take_collection_request(&self) -> bool {
         self.0.on().is_some_and(|heap| {
@@ -84,16 +98,22 @@ impl Heap {
         })
     }
 
-    /// The latest record, with every class. It waits for the books to be brought up to date.
+    /// Returns the latest record, with every class. It waits for the statistics to be brought up to
+    /// date.
     pub fn latest(&self) -> Option<Record> {
         let heap = self.0.on()?;
         let _accumulator = heap.settle();
-        heap.process.publisher.latest(heap.id).map(Record::for_reading)
+        heap.process
+            .publisher
+            .latest(heap.id)
+            .map(Record::for_reading)
     }
 
-    /// The value of `counter` now, counted from when it was last cleared in that `scope`.
+    /// Returns the value of `counter` now, counted from when it was last cleared in that `scope`.
     pub fn read(&self, scope: Scope, counter: Counter) -> u64 {
-        self.0.on().map_or(0, |heap| heap.settle_to_now().threads.read(scope, counter))
+        self.0
+            .on()
+            .map_or(0, |heap| heap.settle_to_now().threads.read(scope, counter))
     }
 
     /// Moves the zero of [`read`](Self::read) for one counter in one scope. Other scopes, and what
@@ -107,10 +127,14 @@ impl Heap {
     /// Writes the mean live objects and bytes of each class over all major collections so far.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// Fails if writing to `out` fails.
     pub fn write_average(&self, mut out: impl Write) -> io::Result<()> {
-        // Rendered first, so that a slow writer holds no lock.
-        let table = self.0.on().map(|heap| heap.settle().average_table()).unwrap_or_default();
+        // The text is rendered first, so that a slow writer holds no lock.
+        let table = self
+            .0
+            .on()
+            .map(|heap| heap.settle().average_table())
+            .unwrap_or_default();
         out.write_all(table.as_bytes())
     }
 }
@@ -138,7 +162,10 @@ impl HeapCore {
     #[cold]
     fn grant_collection(&self) -> bool {
         let ticket = lock(&self.collection_request).take();
-        ticket.filter(|ticket| !ticket.consent.is_withdrawn()).map(Ticket::grant).is_some()
+        ticket
+            .filter(|ticket| !ticket.consent.is_withdrawn())
+            .map(Ticket::grant)
+            .is_some()
     }
 
     pub(super) fn name(&self, name: &str) -> String {
@@ -149,7 +176,7 @@ impl HeapCore {
         clipped.to_owned()
     }
 
-    /// `id` if it is below `registered`, else 0.
+    /// Returns `id` if it is below `registered`, and otherwise 0.
     pub(super) fn checked(&self, id: u32, registered: &AtomicU32) -> u32 {
         if id < registered.load(Acquire) {
             return id;
@@ -159,7 +186,13 @@ impl HeapCore {
     }
 
     fn register_class(&self, name: &str, size: Option<u64>) -> ClassId {
-        ClassId(self.register(&self.classes, Entry::Class { name: self.name(name), size }))
+        ClassId(self.register(
+            &self.classes,
+            Entry::Class {
+                name: self.name(name),
+                size,
+            },
+        ))
     }
 
     fn register(&self, registered: &AtomicU32, entry: Entry) -> u32 {
@@ -175,7 +208,7 @@ impl HeapCore {
         })
     }
 
-    /// Changes the journal, and sees to it that it is read.
+    /// Changes the journal, and makes sure that it will be read.
     pub(super) fn write<T>(&self, change: impl FnOnce(&mut Journal) -> T) -> T {
         let mut journal = lock(&self.journal);
         let before = journal.backlog;
@@ -191,12 +224,12 @@ impl HeapCore {
         result
     }
 
-    /// Brings the books up to the journal, publishing a record for each collection in it.
+    /// Applies the journal to the statistics, and publishes a record for each collection in it.
     pub(super) fn settle(&self) -> MutexGuard<'_, Accumulator> {
         self.settle_after(|_| {})
     }
 
-    /// The same, with all that the threads have done until now.
+    /// Does the same, and includes all that the threads have done until now.
     fn settle_to_now(&self) -> MutexGuard<'_, Accumulator> {
         self.settle_after(|journal| journal.harvest_all(self.classes.load(Relaxed)))
     }
@@ -221,7 +254,7 @@ impl HeapCore {
         accumulator
     }
 
-    /// One round of the bookkeeper. Returns how long until the next tick is due.
+    /// Runs one round of the statistics thread. Returns how long until the next tick is due.
     pub(super) fn update_statistics(&self, watched: bool) -> Option<Duration> {
         let until_tick = self.settle().until_tick();
         if !watched || !until_tick.is_zero() {
@@ -241,7 +274,10 @@ impl HeapCore {
     }
 
     fn publish(&self, record: Record) {
-        self.process.publisher.publish(Record { heap: self.id, ..record });
+        self.process.publisher.publish(Record {
+            heap: self.id,
+            ..record
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the runtime's threads hand to the books. Handing in only moves pointers and reads
+//! Holds what the runtime's threads hand to the statistics. Handing in only moves pointers and reads
 //! counters, so that a collector is not kept waiting for the arithmetic.
 
 use std::sync::{Arc, Mutex};
@@ -27,7 +27,7 @@ pub(super) enum Entry {
         thread: ThreadId,
         name: String,
     },
-    /// What a thread did, or what a marker of the collection that it began saw.
+    /// Holds what a thread did, or what a marker saw in the collection that the thread began.
     Worked {
         thread: ThreadId,
         report: Box<Report>,
@@ -48,18 +48,19 @@ pub(super) struct Summary {
     pub usage: Usage,
 }
 
-/// What a mutator shares with whoever harvests it.
+/// Holds what a mutator shares with the thread that harvests it.
 pub(super) struct SharedReport {
     pub id: ThreadId,
     pub counters: Counters,
-    /// Frees and resizes, with the clock that their ages go by until the next harvest.
+    /// These are the frees and resizes, with the clock that their ages go by until the next
+    /// harvest.
     pub pending: Mutex<(Clock, Box<Report>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Journal {
     pub entries: Vec<Entry>,
-    /// How many of them end a collection.
+    /// Counts the entries that end a collection.
     pub backlog: usize,
     pub shared_reports: Vec<Arc<SharedReport>>,
     pub clock: Clock,

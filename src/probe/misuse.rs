@@ -45,6 +45,10 @@ impl Faults {
     pub(super) fn list(&self) -> Vec<Misuse> {
         let counts = self.0.iter().map(|count| count.load(Ordering::Relaxed));
         let seen = WORDS.iter().zip(counts).filter(|&(_, count)| count > 0);
-        seen.map(|(&what, count)| Misuse { what: what.into(), count }).collect()
+        seen.map(|(&what, count)| Misuse {
+            what: what.into(),
+            count,
+        })
+        .collect()
     }
 }

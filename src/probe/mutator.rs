@@ -37,18 +37,28 @@ impl Mutator {
                 journal.next_thread += 1;
                 let id = ThreadId(journal.next_thread);
                 let pending = Mutex::new((journal.clock, Box::default()));
-                let shared = Arc::new(SharedReport { id, counters, pending });
+                let shared = Arc::new(SharedReport {
+                    id,
+                    counters,
+                    pending,
+                });
                 journal.shared_reports.push(shared.clone());
                 journal.entries.push(Entry::Joined { thread: id, name });
                 shared
             });
-            Seat { heap: heap.clone(), pen: shared.counters.pen(0), shared }
+            Seat {
+                heap: heap.clone(),
+                pen: shared.counters.pen(0),
+                shared,
+            }
         }))
     }
 
-    /// For [`Scope::Thread`](super::Scope).
+    /// Returns the id that [`Scope::Thread`](super::Scope) takes.
     pub fn id(&self) -> ThreadId {
-        self.0.on().map_or_else(ThreadId::default, |seat| seat.shared.id)
+        self.0
+            .on()
+            .map_or_else(ThreadId::default, |seat| seat.shared.id)
     }
 
     /// Counts one object of a [fixed-size class](super::Heap::fixed_class) in the new space.
@@ -69,16 +79,18 @@ impl Mutator {
         }
     }
 
-    /// The counters behind [`alloc`](Self::alloc), indexed by [`ClassId::to_raw`], for compiled code
-    /// that counts with no call. They stay in place while this handle lives. Only its thread may add
-    /// to them, and a plain load, add and store will do. Empty if the probe is off.
+    /// Returns the counters behind [`alloc`](Self::alloc), indexed by [`ClassId::to_raw`], for
+    /// compiled code that counts with no call. They stay in place while this handle lives. Only its
+    /// thread may add to them, and a plain load, add and store will do. Empty if the probe is off.
     pub fn inline_counters(&self) -> &[AtomicU64] {
         self.0.on().map_or(&[], |seat| seat.shared.counters.fixed())
     }
 
     /// Counts a death that this thread brought about: a count reaching zero, an explicit free.
     pub fn free(&mut self, object: Object) {
-        let Some(Seat { heap, shared, .. }) = self.0.on() else { return };
+        let Some(Seat { heap, shared, .. }) = self.0.on() else {
+            return;
+        };
         let class = heap.checked(object.class.0, &heap.classes);
         let (clock, report) = &mut *lock(&shared.pending);
         let age = clock.age(object, &heap.faults);
@@ -87,12 +99,15 @@ impl Mutator {
 
     /// Changes the size of `object` in place. Growth counts as allocated bytes, shrinkage as freed.
     pub fn resize(&mut self, object: Object, new_size: u64) {
-        let Some(Seat { heap, shared, .. }) = self.0.on() else { return };
+        let Some(Seat { heap, shared, .. }) = self.0.on() else {
+            return;
+        };
         let class = heap.checked(object.class.0, &heap.classes);
         let (_, report) = &mut *lock(&shared.pending);
-        for (event, size, other) in
-            [(Event::Gained, new_size, object.size), (Event::Lost, object.size, new_size)]
-        {
+        for (event, size, other) in [
+            (Event::Gained, new_size, object.size),
+            (Event::Lost, object.size, new_size),
+        ] {
             let row = report.row(event, object.space, class);
             row.sizes[size_bucket(size)] += 1;
             row.bytes = row.bytes.saturating_add(size.saturating_sub(other));
@@ -119,7 +134,7 @@ impl Mutator {
 }
 
 impl Seat {
-    /// For a class or a space that the pen does not cover yet.
+    /// Counts an object of a class or a space that the fast path does not cover yet.
     #[cold]
     fn count_slowly(&mut self, class: ClassId, sized: Option<(Space, u64)>) {
         let heap = &self.heap;
@@ -144,8 +159,13 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.heap.write(|journal| {
-            journal.harvest(std::slice::from_ref(&self.shared), self.heap.classes.load(Relaxed));
-            journal.shared_reports.retain(|shared| shared.id != self.shared.id);
+            journal.harvest(
+                std::slice::from_ref(&self.shared),
+                self.heap.classes.load(Relaxed),
+            );
+            journal
+                .shared_reports
+                .retain(|shared| shared.id != self.shared.id);
             journal.entries.push(Entry::Exited(self.shared.id));
         });
     }

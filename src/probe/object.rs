@@ -5,13 +5,14 @@
 pub struct ClassId(pub(super) u32);
 
 impl ClassId {
-    /// The number to keep in a header or a class structure. Numbers are dense and start at 1.
+    /// Returns the number to keep in a header or a class structure. Numbers are dense and start at
+    /// 1.
     #[inline]
     pub const fn to_raw(self) -> u32 {
         self.0
     }
 
-    /// The id that [`to_raw`](Self::to_raw) was called on.
+    /// Returns the id that [`to_raw`](Self::to_raw) was called on.
     #[inline]
     pub const fn from_raw(raw: u32) -> Self {
         Self(raw)
@@ -26,10 +27,10 @@ pub struct SubtypeId(pub(super) u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Space {
-    /// Tested by every collection.
+    /// Every collection tests this space.
     #[default]
     New,
-    /// Tested by major collections only.
+    /// Only major collections test this space.
     Old,
 }
 
@@ -43,33 +44,42 @@ pub struct Object {
     pub(super) class: ClassId,
     pub(super) size: u64,
     pub(super) space: Space,
-    /// A birth stamp or a count, as the heap's `Ageing` says.
+    /// This is a birth stamp or a count, as the heap's `Ageing` says.
     pub(super) age: u32,
 }
 
 impl Object {
-    /// An object of `size` bytes in the new space.
+    /// Returns an object of `size` bytes in the new space.
     #[inline]
     pub const fn new(class: ClassId, size: u64) -> Self {
-        Self { class, size, space: Space::New, age: 0 }
+        Self {
+            class,
+            size,
+            space: Space::New,
+            age: 0,
+        }
     }
 
-    /// The same object in `space`.
+    /// Returns the same object in `space`.
     #[inline]
     pub const fn in_space(self, space: Space) -> Self {
         Self { space, ..self }
     }
 
-    /// Under [`Ageing::BirthStamps`](super::Ageing): the stamp that it was allocated with.
+    /// Sets the stamp that the object was allocated with, under
+    /// [`Ageing::BirthStamps`](super::Ageing).
     #[inline]
     pub const fn born(self, stamp: u32) -> Self {
         Self { age: stamp, ..self }
     }
 
-    /// Under [`Ageing::Counted`](super::Ageing): how many collections it survived before this one.
-    /// The count may stop at 7.
+    /// Sets how many collections the object survived before this one, under
+    /// [`Ageing::Counted`](super::Ageing). The count may stop at 7.
     #[inline]
     pub const fn survived(self, collections: u32) -> Self {
-        Self { age: collections, ..self }
+        Self {
+            age: collections,
+            ..self
+        }
     }
 }

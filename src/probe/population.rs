@@ -16,7 +16,8 @@ pub(super) struct Population {
     pub ages: [u64; AGE_BUCKETS + 1],
     pub bytes: u64,
     pub sizes: Sizes,
-    /// The elders by birth stamp, where there are stamps. Younger objects' follow from their age.
+    /// Counts the oldest objects by birth stamp, where there are stamps. The stamp of a younger
+    /// object follows from its age.
     pub elders: FxHashMap<u32, u64>,
 }
 
@@ -45,7 +46,7 @@ impl Population {
         }
     }
 
-    /// What this has and `other` lacks, leaving stamps aside.
+    /// Returns what this has and `other` lacks, without regard to stamps.
     pub(super) fn beyond(&self, other: &Self) -> Self {
         Self {
             bytes: self.bytes.saturating_sub(other.bytes),
@@ -58,7 +59,9 @@ impl Population {
     /// Takes `wanted` out. Returns what was there to take, and whether that was all of it.
     pub(super) fn remove(&mut self, wanted: &Self) -> (Self, bool) {
         // Without stamps a runtime cannot tell a newborn from an object of age 0.
-        let newborns = wanted.ages[0].saturating_sub(self.ages[0]).min(self.ages[NEWBORN]);
+        let newborns = wanted.ages[0]
+            .saturating_sub(self.ages[0])
+            .min(self.ages[NEWBORN]);
         self.ages[NEWBORN] -= newborns;
         self.ages[0] += newborns;
 
@@ -70,7 +73,10 @@ impl Population {
                 _ => drop(elders.remove(stamp)),
             }
         }
-        *self = Self { elders, ..self.beyond(wanted) };
+        *self = Self {
+            elders,
+            ..self.beyond(wanted)
+        };
         (wanted.beyond(&missing), missing.is_empty())
     }
 
@@ -103,5 +109,7 @@ pub(super) fn add_counts(counts: &mut [u64], more: &[u64]) {
 }
 
 fn sum(counts: &[u64]) -> u64 {
-    counts.iter().fold(0, |sum, count| sum.saturating_add(*count))
+    counts
+        .iter()
+        .fold(0, |sum, count| sum.saturating_add(*count))
 }

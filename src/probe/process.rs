@@ -1,4 +1,4 @@
-//! The probe of one process, and the thread that keeps its books.
+//! The probe of one process, and the thread that updates its statistics.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +20,8 @@ pub struct Probe(Switch<Arc<Core>>);
 pub(super) struct Core {
     pub publisher: Publisher,
     heaps: Mutex<Vec<Weak<HeapCore>>>,
-    /// If it could not be started, collectors keep the books themselves.
+    /// If this thread could not be started, the collectors' threads update the statistics
+    /// themselves.
     statistics_thread: OnceLock<Thread>,
     stopped: AtomicBool,
 }
@@ -45,7 +46,8 @@ impl Probe {
             });
             let shared = core.clone();
             if let Ok(handle) = spawn("heaptop-stats", move || shared.update_statistics()) {
-                core.statistics_thread.get_or_init(|| handle.thread().clone());
+                core.statistics_thread
+                    .get_or_init(|| handle.thread().clone());
             }
             core
         }))
@@ -54,7 +56,7 @@ impl Probe {
     /// Lets monitors of the same user, and root, find this process and attach.
     ///
     /// # Errors
-    /// If `/tmp` cannot hold its socket, or another probe in the process listens already.
+    /// Fails if `/tmp` cannot hold the socket, or if another probe in the process listens already.
     /// Counting goes on all the same.
     pub fn listen(&self) -> io::Result<()> {
         self.0.on().map_or(Ok(()), |core| core.publisher.listen())
@@ -97,8 +99,13 @@ impl Core {
     }
 
     fn handle(&self, event: MonitorEvent) {
-        let MonitorEvent::Request(ticket) = event else { return self.wake() };
-        let heap = self.heaps().into_iter().find(|heap| heap.id == ticket.request.heap);
+        let MonitorEvent::Request(ticket) = event else {
+            return self.wake();
+        };
+        let heap = self
+            .heaps()
+            .into_iter()
+            .find(|heap| heap.id == ticket.request.heap);
         match heap {
             Some(heap) if ticket.request.action == Action::Collect => {
                 // One collection serves this request and any earlier one that is still waiting.
@@ -111,12 +118,15 @@ impl Core {
         }
     }
 
-    /// With no monitor it sleeps until a collection ends.
+    /// With no monitor, the thread sleeps until a collection ends.
     fn update_statistics(&self) {
         while !self.stopped.load(Ordering::Acquire) {
             let watched = self.publisher.monitors() > 0;
-            let next_tick: Option<Duration> =
-                self.heaps().iter().filter_map(|heap| heap.update_statistics(watched)).min();
+            let next_tick: Option<Duration> = self
+                .heaps()
+                .iter()
+                .filter_map(|heap| heap.update_statistics(watched))
+                .min();
             next_tick.map_or_else(thread::park, thread::park_timeout);
         }
     }

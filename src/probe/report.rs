@@ -6,12 +6,12 @@ use super::population::{ELDER, NEWBORN, Population};
 use super::{Ageing, GENERATIONS_CAP, Object, Space};
 use crate::model::ClassInit;
 
-/// What happened to the objects in a row.
+/// Says what happened to the objects in a row.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Event {
     Allocated,
     Survived,
-    /// Kept under the new space.
+    /// Promotions are stored under the new space.
     Promoted,
     Died,
     /// A resize adds its new size bucket and its growth here, and no object.
@@ -20,7 +20,7 @@ pub(super) enum Event {
     Lost,
     /// The row's sizes are those of the spare capacity.
     Spare,
-    /// Keyed by sub-type, not by class.
+    /// The key is the sub-type, and not the class.
     Subtype,
 }
 
@@ -40,7 +40,7 @@ impl Event {
 #[derive(Default)]
 pub(super) struct Report {
     tables: [[Table; 2]; Event::ALL.len()],
-    /// Allocations, as they were harvested.
+    /// These are the allocations, as they were harvested.
     pub rises: Vec<Rise>,
     pub class_init: ClassInit,
     /// Counts of elders by row and stamp, on their way to the rows. A heap's elders were mostly born
@@ -48,21 +48,21 @@ pub(super) struct Report {
     stamps: Vec<(StampKey, u64)>,
 }
 
-/// The table in the top byte, then the class, then the stamp.
+/// The key has the table in its top byte, then the class, and then the stamp.
 type StampKey = u64;
 
 const STAMP_SLOTS: usize = 4096;
 
 #[derive(Default)]
 struct Table {
-    /// By id: one more than the position of its row, or zero.
+    /// For each id, this is the position of its row plus one, or zero if it has none.
     index: Vec<u32>,
     ids: Vec<u32>,
     rows: Vec<Population>,
 }
 
 impl Report {
-    /// The row of `id`, which the caller has checked.
+    /// Returns the row of `id`, which the caller has checked.
     #[inline]
     pub(super) fn row(&mut self, event: Event, space: Space, id: u32) -> &mut Population {
         let table = &mut self.tables[event as usize][space as usize];
@@ -83,7 +83,8 @@ impl Report {
         age: usize,
         clock: &Clock,
     ) {
-        self.row(event, object.space, class).add_object(object.size, age);
+        self.row(event, object.space, class)
+            .add_object(object.size, age);
         if age == ELDER && clock.ageing == Some(Ageing::BirthStamps) {
             let table = event as u64 * 2 + object.space as u64;
             let key = table << 56 | u64::from(class) << 32 | u64::from(object.age);
@@ -110,13 +111,14 @@ impl Report {
         let class = (key >> 32) as u32 & 0xff_ffff;
         let event = Event::ALL[table / 2];
         let elders = &mut self.row(event, Space::BOTH[table % 2], class).elders;
-        // Survivors replace the books, so their stamps past the cap would never be looked at.
+        // The survivors replace the earlier counts, so their stamps past the cap would never be
+        // read.
         if event != Event::Survived || elders.len() < GENERATIONS_CAP as usize {
             *elders.entry(key as u32).or_default() += count;
         }
     }
 
-    /// Completes the rows. It comes before they are read.
+    /// Completes the rows. Call it before they are read.
     pub(super) fn close(&mut self) {
         while let Some((key, count)) = self.stamps.pop() {
             self.file_stamp(key, count);
@@ -125,20 +127,30 @@ impl Report {
 
     pub(super) fn get(&self, event: Event, space: Space, id: u32) -> Option<&Population> {
         let table = &self.tables[event as usize][space as usize];
-        table.rows.get((*table.index.get(id as usize)? as usize).checked_sub(1)?)
+        table
+            .rows
+            .get((*table.index.get(id as usize)? as usize).checked_sub(1)?)
     }
 
     pub(super) fn rows(&self, event: Event) -> impl Iterator<Item = (Space, u32, &Population)> {
         Space::BOTH.into_iter().flat_map(move |space| {
             let table = &self.tables[event as usize][space as usize];
-            table.ids.iter().zip(&table.rows).map(move |(&id, row)| (space, id, row))
+            table
+                .ids
+                .iter()
+                .zip(&table.rows)
+                .map(move |(&id, row)| (space, id, row))
         })
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.rises.is_empty()
             && self.class_init.count == 0
-            && self.tables.iter().flatten().all(|table| table.rows.is_empty())
+            && self
+                .tables
+                .iter()
+                .flatten()
+                .all(|table| table.rows.is_empty())
     }
 
     /// Empties it and keeps its memory.
@@ -171,7 +183,7 @@ impl Table {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Clock {
     pub ageing: Option<Ageing>,
-    /// Collections finished, wrapping like the stamps.
+    /// Counts the finished collections, and wraps around as the stamps do.
     pub finished: u32,
     pub collecting: bool,
 }

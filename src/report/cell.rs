@@ -6,7 +6,9 @@ use crate::analysis::{Column, Figures, Unit};
 impl Column {
     /// Returns the value with the mark of its accuracy. It is empty where the value is absent.
     pub(crate) fn text(self, figures: &Figures) -> String {
-        let Some(value) = self.value(figures) else { return String::new() };
+        let Some(value) = self.value(figures) else {
+            return String::new();
+        };
         let mark = match self {
             Self::Average if figures.rough_average => "~",
             _ => units::mark(figures.accuracy.of(self.spec().measure)),

@@ -9,8 +9,8 @@ use super::units::timestamp;
 use super::{accuracy_name, kind_name};
 use crate::model::{Class, Clock, Description, Measure, Record, Tally, printable};
 
-/// Where a spreadsheet would see a formula: at the start of a cell, or of what it takes for one
-/// where semicolons part the cells.
+/// Matches where a spreadsheet would see a formula. That is at the start of a cell, or after a
+/// semicolon, which separates cells in some locales.
 static FORMULA: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(^|;)([\s"]*[=+\-@＝＋－＠])"#).expect("the pattern is valid"));
 
@@ -44,12 +44,19 @@ fn accuracy(row: &Row, measure: Measure) -> Option<String> {
 const COLUMNS: [(&str, Cell); 22] = [
     ("seq", |row| Some(row.record.seq.to_string())),
     ("heap", |row| Some(as_text(row.heap))),
-    ("time", |row| row.record.clock.is_none().then(|| timestamp(row.record.time_ns))),
+    ("time", |row| {
+        row.record
+            .clock
+            .is_none()
+            .then(|| timestamp(row.record.time_ns))
+    }),
     ("elapsed_ns", |row| {
         (row.record.clock == Some(Clock::Elapsed)).then(|| row.record.time_ns.to_string())
     }),
     ("kind", |row| Some(kind_name(row.record.kind).into())),
-    ("collections", |row| Some(row.record.collections.to_string())),
+    ("collections", |row| {
+        Some(row.record.collections.to_string())
+    }),
     ("class_id", |row| Some(row.class.id.to_string())),
     ("class", |row| Some(as_text(&row.class.name))),
     ("live_objects", |row| objects(row.class.live)),
@@ -58,14 +65,24 @@ const COLUMNS: [(&str, Cell); 22] = [
     ("live_error", |row| error(row.class.live)),
     ("allocated_objects", |row| objects(row.class.allocated)),
     ("allocated_bytes", |row| bytes(row.class.allocated)),
-    ("allocated_accuracy", |row| accuracy(row, Measure::Allocated)),
+    ("allocated_accuracy", |row| {
+        accuracy(row, Measure::Allocated)
+    }),
     ("allocated_error", |row| error(row.class.allocated)),
     ("freed_objects", |row| objects(row.class.freed)),
     ("freed_bytes", |row| bytes(row.class.freed)),
-    ("new_bytes", |row| bytes(row.class.spaces.as_ref()?.new.live)),
-    ("old_bytes", |row| bytes(row.class.spaces.as_ref()?.old.live)),
-    ("over_allocated_bytes", |row| Some(row.class.over_allocated.as_ref()?.bytes.to_string())),
-    ("generations", |row| row.class.generations.map(|count| count.to_string())),
+    ("new_bytes", |row| {
+        bytes(row.class.spaces.as_ref()?.new.live)
+    }),
+    ("old_bytes", |row| {
+        bytes(row.class.spaces.as_ref()?.old.live)
+    }),
+    ("over_allocated_bytes", |row| {
+        Some(row.class.over_allocated.as_ref()?.bytes.to_string())
+    }),
+    ("generations", |row| {
+        row.class.generations.map(|count| count.to_string())
+    }),
 ];
 
 /// Spreadsheets take a cell that starts with an apostrophe for text.
@@ -74,13 +91,24 @@ fn as_text(name: &str) -> String {
 }
 
 pub(crate) fn write_header(out: impl Write) -> io::Result<()> {
-    write_rows(out, [COLUMNS.map(|(title, _)| title.to_owned())].into_iter())
+    write_rows(
+        out,
+        [COLUMNS.map(|(title, _)| title.to_owned())].into_iter(),
+    )
 }
 
 pub(crate) fn write(out: impl Write, target: &Description, record: &Record) -> io::Result<()> {
     let heap = target.heap(record.heap).map_or("", |heap| &heap.name);
-    let cells =
-        |class| COLUMNS.map(|(_, cell)| cell(&Row { heap, record, class }).unwrap_or_default());
+    let cells = |class| {
+        COLUMNS.map(|(_, cell)| {
+            cell(&Row {
+                heap,
+                record,
+                class,
+            })
+            .unwrap_or_default()
+        })
+    };
     write_rows(out, record.classes.iter().map(|class| cells(class)))
 }
 

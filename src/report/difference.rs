@@ -16,7 +16,7 @@ pub(crate) fn write_json(out: impl Write, difference: &Difference) -> io::Result
     write_line(out, &Json(difference))
 }
 
-/// Without `all`, what fits on a screen.
+/// Without `all`, this writes only what fits on a screen.
 pub(crate) fn write_text(
     mut out: impl Write,
     difference: &Difference,
@@ -30,8 +30,12 @@ pub(crate) fn write_text(
             || (at < MOST_GROWN && bytes(change) > 0)
             || (at + MOST_SHRUNK >= changed.len() && bytes(change) < 0)
     };
-    let shown: Vec<&Change> =
-        changed.iter().enumerate().filter(fits).map(|(_, &change)| change).collect();
+    let shown: Vec<&Change> = changed
+        .iter()
+        .enumerate()
+        .filter(fits)
+        .map(|(_, &change)| change)
+        .collect();
 
     let sampled = difference.total.error_bytes().is_some();
     let titles = ["Δ LIVE", "ERROR", "Δ OBJECTS", "A", "B"].map(String::from);
@@ -56,10 +60,18 @@ pub(crate) fn write_text(
 }
 
 fn texts(change: &Change) -> [String; 5] {
-    let mark = if change.accuracy() == Accuracy::Exact { "" } else { "~" };
+    let mark = if change.accuracy() == Accuracy::Exact {
+        ""
+    } else {
+        "~"
+    };
     let signed = |amount: i64, size: fn(u64) -> String| match amount {
         0 => units::change(0),
-        _ => format!("{mark}{}{}", if amount > 0 { '+' } else { '−' }, size(amount.unsigned_abs())),
+        _ => format!(
+            "{mark}{}{}",
+            if amount > 0 { '+' } else { '−' },
+            size(amount.unsigned_abs())
+        ),
     };
     let side = |side: Option<Side>| {
         side.map(|side| {
@@ -67,9 +79,15 @@ fn texts(change: &Change) -> [String; 5] {
         })
     };
     [
-        change.growth().map(|(_, bytes)| signed(bytes, units::bytes)),
-        change.error_bytes().map(|error| format!("±{}", units::bytes(error))),
-        change.growth().map(|(objects, _)| signed(objects, units::count)),
+        change
+            .growth()
+            .map(|(_, bytes)| signed(bytes, units::bytes)),
+        change
+            .error_bytes()
+            .map(|error| format!("±{}", units::bytes(error))),
+        change
+            .growth()
+            .map(|(objects, _)| signed(objects, units::count)),
         side(change.sides[0]),
         side(change.sides[1]),
     ]

@@ -17,19 +17,28 @@ pub(crate) struct Outcome {
 
 pub(crate) fn max_pause(heap: &HeapHistory, limit: Duration) -> Result<Outcome> {
     let longest = heap.pauses.longest_ns.ok_or_else(|| {
-        Error::new("the recording has no pause to judge", "Record until the program has collected.")
+        Error::new(
+            "the recording has no pause to judge",
+            "Record until the program has collected.",
+        )
     })?;
     let passed = u128::from(longest) <= limit.as_nanos();
     if let (true, dropped @ 1..) = (passed, heap.latest().dropped) {
         let cause = format!("the pauses of {dropped} dropped records are not known");
-        return Err(Error::new(cause, "Record again, to a faster disk or on a quieter machine."));
+        return Err(Error::new(
+            cause,
+            "Record again, to a faster disk or on a quieter machine.",
+        ));
     }
     let longest = units::duration(longest);
     let limit = humantime::format_duration(limit);
-    Ok(Outcome { passed, reason: format!("the longest pause is {longest}, and the limit {limit}") })
+    Ok(Outcome {
+        passed,
+        reason: format!("the longest pause is {longest}, and the limit {limit}"),
+    })
 }
 
-/// `PATTERN=SIZE`
+/// The text form is `PATTERN=SIZE`.
 #[derive(Clone)]
 pub(crate) struct LiveLimit {
     filter: Filter,
@@ -53,17 +62,29 @@ impl LiveLimit {
     pub(crate) fn judge(&self, heap: &HeapHistory) -> Result<Outcome> {
         let pattern = printable(self.filter.text());
         let limit = units::bytes(self.bytes);
-        let table = Table::of(heap, &Query { filter: self.filter.clone(), ..Query::default() });
+        let table = Table::of(
+            heap,
+            &Query {
+                filter: self.filter.clone(),
+                ..Query::default()
+            },
+        );
         let total = table.total();
         if total.positions().is_empty() {
             return Err(self.filter.matches_nothing());
         }
         let live = total.figures.live.ok_or_else(|| {
-            Error::new("the recording has no live bytes", "Record until the program has collected.")
+            Error::new(
+                "the recording has no live bytes",
+                "Record until the program has collected.",
+            )
         })?;
         let accuracy = total.figures.accuracy.of(Measure::Live);
         let passed = live.bytes <= self.bytes;
-        let error = live.error.map(|error| format!(" ±{:.1} %", error * 100.0)).unwrap_or_default();
+        let error = live
+            .error
+            .map(|error| format!(" ±{:.1} %", error * 100.0))
+            .unwrap_or_default();
         let reason = format!(
             "{pattern} has {}{}{error} live, and the limit is {limit}",
             units::mark(accuracy),
@@ -99,7 +120,10 @@ mod tests {
             let mut script = Script::exact();
             script.template.accuracy = script.template.accuracy.relabel(&[Measure::Live], accuracy);
             script.template.partial = partial;
-            script.collect(Kind::Major, &[("shop.A", 600), ("shop.B", 400), ("C", 5000)]);
+            script.collect(
+                Kind::Major,
+                &[("shop.A", 600), ("shop.B", 400), ("C", 5000)],
+            );
             passed(rule.parse::<LiveLimit>().unwrap().judge(script.heap()))
         };
         let rules = ["shop=1kB", "shop=999", "nothing=1GiB"];

@@ -40,14 +40,14 @@ macro_rules! object {
 
 pub(super) use {entries, object};
 
-/// `None` for an empty list.
+/// Returns `None` for an empty list.
 pub(super) fn list<T>(items: &[T]) -> Option<Vec<Json<&T>>> {
     (!items.is_empty()).then(|| items.iter().map(Json).collect())
 }
 
 object!(Tally, |tally| { "objects": tally.objects, "bytes": tally.bytes, "error"? tally.error, });
 
-// With its average, where there is one.
+// Each class comes with its average, where there is one.
 object!((&Class, Option<Tally>), |(class, average)| {
     "id": class.id,
     "name": class.name,
@@ -140,7 +140,9 @@ impl Serialize for Json<Accuracies> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for measure in Measure::ALL {
-            let Some(word) = self.0.of(measure).map(super::accuracy_name) else { continue };
+            let Some(word) = self.0.of(measure).map(super::accuracy_name) else {
+                continue;
+            };
             for key in keys(measure) {
                 map.serialize_entry(key, word)?;
             }

@@ -15,7 +15,7 @@ pub(crate) mod verdict;
 use crate::analysis::HeapHistory;
 use crate::model::{Accuracy, Clock, Kind};
 
-/// What JSON and text call a kind of record.
+/// Returns the name that JSON and text use for a kind of record.
 pub(crate) fn kind_name(kind: Kind) -> &'static str {
     match kind {
         Kind::Minor => "minor",
@@ -50,7 +50,10 @@ fn accuracy_name(accuracy: Accuracy) -> &'static str {
     }
 }
 
-/// Numbers side by side in a table of text.
+/// Formats numbers side by side for a table of text.
 fn cells(texts: impl IntoIterator<Item = String>) -> String {
-    texts.into_iter().map(|text| format!("{text:>11}")).collect()
+    texts
+        .into_iter()
+        .map(|text| format!("{text:>11}"))
+        .collect()
 }

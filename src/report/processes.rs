@@ -12,9 +12,20 @@ pub(crate) fn write_json(out: impl Write, candidates: &[Candidate]) -> io::Resul
 }
 
 pub(crate) fn write_text(mut out: impl Write, candidates: &[Candidate]) -> io::Result<()> {
-    writeln!(out, "{:>7} {:>6} {:>10}  {:<22} NAME", "PID", "UID", "RESIDENT", "RUNTIME")?;
+    writeln!(
+        out,
+        "{:>7} {:>6} {:>10}  {:<22} NAME",
+        "PID", "UID", "RESIDENT", "RUNTIME"
+    )?;
     candidates.iter().try_for_each(|candidate| {
-        let Candidate { pid, name, runtime, uid, resident_bytes, .. } = candidate;
+        let Candidate {
+            pid,
+            name,
+            runtime,
+            uid,
+            resident_bytes,
+            ..
+        } = candidate;
         let resident = units::bytes(*resident_bytes);
         let name = printable(name);
         writeln!(

@@ -25,21 +25,31 @@ pub(crate) struct Summary<'a> {
     target: &'a Description,
     heap: &'a HeapHistory,
     findings: Findings,
-    /// With their averages, the largest first.
+    /// The classes come with their averages, the largest first.
     classes: Vec<(&'a Class, Option<Tally>)>,
 }
 
 impl<'a> Summary<'a> {
     pub(crate) fn of(target: &'a Description, heap: &'a HeapHistory, findings: Findings) -> Self {
         let classes = heap.state.classes().iter().enumerate();
-        let mut classes: Vec<_> = classes.map(|(at, class)| (&**class, heap.average(at))).collect();
+        let mut classes: Vec<_> = classes
+            .map(|(at, class)| (&**class, heap.average(at)))
+            .collect();
         classes.sort_by_key(|(class, _)| {
-            let measures = [(Measure::Live, class.live), (Measure::Allocated, class.allocated)];
+            let measures = [
+                (Measure::Live, class.live),
+                (Measure::Allocated, class.allocated),
+            ];
             Reverse(measures.map(|(measure, tally)| {
                 Some(tally.filter(|_| heap.latest().accuracy.has(measure))?.bytes)
             }))
         });
-        Self { target, heap, findings, classes }
+        Self {
+            target,
+            heap,
+            findings,
+            classes,
+        }
     }
 
     pub(crate) fn write_json(&self, out: impl Write) -> io::Result<()> {
@@ -54,10 +64,16 @@ impl<'a> Summary<'a> {
             .iter()
             .map(|section| section.len() + usize::from(!section.is_empty()))
             .sum();
-        let sections =
-            [overview, self.largest(LINES.saturating_sub(taken).max(5)), averages, suspects];
-        let sections =
-            sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+        let sections = [
+            overview,
+            self.largest(LINES.saturating_sub(taken).max(5)),
+            averages,
+            suspects,
+        ];
+        let sections = sections
+            .iter()
+            .filter(|lines| !lines.is_empty())
+            .map(|lines| lines.join("\n"));
         writeln!(out, "{}", Vec::from_iter(sections).join("\n\n"))
     }
 
@@ -66,21 +82,28 @@ impl<'a> Summary<'a> {
         let heap = self.heap;
         let latest = self.heap.latest();
         let span = units::duration(latest.time_ns.saturating_sub(heap.first_time_ns));
-        let mut title =
-            vec![printable(&target.program).into_owned(), printable(&target.runtime).into_owned()];
+        let mut title = vec![
+            printable(&target.program).into_owned(),
+            printable(&target.runtime).into_owned(),
+        ];
         if let (Some(info), count @ 2..) = (target.heap(latest.heap), target.heaps.len()) {
             title.push(format!("heap {} of {count}", printable(&info.name)));
         }
         title.extend(match latest.clock {
             None if latest.time_ns == heap.first_time_ns => Some(units::timestamp(latest.time_ns)),
-            None => Some(format!("{span} from {}", units::timestamp(heap.first_time_ns))),
+            None => Some(format!(
+                "{span} from {}",
+                units::timestamp(heap.first_time_ns)
+            )),
             Some(Clock::Elapsed) if latest.time_ns > heap.first_time_ns => Some(span),
             Some(_) => None,
         });
 
         let of = |used: u64, limit: Option<u64>| {
             units::bytes(used)
-                + &limit.map(|limit| format!(" of {}", units::bytes(limit))).unwrap_or_default()
+                + &limit
+                    .map(|limit| format!(" of {}", units::bytes(limit)))
+                    .unwrap_or_default()
         };
         let mut facts = vec![match heap.pauses.count() {
             0 if heap.is_snapshots() => units::counted(heap.censuses, "snapshot"),
@@ -108,11 +131,19 @@ impl<'a> Summary<'a> {
         for kind in [Kind::Minor, Kind::Major] {
             let times = heap.pauses.of(Some(kind));
             let cell = |(name, percent)| {
-                Some(format!("  {name} {:<7}", units::duration(times.percentile(percent)?)))
+                Some(format!(
+                    "  {name} {:<7}",
+                    units::duration(times.percentile(percent)?)
+                ))
             };
             let cells: Option<String> = PERCENTILES.into_iter().map(cell).collect();
             lines.extend(cells.map(|cells| {
-                format!("{:>7} {} pauses{}", times.count, kind_name(kind), cells.trim_end())
+                format!(
+                    "{:>7} {} pauses{}",
+                    times.count,
+                    kind_name(kind),
+                    cells.trim_end()
+                )
             }));
         }
         let own = heap.pauses.own;
@@ -124,17 +155,35 @@ impl<'a> Summary<'a> {
         if !heap.workers().is_empty() {
             lines.push(verdict::workers(heap.workers()));
         }
-        lines.extend(latest.left_out().map(|what| format!("The table is partial: {what}.")));
+        lines.extend(
+            latest
+                .left_out()
+                .map(|what| format!("The table is partial: {what}.")),
+        );
         lines.extend(latest.notes.iter().map(|note| printable(note).into_owned()));
         lines
     }
 
     fn largest(&self, lines: usize) -> Vec<String> {
         let table = Table::of(self.heap, &Query::default());
-        let shown = [Column::Live, Column::Objects, Column::Trend, Column::Allocated];
-        let columns = || shown.into_iter().filter(|column| table.columns.contains(column));
-        let title =
-            |column: Column| if column == Column::Trend { "GROWTH" } else { column.spec().title };
+        let shown = [
+            Column::Live,
+            Column::Objects,
+            Column::Trend,
+            Column::Allocated,
+        ];
+        let columns = || {
+            shown
+                .into_iter()
+                .filter(|column| table.columns.contains(column))
+        };
+        let title = |column: Column| {
+            if column == Column::Trend {
+                "GROWTH"
+            } else {
+                column.spec().title
+            }
+        };
         let rows = table.rows(self.heap).map(|row| {
             format!(
                 "{}  {}",
@@ -142,43 +191,68 @@ impl<'a> Summary<'a> {
                 printable(&row.name)
             )
         });
-        [format!("{}  CLASS", cells(columns().map(|column| title(column).into())))]
-            .into_iter()
-            .chain(rows)
-            .take(lines)
-            .collect()
+        [format!(
+            "{}  CLASS",
+            cells(columns().map(|column| title(column).into()))
+        )]
+        .into_iter()
+        .chain(rows)
+        .take(lines)
+        .collect()
     }
 
     fn averages(&self) -> Vec<String> {
         if self.heap.majors == 0 {
             return Vec::new();
         }
-        let sort = Sort { column: Column::Average, inverted: false };
-        let table = Table::of(self.heap, &Query { sort, ..Query::default() });
+        let sort = Sort {
+            column: Column::Average,
+            inverted: false,
+        };
+        let table = Table::of(
+            self.heap,
+            &Query {
+                sort,
+                ..Query::default()
+            },
+        );
         let total = table.total().figures.average.unwrap_or(0).max(1) as f64;
         let rows = table.rows(self.heap).skip(1).take(TOP_AVERAGES).map(|row| {
-            let averages = row.positions().iter().filter_map(|&at| self.heap.average(at));
-            let objects = averages.map(|mean| mean.objects).fold(0, u64::saturating_add);
+            let averages = row
+                .positions()
+                .iter()
+                .filter_map(|&at| self.heap.average(at));
+            let objects = averages
+                .map(|mean| mean.objects)
+                .fold(0, u64::saturating_add);
             let objects = units::mark(row.figures.accuracy.of(Measure::Live)).to_owned()
                 + &units::count(objects);
             let share = row.figures.average.unwrap_or(0) as f64 / total;
             let bar = "█".repeat((share * BAR_WIDTH as f64).ceil() as usize);
-            let numbers =
-                cells([Column::Average.text(&row.figures), objects, units::percent(share)]);
+            let numbers = cells([
+                Column::Average.text(&row.figures),
+                objects,
+                units::percent(share),
+            ]);
             format!("{numbers} {bar:<BAR_WIDTH$}  {}", printable(&row.name))
         });
         let titles = cells(["AVERAGE", "OBJECTS", "SHARE"].map(String::from));
         let over = units::counted(self.heap.majors, "major collection");
-        [format!("{titles} over {over}")].into_iter().chain(rows).collect()
+        [format!("{titles} over {over}")]
+            .into_iter()
+            .chain(rows)
+            .collect()
     }
 
     fn suspects(&self) -> Vec<String> {
         let all = &self.findings.suspects;
         let sentence = |suspect| verdict::sentence(&self.findings, suspect);
         let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(sentence).collect();
-        let holders = all
-            .first()
-            .and_then(|suspect| self.heap.state.classes()[suspect.position].holders.as_deref());
+        let holders = all.first().and_then(|suspect| {
+            self.heap.state.classes()[suspect.position]
+                .holders
+                .as_deref()
+        });
         if let Some(chain) = holders.and_then(|holders| holders.chains.first()) {
             let links =
                 Vec::from_iter(chain.links.iter().map(|link| names::without_packages(link)));
@@ -189,7 +263,10 @@ impl<'a> Summary<'a> {
                 .then(|| format!("--json lists {} more.", all.len() - TOP_SUSPECTS)),
         );
         lines.extend(self.findings.outside_heap.map(verdict::outside_heap));
-        if !matches!(self.findings.reason, Reason::Suspect(_) | Reason::OutsideHeap(_)) {
+        if !matches!(
+            self.findings.reason,
+            Reason::Suspect(_) | Reason::OutsideHeap(_)
+        ) {
             lines.push(verdict::headline(&self.findings));
         }
         lines

@@ -6,14 +6,14 @@ use crate::analysis::{
 };
 use crate::model::printable;
 
-/// The end of the evidence where the time left is from the rates of several suspects.
+/// This ends the evidence where the time left comes from the rates of several suspects.
 pub(crate) const TOGETHER: &str = " with the other suspects";
 
 const MOST_PIDS: usize = 6;
 const MORE_MAJORS: &str = "Record until three major collections have come, over 10 s or more. \
     The program can ask for them, or M on the screen.";
 
-/// The rate and the span, and for the first suspect the time left.
+/// Returns the rate and the span, and for the first suspect the time left.
 pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
     let mark = if suspect.is_exact { "" } else { "~" };
     let rise = if suspect.timed {
@@ -27,8 +27,10 @@ pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
         Span::Nanos(nanos) => units::duration(nanos),
     };
     let mut text = format!("{mark}{rise} over {over}");
-    let is_first =
-        findings.suspects.first().is_some_and(|first| first.position == suspect.position);
+    let is_first = findings
+        .suspects
+        .first()
+        .is_some_and(|first| first.position == suspect.position);
     if let Some(left) = findings.time_left.filter(|_| is_first) {
         let what = match left.limit {
             Limit::Heap => "heap",
@@ -43,8 +45,12 @@ pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
 }
 
 pub(crate) fn sentence(findings: &Findings, suspect: &Suspect) -> String {
-    let mut text =
-        format!("{} is {}: {}", suspect.name, suspect.verdict.word(), evidence(findings, suspect));
+    let mut text = format!(
+        "{} is {}: {}",
+        suspect.name,
+        suspect.verdict.word(),
+        evidence(findings, suspect)
+    );
     if let Some(frame) = &suspect.site {
         text += &format!(", from {}", names::without_packages(frame));
     }
@@ -52,30 +58,46 @@ pub(crate) fn sentence(findings: &Findings, suspect: &Suspect) -> String {
 }
 
 pub(crate) fn outside_heap(rise: ResidentRise) -> String {
-    format!("The growth is outside the heap: resident memory {}", resident_rate(rise))
+    format!(
+        "The growth is outside the heap: resident memory {}",
+        resident_rate(rise)
+    )
 }
 
-/// The caveat for a supervisor.
+/// Returns the caveat for a supervisor.
 pub(crate) fn workers(pids: &[u32]) -> String {
-    format!("The heaps of its workers are left out. Watch one of them: pid {}.", listed(pids))
+    format!(
+        "The heaps of its workers are left out. Watch one of them: pid {}.",
+        listed(pids)
+    )
 }
 
-/// Why the verdict is what it is, as a clause.
+/// Returns the reason for the verdict, as a clause.
 pub(crate) fn reason(findings: &Findings) -> String {
     match &findings.reason {
         Reason::Suspect(suspect) => sentence(findings, suspect),
         Reason::OutsideHeap(rise) => {
-            format!("memory outside the heap is growing: {}", resident_rate(*rise))
+            format!(
+                "memory outside the heap is growing: {}",
+                resident_rate(*rise)
+            )
         }
         Reason::Resident(rise) => format!("resident memory is growing: {}", resident_rate(*rise)),
-        Reason::Risen(Risen { class, bytes, span_ns }) => format!(
+        Reason::Risen(Risen {
+            class,
+            bytes,
+            span_ns,
+        }) => format!(
             "{} rose by {} in {}",
             printable(class.as_deref().unwrap_or("the heap's total")),
             units::bytes(*bytes),
             units::duration(*span_ns)
         ),
         Reason::NearlyFull(share) => {
-            format!("the heap is {} full after a major collection", units::percent(*share))
+            format!(
+                "the heap is {} full after a major collection",
+                units::percent(*share)
+            )
         }
         Reason::Missing(missing) => what_is_missing(missing),
         Reason::OtherHeap { name, findings } => {
@@ -84,12 +106,16 @@ pub(crate) fn reason(findings: &Findings) -> String {
         Reason::NoRise(evidence) => format!(
             "live bytes did not rise in {}{}",
             units::duration(evidence.span_ns),
-            if evidence.after_majors { " of major collections" } else { "" }
+            if evidence.after_majors {
+                " of major collections"
+            } else {
+                ""
+            }
         ),
     }
 }
 
-/// The verdict as one line, for where no suspect has that place.
+/// Returns the verdict as one line, for use where there is no suspect to name.
 pub(crate) fn headline(findings: &Findings) -> String {
     let start = match findings.verdict() {
         Verdict::Steady => return "No class is growing.".into(),
@@ -100,7 +126,7 @@ pub(crate) fn headline(findings: &Findings) -> String {
     format!("{start}: {}.", reason(findings))
 }
 
-/// How to get a recording that decides what this one does not.
+/// Says how to get a recording that decides what this one does not.
 pub(crate) fn remedy(findings: &Findings) -> String {
     let remedy = match (&findings.reason, &findings.missing) {
         (_, Some(Missing::Workers(pids))) => {
@@ -151,10 +177,16 @@ fn what_is_missing(missing: &Missing) -> String {
             format!("it takes {majors}{}", wait.unwrap_or_default())
         }
         Missing::RecentMajor { age_ns } => {
-            format!("it takes a major collection; the last was {} ago", units::duration(age_ns))
+            format!(
+                "it takes a major collection; the last was {} ago",
+                units::duration(age_ns)
+            )
         }
         Missing::Time { wait_ns } => {
-            format!("it takes about {} s more of measurements", wait_ns.div_ceil(1_000_000_000))
+            format!(
+                "it takes about {} s more of measurements",
+                wait_ns.div_ceil(1_000_000_000)
+            )
         }
     }
 }
@@ -168,7 +200,11 @@ fn listed(pids: &[u32]) -> String {
 }
 
 fn resident_rate(rise: ResidentRise) -> String {
-    format!("{} over {}", per_minute(rise.bytes_per_second), units::duration(rise.span_ns))
+    format!(
+        "{} over {}",
+        per_minute(rise.bytes_per_second),
+        units::duration(rise.span_ns)
+    )
 }
 
 fn per_minute(bytes_per_second: f64) -> String {

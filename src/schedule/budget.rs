@@ -15,7 +15,11 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(share: f64) -> Self {
-        Self { share, paid_at: None, last_rest: Duration::ZERO }
+        Self {
+            share,
+            paid_at: None,
+            last_rest: Duration::ZERO,
+        }
     }
 
     /// Takes in work that has just ended. Returns the rest that it has to be paid with.
@@ -27,7 +31,9 @@ impl Budget {
 
     /// Returns how long work that is not urgent still has to wait.
     pub(crate) fn debt(&self, now: Instant) -> Duration {
-        self.paid_at.map_or(Duration::ZERO, |paid_at| paid_at.saturating_duration_since(now))
+        self.paid_at.map_or(Duration::ZERO, |paid_at| {
+            paid_at.saturating_duration_since(now)
+        })
     }
 
     pub(crate) fn allows(&self, now: Instant) -> bool {

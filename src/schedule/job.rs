@@ -18,7 +18,12 @@ pub(crate) struct Work {
 
 impl Work {
     pub(crate) fn new(heap: u32, units: u64) -> Self {
-        Self { heap, units, worst_pause: Duration::ZERO, timing: Timing::Good }
+        Self {
+            heap,
+            units,
+            worst_pause: Duration::ZERO,
+            timing: Timing::Good,
+        }
     }
 }
 
@@ -75,7 +80,10 @@ impl Limit {
 pub(crate) enum Outcome {
     /// It ran to its end. `cost` counts against its share of the time, and `pause` is given where
     /// it was measured.
-    Done { cost: Duration, pause: Option<Duration> },
+    Done {
+        cost: Duration,
+        pause: Option<Duration>,
+    },
     /// It reached its limit after stopping the program for this long.
     StoppedEarly(Duration),
     /// It could not be done. The reason is a clause.
@@ -87,12 +95,18 @@ pub(crate) enum Outcome {
 impl Outcome {
     /// This is for a failure that cost the program nothing.
     pub(crate) fn failed(reason: &str) -> Self {
-        Self::Failed { reason: reason.into(), cost: Duration::ZERO }
+        Self::Failed {
+            reason: reason.into(),
+            cost: Duration::ZERO,
+        }
     }
 
     /// This is for work that is all one pause.
     pub(crate) fn paused(pause: Duration) -> Self {
-        Self::Done { cost: pause, pause: Some(pause) }
+        Self::Done {
+            cost: pause,
+            pause: Some(pause),
+        }
     }
 
     /// This is for work that has no measured pause of its own.

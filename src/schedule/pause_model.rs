@@ -18,7 +18,11 @@ pub(crate) struct PauseModel {
 
 impl PauseModel {
     pub(crate) const fn new(fixed: Duration, nanos_per_unit: f64) -> Self {
-        Self { fixed, nanos_per_unit, slowdown: 1.0 }
+        Self {
+            fixed,
+            nanos_per_unit,
+            slowdown: 1.0,
+        }
     }
 
     pub(crate) fn predict(&self, units: u64) -> Duration {
@@ -35,13 +39,22 @@ impl PauseModel {
     pub(crate) fn learn(&mut self, units: u64, measured: Duration) {
         // A pause that was mostly the fixed cost says little about the speed on a larger heap.
         let is_mostly_fixed = self.formula(units) < 2 * self.fixed;
-        let least = if is_mostly_fixed { 1.0_f64.min(self.slowdown) } else { MIN_SLOWDOWN };
-        self.slowdown = self.slowdown_of(units, measured).max(self.slowdown / 2.0).max(least);
+        let least = if is_mostly_fixed {
+            1.0_f64.min(self.slowdown)
+        } else {
+            MIN_SLOWDOWN
+        };
+        self.slowdown = self
+            .slowdown_of(units, measured)
+            .max(self.slowdown / 2.0)
+            .max(least);
     }
 
     /// Takes in work that was stopped early, and so would have taken longer than `measured`.
     pub(crate) fn learn_unfinished(&mut self, units: u64, measured: Duration) {
-        self.slowdown = self.slowdown.max(self.slowdown_of(units, measured) * MARGIN);
+        self.slowdown = self
+            .slowdown
+            .max(self.slowdown_of(units, measured) * MARGIN);
     }
 
     fn formula(&self, units: u64) -> Duration {

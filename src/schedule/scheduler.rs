@@ -56,7 +56,11 @@ impl LastRun {
 
 impl Scheduler {
     pub(crate) fn new(model: PauseModel, unasked: Unasked) -> Self {
-        let share = if let Unasked::Repeated { share, .. } = unasked { share } else { 1.0 };
+        let share = if let Unasked::Repeated { share, .. } = unasked {
+            share
+        } else {
+            1.0
+        };
         Self {
             model,
             unasked,
@@ -87,12 +91,18 @@ impl Scheduler {
 
     /// Takes the limit on unasked work that a request carries, if it carries one.
     pub(crate) fn take_limit_of(&mut self, ticket: &Ticket) {
-        let Some(nanos) = ticket.request.max_pause_ns.or(ticket.request.later_max_pause_ns) else {
+        let Some(nanos) = ticket
+            .request
+            .max_pause_ns
+            .or(ticket.request.later_max_pause_ns)
+        else {
             return;
         };
         let max_pause = Duration::from_nanos(nanos);
-        self.max_pauses.retain(|(_, consent)| !consent.is_withdrawn());
-        self.max_pauses.drain(..self.max_pauses.len().saturating_sub(MAX_WAITING_REQUESTS));
+        self.max_pauses
+            .retain(|(_, consent)| !consent.is_withdrawn());
+        self.max_pauses
+            .drain(..self.max_pauses.len().saturating_sub(MAX_WAITING_REQUESTS));
         self.max_pauses.push((max_pause, ticket.consent.clone()));
         let smallest = self.smallest_max_pause.get_or_insert(max_pause);
         *smallest = max_pause.min(*smallest);
@@ -106,8 +116,14 @@ impl Scheduler {
 
     /// Until a monitor has given a limit, only work that causes no pause fits it.
     fn max_pause(&self) -> Duration {
-        let latest = self.max_pauses.iter().rfind(|(_, consent)| !consent.is_withdrawn());
-        latest.map(|&(max_pause, _)| max_pause).or(self.smallest_max_pause).unwrap_or_default()
+        let latest = self
+            .max_pauses
+            .iter()
+            .rfind(|(_, consent)| !consent.is_withdrawn());
+        latest
+            .map(|&(max_pause, _)| max_pause)
+            .or(self.smallest_max_pause)
+            .unwrap_or_default()
     }
 
     /// Returns whether the work is small enough to be done unasked.
@@ -123,7 +139,9 @@ impl Scheduler {
 
     fn first_request(&self, heap: u32) -> Option<usize> {
         let is_wanted = |ticket: &Ticket| !ticket.consent.is_withdrawn();
-        self.waiting.iter().position(|ticket| ticket.request.heap == heap && is_wanted(ticket))
+        self.waiting
+            .iter()
+            .position(|ticket| ticket.request.heap == heap && is_wanted(ticket))
     }
 
     fn is_due_unasked(&self, now: Instant, work: &Work) -> bool {
@@ -148,22 +166,43 @@ impl Scheduler {
     /// Chooses among `candidates`: the oldest request first, then the heap that has waited longest.
     pub(crate) fn next(&mut self, now: Instant, candidates: &[Work]) -> Option<Job> {
         self.waiting.retain(|ticket| !ticket.consent.is_withdrawn());
-        let asked =
-            candidates.iter().filter_map(|work| Some((self.first_request(work.heap)?, work)));
+        let asked = candidates
+            .iter()
+            .filter_map(|work| Some((self.first_request(work.heap)?, work)));
         if let Some((first, &Work { heap, units, .. })) = asked.min_by_key(|&(first, _)| first) {
             let class = self.waiting[first].request.class;
             let is_same =
                 |ticket: &mut Ticket| (ticket.request.heap, ticket.request.class) == (heap, class);
             let tickets = Vec::from_iter(self.waiting.extract_if(.., is_same));
-            let limit =
-                Limit::Consent(tickets.iter().map(|ticket| ticket.consent.clone()).collect());
-            return Some(Job { heap, units, class, limit, began: now, tickets });
+            let limit = Limit::Consent(
+                tickets
+                    .iter()
+                    .map(|ticket| ticket.consent.clone())
+                    .collect(),
+            );
+            return Some(Job {
+                heap,
+                units,
+                class,
+                limit,
+                began: now,
+                tickets,
+            });
         }
-        let due = candidates.iter().filter(|work| self.is_due_unasked(now, work));
+        let due = candidates
+            .iter()
+            .filter(|work| self.is_due_unasked(now, work));
         let &Work { heap, units, .. } =
             due.min_by_key(|work| self.last_runs.get(&work.heap).map(|last| last.began))?;
         let limit = Limit::MaxPause(self.max_pause());
-        Some(Job { heap, units, class: None, limit, began: now, tickets: Vec::new() })
+        Some(Job {
+            heap,
+            units,
+            class: None,
+            limit,
+            began: now,
+            tickets: Vec::new(),
+        })
     }
 
     /// Learns from a job, and answers the requests that it served.
@@ -195,7 +234,13 @@ impl Scheduler {
         };
         let rest = self.budget.spend(now, cost);
         if self.unasked != Unasked::Once || !matches!(outcome, Outcome::StoppedEarly(_)) {
-            self.last_runs.insert(job.heap, LastRun { began: job.began, rest });
+            self.last_runs.insert(
+                job.heap,
+                LastRun {
+                    began: job.began,
+                    rest,
+                },
+            );
         }
         for ticket in job.tickets {
             match refusal {
@@ -207,7 +252,13 @@ impl Scheduler {
 
     /// Notes that other work has just given a heap what this work would give it.
     pub(crate) fn count_as_run(&mut self, now: Instant, heap: u32) {
-        self.last_runs.insert(heap, LastRun { began: now, rest: Duration::ZERO });
+        self.last_runs.insert(
+            heap,
+            LastRun {
+                began: now,
+                rest: Duration::ZERO,
+            },
+        );
     }
 
     /// Treats a heap as one that has never had the work, since the last result no longer holds.
@@ -217,7 +268,10 @@ impl Scheduler {
 
     pub(crate) fn end_heap(&mut self, heap: u32) {
         self.restart(heap);
-        for ticket in self.waiting.extract_if(.., |ticket| ticket.request.heap == heap) {
+        for ticket in self
+            .waiting
+            .extract_if(.., |ticket| ticket.request.heap == heap)
+        {
             ticket.refuse("the heap has ended");
         }
     }

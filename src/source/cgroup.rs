@@ -10,7 +10,7 @@ use super::Process;
 /// Version 1 writes "no limit" as a huge number.
 const NO_LIMIT: u64 = 1 << 60;
 
-/// A limit, and how much of it is taken.
+/// Holds a limit, and how much of it is in use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Room {
     pub limit: u64,
@@ -24,12 +24,16 @@ impl Room {
 }
 
 impl Process {
-    /// The tightest memory limit of its cgroup and those above it.
+    /// Returns the tightest memory limit of its cgroup and those above it.
     pub(super) fn memory_limit(&self) -> Option<u64> {
-        self.cgroup_memory().into_iter().map(|room| room.limit).min()
+        self.cgroup_memory()
+            .into_iter()
+            .map(|room| room.limit)
+            .min()
     }
 
-    /// One for each cgroup that has a limit. The page cache does not count, as it can be dropped.
+    /// Returns one entry for each cgroup that has a limit. The page cache does not count, as it can
+    /// be dropped.
     pub(super) fn cgroup_memory(&self) -> Vec<Room> {
         let room = |folder: &PathBuf| {
             let (limit, used, prefix) = if folder.join("memory.max").exists() {
@@ -46,36 +50,50 @@ impl Process {
                     .filter(|_| ["active_file", "inactive_file"].contains(&name))
             });
             let used = number(folder, used)?.saturating_sub(cache.sum());
-            Some(Room { limit: number(folder, limit)?, used })
+            Some(Room {
+                limit: number(folder, limit)?,
+                used,
+            })
         };
-        self.cgroup_folders("memory").iter().filter_map(room).collect()
+        self.cgroup_folders("memory")
+            .iter()
+            .filter_map(room)
+            .collect()
     }
 
-    /// One for each cgroup that limits its threads and processes.
+    /// Returns one entry for each cgroup that limits its threads and processes.
     pub(super) fn cgroup_tasks(&self) -> Vec<Room> {
         let room = |folder: &PathBuf| {
-            Some(Room { limit: number(folder, "pids.max")?, used: number(folder, "pids.current")? })
+            Some(Room {
+                limit: number(folder, "pids.max")?,
+                used: number(folder, "pids.current")?,
+            })
         };
-        self.cgroup_folders("pids").iter().filter_map(room).collect()
+        self.cgroup_folders("pids")
+            .iter()
+            .filter_map(room)
+            .collect()
     }
 
-    /// Whether heaptop's own memory counts against the same limits.
+    /// Returns whether heaptop's own memory counts against the same limits.
     pub(super) fn shares_our_cgroup(&self) -> bool {
         fs::read_to_string("/proc/self/cgroup").is_ok_and(|own| own == self.read("cgroup"))
     }
 
-    /// The folder of its cgroup, and of those above it that can be seen. Our own mounts lack a
-    /// cgroup outside our namespace, so the mounts of the process are tried too.
+    /// Returns the folder of its cgroup, and of those above it that can be seen. Our own mounts
+    /// lack a cgroup outside our namespace, so the mounts of the process are tried too.
     fn cgroup_folders(&self, controller: &str) -> Vec<PathBuf> {
         let groups = self.read("cgroup");
-        let found = [Path::new("/proc/self"), &self.proc].into_iter().find_map(|viewer| {
-            let mounts = fs::read_to_string(viewer.join("mountinfo")).ok()?;
-            let (mount, below) = locate(&groups, &mounts, controller)?;
-            let mount = viewer.join("root").join(mount.strip_prefix("/").ok()?);
-            let members = fs::read_to_string(mount.join(&below).join("cgroup.procs")).ok()?;
-            let is_member = members.lines().any(|pid| pid.parse() == Ok(self.pid));
-            is_member.then(|| below.ancestors().map(|group| mount.join(group)).collect())
-        });
+        let found = [Path::new("/proc/self"), &self.proc]
+            .into_iter()
+            .find_map(|viewer| {
+                let mounts = fs::read_to_string(viewer.join("mountinfo")).ok()?;
+                let (mount, below) = locate(&groups, &mounts, controller)?;
+                let mount = viewer.join("root").join(mount.strip_prefix("/").ok()?);
+                let members = fs::read_to_string(mount.join(&below).join("cgroup.procs")).ok()?;
+                let is_member = members.lines().any(|pid| pid.parse() == Ok(self.pid));
+                is_member.then(|| below.ancestors().map(|group| mount.join(group)).collect())
+            });
         found.unwrap_or_default()
     }
 }
@@ -86,20 +104,32 @@ fn locate(groups: &str, mounts: &str, controller: &str) -> Option<(PathBuf, Path
     let path_in = |hierarchy: &str| {
         groups.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-            controllers.split(',').any(|name| name == hierarchy).then_some(path)
+            controllers
+                .split(',')
+                .any(|name| name == hierarchy)
+                .then_some(path)
         })
     };
     let version_1 = path_in(controller);
     let path = Path::new(version_1.or_else(|| path_in(""))?);
     // A later mount hides an earlier one at the same place.
-    mounts.lines().rev().filter_map(|line| MountInfo::from_line(line).ok()).find_map(|mount| {
-        let has_controller = match version_1 {
-            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
-            None => mount.fs_type == "cgroup2",
-        };
-        let below = path.strip_prefix(&mount.root).ok().filter(|below| !below.starts_with(".."))?;
-        has_controller.then(|| (mount.mount_point, below.to_owned()))
-    })
+    mounts
+        .lines()
+        .rev()
+        .filter_map(|line| MountInfo::from_line(line).ok())
+        .find_map(|mount| {
+            let has_controller = match version_1 {
+                Some(_) => {
+                    mount.fs_type == "cgroup" && mount.super_options.contains_key(controller)
+                }
+                None => mount.fs_type == "cgroup2",
+            };
+            let below = path
+                .strip_prefix(&mount.root)
+                .ok()
+                .filter(|below| !below.starts_with(".."))?;
+            has_controller.then(|| (mount.mount_point, below.to_owned()))
+        })
 }
 
 /// Returns `None` where there is no limit.
@@ -122,7 +152,10 @@ mod tests {
         let found = |path, root| {
             locate(&format!("0::{path}\n"), &mounts(root), "memory").map(|(_, below)| below)
         };
-        assert_eq!(found("/system.slice/shop", "/"), Some("system.slice/shop".into()));
+        assert_eq!(
+            found("/system.slice/shop", "/"),
+            Some("system.slice/shop".into())
+        );
         assert_eq!(found("/../other/app", "/"), None);
         assert_eq!(found("/../other/app", "/../other"), Some("app".into()));
     }

@@ -10,20 +10,30 @@ const MAX_DESCENDANTS: usize = 256;
 const REFRESH_INTERVAL: Duration = Duration::from_millis(900);
 /// A runtime starts these for its own purposes, and they run none of the program's code.
 const HELPERS: [&str; 2] = ["multiprocessing.resource_tracker", "development-service"];
-/// The kernel's mark on a process that was forked and has run no other program since.
+/// The kernel sets this flag on a process that was forked and has run no other program since.
 const FORKED_WITHOUT_EXEC: u32 = 0x40;
 
 impl Process {
     pub(super) fn children(&self) -> Vec<Self> {
         // A kernel can be built without these lists.
-        if !self.proc.join(format!("task/{}/children", self.pid)).exists() {
-            return Self::all().filter(|other| other.parent == self.pid).collect();
+        if !self
+            .proc
+            .join(format!("task/{}/children", self.pid))
+            .exists()
+        {
+            return Self::all()
+                .filter(|other| other.parent == self.pid)
+                .collect();
         }
-        let lists =
-            self.threads().into_iter().map(|thread| self.read(&format!("task/{thread}/children")));
+        let lists = self
+            .threads()
+            .into_iter()
+            .map(|thread| self.read(&format!("task/{thread}/children")));
         let pids = lists.collect::<String>();
         let pids = pids.split_whitespace().filter_map(|pid| pid.parse().ok());
-        pids.take(MAX_DESCENDANTS).filter_map(|pid| Self::open(pid).ok()).collect()
+        pids.take(MAX_DESCENDANTS)
+            .filter_map(|pid| Self::open(pid).ok())
+            .collect()
     }
 
     /// Parents come before their children.
@@ -38,30 +48,39 @@ impl Process {
         found
     }
 
-    /// The pids of the supported runtimes under it.
+    /// Returns the pids of the supported runtimes under it.
     pub(super) fn workers(&self) -> Vec<u32> {
         let is_worker = |process: &Self| {
             let command_line = process.read("cmdline");
             RUNTIMES.iter().any(|runtime| runtime.runs(process))
                 && !HELPERS.iter().any(|helper| command_line.contains(helper))
         };
-        self.descendants().into_iter().filter(is_worker).map(|process| process.pid).collect()
+        self.descendants()
+            .into_iter()
+            .filter(is_worker)
+            .map(|process| process.pid)
+            .collect()
     }
 
     pub(super) fn is_fork_of(&self, parent: &Self) -> bool {
         let stat = self.read("stat");
-        let flags =
-            stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(6)?.parse::<u32>().ok());
+        let flags = stat
+            .rsplit(") ")
+            .next()
+            .and_then(|rest| rest.split(' ').nth(6)?.parse::<u32>().ok());
         flags.is_some_and(|flags| flags & FORKED_WITHOUT_EXEC != 0)
             && self.executable() == parent.executable()
     }
 
-    /// Describes its place in a server. `is_worker_of` takes a child and its parent.
+    /// Describes the process's place in a server. `is_worker_of` takes a child and its parent.
     pub(super) fn role(&self, is_worker_of: impl Fn(&Self, &Self) -> bool) -> Option<String> {
         if Self::open(self.parent).is_ok_and(|parent| is_worker_of(self, &parent)) {
             return Some(format!("worker of {}", self.parent));
         }
-        self.children().iter().any(|child| is_worker_of(child, self)).then(|| "master".into())
+        self.children()
+            .iter()
+            .any(|child| is_worker_of(child, self))
+            .then(|| "master".into())
     }
 }
 
@@ -75,7 +94,12 @@ pub(super) struct WithWorkers {
 
 impl WithWorkers {
     pub(super) fn new(source: Box<dyn Source>, process: Process) -> Self {
-        Self { source, process, workers: Vec::new(), refresh_at: Instant::now() }
+        Self {
+            source,
+            process,
+            workers: Vec::new(),
+            refresh_at: Instant::now(),
+        }
     }
 }
 

@@ -17,14 +17,14 @@ const EXECUTABLE: u32 = 1;
 const STRINGS: u64 = 5;
 const SYMBOLS: u64 = 6;
 const GNU_HASH: u64 = 0x6fff_fef5;
-/// What a process claims is not trusted to end.
+/// A list in the memory of a process may never end, so the steps along it are limited.
 const MOST_STEPS: usize = 256;
 
-/// The memory of a process, and what it has mapped.
+/// Reads the memory of a process, and the files that it has mapped.
 pub(super) struct Images {
     pub memory: Memory,
     pub mappings: Vec<Mapping>,
-    /// The path that it has for its executable.
+    /// This is the path of the executable, as the process sees it.
     pub executable: String,
 }
 
@@ -44,17 +44,23 @@ impl Images {
     }
 
     pub(super) fn mapping_at(&self, address: u64) -> Option<&Mapping> {
-        let after = self.mappings.partition_point(|mapping| mapping.addresses.end <= address);
-        self.mappings.get(after).filter(|mapping| mapping.addresses.contains(&address))
+        let after = self
+            .mappings
+            .partition_point(|mapping| mapping.addresses.end <= address);
+        self.mappings
+            .get(after)
+            .filter(|mapping| mapping.addresses.contains(&address))
     }
 
-    /// The images whose first mapping is `wanted`, in the order of their addresses.
+    /// Returns the images whose first mapping is `wanted`, in the order of their addresses.
     pub(super) fn matching(
         &self,
         wanted: impl Fn(&Mapping) -> bool,
     ) -> impl Iterator<Item = Image<'_>> {
-        let firsts =
-            self.mappings.iter().filter(move |mapping| mapping.offset == 0 && wanted(mapping));
+        let firsts = self
+            .mappings
+            .iter()
+            .filter(move |mapping| mapping.offset == 0 && wanted(mapping));
         firsts.filter_map(|first| Image::read(&self.memory, first))
     }
 
@@ -69,17 +75,29 @@ impl Images {
         let is_permanent = |mapping: &Mapping| {
             mapping.path == self.executable
                 || is_libc(mapping)
-                || PERMANENT.iter().any(|name| mapping.file_name().starts_with(name))
+                || PERMANENT
+                    .iter()
+                    .any(|name| mapping.file_name().starts_with(name))
         };
-        let mut paddings = self.matching(is_permanent).filter_map(|image| image.padding());
+        let mut paddings = self
+            .matching(is_permanent)
+            .filter_map(|image| image.padding());
         paddings.find(|padding| padding.end.saturating_sub(padding.start) >= bytes)
     }
 }
 
 fn is_libc(mapping: &Mapping) -> bool {
-    const NAMES: [&str; 6] =
-        ["libc.so", "libc-2", "libdl.so", "libdl-2", "libpthread.so", "libpthread-2"];
-    NAMES.iter().any(|name| mapping.file_name().starts_with(name))
+    const NAMES: [&str; 6] = [
+        "libc.so",
+        "libc-2",
+        "libdl.so",
+        "libdl-2",
+        "libpthread.so",
+        "libpthread-2",
+    ];
+    NAMES
+        .iter()
+        .any(|name| mapping.file_name().starts_with(name))
 }
 
 pub(super) struct Memory(File);
@@ -87,7 +105,10 @@ pub(super) struct Memory(File);
 impl Memory {
     pub(super) fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        self.0
+            .read_exact_at(&mut bytes, address)
+            .ok()
+            .map(|()| bytes)
     }
 
     fn u16(&self, address: u64) -> Option<u16> {
@@ -108,7 +129,7 @@ impl Memory {
             && bytes.strip_suffix(&[0]) == Some(text.as_bytes())
     }
 
-    /// `None` if no ELF header is there.
+    /// Returns `None` if no ELF header is there.
     pub(super) fn is_x86_64(&self, first: &Mapping) -> Option<bool> {
         let start = first.addresses.start;
         let [magic @ .., class] = self.bytes::<5>(start)?;
@@ -119,11 +140,11 @@ impl Memory {
 pub(super) struct Image<'a> {
     memory: &'a Memory,
     bias: u64,
-    /// The kind, flags and addresses of each.
+    /// Returns the kind, flags and addresses of each segment.
     segments: Vec<(u32, u32, Range<u64>)>,
 }
 
-/// The sum of addresses that a process gave.
+/// Adds two addresses that were read from a process, and so may overflow.
 fn at(address: u64, offset: u64) -> u64 {
     address.wrapping_add(offset)
 }
@@ -131,7 +152,9 @@ fn at(address: u64, offset: u64) -> u64 {
 impl<'a> Image<'a> {
     /// `first` has the start of the file.
     fn read(memory: &'a Memory, first: &Mapping) -> Option<Self> {
-        memory.is_x86_64(first).filter(|&is_supported| is_supported)?;
+        memory
+            .is_x86_64(first)
+            .filter(|&is_supported| is_supported)?;
         let start = first.addresses.start;
         let headers = (0..u64::from(memory.u16(start + 56)?)).take(MOST_STEPS);
         let table = at(start, memory.u64(start + 32)?);
@@ -139,7 +162,11 @@ impl<'a> Image<'a> {
             let header = at(table, index * 56);
             let address = memory.u64(at(header, 16))?;
             let size = memory.u64(at(header, 40))?;
-            Some((memory.u32(header)?, memory.u32(at(header, 4))?, address..at(address, size)))
+            Some((
+                memory.u32(header)?,
+                memory.u32(at(header, 4))?,
+                address..at(address, size),
+            ))
         };
         let segments: Vec<_> = headers.map(segment).collect::<Option<_>>()?;
         let lowest = segments
@@ -147,30 +174,49 @@ impl<'a> Image<'a> {
             .filter(|segment| segment.0 == LOAD)
             .map(|segment| segment.2.start)
             .min()?;
-        Some(Self { memory, bias: start.wrapping_sub(lowest / PAGE * PAGE), segments })
+        Some(Self {
+            memory,
+            bias: start.wrapping_sub(lowest / PAGE * PAGE),
+            segments,
+        })
     }
 
     fn table(&self, tag: u64) -> Option<u64> {
-        let start =
-            at(self.bias, self.segments.iter().find(|segment| segment.0 == DYNAMIC)?.2.start);
+        let start = at(
+            self.bias,
+            self.segments
+                .iter()
+                .find(|segment| segment.0 == DYNAMIC)?
+                .2
+                .start,
+        );
         let mut entries = (0..MOST_STEPS as u64).map(|index| at(start, index * 16));
-        let entry = entries
-            .find(|&entry| self.memory.u64(entry).is_none_or(|found| found == tag || found == 0))?;
-        let address =
-            self.memory.u64(at(entry, 8)).filter(|_| self.memory.u64(entry) == Some(tag))?;
+        let entry = entries.find(|&entry| {
+            self.memory
+                .u64(entry)
+                .is_none_or(|found| found == tag || found == 0)
+        })?;
+        let address = self
+            .memory
+            .u64(at(entry, 8))
+            .filter(|_| self.memory.u64(entry) == Some(tag))?;
         // The loader adds the bias in place, once it gets there.
-        Some(if address < self.bias { at(address, self.bias) } else { address })
+        Some(if address < self.bias {
+            at(address, self.bias)
+        } else {
+            address
+        })
     }
 
-    /// The address of what it exports by this name.
+    /// Returns the address of the symbol that the image exports by this name.
     pub(super) fn symbol(&self, name: &str) -> Option<u64> {
         let memory = self.memory;
         let hashes = self.table(GNU_HASH)?;
         let symbols = self.table(SYMBOLS)?;
         let strings = self.table(STRINGS)?;
-        let hash = name
-            .bytes()
-            .fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let hash = name.bytes().fold(5381u32, |hash, byte| {
+            hash.wrapping_mul(33).wrapping_add(byte.into())
+        });
         let field = |offset| memory.u32(at(hashes, offset)).map(u64::from);
         let bucket_count = field(0)?;
         let first = field(4)?;
@@ -193,7 +239,8 @@ impl<'a> Image<'a> {
         None
     }
 
-    /// From the end of its code to the end of that page: executable, and used by nothing.
+    /// Returns the range from the end of the image's code to the end of that page. It is
+    /// executable, and nothing uses it.
     fn padding(&self) -> Option<Range<u64>> {
         let loaded = || self.segments.iter().filter(|segment| segment.0 == LOAD);
         let end = loaded().find(|segment| segment.1 & EXECUTABLE != 0)?.2.end;

@@ -36,7 +36,8 @@ impl Process {
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// What it calls the user that we call `uid`. That differs in a user namespace.
+    /// Returns the id that the process has for the user that we call `uid`. That differs in a user
+    /// namespace.
     pub(super) fn inner_user(&self, uid: u32) -> Option<u32> {
         let map = self.read("uid_map");
         // Read from within the same namespace, the map is to the one above.
@@ -47,15 +48,20 @@ impl Process {
             return Some(uid);
         }
         map.lines().find_map(|line| {
-            let mut numbers = line.split_whitespace().map(|number| number.parse::<u32>().ok());
+            let mut numbers = line
+                .split_whitespace()
+                .map(|number| number.parse::<u32>().ok());
             let inner = numbers.next()??;
             let outer = numbers.next()??;
             let count = numbers.next()??;
-            uid.checked_sub(outer).filter(|&offset| offset < count).map(|offset| inner + offset)
+            uid.checked_sub(outer)
+                .filter(|&offset| offset < count)
+                .map(|offset| inner + offset)
         })
     }
 
-    /// The path that it has for its socket, if a probe or an agent in it is listening.
+    /// Returns the path of the socket as the process sees it, if a probe or an agent in it is
+    /// listening.
     pub(super) fn socket(&self) -> Option<std::path::PathBuf> {
         let folder = user_folder(self.inner_user(self.uid)?);
         let name = socket_name(&self.proc, self.inner_pid).ok()?;

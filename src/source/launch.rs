@@ -20,15 +20,17 @@ use crate::support::restrictions;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(2);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// A script's child that ends sooner, such as `java -version`, gives way to the next one.
+/// If a script's child ends sooner than this, as `java -version` does, heaptop watches the next
+/// child instead.
 const PROBATION: Duration = Duration::from_secs(2);
 
-/// How a program is started, which each runtime has a say in: it is not yet known which it has.
+/// Says how a program is started. Each runtime can change the plan, since the program's runtime is
+/// not known yet.
 pub(super) struct Plan {
     pub words: Vec<OsString>,
     pub environment: Vec<(&'static str, OsString)>,
     pub exact: bool,
-    /// Files that are of use for as long as the program runs.
+    /// These files are needed for as long as the program runs.
     pub leftovers: Vec<PathBuf>,
     until_attached: Vec<OwnedFd>,
 }
@@ -38,7 +40,8 @@ fn mark() -> String {
 }
 
 impl Plan {
-    /// The name of a socket. An agent starts only while that is there, and it goes with us, however we end.
+    /// Returns the name of a socket that disappears whenever heaptop ends. An agent starts only
+    /// while the socket exists.
     ///
     /// Nobody checks a program before a preloaded agent starts in it. So our own limits and filters,
     /// which it inherits, are checked here, and the agent stays out where a wrapper has changed them.
@@ -52,9 +55,11 @@ impl Plan {
     }
 }
 
-/// Whether it was started with the name of a [`Plan::waiting_socket`] of ours.
+/// Returns whether it was started with the name of a [`Plan::waiting_socket`] of ours.
 pub(super) fn is_awaited_by_us(process: &Process) -> bool {
-    ["cmdline", "environ"].iter().any(|file| process.read(file).contains(&mark()))
+    ["cmdline", "environ"]
+        .iter()
+        .any(|file| process.read(file).contains(&mark()))
         && restrictions(&process.proc) == restrictions("/proc/self".as_ref())
 }
 
@@ -93,9 +98,15 @@ impl Launched {
 
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().to_string_lossy().into_owned();
-        let child =
-            command.spawn().explain(format!("cannot start {program}"), "Check the command.")?;
-        Ok(Self { child, program, leftovers: Vec::new(), until_attached: Vec::new() })
+        let child = command
+            .spawn()
+            .explain(format!("cannot start {program}"), "Check the command.")?;
+        Ok(Self {
+            child,
+            program,
+            leftovers: Vec::new(),
+            until_attached: Vec::new(),
+        })
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -134,8 +145,10 @@ impl Launched {
                 let ends_within = |time| process.exits_within(time);
                 match super::attach(runtime, &process, options) {
                     Ok(Attachment { source, remote }) if !is_program => {
-                        let attachment =
-                            Attachment { source: Box::new(backlog_of(source)), remote };
+                        let attachment = Attachment {
+                            source: Box::new(backlog_of(source)),
+                            remote,
+                        };
                         if !ends_within(PROBATION) {
                             return Ok(Some(attachment));
                         }
@@ -151,9 +164,11 @@ impl Launched {
         Ok(brief)
     }
 
-    /// The program and its descendants, parents first.
+    /// Returns the program and its descendants, parents first.
     fn family(&self) -> Vec<Process> {
-        let Ok(program) = Process::open(self.pid()) else { return Vec::new() };
+        let Ok(program) = Process::open(self.pid()) else {
+            return Vec::new();
+        };
         let descendants = program.descendants();
         [program].into_iter().chain(descendants).collect()
     }
@@ -166,13 +181,16 @@ impl Launched {
         Some(status)
     }
 
-    /// What a shell would give as its status, if it ends by `deadline`.
+    /// Returns the status that a shell would give, if the program ends by `deadline`.
     pub(crate) fn exit_code_by(&mut self, deadline: Instant) -> Option<u8> {
         if let (None, Ok(process)) = (self.exit_status(), Process::open(self.pid())) {
             process.exits_within(deadline.saturating_duration_since(Instant::now()));
         }
         let status = self.exit_status()?;
-        status.code().or(status.signal().map(|signal| 128 + signal)).map(|code| code as u8)
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .map(|code| code as u8)
     }
 
     /// Asks it to end, along with its process group if it leads one.

@@ -16,16 +16,23 @@ use crate::support::{Folder, Root};
 const AGENT: &[u8] = include_bytes!(env!("HEAPTOP_AGENT"));
 const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
-/// A name and its bytes.
+/// A file has a name and its bytes.
 type File<'a> = (&'a str, &'a [u8]);
 
 fn name_in(process: &Process) -> String {
-    format!("agent-{:08x}-{}.so", crc32fast::hash(AGENT), process.inner_pid)
+    format!(
+        "agent-{:08x}-{}.so",
+        crc32fast::hash(AGENT),
+        process.inner_pid
+    )
 }
 
 pub(super) fn is_loaded(process: &Process) -> bool {
     let name = name_in(process);
-    process.mappings().iter().any(|mapping| mapping.file_name() == name)
+    process
+        .mappings()
+        .iter()
+        .any(|mapping| mapping.file_name() == name)
 }
 
 /// Reads the reason that an agent has left for not starting. That needs the permission to trace
@@ -33,37 +40,54 @@ pub(super) fn is_loaded(process: &Process) -> bool {
 pub(super) fn reported_failure(process: &Process) -> Option<String> {
     let name = name_in(process);
     let images = Images::open(process).ok()?;
-    let agent = images.matching(|mapping| mapping.file_name() == name).next()?;
-    let bytes = images.memory.bytes::<{ failure::BYTES }>(agent.symbol(failure::SYMBOL)?)?;
-    let reason = std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
+    let agent = images
+        .matching(|mapping| mapping.file_name() == name)
+        .next()?;
+    let bytes = images
+        .memory
+        .bytes::<{ failure::BYTES }>(agent.symbol(failure::SYMBOL)?)?;
+    let reason = std::ffi::CStr::from_bytes_until_nul(&bytes)
+        .ok()?
+        .to_string_lossy();
     (!reason.is_empty()).then(|| reason.into_owned())
 }
 
 pub(super) struct Library {
-    /// As the target sees it.
+    /// This is the path as the target sees it.
     pub path: PathBuf,
     folder: Folder,
 }
 
 impl Library {
-    /// For one attach. It has the same name each time, so a process loads each build only once.
+    /// Places the library for one attach. It has the same name each time, so a process loads each
+    /// build only once.
     pub(super) fn for_process(process: &Process) -> io::Result<Self> {
         let name = name_in(process);
         let is_root = |uid| uid == 0 || process.inner_user(uid) == Some(0);
         process.as_its_user(|root| Self::place(root, &TEMPORARY, (&name, AGENT), is_root))
     }
 
-    /// A program that `inherits` the path may start another long after we have gone. So it stays, and
-    /// not where a cleaner would remove it and any user could then put another.
+    /// A program that `inherits` the path may start another long after heaptop has gone. So the
+    /// file stays. It is kept out of temporary folders, where a cleaner could remove it and any
+    /// user could then put another in its place.
     pub(super) fn for_started_programs(inherits: bool) -> io::Result<String> {
-        Self::keep(inherits, (&format!("agent-{:08x}.so", crc32fast::hash(AGENT)), AGENT))
+        Self::keep(
+            inherits,
+            (&format!("agent-{:08x}.so", crc32fast::hash(AGENT)), AGENT),
+        )
     }
 
-    /// A script that finds the agent beside it, by its own name less the last part.
+    /// Places a script that finds the agent beside it, by its own name without the last part.
     pub(super) fn script_for_started_programs(script: &str) -> io::Result<String> {
         Self::for_started_programs(true)?;
         let [agent, own] = [AGENT, script.as_bytes()].map(crc32fast::hash);
-        Self::keep(true, (&format!("agent-{agent:08x}-{own:08x}.cjs"), script.as_bytes()))
+        Self::keep(
+            true,
+            (
+                &format!("agent-{agent:08x}-{own:08x}.cjs"),
+                script.as_bytes(),
+            ),
+        )
     }
 
     fn keep(inherits: bool, file: File) -> io::Result<String> {
@@ -71,13 +95,20 @@ impl Library {
         let cache = home.map_or("/var/cache".into(), |home| home.join(".cache"));
         let _ = fs::create_dir(&cache);
         // The JVM splits its options at these, or the loader its list.
-        let cache = cache.to_str().filter(|path| !path.contains([' ', ':', '=', '"', '\'']));
-        let places =
-            Vec::from_iter(cache.into_iter().chain(TEMPORARY.into_iter().filter(|_| !inherits)));
-        Ok(Self::place(&Root::open("/")?, &places, file, |uid| uid == 0)?
-            .path
-            .display()
-            .to_string())
+        let cache = cache
+            .to_str()
+            .filter(|path| !path.contains([' ', ':', '=', '"', '\'']));
+        let places = Vec::from_iter(
+            cache
+                .into_iter()
+                .chain(TEMPORARY.into_iter().filter(|_| !inherits)),
+        );
+        Ok(
+            Self::place(&Root::open("/")?, &places, file, |uid| uid == 0)?
+                .path
+                .display()
+                .to_string(),
+        )
     }
 
     fn place(
@@ -110,7 +141,10 @@ impl Library {
     ) -> io::Result<Self> {
         let user = geteuid().as_raw();
         let status = rustix::fs::fstat(&place.0)?;
-        if rustix::fs::fstatvfs(&place.0)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        if rustix::fs::fstatvfs(&place.0)?
+            .f_flag
+            .contains(StatVfsMountFlags::NOEXEC)
+        {
             return Err(io::Error::other("is noexec"));
         }
         // The target goes by the path, so whoever can rename our folder can have it load anything.
@@ -142,9 +176,13 @@ impl Library {
         // Renamed into place, since writing over a library would crash whoever has it loaded.
         let mut file = tempfile::NamedTempFile::new_in(folder.entry(""))?;
         file.write_all(bytes)?;
-        file.as_file().set_permissions(Permissions::from_mode(0o555))?;
+        file.as_file()
+            .set_permissions(Permissions::from_mode(0o555))?;
         file.persist(folder.entry(name))?;
-        Ok(Self { path: inner.join(own).join(name), folder })
+        Ok(Self {
+            path: inner.join(own).join(name),
+            folder,
+        })
     }
 
     pub(super) fn remove(&self) {

@@ -16,7 +16,8 @@ const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(1500);
 
 struct Live {
     messages: Messages,
-    /// The target takes its closing as our goodbye, so it lives as long as the stream.
+    /// The target takes the closing of this channel as our goodbye, so it lives as long as the
+    /// stream.
     _requests: Arc<Requests>,
     process: Process,
     memory_limit: Option<u64>,
@@ -31,8 +32,16 @@ pub(super) fn attachment(process: Process, connection: Connection) -> Attachment
     let messages = connection.messages;
     let remote = Arc::new(connection.requests);
     let memory_limit = process.memory_limit();
-    let source = Live { messages, _requests: remote.clone(), process, memory_limit };
-    Attachment { source: Box::new(source), remote }
+    let source = Live {
+        messages,
+        _requests: remote.clone(),
+        process,
+        memory_limit,
+    };
+    Attachment {
+        source: Box::new(source),
+        remote,
+    }
 }
 
 impl Source for Live {
@@ -46,7 +55,10 @@ impl Source for Live {
                 }))
             }
             Ok(Some(Message::Record(mut record))) => {
-                let memory = |resident| ProcessMemory { resident, limit: self.memory_limit };
+                let memory = |resident| ProcessMemory {
+                    resident,
+                    limit: self.memory_limit,
+                };
                 Arc::make_mut(&mut record).process = self.process.resident_bytes().map(memory);
                 Message::Record(record)
             }
@@ -62,11 +74,12 @@ impl Source for Live {
 
 impl Remote for Requests {
     fn request(&self, request: &Request) -> Result<()> {
-        self.send(request).explain("the target did not take the request", "Attach again.")
+        self.send(request)
+            .explain("the target did not take the request", "Attach again.")
     }
 }
 
-/// A connection to an agent.
+/// Holds a connection to an agent.
 pub(super) struct Joined {
     pub target: Arc<Description>,
     pub attachment: Attachment,
@@ -83,8 +96,15 @@ pub(super) fn join(process: &Process) -> Result<io::Result<Joined>> {
         return Ok(Err(io::Error::other("it is leaving")));
     };
     let first = Some(Message::Description(target.clone()));
-    let source = Box::new(UntilExit { first, rest: backlog_of(source), process: process.again()? });
-    Ok(Ok(Joined { target, attachment: Attachment { source, remote } }))
+    let source = Box::new(UntilExit {
+        first,
+        rest: backlog_of(source),
+        process: process.again()?,
+    });
+    Ok(Ok(Joined {
+        target,
+        attachment: Attachment { source, remote },
+    }))
 }
 
 /// Forked children have copies of the agent's channel, so it can stay open when the process is killed.

@@ -18,7 +18,7 @@ pub(super) const ATTACH_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
-/// One way to make a process load the agent, such as ptrace or the JVM's attach socket.
+/// A loader is one way to make a process load the agent, such as ptrace or the JVM's attach socket.
 pub(super) trait Loader {
     /// Returns what will run in the process for it. The preflight check goes by this.
     fn steps(&self, process: &Process) -> Vec<Step>;
@@ -34,18 +34,21 @@ pub(super) trait Loader {
 
 pub(super) enum Attempt {
     /// The agent should listen within `timeout`. Loading kept the main thread for `pause`.
-    Made { timeout: Duration, pause: Option<Duration> },
+    Made {
+        timeout: Duration,
+        pause: Option<Duration>,
+    },
     /// The runtime cannot take an agent yet.
     TooEarly,
 }
 
-/// Why the agent was not loaded.
+/// Says why the agent was not loaded.
 pub(super) enum Refusal {
     /// This way cannot be used on this process. Another may work.
     Unavailable(Error),
     /// The preflight check found that the agent could harm the process.
     Unsafe(Error),
-    /// Any way would fail.
+    /// Every other way to load it would fail too.
     Final(Error),
 }
 
@@ -135,7 +138,11 @@ fn load(process: &Process, loader: &mut dyn Loader) -> Result<Joined, Refusal> {
 }
 
 fn wait(process: &Process, time: Duration) -> Result<()> {
-    if process.exits_within(time) { Err(process.exited()) } else { Ok(()) }
+    if process.exits_within(time) {
+        Err(process.exited())
+    } else {
+        Ok(())
+    }
 }
 
 /// The inner error is that of the last try to connect.
@@ -152,7 +159,10 @@ fn join_within(process: &Process, timeout: Duration) -> Result<io::Result<Joined
 
 fn with_load_pause(mut joined: Joined, pause: Option<Duration>) -> Joined {
     debug!("the agent is loaded, after a pause of {pause:?}");
-    joined.attachment.source = Box::new(WithLoadPause { source: joined.attachment.source, pause });
+    joined.attachment.source = Box::new(WithLoadPause {
+        source: joined.attachment.source,
+        pause,
+    });
     joined
 }
 

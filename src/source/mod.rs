@@ -35,19 +35,25 @@ use crate::error::{Error, Explain, Result};
 use crate::model::{Action, Message, Request};
 use crate::support::debug;
 
-/// In the order that they are tried: a process that is being watched has a probe's socket too.
-const RUNTIMES: [&dyn Runtime; 5] =
-    [&jvm::HotSpot, &python::CPython, &node::Node, &dart::Dart, &probe::Instrumented];
+/// The runtimes are tried in this order, because a process that is being watched has a probe's
+/// socket too.
+const RUNTIMES: [&dyn Runtime; 5] = [
+    &jvm::HotSpot,
+    &python::CPython,
+    &node::Node,
+    &dart::Dart,
+    &probe::Instrumented,
+];
 const SUPPORTED: &str =
     "heaptop watches HotSpot JVMs, CPython, Node, Dart and programs built with its probe";
 const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
-/// More than an attach has open at once.
+/// An attach has fewer descriptors than this open at once.
 const DESCRIPTORS: usize = 14;
-/// The messages that can wait for a reader.
+/// This many messages can wait for a reader.
 const BACKLOG: usize = 32;
 
-/// A stream of messages. It is pulled, on a thread of its own, so a source can block on a channel
-/// or wait on its own clock and poll, or both.
+/// A source is a stream of messages. It is pulled on a thread of its own, so it can block on a
+/// channel, or poll by its own clock, or both.
 pub(crate) trait Source: Send {
     /// The first message is a description, and the last an end.
     fn next(&mut self) -> Message;
@@ -73,9 +79,15 @@ impl Attachment {
         let max_pause_ns = Some(options.max_pause.as_nanos() as u64);
         let census = Request::new(0, Action::Census);
         self.remote.request(&if options.census {
-            Request { later_max_pause_ns: max_pause_ns, ..census }
+            Request {
+                later_max_pause_ns: max_pause_ns,
+                ..census
+            }
         } else {
-            Request { max_pause_ns, ..census }
+            Request {
+                max_pause_ns,
+                ..census
+            }
         })?;
         Ok(self)
     }
@@ -92,7 +104,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// For a runtime that cannot count every object.
+    /// A runtime that cannot count every object calls this to refuse `--exact`.
     fn refuse_exact(&self, runtime: &str) -> Result<()> {
         if self.exact {
             Err(Error::new(
@@ -106,10 +118,12 @@ impl Options {
 }
 
 trait Runtime {
-    /// What `process` is, if it is of this runtime. This only reads: no signal, no connection.
+    /// Describes `process`, if it is of this runtime. This only reads, and neither signals nor
+    /// connects.
     fn recognise(&self, process: &Process) -> Option<Identity>;
 
-    /// Whether `process` is of this runtime, for where that can be told faster than its identity.
+    /// Returns whether `process` is of this runtime. A runtime overrides this where it is faster
+    /// than `recognise`.
     fn runs(&self, process: &Process) -> bool {
         self.recognise(process).is_some()
     }
@@ -124,19 +138,25 @@ struct Identity {
     name: String,
     runtime: String,
     role: Option<String>,
-    /// Otherwise it is not listed, and attaching says why.
+    /// An unsupported process is not listed, and attaching to it says why.
     is_supported: bool,
-    /// Whether it only starts the program that is meant, as npm does.
+    /// Says whether the process only starts the program that the user means, as npm does.
     is_launcher: bool,
 }
 
 impl Identity {
     fn new(name: String, runtime: String) -> Self {
-        Self { name, runtime, role: None, is_supported: true, is_launcher: false }
+        Self {
+            name,
+            runtime,
+            role: None,
+            is_supported: true,
+            is_launcher: false,
+        }
     }
 }
 
-/// A process that could be attached to.
+/// Describes a process that could be attached to.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub(crate) struct Candidate {
     pub pid: u32,
@@ -144,33 +164,50 @@ pub(crate) struct Candidate {
     pub runtime: String,
     pub uid: u32,
     pub resident_bytes: u64,
-    /// In a server with workers: `master`, or `worker of` and a pid.
+    /// In a server with workers, this is `master`, or `worker of` and a pid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
 }
 
 impl Candidate {
-    /// What goes after its name.
+    /// Returns the text that goes after the program's name.
     pub(crate) fn role_in_brackets(&self) -> String {
-        self.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default()
+        self.role
+            .as_ref()
+            .map(|role| format!(" ({role})"))
+            .unwrap_or_default()
     }
 }
 
 fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
-    RUNTIMES.into_iter().find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
+    RUNTIMES
+        .into_iter()
+        .find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
 }
 
 fn attach(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
     debug!("attaching to process {} with {options:?}", process.pid);
     let Attachment { source, remote } = runtime.attach(process.again()?, options)?;
-    Ok(Attachment { source: Box::new(family::WithWorkers::new(source, process.again()?)), remote })
+    Ok(Attachment {
+        source: Box::new(family::WithWorkers::new(source, process.again()?)),
+        remote,
+    })
 }
 
-/// The largest first.
+/// Returns the candidates, the largest first.
 pub(crate) fn candidates() -> Vec<Candidate> {
     let mut found: Vec<Candidate> = Process::all()
         .filter_map(|process| {
-            let (_, Identity { name, runtime, role, is_supported, .. }) = recognise(&process)?;
+            let (
+                _,
+                Identity {
+                    name,
+                    runtime,
+                    role,
+                    is_supported,
+                    ..
+                },
+            ) = recognise(&process)?;
             let resident_bytes = process.resident_bytes().filter(|_| is_supported)?;
             Some(Candidate {
                 pid: process.pid,
@@ -186,7 +223,7 @@ pub(crate) fn candidates() -> Vec<Candidate> {
     found
 }
 
-/// The pid that `target` means: itself, or that of the one candidate with that name.
+/// Returns the pid that `target` means. It is either a pid, or the name of exactly one candidate.
 fn resolve(target: &str) -> Result<u32> {
     if let Ok(pid) = target.parse() {
         return Ok(pid);
@@ -200,7 +237,11 @@ fn resolve(target: &str) -> Result<u32> {
             .filter(|last| !["jar", "py", "js", "cjs", "mjs", "ts", "dart"].contains(last));
         [Some(&*candidate.name), simple_name, command.as_deref().ok()].contains(&Some(target))
     };
-    let pids: Vec<u32> = candidates().into_iter().filter(is_named).map(|found| found.pid).collect();
+    let pids: Vec<u32> = candidates()
+        .into_iter()
+        .filter(is_named)
+        .map(|found| found.pid)
+        .collect();
     match pids[..] {
         [pid] => Ok(pid),
         [] if std::path::Path::new(target).is_file() => Err(Error::new(
@@ -218,7 +259,7 @@ fn resolve(target: &str) -> Result<u32> {
     }
 }
 
-/// A target of a supported runtime, which has only been read about so far.
+/// Stands for a target of a supported runtime, which has not been touched yet.
 pub(crate) struct Found(Place);
 
 enum Place {
@@ -231,9 +272,13 @@ impl Found {
         match self.0 {
             Place::Process(process, runtime) => {
                 process.check_running()?;
-                // Whichever step its end makes fail, that is the cause.
+                // If the process has ended, that is the cause, whichever step failed.
                 attach(runtime, &process, options).map_err(|error| {
-                    if process.exits_within(EXITING) { process.exited() } else { error }
+                    if process.exits_within(EXITING) {
+                        process.exited()
+                    } else {
+                        error
+                    }
                 })
             }
             Place::DartService(address) => dart::attach(&address, options),
@@ -241,7 +286,7 @@ impl Found {
     }
 }
 
-/// By a pid, a name, or the URI of a Dart VM service.
+/// Finds a target by its pid, its name, or the URI of a Dart VM service.
 pub(crate) fn find(target: &str) -> Result<Found> {
     // What has a port is never repeated in a message, since a token may follow.
     if target
@@ -257,14 +302,21 @@ pub(crate) fn find(target: &str) -> Result<Found> {
 
 pub(crate) fn find_process(pid: u32) -> Result<Found> {
     // Each step would otherwise take the lack for something else, and `ipc-channel` panics at it.
-    let spare =
-        (0..DESCRIPTORS).map(|_| std::fs::File::open("/")).collect::<std::io::Result<Vec<_>>>();
-    drop(spare.explain("cannot open what an attach needs", "Raise the limit on open files.")?);
+    let spare = (0..DESCRIPTORS)
+        .map(|_| std::fs::File::open("/"))
+        .collect::<std::io::Result<Vec<_>>>();
+    drop(spare.explain(
+        "cannot open what an attach needs",
+        "Raise the limit on open files.",
+    )?);
     let process = Process::open(pid)?;
     process.check_access()?;
     let Some((runtime, _)) = recognise(&process) else {
         return Err(Error::new(
-            format!("process {pid} ({}) is not a supported runtime", process.command),
+            format!(
+                "process {pid} ({}) is not a supported runtime",
+                process.command
+            ),
             format!("{SUPPORTED}; `heaptop ps` lists them."),
         ));
     };
@@ -296,6 +348,7 @@ fn backlog_of(source: Box<dyn Source>) -> Receiver<Message> {
 
 impl Source for Receiver<Message> {
     fn next(&mut self) -> Message {
-        self.recv().unwrap_or_else(|_| Message::End("the stream has ended".into()))
+        self.recv()
+            .unwrap_or_else(|_| Message::End("the stream has ended".into()))
     }
 }

@@ -34,15 +34,23 @@ pub(crate) fn piped(files: Files) -> Result<Box<dyn Source>> {
     Ok(Box::new(pipe))
 }
 
-/// How a replay ends: with what was wrong with its input, or else with why the recording ended.
+/// Returns the last message of a replay. It says what was wrong with the input, or otherwise why
+/// the recording ended.
 pub(crate) fn last_word(warning: Option<String>, end: Option<String>) -> Message {
-    Message::End(warning.or(end).unwrap_or_else(|| "the recording ends here".into()))
+    Message::End(
+        warning
+            .or(end)
+            .unwrap_or_else(|| "the recording ends here".into()),
+    )
 }
 
 impl Pipe {
     fn receive(&mut self) -> Result<Message> {
         self.rest.recv().unwrap_or_else(|_| {
-            Err(Error::new("the reader of the input failed", "Report this as a bug."))
+            Err(Error::new(
+                "the reader of the input failed",
+                "Report this as a bug.",
+            ))
         })
     }
 }

@@ -18,24 +18,33 @@ const CONNECTING: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Port {
     pub address: SocketAddr,
-    /// Otherwise another process in its network listens there.
+    /// False if another process in the same network namespace listens there.
     pub is_own: bool,
     pub uid: u32,
 }
 
 impl Process {
-    /// All that are listened at in its network.
+    /// Returns all listening ports in the network namespace of the process.
     pub(super) fn ports(&self) -> Vec<Port> {
-        let Ok(process) = procfs::process::Process::new(self.pid as i32) else { return Vec::new() };
-        let sockets =
-            Vec::from_iter([process.tcp(), process.tcp6()].into_iter().flatten().flatten());
+        let Ok(process) = procfs::process::Process::new(self.pid as i32) else {
+            return Vec::new();
+        };
+        let sockets = Vec::from_iter(
+            [process.tcp(), process.tcp6()]
+                .into_iter()
+                .flatten()
+                .flatten(),
+        );
         let descriptors = process.fd().into_iter().flatten().flatten();
-        let own =
-            BTreeSet::from_iter(descriptors.filter_map(|descriptor| match descriptor.target {
+        let own = BTreeSet::from_iter(descriptors.filter_map(
+            |descriptor| match descriptor.target {
                 FDTarget::Socket(inode) => Some(inode),
                 _ => None,
-            }));
-        let listening = sockets.into_iter().filter(|socket| socket.state == TcpState::Listen);
+            },
+        ));
+        let listening = sockets
+            .into_iter()
+            .filter(|socket| socket.state == TcpState::Listen);
         listening
             .map(|listening| Port {
                 address: listening.local_address,

@@ -8,7 +8,10 @@ pub(super) struct Instrumented;
 impl Runtime for Instrumented {
     fn recognise(&self, process: &Process) -> Option<Identity> {
         process.socket()?;
-        Some(Identity::new(process.command.clone(), "heaptop probe".into()))
+        Some(Identity::new(
+            process.command.clone(),
+            "heaptop probe".into(),
+        ))
     }
 
     fn attach(&self, process: Process, _: &Options) -> Result<Attachment> {

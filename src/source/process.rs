@@ -15,14 +15,14 @@ use rustix::process::{
 
 use crate::error::{Error, Explain, Result};
 
-/// How long a process can take from closing its files and sockets to its end.
+/// A process can take this long from closing its files and sockets to its end.
 pub(super) const EXITING: Duration = Duration::from_millis(500);
 
 const TRACING_STOP: Duration = Duration::from_millis(100);
 
 pub(super) struct Process {
     pub pid: u32,
-    /// The pid that it knows itself by, which differs in a container.
+    /// The process knows itself by this pid, which differs in a container.
     pub inner_pid: u32,
     pub parent: u32,
     pub uid: u32,
@@ -31,7 +31,8 @@ pub(super) struct Process {
     pub command: String,
     /// Its folder in `/proc`.
     pub proc: PathBuf,
-    /// Opened before anything is checked, so that a signal cannot reach a reuser of the pid.
+    /// The pidfd is opened before anything is checked, so that a signal cannot reach another
+    /// process that reuses the pid.
     handle: OwnedFd,
 }
 
@@ -44,7 +45,10 @@ impl Process {
             )
         };
         let proc = PathBuf::from(format!("/proc/{pid}"));
-        let raw_pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or_else(missing)?;
+        let raw_pid = i32::try_from(pid)
+            .ok()
+            .and_then(Pid::from_raw)
+            .ok_or_else(missing)?;
         let handle = pidfd_open(raw_pid, PidfdFlags::empty());
         let status = read_status(&proc).map_err(|_| missing())?;
         if status.tgid as u32 != pid {
@@ -69,13 +73,18 @@ impl Process {
         })
     }
 
-    /// Another handle on the same process, even if its pid has gone to another.
+    /// Returns another handle on the same process, even if its pid has gone to another.
     pub(super) fn again(&self) -> Result<Self> {
         let handle = self
             .handle
             .try_clone()
             .explain("cannot open a process", "Raise the limit on open files.")?;
-        Ok(Self { command: self.command.clone(), proc: self.proc.clone(), handle, ..*self })
+        Ok(Self {
+            command: self.command.clone(),
+            proc: self.proc.clone(),
+            handle,
+            ..*self
+        })
     }
 
     pub(super) fn all() -> impl Iterator<Item = Self> {
@@ -105,23 +114,36 @@ impl Process {
         // Another heaptop holds a thread in a tracing stop for a moment, and a debugger for long.
         let stays_held = || {
             !self.exits_within(TRACING_STOP)
-                && self.status().is_some_and(|status| status.state.starts_with('t'))
+                && self
+                    .status()
+                    .is_some_and(|status| status.state.starts_with('t'))
         };
         if status.state.starts_with('T') || (status.state.starts_with('t') && stays_held()) {
-            let remedy =
-                format!("Let it go on, with `kill -CONT {}` or in its debugger.", self.pid);
-            return Err(Error::new(format!("process {} is stopped", self.pid), remedy));
+            let remedy = format!(
+                "Let it go on, with `kill -CONT {}` or in its debugger.",
+                self.pid
+            );
+            return Err(Error::new(
+                format!("process {} is stopped", self.pid),
+                remedy,
+            ));
         }
         Ok(())
     }
 
     pub(super) fn exited(&self) -> Error {
-        Error::new(format!("process {} has exited", self.pid), "`heaptop ps` lists those that run.")
+        Error::new(
+            format!("process {} has exited", self.pid),
+            "`heaptop ps` lists those that run.",
+        )
     }
 
     pub(super) fn exits_within(&self, time: Duration) -> bool {
         let timeout = Timespec::try_from(time).unwrap_or_default();
-        poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&timeout)) == Ok(1)
+        poll(
+            &mut [PollFd::new(&self.handle, PollFlags::IN)],
+            Some(&timeout),
+        ) == Ok(1)
     }
 
     pub(super) fn signal(&self, signal: Signal) -> io::Result<()> {
@@ -136,7 +158,7 @@ impl Process {
         self.caught_signals() >> (signal - 1) & 1 == 1
     }
 
-    /// As a mask.
+    /// Returns the signals that the process handles, as a mask.
     pub(super) fn caught_signals(&self) -> u64 {
         read_status(&self.proc).map_or(0, |status| status.sigcgt)
     }
@@ -148,13 +170,14 @@ impl Process {
             .any(|thread| self.read(&format!("task/{thread}/comm")).trim() == name)
     }
 
-    /// Whether its main thread sleeps in `epoll_wait`. This needs no permission to trace.
+    /// Returns whether its main thread sleeps in `epoll_wait`. This needs no permission to trace.
     pub(super) fn waits_for_events(&self) -> bool {
         let function = self.read("wchan");
         function.contains("ep_poll") || function.contains("epoll")
     }
 
-    /// A file of its folder in `/proc`; empty if it cannot be read.
+    /// Reads a file of the process's folder in `/proc`. The result is empty if the file cannot be
+    /// read.
     pub(super) fn read(&self, file: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.proc.join(file)).unwrap_or_default()).into_owned()
     }
@@ -177,10 +200,15 @@ impl Process {
         field(&self.read("status"), name).map(str::to_owned)
     }
 
-    /// The ids of its threads, the main one first.
+    /// Returns the ids of its threads, the main one first.
     pub(super) fn threads(&self) -> Vec<u32> {
-        let entries = fs::read_dir(self.proc.join("task")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        let entries = fs::read_dir(self.proc.join("task"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect()
     }
 
     /// This needs Linux 5.6, and the permission to trace the process.
@@ -191,10 +219,12 @@ impl Process {
 
 /// Finds the value of a line of the form `name: value`.
 pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    text.lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        .map(str::trim)
 }
 
 fn read_status(proc: &Path) -> Result<Status, ProcError> {
-    // The name in it can be any bytes.
+    // The process's name in this file can be any bytes.
     Status::from_read(String::from_utf8_lossy(&fs::read(proc.join("status"))?).as_bytes())
 }

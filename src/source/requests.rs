@@ -33,9 +33,16 @@ impl Requests {
         let eventfd = Arc::new(eventfd);
         let (sender, tickets) = channel();
         let requester = Requester::default();
-        let requests =
-            Self { tickets, answers: requester.answers.clone(), eventfd: eventfd.clone() };
-        let remote = LocalRemote { requester: Mutex::new(requester), tickets: sender, eventfd };
+        let requests = Self {
+            tickets,
+            answers: requester.answers.clone(),
+            eventfd: eventfd.clone(),
+        };
+        let remote = LocalRemote {
+            requester: Mutex::new(requester),
+            tickets: sender,
+            eventfd,
+        };
         Ok((requests, Arc::new(remote)))
     }
 
@@ -52,7 +59,9 @@ impl Requests {
 
 impl Remote for LocalRemote {
     fn request(&self, request: &Request) -> Result<()> {
-        let Some(ticket) = lock(&self.requester).receive(request.clone()) else { return Ok(()) };
+        let Some(ticket) = lock(&self.requester).receive(request.clone()) else {
+            return Ok(());
+        };
         self.tickets
             .send(ticket)
             .map_err(|_| Error::new("the watch has ended", "Attach again."))?;

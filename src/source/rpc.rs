@@ -20,7 +20,7 @@ pub(super) struct Rpc {
     calls: u64,
 }
 
-/// An answer, which has the id of its call, or else an event.
+/// This is an answer, which has the id of its call, or otherwise an event.
 #[derive(Deserialize)]
 pub(super) struct Incoming {
     pub id: Option<u64>,
@@ -38,9 +38,9 @@ impl Incoming {
     pub(super) fn content<T: DeserializeOwned>(self) -> io::Result<T> {
         match self.result {
             Some(result) => Ok(serde_json::from_str(result.get())?),
-            None => {
-                Err(io::Error::other(self.error.map(|error| error.message).unwrap_or_default()))
-            }
+            None => Err(io::Error::other(
+                self.error.map(|error| error.message).unwrap_or_default(),
+            )),
         }
     }
 }
@@ -55,7 +55,9 @@ fn plain(error: Error) -> io::Error {
 impl Rpc {
     pub(super) fn open(stream: TcpStream, url: &str) -> Result<Self, Box<Error>> {
         let most = Some(model::Message::MAX_BYTES);
-        let config = WebSocketConfig::default().max_frame_size(most).max_message_size(most);
+        let config = WebSocketConfig::default()
+            .max_frame_size(most)
+            .max_message_size(most);
         let (socket, _) = tungstenite::client::client_with_config(url, stream, Some(config))
             .map_err(|error| match error {
                 HandshakeError::Failure(error) => error,
@@ -69,11 +71,13 @@ impl Rpc {
     pub(super) fn send(&mut self, mut head: Value, method: &str, params: Value) -> io::Result<u64> {
         self.calls += 1;
         (head["id"], head["method"], head["params"]) = (json!(self.calls), json!(method), params);
-        self.socket.send(Message::text(head.to_string())).map_err(plain)?;
+        self.socket
+            .send(Message::text(head.to_string()))
+            .map_err(plain)?;
         Ok(self.calls)
     }
 
-    /// `None` at `deadline`, or as soon as `bell` can be read.
+    /// Returns `None` at `deadline`, or as soon as `bell` can be read.
     pub(super) fn receive(
         &mut self,
         deadline: Instant,
@@ -94,7 +98,10 @@ impl Rpc {
                 watched.map(|watched| PollFd::from_borrowed_fd(watched, PollFlags::IN)),
             );
             let _ = poll(&mut watched, Timespec::try_from(left).ok().as_ref());
-            if watched.get(1).is_some_and(|bell| !bell.revents().is_empty()) {
+            if watched
+                .get(1)
+                .is_some_and(|bell| !bell.revents().is_empty())
+            {
                 return Ok(None);
             }
         }
@@ -107,7 +114,9 @@ impl Rpc {
         deadline: Instant,
     ) -> io::Result<T> {
         loop {
-            let incoming = self.receive(deadline, None)?.ok_or(io::ErrorKind::TimedOut)?;
+            let incoming = self
+                .receive(deadline, None)?
+                .ok_or(io::ErrorKind::TimedOut)?;
             if incoming.id == Some(id) {
                 return incoming.content();
             }

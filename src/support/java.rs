@@ -1,6 +1,6 @@
 //! Class names as Java source has them.
 
-/// From a name as `Class.getName` gives it, such as `[[B` or `[Lshop.Cart$Line;`.
+/// Converts a name as `Class.getName` gives it, such as `[[B` or `[Lshop.Cart$Line;`.
 pub(crate) fn java_source_name(name: &str) -> String {
     let element = name.trim_start_matches('[');
     let dimensions = name.len() - element.len();
@@ -14,7 +14,10 @@ pub(crate) fn java_source_name(name: &str) -> String {
         "J" => "long",
         "F" => "float",
         "D" => "double",
-        _ => element.strip_prefix('L').and_then(|inner| inner.strip_suffix(';')).unwrap_or(element),
+        _ => element
+            .strip_prefix('L')
+            .and_then(|inner| inner.strip_suffix(';'))
+            .unwrap_or(element),
     };
     element.to_owned() + &"[]".repeat(dimensions)
 }

@@ -14,7 +14,10 @@ use std::time::UNIX_EPOCH;
 const MAX_KEPT_LINES: usize = 128;
 
 static FILE: OnceLock<File> = OnceLock::new();
-static KEPT: Mutex<Kept> = Mutex::new(Kept { lines: VecDeque::new(), total: 0 });
+static KEPT: Mutex<Kept> = Mutex::new(Kept {
+    lines: VecDeque::new(),
+    total: 0,
+});
 
 struct Kept {
     lines: VecDeque<String>,
@@ -64,7 +67,13 @@ pub(crate) fn write(side: &str, line: &str) {
 
 /// Returns the kept lines that come after the first `seen` ones, and moves `seen` past them.
 pub(crate) fn lines_after(seen: &mut usize) -> Vec<String> {
-    let Ok(kept) = KEPT.try_lock() else { return Vec::new() };
+    let Ok(kept) = KEPT.try_lock() else {
+        return Vec::new();
+    };
     let unseen = kept.total - std::mem::replace(seen, kept.total);
-    kept.lines.iter().skip(kept.lines.len().saturating_sub(unseen)).cloned().collect()
+    kept.lines
+        .iter()
+        .skip(kept.lines.len().saturating_sub(unseen))
+        .cloned()
+        .collect()
 }

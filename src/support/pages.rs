@@ -8,13 +8,14 @@ use std::sync::atomic::AtomicU64;
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
-/// Some or all of a mapping, which it keeps alive. It is one load away from its words.
+/// Refers to some or all of a mapping, and keeps it alive. Its words are one load away.
 pub(crate) struct Pages {
     words: NonNull<[AtomicU64]>,
     mapping: Arc<Mapping>,
 }
 
-/// Mapped directly, since `calloc` may answer with recycled memory and write zeros all over it.
+/// The memory is mapped directly, since `calloc` may return recycled memory and write zeros all
+/// over it.
 struct Mapping(NonNull<[AtomicU64]>);
 
 // SAFETY: these own or share a mapping, and only hand out atomics.
@@ -27,7 +28,7 @@ unsafe impl Send for Pages {}
 unsafe impl Sync for Pages {}
 
 impl Pages {
-    /// `len` zeros, or an empty array if the address space has run out.
+    /// Returns `len` zeros, or an empty array if the address space has run out.
     pub(crate) fn zeroed(len: usize) -> Self {
         let bytes = len * size_of::<AtomicU64>();
         let access = ProtFlags::READ | ProtFlags::WRITE;
@@ -42,12 +43,18 @@ impl Pages {
             }
             None => NonNull::slice_from_raw_parts(NonNull::dangling(), 0),
         };
-        Self { words, mapping: Arc::new(Mapping(words)) }
+        Self {
+            words,
+            mapping: Arc::new(Mapping(words)),
+        }
     }
 
-    /// Another handle on some of the same words.
+    /// Returns another handle on some of the same words.
     pub(crate) fn part(&self, range: Range<usize>) -> Self {
-        Self { words: NonNull::from(&self[range]), mapping: self.mapping.clone() }
+        Self {
+            words: NonNull::from(&self[range]),
+            mapping: self.mapping.clone(),
+        }
     }
 }
 
@@ -65,8 +72,12 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         if !self.0.is_empty() {
             // SAFETY: this is the whole mapping, and the last `Pages` on it has gone.
-            let _ =
-                unsafe { munmap(self.0.as_ptr().cast(), self.0.len() * size_of::<AtomicU64>()) };
+            let _ = unsafe {
+                munmap(
+                    self.0.as_ptr().cast(),
+                    self.0.len() * size_of::<AtomicU64>(),
+                )
+            };
         }
     }
 }

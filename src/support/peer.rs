@@ -7,7 +7,11 @@ use std::os::unix::net::UnixStream;
 
 /// The pid is 0 for a process outside our pid namespace, which rustix's type cannot hold.
 pub(crate) fn peer(socket: &UnixStream) -> io::Result<libc::ucred> {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: u32::MAX,
+        gid: u32::MAX,
+    };
     let place = (&raw mut peer).cast();
     let mut length = size_of::<libc::ucred>() as libc::socklen_t;
     // SAFETY: the descriptor is open, and the kernel writes at most `length` bytes at `place`.
@@ -20,5 +24,9 @@ pub(crate) fn peer(socket: &UnixStream) -> io::Result<libc::ucred> {
             &mut length,
         )
     };
-    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
+    if status == 0 {
+        Ok(peer)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

@@ -8,11 +8,15 @@ use std::path::Path;
 /// The runtimes raise their own limit on descriptors, so that one is left out.
 const LINES: [(&str, &[&str]); 3] = [
     ("status", &["Seccomp"]),
-    ("limits", &["Max address space", "Max data size", "Max processes"]),
+    (
+        "limits",
+        &["Max address space", "Max data size", "Max processes"],
+    ),
     ("cgroup", &[""]),
 ];
 
-/// A short text that differs where those do. `proc` is the folder of a process in `/proc`.
+/// Returns a short text that differs between processes whose limits or filters differ. `proc` is
+/// the folder of a process in `/proc`.
 pub(crate) fn restrictions(proc: &Path) -> String {
     let mut lines = Vec::new();
     for (file, starts) in LINES {
@@ -21,7 +25,9 @@ pub(crate) fn restrictions(proc: &Path) -> String {
         let _ =
             File::open(proc.join(file)).and_then(|file| file.take(1 << 16).read_to_end(&mut bytes));
         let text = String::from_utf8_lossy(&bytes);
-        let wanted = text.lines().filter(|line| starts.iter().any(|start| line.starts_with(start)));
+        let wanted = text
+            .lines()
+            .filter(|line| starts.iter().any(|start| line.starts_with(start)));
         lines.extend(wanted.map(str::to_owned));
     }
     format!("{:08x}", rustc_hash::FxBuildHasher.hash_one(lines) as u32)

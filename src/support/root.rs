@@ -12,12 +12,16 @@ use super::Folder;
 
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-/// What a process calls `/`.
+/// Stands for the folder that a process calls `/`.
 pub(crate) struct Root(OwnedFd);
 
 impl Root {
     pub(crate) fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(Self(rustix::fs::open(path.as_ref(), FOLDER, Mode::empty())?))
+        Ok(Self(rustix::fs::open(
+            path.as_ref(),
+            FOLDER,
+            Mode::empty(),
+        )?))
     }
 
     /// A link on the way leads where it does for that process, and so never out to our own files.
@@ -37,7 +41,8 @@ impl Root {
     }
 }
 
-/// A socket's file that is held open. A link is refused: it would be followed among our own files.
+/// Holds a socket's file open. A symbolic link is refused, since it would be followed among our own
+/// files.
 pub(crate) struct SocketFile(OwnedFd);
 
 impl SocketFile {

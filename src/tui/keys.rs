@@ -5,7 +5,7 @@ use crossterm::event::{KeyEvent, KeyModifiers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Command {
-    /// By rows, pages, or to an end; negative is up.
+    /// Moves by rows, by pages, or to an end. A negative number moves up.
     Move(Stride, isize),
     Open(bool),
     Detail,
@@ -21,7 +21,7 @@ pub(super) enum Command {
     Baseline,
     Zero,
     Pause,
-    /// Through past collections; negative is back.
+    /// Steps through past collections. A negative number steps back.
     Step(Stride, isize),
     Speed(i8),
     Record,
@@ -50,7 +50,7 @@ enum Key {
 pub(super) struct Binding {
     keys: &'static [(Key, Command)],
     pub label: &'static str,
-    /// What the footer calls it, where it is listed there.
+    /// The footer shows this word for the key, if it lists the key.
     pub brief: &'static str,
     pub help: &'static str,
 }
@@ -71,7 +71,12 @@ const fn bind(
     help: &'static str,
     keys: &'static [(Key, Command)],
 ) -> Binding {
-    Binding { keys, label, brief, help }
+    Binding {
+        keys,
+        label,
+        brief,
+        help,
+    }
 }
 
 /// Footer entries that don't fit are dropped from the end, sparing help and quit.
@@ -127,17 +132,20 @@ pub(super) fn command_for(pressed: KeyEvent) -> Option<Command> {
         Key::Control(character) => control && pressed.code == Char(character),
     };
     let mut keys = BINDINGS.iter().flat_map(|binding| binding.keys);
-    keys.find(|(key, _)| is_pressed(*key)).map(|&(_, command)| command)
+    keys.find(|(key, _)| is_pressed(*key))
+        .map(|&(_, command)| command)
 }
 
 impl Stride {
-    /// Where a move from `from` ends, in a list of `length` rows that shows `page` at a time.
+    /// Returns where a move from `from` ends, in a list of `length` rows that shows `page` at a
+    /// time.
     pub(super) fn apply(self, from: usize, direction: isize, page: usize, length: usize) -> usize {
         let rows = match self {
             Self::One => 1,
             Self::Page => page.max(1),
             Self::End => length,
         };
-        from.saturating_add_signed(direction * rows as isize).min(length.saturating_sub(1))
+        from.saturating_add_signed(direction * rows as isize)
+            .min(length.saturating_sub(1))
     }
 }

@@ -36,7 +36,10 @@ impl Picker {
     }
 
     pub(super) fn index(&self) -> usize {
-        self.picks().iter().position(|&pick| pick == self.selected).unwrap_or(self.candidates.len())
+        self.picks()
+            .iter()
+            .position(|&pick| pick == self.selected)
+            .unwrap_or(self.candidates.len())
     }
 }
 
@@ -46,7 +49,12 @@ pub(crate) fn pick<T>(
     mut open: impl FnMut(Pick) -> Result<T>,
 ) -> Result<Option<T>> {
     let candidates = source::candidates();
-    let mut picker = Picker { candidates, selected: Pick::Demo, problem: None, attaching: false };
+    let mut picker = Picker {
+        candidates,
+        selected: Pick::Demo,
+        problem: None,
+        attaching: false,
+    };
     picker.selected = picker.picks()[0];
     loop {
         let page = terminal.draw(|frame| draw_picker(frame, &picker))?;

@@ -17,13 +17,13 @@ use crate::report::units;
 use crate::schedule::Budget;
 use crate::source::{self, Launched, Remote, Source};
 
-/// Records that come faster than this share a picture. A key press is drawn at once.
+/// Records that come faster than this share a frame. A key press is drawn at once.
 const FRAME: Duration = Duration::from_millis(30);
-/// Of the time, for putting the rows in order and for judging them, as records come. The numbers in
-/// the rows of single classes are always the latest.
+/// Sorting and judging the rows may take this share of the time as records come. The numbers in the
+/// rows of single classes are always the latest.
 const TABLE_SHARE: f64 = 0.02;
 const VERDICT_SHARE: f64 = 0.003;
-/// After this long with no record, what is stale is renewed for a picture of its own.
+/// After this long with no record, the stale table is rebuilt and drawn.
 const LULL: Duration = Duration::from_millis(250);
 /// A program says goodbye a moment before it exits.
 const EXITING: Duration = Duration::from_millis(300);
@@ -32,10 +32,10 @@ const READER_NICENESS: i32 = 7;
 const MAX_LINE_BYTES: u64 = 4096;
 
 pub(crate) struct Session<'a> {
-    /// What has come already, and where more comes from.
+    /// Holds the messages that have come already, and their source.
     pub archive: Archive,
     pub source: Option<Box<dyn Source>>,
-    /// `None` in a replay.
+    /// This is `None` in a replay.
     pub remote: Option<Arc<dyn Remote>>,
     pub recorder: Option<Recorder>,
     /// A program that we started, and the file that it writes to.
@@ -44,7 +44,7 @@ pub(crate) struct Session<'a> {
 
 #[derive(Default)]
 pub(crate) struct Ending {
-    /// What to say once the terminal is back.
+    /// These are printed once the terminal is restored.
     pub notes: Vec<String>,
     pub stop_program: bool,
 }
@@ -63,13 +63,20 @@ pub(crate) fn watch(
     session: Session,
     settings: Settings,
 ) -> Result<Ending> {
-    let Session { archive, source, remote, recorder, program } = session;
+    let Session {
+        archive,
+        source,
+        remote,
+        recorder,
+        program,
+    } = session;
     let (program, output) = program.unzip();
     let intake = archive.intake();
     let mut app = App::new(settings, archive, remote.is_some(), output.is_some());
     if let Some(recorder) = recorder {
-        app.recording =
-            Some(Recording { bytes: app.playback.archive().start_recording(recorder)? });
+        app.recording = Some(Recording {
+            bytes: app.playback.archive().start_recording(recorder)?,
+        });
     }
     if let Some(source) = source {
         let inputs = terminal.sender();
@@ -87,7 +94,14 @@ pub(crate) fn watch(
     let table_budget = Budget::new(TABLE_SHARE);
     let verdict_budget = Budget::new(VERDICT_SHARE);
     let ending = Ending::default();
-    let mut shell = Shell { app, remote, program, ending, table_budget, verdict_budget };
+    let mut shell = Shell {
+        app,
+        remote,
+        program,
+        ending,
+        table_budget,
+        verdict_budget,
+    };
     shell.run(&mut terminal)?;
     shell.stop_recording();
     Ok(shell.ending)
@@ -111,7 +125,10 @@ impl Shell<'_> {
             let mut due = self.app.drawn_at.map_or(now, |drawn| drawn + FRAME);
             let event = match input {
                 Some(Input::Terminal(event)) => {
-                    if !event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_moved()) {
+                    if !event
+                        .as_mouse_event()
+                        .is_some_and(|mouse| mouse.kind.is_moved())
+                    {
                         (due, answers_key) = (now, true);
                     }
                     self.app.program_runs = self
@@ -169,8 +186,15 @@ impl Shell<'_> {
     fn next_renewal(&self) -> Option<Instant> {
         let now = Instant::now();
         let table = self.app.is_table_stale.then(|| self.table_budget.debt(now));
-        let verdict = self.app.are_findings_stale.then(|| self.verdict_budget.debt(now));
-        table.into_iter().chain(verdict).min().map(|wait| now + wait.max(LULL))
+        let verdict = self
+            .app
+            .are_findings_stale
+            .then(|| self.verdict_budget.debt(now));
+        table
+            .into_iter()
+            .chain(verdict)
+            .min()
+            .map(|wait| now + wait.max(LULL))
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> Result<()> {
@@ -196,8 +220,14 @@ impl Shell<'_> {
     fn start_recording(&mut self) {
         let history = self.app.playback.present();
         let time = units::timestamp(now_ns()).replace([':', '-', '.'], "");
-        let path = format!("heaptop-{}-{time}.heaptop", history.description.pid.unwrap_or(0));
-        let destination = Destination { path: path.clone().into(), overwrite: false };
+        let path = format!(
+            "heaptop-{}-{time}.heaptop",
+            history.description.pid.unwrap_or(0)
+        );
+        let destination = Destination {
+            path: path.clone().into(),
+            overwrite: false,
+        };
         // People press the key when they have seen something, so the file needs what led to that.
         let archive = self.app.playback.archive();
         match Recorder::create(&destination, None)
@@ -232,13 +262,17 @@ fn within(budget: &mut Budget, work: impl FnOnce()) {
     }
 }
 
-/// Like `tail -f`. The program writes to a file so that it never waits for us.
+/// Follows the file as `tail -f` does. The program writes to a file so that it never waits for us.
 fn follow(output: File, inputs: &SyncSender<Input>) {
     let mut reader = BufReader::new(output);
     let mut line = Vec::new();
     let mut lines = Vec::new();
     loop {
-        let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).unwrap_or(0);
+        let read = reader
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .unwrap_or(0);
         if line.ends_with(b"\n")
             || line.len() as u64 >= MAX_LINE_BYTES
             || (read == 0 && lines.is_empty() && !line.is_empty())
@@ -247,7 +281,10 @@ fn follow(output: File, inputs: &SyncSender<Input>) {
             line.clear();
         }
         if read == 0 || lines.len() >= 1000 {
-            if !lines.is_empty() && inputs.send(Input::Output(std::mem::take(&mut lines))).is_err()
+            if !lines.is_empty()
+                && inputs
+                    .send(Input::Output(std::mem::take(&mut lines)))
+                    .is_err()
             {
                 return;
             }

@@ -23,22 +23,22 @@ const BACKLOG: usize = 4;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// Everything that the screen waits for.
+/// The screen waits for these inputs.
 pub(super) enum Input {
     Terminal(crossterm::event::Event),
     Message(Stored),
-    /// Lines that a program which we started has written.
+    /// A program that we started has written these lines.
     Output(Vec<String>),
     Suspend,
-    /// A signal to end, or the loss of the terminal.
+    /// A signal to end has come, or the terminal is gone.
     Hangup,
     /// A key is waiting.
     Look,
 }
 
 pub(crate) struct Terminal {
-    /// Its own drop shows the cursor, and panics if the terminal has been closed. [`give_back`]
-    /// does that work instead.
+    /// The drop of ratatui's terminal shows the cursor, and panics if the terminal has been closed.
+    /// [`give_back`] does that work instead.
     screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<Stdout>>>,
     theme: Theme,
     mouse: bool,
@@ -78,7 +78,14 @@ impl Terminal {
         }));
         let screen =
             ManuallyDrop::new(ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?);
-        let terminal = Self { screen, theme, mouse, sender, inputs, keys };
+        let terminal = Self {
+            screen,
+            theme,
+            mouse,
+            sender,
+            inputs,
+            keys,
+        };
         terminal.take()?;
 
         let to_screen = terminal.sender();
@@ -106,7 +113,11 @@ impl Terminal {
         crossterm::terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
         execute!(io::stdout(), EnterAlternateScreen, cursor::Hide)?;
-        if self.mouse { execute!(io::stdout(), EnableMouseCapture) } else { Ok(()) }
+        if self.mouse {
+            execute!(io::stdout(), EnableMouseCapture)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn sender(&self) -> SyncSender<Input> {
@@ -159,11 +170,19 @@ impl Drop for Terminal {
 
 fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
-        let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+        let _ = execute!(
+            io::stdout(),
+            DisableMouseCapture,
+            LeaveAlternateScreen,
+            cursor::Show
+        );
         let _ = crossterm::terminal::disable_raw_mode();
     }
 }
 
 fn explained<T>(result: io::Result<T>) -> Result<T> {
-    result.explain("cannot use the terminal", "Run heaptop in an interactive terminal.")
+    result.explain(
+        "cannot use the terminal",
+        "Run heaptop in an interactive terminal.",
+    )
 }

@@ -13,14 +13,16 @@ pub(super) const COOL: Style = Style::new().fg(Color::Indexed(99));
 pub(super) const GOOD: Style = Style::new().fg(Color::Indexed(29));
 pub(super) const NOTE: Style = Style::new().fg(Color::Indexed(166));
 pub(super) const BAD: Style = Style::new().fg(Color::Indexed(197));
-pub(super) const SELECTED: Style = Style::new().fg(Color::Reset).add_modifier(Modifier::REVERSED);
+pub(super) const SELECTED: Style = Style::new()
+    .fg(Color::Reset)
+    .add_modifier(Modifier::REVERSED);
 
-/// A label on a block of its colour.
+/// Returns a label on a block of its colour.
 pub(super) fn badge(style: Style) -> Style {
     style.add_modifier(Modifier::REVERSED | Modifier::BOLD)
 }
 
-/// What the terminal can show. It is applied to the finished picture, so no panel can forget it.
+/// Says what the terminal can show. It is applied to the finished frame, so no panel can forget it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Theme {
     pub colour: bool,

@@ -16,7 +16,10 @@ const BEAT: Duration = Duration::from_millis(400);
 
 /// The exit status of `check --no-leaks`, and all that it said.
 fn gate(path: &Path) -> (i32, String) {
-    let output = heaptop(&["check", "--no-leaks"]).arg(path).output().unwrap();
+    let output = heaptop(&["check", "--no-leaks"])
+        .arg(path)
+        .output()
+        .unwrap();
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.code().unwrap(), said)
 }
@@ -39,11 +42,21 @@ pub fn no_recorded_leak_passes(folder: &Path) {
     ] {
         let path = folder.join(format!("{name}.heaptop"));
         let (code, said) = gate(&path);
-        assert!(code == status && said.contains(reason), "{name}: {code} {said}");
+        assert!(
+            code == status && said.contains(reason),
+            "{name}: {code} {said}"
+        );
         assert!(status == 1 || !said.contains("full in"), "{name}: {said}");
         let report = json_of(heaptop(&["report", "--json"]).arg(&path));
-        assert_eq!(report["verdict"], if status == 1 { "leaking" } else { "growing" }, "{name}");
-        assert!(said.contains(report["reason"].as_str().unwrap()), "{name}: {said}");
+        assert_eq!(
+            report["verdict"],
+            if status == 1 { "leaking" } else { "growing" },
+            "{name}"
+        );
+        assert!(
+            said.contains(report["reason"].as_str().unwrap()),
+            "{name}: {said}"
+        );
     }
 }
 
@@ -97,14 +110,21 @@ pub fn a_python_with_no_major_collection_leaks_through_a_census(python: &Tool) {
     });
     // Its records are not its collections, so the span is a time.
     assert!(!reason.contains("collections"), "{reason}");
-    assert!(records(&path).iter().all(|record| record.kind != Kind::Major));
+    assert!(
+        records(&path)
+            .iter()
+            .all(|record| record.kind != Kind::Major)
+    );
     check_census_keeps(&mut screen, &path, "Kept is leaking");
 }
 
 pub fn a_census_of_a_jvm_keeps_its_findings(jdk: &Jdk) {
     let jvm = jdk.start("-XX:+UseSerialGC -Xms400m -Xmx400m -Xmn8m Corpus fast-leak 200");
     let folder = tempfile::tempdir().unwrap();
-    let mut screen = Pty::heaptop(folder.path(), &[&jvm.pid(), "--max-pause=1ns", "--record=r"]);
+    let mut screen = Pty::heaptop(
+        folder.path(),
+        &[&jvm.pid(), "--max-pause=1ns", "--record=r"],
+    );
     screen.shows(&["Receipt is growing", "C: census"]);
     let path = folder.path().join("r");
     assert!(records(&path).iter().all(|record| record.partial));
@@ -130,7 +150,10 @@ fn check_census_keeps(screen: &mut Pty, path: &Path, finding: &str) {
 }
 
 fn censuses(path: &Path) -> usize {
-    records(path).iter().filter(|record| record.kind == Kind::Census).count()
+    records(path)
+        .iter()
+        .filter(|record| record.kind == Kind::Census)
+        .count()
 }
 
 /// Later records could show the rise anew, and so hide that the census had wiped the finding.
@@ -150,8 +173,20 @@ pub fn a_recording_from_the_screen_starts_with_its_history() {
     screen.shows(&["shop.Receipt is "]);
     screen.keys("rrq");
     assert_eq!(screen.exit_code(), 0);
-    let path = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    let path = folder
+        .path()
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let report = json_of(heaptop(&["report", "--json"]).arg(path));
     let suspects = report["suspects"].as_array().unwrap();
-    assert!(suspects.iter().any(|suspect| suspect["name"] == "shop.Receipt"), "{suspects:?}");
+    assert!(
+        suspects
+            .iter()
+            .any(|suspect| suspect["name"] == "shop.Receipt"),
+        "{suspects:?}"
+    );
 }

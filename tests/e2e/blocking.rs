@@ -17,7 +17,11 @@ const CALLS: [(&str, Option<&str>, &str); 19] = [
     ("send", WRITE, "1000000 [True]"),
     ("sendmsg", WRITE, "1000000 [True]"),
     ("sendfile", WRITE, "1000000 [True]"),
-    ("recv-all", Some("a read that a stop would cut short"), "True []"),
+    (
+        "recv-all",
+        Some("a read that a stop would cut short"),
+        "True []",
+    ),
     ("recv", None, "1 []"),
     ("recv-timeout", TIMED, "1 []"),
     ("read", None, "1 []"),
@@ -38,8 +42,9 @@ fn wait_until_blocked(program: &Program) {
     let mut last = String::new();
     until("the call", || {
         let now = std::fs::read_to_string(format!("/proc/{}/syscall", program.pid())).unwrap();
-        let is_call =
-            !["running", "202 ", "230 ", "-1 "].iter().any(|start| now.starts_with(start));
+        let is_call = !["running", "202 ", "230 ", "-1 "]
+            .iter()
+            .any(|start| now.starts_with(start));
         (std::mem::replace(&mut last, now.clone()) == now && is_call).then_some(())
     });
 }
@@ -77,7 +82,10 @@ pub fn a_blocked_call_is_resumed_whole_or_left_alone(python: &Tool) {
 pub fn a_call_that_begins_as_the_thread_is_stopped_is_put_right(python: &Tool) {
     check_each(python, |python, call, _| {
         let program = start(python, &format!("blocked.py {call} racing"));
-        tampered(&program, "delay_enter=2s:when=2").stderr(Stdio::null()).status().unwrap();
+        tampered(&program, "delay_enter=2s:when=2")
+            .stderr(Stdio::null())
+            .status()
+            .unwrap();
         program
     });
 }
@@ -85,7 +93,9 @@ pub fn a_call_that_begins_as_the_thread_is_stopped_is_put_right(python: &Tool) {
 pub fn a_stopped_monitor_does_not_hold_the_thread(python: &Tool) {
     let mut program = start(python, "planted.py");
     let _monitor = Program::start(&mut tampered(&program, "signal=STOP:when=3"));
-    until("the agent", || (!program.threads_of_ours().is_empty()).then_some(()));
+    until("the agent", || {
+        (!program.threads_of_ours().is_empty()).then_some(())
+    });
     assert_eq!(program.ask("pass"), "done");
 }
 
@@ -106,16 +116,24 @@ pub fn node_is_left_alone_in_a_synchronous_call(node: &Tool) {
         for call in [read, write, wait, child] {
             scope.spawn(move || {
                 let mut command = node::command(node, "-e");
-                command.arg(call).stdin(Stdio::piped()).stdout(Stdio::piped());
+                command
+                    .arg(call)
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped());
                 let mut program = command.spawn().unwrap();
                 let pid = program.id().to_string();
                 until("Node to start", || {
-                    (std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().count() > 4)
-                        .then_some(())
+                    (std::fs::read_dir(format!("/proc/{pid}/task"))
+                        .unwrap()
+                        .count()
+                        > 4)
+                    .then_some(())
                 });
                 until("the call", || state(&pid).filter(|&state| state == 'S'));
                 // The attach may win the race with the call, and must do no harm either way.
-                heaptop(&["record", "--duration=1ms", "-o", "/dev/null", &pid]).output().unwrap();
+                heaptop(&["record", "--duration=1ms", "-o", "/dev/null", &pid])
+                    .output()
+                    .unwrap();
                 drop(program.stdin.take());
                 let output = program.wait_with_output().unwrap();
                 assert_eq!(

@@ -15,16 +15,37 @@ pub fn lua_counts_the_same_bytes() {
     let mut lua =
         start_listening(Command::new(compile_lua(folder.path())).arg("tests/c/count.lua"));
     let mut recorder = Recorder::start(&lua, &[]);
-    let by_lua: Vec<u64> = lua.finish().iter().map(|line| line.parse().unwrap()).collect();
+    let by_lua: Vec<u64> = lua
+        .finish()
+        .iter()
+        .map(|line| line.parse().unwrap())
+        .collect();
 
     let records = recorder.finish();
-    let live_bytes =
-        |record: &Record| record.classes.iter().map(|class| class.live.unwrap().bytes).sum::<u64>();
-    let asked = records.iter().filter(|record| record.cause.as_deref() == Some("collectgarbage()"));
-    assert_eq!((by_lua.len(), asked.map(live_bytes).collect()), (12, by_lua));
-    assert!(records.iter().any(|record| record.cause.as_deref() == Some("heap doubled")));
+    let live_bytes = |record: &Record| {
+        record
+            .classes
+            .iter()
+            .map(|class| class.live.unwrap().bytes)
+            .sum::<u64>()
+    };
+    let asked = records
+        .iter()
+        .filter(|record| record.cause.as_deref() == Some("collectgarbage()"));
     assert_eq!(
-        (records.last().unwrap().classes.len(), &records.last().unwrap().misuse[..]),
+        (by_lua.len(), asked.map(live_bytes).collect()),
+        (12, by_lua)
+    );
+    assert!(
+        records
+            .iter()
+            .any(|record| record.cause.as_deref() == Some("heap doubled"))
+    );
+    assert_eq!(
+        (
+            records.last().unwrap().classes.len(),
+            &records.last().unwrap().misuse[..]
+        ),
         (8, &[][..])
     );
 }
@@ -32,7 +53,11 @@ pub fn lua_counts_the_same_bytes() {
 pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
     let folder = tempfile::tempdir().unwrap();
     let shared = libraries().display();
-    let flags = [format!("-L{shared}"), format!("-Wl,-rpath,{shared}"), "-lheaptop".into()];
+    let flags = [
+        format!("-L{shared}"),
+        format!("-Wl,-rpath,{shared}"),
+        "-lheaptop".into(),
+    ];
     let mut command = Command::new(compile("tests/c/two_heaps.c", folder.path(), &flags));
     // Cargo sets this to its own folders, which come before the program's.
     let mut program = Program::start(command.env_remove("LD_LIBRARY_PATH"));
@@ -59,7 +84,10 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
     let code = &main["classes"][1];
     assert_eq!(
         [&pair["allocated"], &pair["live"]],
-        [&json!({"objects": 1001, "bytes": 24_024}), &json!({"objects": 1, "bytes": 24})]
+        [
+            &json!({"objects": 1001, "bytes": 24_024}),
+            &json!({"objects": 1, "bytes": 24})
+        ]
     );
     assert_eq!(
         [
@@ -70,7 +98,10 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
         [5000, 300, 40]
     );
     assert_eq!(
-        (&code["subtypes"][0]["name"], &code["subtypes"][0]["live"]["bytes"]),
+        (
+            &code["subtypes"][0]["name"],
+            &code["subtypes"][0]["live"]["bytes"]
+        ),
         (&json!("optimized"), &json!(300))
     );
     assert_eq!(
@@ -82,7 +113,10 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
         [0, 3, 8192]
     );
     assert_eq!(
-        (&main["threads"][0]["exited"], &main["class_init"]["time_ns"]),
+        (
+            &main["threads"][0]["exited"],
+            &main["class_init"]["time_ns"]
+        ),
         (&json!(true), &json!(1234))
     );
     assert!(

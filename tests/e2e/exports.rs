@@ -19,9 +19,10 @@ fn jsonl(path: impl AsRef<Path>) -> Vec<Value> {
 }
 
 pub fn every_format_has_the_numbers_of_the_recording() {
-    for (source, class, accuracy) in
-        [(EXACT, "shop.Receipt", "exact"), (SAMPLED, "Corpus$Receipt", "estimated")]
-    {
+    for (source, class, accuracy) in [
+        (EXACT, "shop.Receipt", "exact"),
+        (SAMPLED, "Corpus$Receipt", "estimated"),
+    ] {
         let folder = tempfile::tempdir().unwrap();
         let records = jsonl(source);
         let exported = |format: &str| {
@@ -37,14 +38,20 @@ pub fn every_format_has_the_numbers_of_the_recording() {
             )
         };
 
-        let collections =
-            records.iter().filter(|it| it["kind"] == "minor" || it["kind"] == "major");
+        let collections = records
+            .iter()
+            .filter(|it| it["kind"] == "minor" || it["kind"] == "major");
         let again = jsonl(exported("v8"));
         assert_eq!(
             Vec::from_iter(again.iter().map(live_total)),
             Vec::from_iter(collections.clone().map(live_total))
         );
-        assert!(again.iter().map(|it| &it["kind"]).eq(collections.clone().map(|it| &it["kind"])));
+        assert!(
+            again
+                .iter()
+                .map(|it| &it["kind"])
+                .eq(collections.clone().map(|it| &it["kind"]))
+        );
         let ours = collections.clone().next_back().unwrap();
         let theirs = again.last().unwrap();
         assert_eq!(
@@ -53,7 +60,9 @@ pub fn every_format_has_the_numbers_of_the_recording() {
         );
         assert_eq!(named(theirs, class)["sizes"], named(ours, class)["sizes"]);
 
-        let [profile] = &jsonl(exported("dart"))[..] else { panic!("one profile") };
+        let [profile] = &jsonl(exported("dart"))[..] else {
+            panic!("one profile")
+        };
         assert_eq!(live(profile), live(records.last().unwrap()));
 
         let mut table = csv::Reader::from_path(exported("csv")).unwrap();
@@ -61,11 +70,17 @@ pub fn every_format_has_the_numbers_of_the_recording() {
             table.deserialize().map(Result::unwrap).collect();
         assert_eq!(
             rows.len(),
-            records.iter().map(|it| it["classes"].as_array().unwrap().len()).sum::<usize>()
+            records
+                .iter()
+                .map(|it| it["classes"].as_array().unwrap().len())
+                .sum::<usize>()
         );
         let row = rows.iter().rfind(|row| row["class"] == class).unwrap();
         let bytes = named(records.last().unwrap(), class)["live"]["bytes"].to_string();
-        assert_eq!((&row["live_bytes"], &*row["live_accuracy"]), (&bytes, accuracy));
+        assert_eq!(
+            (&row["live_bytes"], &*row["live_accuracy"]),
+            (&bytes, accuracy)
+        );
         assert_eq!(row["old_bytes"].is_empty(), source == SAMPLED);
     }
 }
@@ -78,36 +93,55 @@ pub fn a_filter_and_a_closed_pipe_are_obeyed() {
             command
         };
         let text = stdout_of(&mut export(&["--filter", "receipt|order !line live>0"]));
-        assert!(text.contains("shop.Receipt") && !text.contains("shop.Product"), "{format}");
+        assert!(
+            text.contains("shop.Receipt") && !text.contains("shop.Product"),
+            "{format}"
+        );
         assert!(error_of(&mut export(&["--heap", "other"])).contains("no heap is named other"));
         assert!(error_of(&mut export(&["-o", "/dev/full"])).contains("No space left"));
 
-        let mut child = export(&[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = export(&[])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let output = child.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{format}");
+        assert_eq!(
+            (output.status.code(), &output.stderr[..]),
+            (Some(0), &b""[..]),
+            "{format}"
+        );
     }
 }
 
 pub fn a_diff_names_what_grew() {
     let folder = tempfile::tempdir().unwrap();
-    for (source, class, accuracy) in
-        [(EXACT, "shop.Receipt", "exact"), (SAMPLED, "Corpus$Receipt", "estimated")]
-    {
+    for (source, class, accuracy) in [
+        (EXACT, "shop.Receipt", "exact"),
+        (SAMPLED, "Corpus$Receipt", "estimated"),
+    ] {
         let early = folder.path().join("early");
         let bytes = std::fs::read(source).unwrap();
         std::fs::write(&early, &bytes[..bytes.len() / 2]).unwrap();
         let live = |records: Vec<Value>| {
-            named(records.last().unwrap(), class)["live"]["bytes"].as_i64().unwrap()
+            named(records.last().unwrap(), class)["live"]["bytes"]
+                .as_i64()
+                .unwrap()
         };
         let growth = live(jsonl(source)) - live(jsonl(&early));
         let diff = json_of(heaptop(&["diff", "--json"]).arg(&early).arg(source));
         let found = &named(&diff, class)["growth"];
-        assert!(growth > 0 && found["bytes"] == growth && found["accuracy"] == accuracy, "{found}");
+        assert!(
+            growth > 0 && found["bytes"] == growth && found["accuracy"] == accuracy,
+            "{found}"
+        );
         assert_eq!(found["error_bytes"].is_u64(), source == SAMPLED);
         let backwards = stdout_of(heaptop(&["diff", "--filter=receipt", source]).arg(&early));
         assert!(
-            backwards.lines().any(|line| line.ends_with(class) && line.contains('−')),
+            backwards
+                .lines()
+                .any(|line| line.ends_with(class) && line.contains('−')),
             "{backwards}"
         );
     }
@@ -123,7 +157,14 @@ pub fn a_report_fits_a_screen() {
     for (source, suspect) in [(EXACT, "shop.Receipt is "), (SAMPLED, "Corpus$Receipt is ")] {
         let text = stdout_of(&mut heaptop(&["report", source]));
         assert!(text.lines().count() < 24, "{text}");
-        for part in ["minor pauses", "major pauses", "p99", "All classes", "AVERAGE", suspect] {
+        for part in [
+            "minor pauses",
+            "major pauses",
+            "p99",
+            "All classes",
+            "AVERAGE",
+            suspect,
+        ] {
             assert!(text.contains(part), "{part}:\n{text}");
         }
     }

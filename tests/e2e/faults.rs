@@ -21,14 +21,27 @@ use crate::support::{HEAPTOP, Recorder, demo, error_of, heaptop, records, stdout
 type Ends = (IpcBytesSender, IpcBytesReceiver);
 
 /// Each record is of megabytes, and takes a hundred pieces.
-const LARGE: Crowd = Crowd { classes: 20_000, changing: 20_000, per_second: 1000 };
+const LARGE: Crowd = Crowd {
+    classes: 20_000,
+    changing: 20_000,
+    per_second: 1000,
+};
 
 /// As `docs/protocol.md` has it.
 fn socket_of(pid: &str) -> PathBuf {
-    let namespace = std::fs::metadata(format!("/proc/{pid}/ns/pid")).unwrap().ino();
-    let started =
-        procfs::process::Process::new(pid.parse().unwrap()).unwrap().stat().unwrap().starttime;
-    format!("/tmp/heaptop-{}/{namespace}-{pid}-{started}", geteuid().as_raw()).into()
+    let namespace = std::fs::metadata(format!("/proc/{pid}/ns/pid"))
+        .unwrap()
+        .ino();
+    let started = procfs::process::Process::new(pid.parse().unwrap())
+        .unwrap()
+        .stat()
+        .unwrap()
+        .starttime;
+    format!(
+        "/tmp/heaptop-{}/{namespace}-{pid}-{started}",
+        geteuid().as_raw()
+    )
+    .into()
 }
 
 fn greet(connection: &mut UnixStream, protocol: u32, server: Option<&str>) {
@@ -44,7 +57,9 @@ fn greet(connection: &mut UnixStream, protocol: u32, server: Option<&str>) {
         .encode(server)
         .unwrap();
     let body = body.into_writer();
-    connection.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat()).unwrap();
+    connection
+        .write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat())
+        .unwrap();
 }
 
 fn greeting(connection: &mut UnixStream) -> Vec<u8> {
@@ -62,15 +77,29 @@ fn call(target: &Program) -> (UnixStream, String) {
     let body = greeting(&mut connection);
     let mut fields = minicbor::Decoder::new(&body);
     fields.map().unwrap();
-    assert_eq!([fields.u32().unwrap(), fields.u32().unwrap(), fields.u32().unwrap()], [0, 1, 1]);
+    assert_eq!(
+        [
+            fields.u32().unwrap(),
+            fields.u32().unwrap(),
+            fields.u32().unwrap()
+        ],
+        [0, 1, 1]
+    );
     (connection, fields.str().unwrap().into())
 }
 
 #[track_caller]
 fn check_is_served(target: &Program) {
     Recorder::start(target, &[]).until("a collection", |it| it.kind == Kind::Minor);
-    let is_idle = || target.threads_of_ours().iter().all(|name| !name.contains("-se"));
-    until("its threads for monitors to end", || is_idle().then_some(()));
+    let is_idle = || {
+        target
+            .threads_of_ours()
+            .iter()
+            .all(|name| !name.contains("-se"))
+    };
+    until("its threads for monitors to end", || {
+        is_idle().then_some(())
+    });
 }
 
 pub fn a_target_outlives_monitors_that_are_newer_silent_or_garbled() {
@@ -81,11 +110,16 @@ pub fn a_target_outlives_monitors_that_are_newer_silent_or_garbled() {
     let (mut connection, server) = call(&target);
     let (their_messages, messages) = bytes_channel().unwrap();
     let (requests, their_requests) = bytes_channel().unwrap();
-    IpcSender::<Ends>::connect(server).unwrap().send((their_messages, their_requests)).unwrap();
+    IpcSender::<Ends>::connect(server)
+        .unwrap()
+        .send((their_messages, their_requests))
+        .unwrap();
     connection.write_all(&[1]).unwrap();
     let mut random = fastrand::Rng::with_seed(2);
     for length in 1..200 {
-        requests.send(&Vec::from_iter((0..length).map(|_| random.u8(..)))).unwrap();
+        requests
+            .send(&Vec::from_iter((0..length).map(|_| random.u8(..))))
+            .unwrap();
     }
     for _ in 0..5 {
         drop(messages.recv().unwrap());
@@ -99,11 +133,17 @@ pub fn a_monitor_names_a_target_that_is_newer_or_garbled() {
     let pid = std::process::id().to_string();
     let folder = tempfile::tempdir().unwrap();
     let socket = socket_of(&pid);
-    let _ = std::fs::DirBuilder::new().mode(0o700).create(socket.parent().unwrap());
+    let _ = std::fs::DirBuilder::new()
+        .mode(0o700)
+        .create(socket.parent().unwrap());
     let listener = UnixListener::bind(&socket).unwrap();
     let said = |name: &str, serve: &dyn Fn(UnixStream)| {
         let mut record = heaptop(&["record", &pid, "-o", name]);
-        let monitor = record.current_dir(&folder).stderr(Stdio::piped()).spawn().unwrap();
+        let monitor = record
+            .current_dir(&folder)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut connection = listener.accept().unwrap().0;
         greeting(&mut connection);
         serve(connection);
@@ -121,12 +161,20 @@ pub fn a_monitor_names_a_target_that_is_newer_or_garbled() {
         let (_, (messages, _requests)) = server.accept().unwrap();
         connection.read_exact(&mut [0]).unwrap();
         let of_a_later_release = minicbor::to_vec(BTreeMap::from([(99, "new")])).unwrap();
-        messages.send(&[&[0], &of_a_later_release[..]].concat()).unwrap();
+        messages
+            .send(&[&[0], &of_a_later_release[..]].concat())
+            .unwrap();
         messages.send(b"\0\xa1\x01\xff garbage").unwrap();
     });
     std::fs::remove_file(socket).unwrap();
-    assert!(newer.contains("it needs a heaptop with protocol 2"), "{newer}");
-    assert!(garbled.contains("the target sent what cannot be read"), "{garbled}");
+    assert!(
+        newer.contains("it needs a heaptop with protocol 2"),
+        "{newer}"
+    );
+    assert!(
+        garbled.contains("the target sent what cannot be read"),
+        "{garbled}"
+    );
 }
 
 pub fn either_side_can_be_killed_within_a_large_record() {
@@ -153,7 +201,10 @@ pub fn either_side_can_be_killed_within_a_large_record() {
             let is_of_it = |objects| objects == record.collections;
             assert_eq!(record.classes.len(), 20_000);
             assert!(
-                record.classes.iter().all(|class| is_of_it(class.live.unwrap().objects)),
+                record
+                    .classes
+                    .iter()
+                    .all(|class| is_of_it(class.live.unwrap().objects)),
                 "none is a part"
             );
         }
@@ -172,7 +223,10 @@ pub fn a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor(
     drop(screen);
 
     // Under nohup no signal comes, and only reads and writes fail.
-    let line = format!("trap '' HUP; '{HEAPTOP}' {} --record=hung; touch ended", target.pid());
+    let line = format!(
+        "trap '' HUP; '{HEAPTOP}' {} --record=hung; touch ended",
+        target.pid()
+    );
     let mut terminal = Program::start(
         Command::new("script")
             .args(["-qc", &line, "/dev/null"])
@@ -182,7 +236,9 @@ pub fn a_stopped_target_is_called_silent_and_a_closed_terminal_ends_the_monitor(
     until("a record", || records(&folder.path().join("hung")).pop());
     terminal.signal(Signal::KILL);
     terminal.wait();
-    until("the monitor to end", || folder.path().join("ended").exists().then_some(()));
+    until("the monitor to end", || {
+        folder.path().join("ended").exists().then_some(())
+    });
     for name in ["kept", "hung"] {
         stdout_of(heaptop(&["report", name]).current_dir(&folder));
     }
@@ -195,7 +251,10 @@ pub fn a_closed_terminal_is_a_clean_exit() {
     let watch = format!("exec '{HEAPTOP}' {}", target.pid());
     // With no controlling terminal no signal comes, and only reads and writes fail.
     for is_controlling in [true, false] {
-        for (line, text) in [(watch.clone(), "LIVE"), (format!("exec '{HEAPTOP}'"), "demo")] {
+        for (line, text) in [
+            (watch.clone(), "LIVE"),
+            (format!("exec '{HEAPTOP}'"), "demo"),
+        ] {
             let code = pty::exit_code_once_closed(folder.path(), &line, is_controlling, text);
             assert_eq!(code, 0, "{line}, controlling: {is_controlling}");
         }
@@ -209,7 +268,15 @@ pub fn a_lack_of_descriptors_or_of_a_tmpdir_is_named_and_passes() {
     let usual = rustix::process::getrlimit(Resource::Nofile);
     // Its threads for monitors count only their own.
     for limit in 5..12 {
-        prlimit(pid, Resource::Nofile, Rlimit { current: Some(limit), ..usual }).unwrap();
+        prlimit(
+            pid,
+            Resource::Nofile,
+            Rlimit {
+                current: Some(limit),
+                ..usual
+            },
+        )
+        .unwrap();
         let message = error_of(&mut heaptop(&record));
         assert!(message.contains("cannot connect to process"), "{message}");
     }
@@ -224,17 +291,28 @@ pub fn a_lack_of_descriptors_or_of_a_tmpdir_is_named_and_passes() {
             .output()
             .unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.success() || said.contains("open files"), "with {limit}: {said}");
+        assert!(
+            output.status.success() || said.contains("open files"),
+            "with {limit}: {said}"
+        );
         output.status.code().unwrap()
     });
-    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(outcomes)), [0, 2]);
+    assert_eq!(
+        Vec::from_iter(std::collections::BTreeSet::from_iter(outcomes)),
+        [0, 2]
+    );
     check_is_served(&target);
 
     let mut homeless = Program::start(heaptop(&["demo", "--headless"]).env("TMPDIR", "/no/such"));
     homeless.line();
     assert!(
-        error_of(&mut heaptop(&["record", "-o", "/dev/null", &homeless.pid()]))
-            .contains("its TMPDIR")
+        error_of(&mut heaptop(&[
+            "record",
+            "-o",
+            "/dev/null",
+            &homeless.pid()
+        ]))
+        .contains("its TMPDIR")
     );
 }
 
@@ -255,7 +333,15 @@ pub fn a_reused_pid_is_another_process() {
     let mut apart = Command::new("unshare");
     let said = stdout_of(
         apart
-            .args(["-pf", "--mount-proc", "--kill-child", "sh", "-c", script, HEAPTOP])
+            .args([
+                "-pf",
+                "--mount-proc",
+                "--kill-child",
+                "sh",
+                "-c",
+                script,
+                HEAPTOP,
+            ])
             .current_dir(&folder),
     );
     assert!(

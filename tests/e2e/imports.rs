@@ -31,8 +31,13 @@ pub fn histograms_of_a_shell_loop_name_the_leak(jdk: &Jdk) {
     std::fs::write(&path, &log).unwrap();
 
     let totals = log.lines().filter_map(|line| line.strip_prefix("Total"));
-    let totals: Vec<Vec<u64>> =
-        totals.map(|it| it.split_whitespace().map(|it| it.parse().unwrap()).collect()).collect();
+    let totals: Vec<Vec<u64>> = totals
+        .map(|it| {
+            it.split_whitespace()
+                .map(|it| it.parse().unwrap())
+                .collect()
+        })
+        .collect();
     for (files, dated) in [(vec![path.clone()], true), (files, false)] {
         let records = json_lines_of(heaptop(&["export", "--format=jsonl"]).args(&files));
         assert_eq!(
@@ -71,19 +76,31 @@ pub fn a_v8_log_has_each_isolate(node: &Tool) {
     );
     // Not a pipe: `console.log` would make it non-blocking, and V8 drops what does not fit then.
     let file = tempfile::NamedTempFile::new().unwrap();
-    let options = ["--expose-gc", "--trace-gc", "--trace-gc-object-stats", "-e", &script];
+    let options = [
+        "--expose-gc",
+        "--trace-gc",
+        "--trace-gc-object-stats",
+        "-e",
+        &script,
+    ];
     stdout_of(node.command(&options).stdout(file.reopen().unwrap()));
     let log = std::fs::read_to_string(&file).unwrap();
 
-    let lines: Vec<Value> =
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let lines: Vec<Value> = log
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect();
     let records = json_lines_of(heaptop(&["export", "--format=jsonl"]).arg(file.path()));
     for record in &records {
         let own = lines.iter().filter(|line| {
             (&line["isolate"], &line["id"]) == (&record["heap"], &record["collections"])
                 && line["key"] == "live"
         });
-        let total = |key: &str| own.clone().filter_map(|line| line[key].as_u64()).sum::<u64>();
+        let total = |key: &str| {
+            own.clone()
+                .filter_map(|line| line[key].as_u64())
+                .sum::<u64>()
+        };
         assert_eq!(live_total(record), [total("count"), total("overall")]);
     }
     let dates = |heap: &str| {
@@ -94,7 +111,10 @@ pub fn a_v8_log_has_each_isolate(node: &Tool) {
             .clone()
     };
     assert_eq!(
-        [dates("main"), dates(records.last().unwrap()["heap"].as_str().unwrap())],
+        [
+            dates("main"),
+            dates(records.last().unwrap()["heap"].as_str().unwrap())
+        ],
         [7000, 300]
     );
 }
@@ -102,7 +122,10 @@ pub fn a_v8_log_has_each_isolate(node: &Tool) {
 pub fn a_v8_trace_has_the_planted_objects(node: &Tool) {
     let folder = tempfile::tempdir().unwrap();
     let categories = "--trace-event-categories=disabled-by-default-v8.gc_stats,node";
-    stdout_of(node.command(&["--expose-gc", categories, "-e", DATES]).current_dir(&folder));
+    stdout_of(
+        node.command(&["--expose-gc", categories, "-e", DATES])
+            .current_dir(&folder),
+    );
     let path = folder.path().join("node_trace.1.log");
     let report = json_of(heaptop(&["report", "--json"]).arg(&path));
     assert_eq!(named(&report, "JS_DATE_TYPE")["live"]["objects"], 7000);
@@ -142,7 +165,10 @@ pub fn a_dart_profile_has_the_planted_objects(dart: &Tool) {
     for text in [reply.to_owned(), format!("{profile:#}")] {
         std::fs::write(&file, text).unwrap();
         let report = json_of(heaptop(&["report", "--json"]).arg(file.path()));
-        assert_eq!(live_total(&report), [total("instancesCurrent"), total("bytesCurrent")]);
+        assert_eq!(
+            live_total(&report),
+            [total("instancesCurrent"), total("bytesCurrent")]
+        );
         assert_eq!(named(&report, "Session")["live"]["objects"], 4321);
         assert!(named(&report, "Session").get("allocated").is_none());
     }

@@ -48,14 +48,22 @@ impl Apart {
                 .filter(|part| !part.is_empty())
                 .map(str::to_owned)
         };
-        Self { pid: std::iter::successors(Some(wrapper.pid()), child).last().unwrap(), wrapper }
+        Self {
+            pid: std::iter::successors(Some(wrapper.pid()), child)
+                .last()
+                .unwrap(),
+            wrapper,
+        }
     }
 
     /// Its first count of the planted objects, and the recorder.
     fn watch(&self) -> (Record, Recorder) {
         let mut recorder = Recorder::of_pid(&self.pid, &["--census"]);
         let census = recorder.until("a census", |record| record.kind == Kind::Census);
-        assert_eq!(class(&census, "Hoard$Item").unwrap().live.unwrap().objects, 5000);
+        assert_eq!(
+            class(&census, "Hoard$Item").unwrap().live.unwrap().objects,
+            5000
+        );
         (census, recorder)
     }
 
@@ -71,13 +79,26 @@ pub fn root_watches_other_users_and_containers(jdk: &Jdk) {
     for (setup, through, has_agent) in [
         (":".into(), OWNER.into(), true),
         (":".into(), format!("{contained} {OWNER}"), true),
-        (":".into(), format!("{OWNER} unshare -Ur -pf --mount-proc --kill-child"), true),
-        (noexec("/tmp /var/tmp"), format!("{contained} {OWNER}"), true),
+        (
+            ":".into(),
+            format!("{OWNER} unshare -Ur -pf --mount-proc --kill-child"),
+            true,
+        ),
+        (
+            noexec("/tmp /var/tmp"),
+            format!("{contained} {OWNER}"),
+            true,
+        ),
         (noexec("/tmp /var/tmp /dev/shm"), OWNER.into(), false),
     ] {
         let mut jvm = Apart::start(jdk, &setup, &through);
         let (census, _recorder) = jvm.watch();
-        assert_eq!(census.notes.is_empty(), has_agent, "{through}: {:?}", census.notes);
+        assert_eq!(
+            census.notes.is_empty(),
+            has_agent,
+            "{through}: {:?}",
+            census.notes
+        );
         assert!(has_agent || census.notes[0].contains("/tmp is noexec"));
         assert_eq!(jvm.wrapper.finish(), [""; 0]);
     }
@@ -120,9 +141,16 @@ pub fn a_stranger_is_refused_and_what_one_plants_is_not_used(jdk: &Jdk) {
         "/dev/null",
         &jvm.pid,
     ]));
-    assert!(message.contains("no permission") && message.contains("sudo"), "{message}");
+    assert!(
+        message.contains("no permission") && message.contains("sudo"),
+        "{message}"
+    );
     let socket = until("the agent's socket", || {
-        Path::new(&jvm.path("/tmp/heaptop-61001")).read_dir().ok()?.next()?.ok()
+        Path::new(&jvm.path("/tmp/heaptop-61001"))
+            .read_dir()
+            .ok()?
+            .next()?
+            .ok()
     });
     let socket = format!("/tmp/heaptop-61001/{}", socket.file_name().display());
     let reaches = |user: u32| {

@@ -17,7 +17,14 @@ pub fn repeats(usual: u64) -> u64 {
 }
 
 fn record_briefly(jvm: &Program) -> Command {
-    heaptop(&["record", "-o", "/dev/null", "--duration", "10ms", &jvm.pid()])
+    heaptop(&[
+        "record",
+        "-o",
+        "/dev/null",
+        "--duration",
+        "10ms",
+        &jvm.pid(),
+    ])
 }
 
 pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
@@ -51,19 +58,30 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
             monitor.signal(Signal::KILL);
             continue;
         }
-        until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+        until("the agent to leave", || {
+            jvm.threads_of_ours().is_empty().then_some(())
+        });
         // The JVM itself opens files for a moment now and then.
         let first = *descriptors.get_or_insert(jvm.descriptors());
-        until("its descriptors to be closed", || (jvm.descriptors() <= first).then_some(()));
+        until("its descriptors to be closed", || {
+            (jvm.descriptors() <= first).then_some(())
+        });
         resident.push(jvm.peak_resident_bytes());
     }
     // malloc and the JVM keep what the first sessions freed, for the later ones to use. Only the
     // long run gets past that.
     let [start, middle, end] = [0, resident.len() / 2, resident.len() - 1].map(|at| resident[at]);
-    println!("resident MB: {:?}", Vec::from_iter(resident.iter().map(|bytes| bytes / 1_000_000)));
+    println!(
+        "resident MB: {:?}",
+        Vec::from_iter(resident.iter().map(|bytes| bytes / 1_000_000))
+    );
     assert!(end < start + 32_000_000 && (resident.len() < 40 || end < middle + 6_000_000));
     let mut recorder = Recorder::start(&jvm, &[]);
-    assert_eq!(jvm.finish(), [""; 0], "it exits normally while attached, and has printed nothing");
+    assert_eq!(
+        jvm.finish(),
+        [""; 0],
+        "it exits normally while attached, and has printed nothing"
+    );
     recorder.finish();
 }
 
@@ -73,13 +91,17 @@ pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
     let profiler = jdk.agent("profiler", folder.path());
     let load = || {
         stdout_of(
-            Command::new(jdk.tool("jcmd")).args([&jvm.pid(), "JVMTI.agent_load"]).arg(&profiler),
+            Command::new(jdk.tool("jcmd"))
+                .args([&jvm.pid(), "JVMTI.agent_load"])
+                .arg(&profiler),
         )
     };
     let mut recorder = Recorder::start(&jvm, &[]);
     assert!(load().contains("return code: 98"));
     recorder.stop();
-    until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+    until("the agent to leave", || {
+        jvm.threads_of_ours().is_empty().then_some(())
+    });
     assert!(load().contains("return code: 0"));
 }
 
@@ -89,17 +111,24 @@ pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
     let folder = tempfile::tempdir().unwrap();
     let mut recorder = Recorder::start(&jvm, &["--sites"]);
     let mut jcmd = Command::new(jdk.tool("jcmd"));
-    jcmd.args([&jvm.pid(), "JVMTI.agent_load"]).arg(jdk.agent("visitor", folder.path()));
+    jcmd.args([&jvm.pid(), "JVMTI.agent_load"])
+        .arg(jdk.agent("visitor", folder.path()));
     assert!(stdout_of(&mut jcmd).contains("return code: 0"));
     assert_eq!(jvm.finish(), [""; 0]);
     let notes = recorder.finish().pop().unwrap().notes;
-    assert!(notes.iter().any(|it| it.contains("upset the JVM's sampler")), "{notes:?}");
+    assert!(
+        notes
+            .iter()
+            .any(|it| it.contains("upset the JVM's sampler")),
+        "{notes:?}"
+    );
 }
 
 pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {
     for place in ["sample", "pause", "collection"] {
         let mut jvm = Program::start(
-            jdk.java("-Xmx64m -Xmn8m -Xcheck:jni Planted").env("HEAPTOP_TEST_PANIC", place),
+            jdk.java("-Xmx64m -Xmn8m -Xcheck:jni Planted")
+                .env("HEAPTOP_TEST_PANIC", place),
         );
         assert_eq!(jvm.line(), "ready");
         let monitor = heaptop(&["record", "-o", "/dev/null", &jvm.pid()])
@@ -111,7 +140,9 @@ pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {
         // One that comes before the monitor has connected leaves it nothing to hear.
         let names_panic = said.contains("the agent failed and detached: it panicked at src/agent/");
         assert!(names_panic || place != "collection", "{said}");
-        until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+        until("the agent to leave", || {
+            jvm.threads_of_ours().is_empty().then_some(())
+        });
         tell(&mut jvm, &["gc"]);
         assert_eq!(jvm.finish(), [""; 0], "{place}");
     }
@@ -124,14 +155,26 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
         ("-XX:+PerfDisableSharedMem", None),
         (disabled, Some("has attaching disabled")),
         (&format!("-Xrs {disabled}"), Some("has attaching disabled")),
-        (&format!("-Xrs {disabled} -XX:+PerfDisableSharedMem"), Some("has attaching disabled")),
-        (&format!("{disabled} -XX:-UsePerfData"), Some("has attaching disabled")),
+        (
+            &format!("-Xrs {disabled} -XX:+PerfDisableSharedMem"),
+            Some("has attaching disabled"),
+        ),
+        (
+            &format!("{disabled} -XX:-UsePerfData"),
+            Some("has attaching disabled"),
+        ),
     ] {
         let mut jvm = jdk.start(&format!("{options} Planted"));
         match refusal {
-            None => assert!(record_briefly(&jvm).status().unwrap().success(), "{options}"),
+            None => assert!(
+                record_briefly(&jvm).status().unwrap().success(),
+                "{options}"
+            ),
             Some(cause) => {
-                assert!(error_of(&mut record_briefly(&jvm)).contains(cause), "{options}")
+                assert!(
+                    error_of(&mut record_briefly(&jvm)).contains(cause),
+                    "{options}"
+                )
             }
         }
         tell(&mut jvm, &["ping"]);
@@ -140,10 +183,14 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
 
     // With -Xrs and its socket cleaned away, only the signal is left, and that would kill it.
     let mut jvm = jdk.start("-Xrs Planted");
-    until("its socket", || std::fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid())).ok());
+    until("its socket", || {
+        std::fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid())).ok()
+    });
     assert!(error_of(&mut record_briefly(&jvm)).contains("not ready for the signal"));
     jvm.signal(Signal::STOP);
-    until("it to stop", || state(&jvm.pid()).filter(|&state| state == 'T'));
+    until("it to stop", || {
+        state(&jvm.pid()).filter(|&state| state == 'T')
+    });
     assert!(error_of(&mut record_briefly(&jvm)).contains("is stopped"));
     jvm.signal(Signal::CONT);
     tell(&mut jvm, &["ping"]);

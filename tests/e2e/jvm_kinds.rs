@@ -12,13 +12,20 @@ use crate::support::{Recorder, class, heaptop, records, until};
 
 /// Those of this build, each with what its log has once for each finished cycle.
 pub fn concurrent_collectors(jdk: &Jdk) -> Vec<(String, &'static str)> {
-    let mut all = vec![("-XX:+UseZGC", "%)->"), ("-XX:+UseShenandoahGC", "Concurrent reset ")];
+    let mut all = vec![
+        ("-XX:+UseZGC", "%)->"),
+        ("-XX:+UseShenandoahGC", "Concurrent reset "),
+    ];
     all.extend((jdk.release == 21).then_some(("-XX:+UseZGC -XX:+ZGenerational", "%)->")));
     let all = all
         .into_iter()
         .map(|(flags, mark)| (format!("-XX:+UnlockExperimentalVMOptions {flags}"), mark));
     all.filter(|(flags, _)| {
-        jdk.java(&format!("{flags} -version")).output().unwrap().status.success()
+        jdk.java(&format!("{flags} -version"))
+            .output()
+            .unwrap()
+            .status
+            .success()
     })
     .collect()
 }
@@ -32,7 +39,9 @@ pub fn cycles_in_a_row_keep_their_causes(jdk: &Jdk) {
         jvm.finish();
         let records = recorder.finish();
         let majors = records.iter().filter(|it| it.kind == Kind::Major);
-        let asked = majors.filter_map(|it| it.cause.as_deref()).filter(|it| CAUSES.contains(it));
+        let asked = majors
+            .filter_map(|it| it.cause.as_deref())
+            .filter(|it| CAUSES.contains(it));
         assert_eq!(Vec::from_iter(asked), CAUSES.repeat(25), "{flags}");
     }
 }
@@ -43,8 +52,9 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
     for (flags, mark) in collectors {
         let log = tempfile::NamedTempFile::new().unwrap();
         let logging = format!("-Xlog:gc:file={}::filecount=0", log.path().display());
-        let mut jvm =
-            jdk.start(&format!("{flags} -Xms400m -Xmx400m -Xcheck:jni {logging} Origins"));
+        let mut jvm = jdk.start(&format!(
+            "{flags} -Xms400m -Xmx400m -Xcheck:jni {logging} Origins"
+        ));
         let mut recorder = Recorder::start(&jvm, &["--sites"]);
         tell(&mut jvm, &["sites", "gc"]);
         let last = recorder.until("the last cycle", |it| {
@@ -59,14 +69,19 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
         assert_eq!(jvm.finish(), [""; 0]);
 
         let log = std::fs::read_to_string(log.path()).unwrap();
-        let cycles =
-            log.lines().filter(|line| line.contains(mark) && !line.contains("after collect"));
+        let cycles = log
+            .lines()
+            .filter(|line| line.contains(mark) && !line.contains("after collect"));
         let records = recorder.finish();
         let collections: Vec<&Record> = records
             .iter()
             .filter(|record| matches!(record.kind, Kind::Minor | Kind::Major))
             .collect();
-        assert_eq!(records.last().unwrap().collections, cycles.count() as u64, "{flags}:\n{log}");
+        assert_eq!(
+            records.last().unwrap().collections,
+            cycles.count() as u64,
+            "{flags}:\n{log}"
+        );
         assert_eq!(
             collections.len() as u64,
             records.last().unwrap().collections - records[0].collections,
@@ -81,9 +96,14 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
                     && receipts.freed.is_none()
                     && receipts.sites.is_none()
             );
-            assert_eq!(counted.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
+            assert_eq!(
+                counted.accuracy.of(Measure::Live),
+                Some(Accuracy::UpperBound)
+            );
             assert!(
-                records.iter().all(|it| it.accuracy.of(Measure::Live) != Some(Accuracy::Estimated))
+                records
+                    .iter()
+                    .all(|it| it.accuracy.of(Measure::Live) != Some(Accuracy::Estimated))
             );
         } else {
             // ZGC has wider references, and these objects have none.
@@ -103,7 +123,10 @@ fn check_histograms(jvm: &mut Program, why: &str) {
     let first = recorder.until("a histogram", |record| record.kind == Kind::Census);
     assert!(first.notes[0].contains(why), "{:?}", first.notes);
     assert_eq!(first.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
-    assert_eq!(class(&first, "Hoard$Item").unwrap().live.unwrap().objects, 5000);
+    assert_eq!(
+        class(&first, "Hoard$Item").unwrap().live.unwrap().objects,
+        5000
+    );
     assert_eq!(jvm.finish(), [""; 0], "no thread dump");
     recorder.finish();
 }
@@ -113,14 +136,20 @@ pub fn histograms_stand_in_for_the_agent(jdk: &Jdk) {
     let mut cases = vec![("-XX:+PerfDisableSharedMem".to_owned(), "older than JDK 11")];
     if jdk.release >= 11 {
         cases = vec![
-            ("-XX:-EnableDynamicAgentLoading".into(), "EnableDynamicAgentLoading"),
+            (
+                "-XX:-EnableDynamicAgentLoading".into(),
+                "EnableDynamicAgentLoading",
+            ),
             ("-XX:-UsePerfData".into(), "UsePerfData"),
             (
                 "-XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -Xlog:disable".into(),
                 "its collector",
             ),
             (
-                format!("-agentpath:{}", jdk.agent("profiler", folder.path()).display()),
+                format!(
+                    "-agentpath:{}",
+                    jdk.agent("profiler", folder.path()).display()
+                ),
                 "another profiler",
             ),
         ];
@@ -137,8 +166,14 @@ pub fn histograms_stand_in_for_the_agent(jdk: &Jdk) {
 }
 
 pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
-    let flags = if jdk.release > 8 { "-XX:-EnableDynamicAgentLoading" } else { "" };
-    let jvm = jdk.start(&format!("-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Corpus fast-leak 200"));
+    let flags = if jdk.release > 8 {
+        "-XX:-EnableDynamicAgentLoading"
+    } else {
+        ""
+    };
+    let jvm = jdk.start(&format!(
+        "-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Corpus fast-leak 200"
+    ));
     let mut tight = Recorder::start(&jvm, &["--max-pause=1ms"]);
     let mut recorder = Recorder::start(&jvm, &["--max-pause=5s"]);
     until("the verdict", || {
@@ -150,7 +185,10 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
             .then_some(())
     });
     assert!(
-        tight.stop().iter().all(|it| it.kind == Kind::Tick && it.partial && it.classes.is_empty())
+        tight
+            .stop()
+            .iter()
+            .all(|it| it.kind == Kind::Tick && it.partial && it.classes.is_empty())
     );
     assert!(recorder.report().get("outside_heap").is_none());
     assert!(recorder.stop().last().unwrap().collections > 0);
@@ -163,7 +201,11 @@ pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
         jdk.java("-Xmx200m -XX:+DisableAttachMechanism -XX:-EnableDynamicAgentLoading Origins");
     let path = folder.path().join("started");
     let mut record = heaptop(&["record", "--sites", "--max-pause=5s", "-o"]);
-    record.arg(&path).arg("--").arg(java.get_program()).args(java.get_args());
+    record
+        .arg(&path)
+        .arg("--")
+        .arg(java.get_program())
+        .args(java.get_args());
     let mut record = Program::start(&mut record);
     record.say("hold sites gc");
     record.finish();
@@ -176,10 +218,15 @@ pub fn the_jvm_of_a_script_is_attached_to(jdk: &Jdk) {
     let path = folder.path().join("script");
     let script = r#""$0" -version; "$0" "$@"; echo "[$JAVA_TOOL_OPTIONS]"; exit 7"#;
     let mut record = heaptop(&["record", "--sites", "--census", "-o"]);
-    record.arg(&path).args(["--", "sh", "-c", script]).arg(java.get_program());
+    record
+        .arg(&path)
+        .args(["--", "sh", "-c", script])
+        .arg(java.get_program());
     let mut record = Program::start(record.args(java.get_args()).env_remove("JAVA_TOOL_OPTIONS"));
     assert_eq!(record.line(), "ready");
-    until("the census", || records(&path).into_iter().find(|record| !record.partial));
+    until("the census", || {
+        records(&path).into_iter().find(|record| !record.partial)
+    });
     record.say("hold sites gc");
     record.close_input();
     assert_eq!(record.wait().code(), Some(7));
@@ -196,6 +243,9 @@ fn check_origins(jdk: &Jdk, path: &Path) {
         "{target:?}"
     );
     let tickets = class(&last, "Origins$Ticket").unwrap();
-    assert!(!last.partial && tickets.survival.is_some(), "they were seen being born");
+    assert!(
+        !last.partial && tickets.survival.is_some(),
+        "they were seen being born"
+    );
     assert!(class(&last, "Origins$Receipt").unwrap().sites.is_some());
 }

@@ -11,7 +11,10 @@ use crate::support::{Recorder, class, named, records};
 /// The frame of the line of `Origins.java` that ends with this comment.
 fn frame(method: &str, comment: &str) -> String {
     let mut lines = include_str!("../java/Origins.java").lines();
-    let line = lines.position(|line| line.ends_with(&format!("// {comment}"))).unwrap() + 1;
+    let line = lines
+        .position(|line| line.ends_with(&format!("// {comment}")))
+        .unwrap()
+        + 1;
     format!("Origins.{method}(Origins.java:{line})")
 }
 
@@ -37,11 +40,19 @@ pub fn live_objects_have_their_lines_and_threads(jdk: &Jdk) {
     tell(&mut jvm, &["sites", "gc"]);
     let record = after_system_gc(&mut recorder);
 
-    let sites = class(&record, "Origins$Receipt").unwrap().sites.as_ref().unwrap();
+    let sites = class(&record, "Origins$Receipt")
+        .unwrap()
+        .sites
+        .as_ref()
+        .unwrap();
     let live = |frame: String| {
-        let from_there =
-            sites.iter().filter(|site| *site.frames[0] == *frame && site.own_frame == Some(0));
-        from_there.map(|site| site.live).reduce(|a, b| a + b).unwrap()
+        let from_there = sites
+            .iter()
+            .filter(|site| *site.frames[0] == *frame && site.own_frame == Some(0));
+        from_there
+            .map(|site| site.live)
+            .reduce(|a, b| a + b)
+            .unwrap()
     };
     assert_near(live(frame("checkout", "checkout")), 400_000 * 64);
     assert_near(live(frame("sell", "refund")), 200_000 * 64);
@@ -50,15 +61,28 @@ pub fn live_objects_have_their_lines_and_threads(jdk: &Jdk) {
         3,
         "two callers of one line, another line, and none whose objects died"
     );
-    let grown = &class(&record, "java.lang.Object[]").unwrap().sites.as_ref().unwrap()[0];
+    let grown = &class(&record, "java.lang.Object[]")
+        .unwrap()
+        .sites
+        .as_ref()
+        .unwrap()[0];
     assert!(grown.frames[0].starts_with("java.util.Arrays.copyOf(Arrays.java:"));
     assert!(grown.frames[grown.own_frame.unwrap() as usize].starts_with("Origins."));
 
-    let thread = record.threads.iter().find(|thread| thread.name == "checkout-1").unwrap();
+    let thread = record
+        .threads
+        .iter()
+        .find(|thread| thread.name == "checkout-1")
+        .unwrap();
     // The rest is the list that keeps them, as it grows.
     assert_near(thread.activity.allocated, 1_200_000 * 64 + 9_700_000);
     assert_near(thread.activity.freed, 600_000 * 64 + 6_500_000);
-    assert!(thread.exited && record.class_init.is_some_and(|it| it.count > 400 && it.time_ns > 0));
+    assert!(
+        thread.exited
+            && record
+                .class_init
+                .is_some_and(|it| it.count > 400 && it.time_ns > 0)
+    );
 
     assert_eq!(jvm.finish(), [""; 0]);
     recorder.finish();
@@ -84,9 +108,17 @@ pub fn containers_have_their_spare_capacity(jdk: &Jdk) {
             / class.live.unwrap().objects as f64;
         // A sample of the one long list that keeps them all would swamp the rest.
         let with_keeper = name == "util.ArrayList" && mean > each;
-        assert!((mean / each - 1.0).abs() < 0.1 || with_keeper, "{name}: {mean}");
+        assert!(
+            (mean / each - 1.0).abs() < 0.1 || with_keeper,
+            "{name}: {mean}"
+        );
     }
-    assert!(class(&record, "java.lang.Object[]").unwrap().over_allocated.is_none());
+    assert!(
+        class(&record, "java.lang.Object[]")
+            .unwrap()
+            .over_allocated
+            .is_none()
+    );
     assert_eq!(jvm.finish(), [""; 0]);
 }
 
@@ -94,8 +126,10 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
     let folder = tempfile::tempdir().unwrap();
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx300m -Xmn64m -Xcheck:jni Origins");
     tell(&mut jvm, &["hold"]);
-    let mut screen =
-        Pty::heaptop(folder.path(), &[&jvm.pid(), "--census", "--record=r", "--filter=/ticket$/"]);
+    let mut screen = Pty::heaptop(
+        folder.path(),
+        &[&jvm.pid(), "--census", "--record=r", "--filter=/ticket$/"],
+    );
     screen.shows(&["Origins$Ticket"]);
     screen.keys(&format!("{DOWN}{ENTER}"));
     screen.shows(&["w finds what holds", "S takes the stack"]);
@@ -109,7 +143,11 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
     assert_eq!(screen.exit_code(), 0);
 
     let last = records(&folder.path().join("r")).pop().unwrap();
-    let holders = class(&last, "Origins$Ticket").unwrap().holders.as_ref().unwrap();
+    let holders = class(&last, "Origins$Ticket")
+        .unwrap()
+        .holders
+        .as_ref()
+        .unwrap();
     let held = |parts: &[&str]| -> u64 {
         let has_parts = |links: &[String]| parts.iter().all(|part| links.join(" ").contains(part));
         holders
@@ -137,7 +175,13 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
     ];
     // A few are reached by another way into the same holder, such as a list's last node.
     let nearly = |(found, all): (u64, u64)| (all * 98 / 100..=all).contains(&found);
-    assert!(counts.into_iter().zip([50_000, 30_000, 20_000, 10_000]).all(nearly), "{holders:#?}");
+    assert!(
+        counts
+            .into_iter()
+            .zip([50_000, 30_000, 20_000, 10_000])
+            .all(nearly),
+        "{holders:#?}"
+    );
     assert_eq!(jvm.finish(), [""; 0]);
 }
 
@@ -161,10 +205,16 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     assert!(growth < 32_000_000, "{growth}");
 
     let last = recorder.stop().pop().unwrap();
-    let plugins = last.classes.iter().filter(|it| it.name.starts_with("Turnover$Plugin"));
+    let plugins = last
+        .classes
+        .iter()
+        .filter(|it| it.name.starts_with("Turnover$Plugin"));
     assert!((2..40).contains(&plugins.count()) && last.threads.len() < 50);
     let tasks = class(&last, "Turnover$Task").unwrap().allocated.unwrap();
     assert_near(tasks, rounds * 13_000_000 * 64);
-    let carriers = last.threads.iter().filter(|thread| thread.name.contains("virtual"));
+    let carriers = last
+        .threads
+        .iter()
+        .filter(|thread| thread.name.contains("virtual"));
     assert_eq!(carriers.count() > 0, jdk.release >= 21);
 }

@@ -19,8 +19,16 @@ pub fn check_live_totals(records: &[Record]) {
         if let (Some(Accuracy::Estimated), Some(used)) =
             (record.accuracy.of(Measure::Live), record.usage.used)
         {
-            let live: u64 = record.classes.iter().filter_map(|class| Some(class.live?.bytes)).sum();
-            assert!(live <= used, "record {}: {live} bytes live in {used}", record.seq);
+            let live: u64 = record
+                .classes
+                .iter()
+                .filter_map(|class| Some(class.live?.bytes))
+                .sum();
+            assert!(
+                live <= used,
+                "record {}: {live} bytes live in {used}",
+                record.seq
+            );
         }
     }
 }
@@ -31,14 +39,20 @@ pub fn check_sizes_before(pauses: &[String], records: &[Record]) {
     let young = records.iter().filter(|record| record.kind == Kind::Minor);
     let told = Vec::from_iter(young.map(|record| record.usage.used_before.unwrap() >> 20));
     assert!(told.len() > 10);
-    assert!(told.iter().all(|size| logged.contains(size)), "{told:?} in {logged:?}");
+    assert!(
+        told.iter().all(|size| logged.contains(size)),
+        "{told:?} in {logged:?}"
+    );
 }
 
 /// Checks each concurrent cycle of G1 against the young collection before it and the GC log.
 pub fn check_cycles(pauses: &[String], records: &[Record]) {
     let mut freed_in_log = Vec::new();
     let mut freed = 0;
-    for line in pauses.iter().filter(|line| line.contains("Remark") || line.contains("Cleanup")) {
+    for line in pauses
+        .iter()
+        .filter(|line| line.contains("Remark") || line.contains("Cleanup"))
+    {
         let [before, after] = logged_megabytes(line);
         freed += before.saturating_sub(after);
         if line.contains("Cleanup") {
@@ -46,13 +60,26 @@ pub fn check_cycles(pauses: &[String], records: &[Record]) {
         }
     }
     let mut left = 0;
-    for record in records.iter().filter(|record| matches!(record.kind, Kind::Minor | Kind::Major)) {
+    for record in records
+        .iter()
+        .filter(|record| matches!(record.kind, Kind::Minor | Kind::Major))
+    {
         let used = record.usage.used.unwrap();
         if record.cause.as_deref() == Some("concurrent cycle") {
-            let freed = record.usage.used_before.map(|before| before.saturating_sub(used));
+            let freed = record
+                .usage
+                .used_before
+                .map(|before| before.saturating_sub(used));
             let logged = freed_in_log.remove(0);
-            assert!(used <= left && freed != Some(0), "{:?} after {left}", record.usage);
-            assert!((freed.unwrap_or(0) >> 20).abs_diff(logged) <= 2, "{freed:?}, not {logged} MB");
+            assert!(
+                used <= left && freed != Some(0),
+                "{:?} after {left}",
+                record.usage
+            );
+            assert!(
+                (freed.unwrap_or(0) >> 20).abs_diff(logged) <= 2,
+                "{freed:?}, not {logged} MB"
+            );
         }
         left = used;
     }
@@ -65,11 +92,20 @@ pub fn the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there(jdk: &J
     let census = recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &["gc"]);
     let collection = recorder.until("the collection", |record| record.kind == Kind::Major);
-    let strings = |record| class(record, "java.lang.String").unwrap().live.unwrap().bytes;
+    let strings = |record| {
+        class(record, "java.lang.String")
+            .unwrap()
+            .live
+            .unwrap()
+            .bytes
+    };
     let before = strings(&census);
     let after = strings(&collection);
     // The one line of input is all that the program has allocated since the census.
-    assert!(after < before + 100_000, "{after} bytes of strings after {before}");
+    assert!(
+        after < before + 100_000,
+        "{after} bytes of strings after {before}"
+    );
 }
 
 pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
@@ -83,8 +119,18 @@ pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
     let records = recorder.finish();
     let last = records.last().unwrap();
     let allocated = |name| class(last, name).unwrap().allocated;
-    let arrays = miss("Body[] allocated", allocated("Requests$Body[]"), 2 * REQUESTS, 60_016);
-    let scraps = miss("Scrap allocated", allocated("Requests$Scrap"), 375 * REQUESTS, 64);
+    let arrays = miss(
+        "Body[] allocated",
+        allocated("Requests$Body[]"),
+        2 * REQUESTS,
+        60_016,
+    );
+    let scraps = miss(
+        "Scrap allocated",
+        allocated("Requests$Scrap"),
+        375 * REQUESTS,
+        64,
+    );
     // Each bound is beyond five standard errors of the samples that a slow machine gets.
     if jdk.release >= 17 {
         assert!(arrays < 0.1 && scraps < 0.2);
@@ -92,6 +138,11 @@ pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
         // JDK 11 cannot be made to sample the small objects that follow the arrays in a TLAB.
         assert!(allocated("Requests$Body[]").unwrap().error < Some(0.12));
     }
-    miss("Entry live", class(last, "Requests$Entry").unwrap().live, 25 * REQUESTS, 64);
+    miss(
+        "Entry live",
+        class(last, "Requests$Entry").unwrap().live,
+        25 * REQUESTS,
+        64,
+    );
     check_live_totals(&records);
 }

@@ -26,11 +26,26 @@ pub fn each_resource_limit_is_kept_or_named(subject: &Subject) {
         ("nofile", &descriptors, 0, Some("short of file descriptors")),
         ("nofile", &descriptors, 1, Some("short of file descriptors")),
         ("nofile", &descriptors, 3, Some("short of file descriptors")),
-        ("nofile", &descriptors, 12, of_agent("short of file descriptors")),
+        (
+            "nofile",
+            &descriptors,
+            12,
+            of_agent("short of file descriptors"),
+        ),
         ("nofile", &descriptors, 24, None),
         ("nproc", &nothing, 1, Some("short of threads")),
-        ("as", &address_space, 100 * MIB, Some("short of address space")),
-        ("as", &address_space, 400 * MIB, of_agent("short of address space")),
+        (
+            "as",
+            &address_space,
+            100 * MIB,
+            Some("short of address space"),
+        ),
+        (
+            "as",
+            &address_space,
+            400 * MIB,
+            of_agent("short of address space"),
+        ),
         ("as", &address_space, 1200 * MIB, None),
         ("data", &data, 70 * MIB, of_agent("short of memory")),
         ("data", &data, 300 * MIB, None),
@@ -42,17 +57,28 @@ pub fn each_resource_limit_is_kept_or_named(subject: &Subject) {
     for (resource, used, free, cause) in cases {
         let tighten = |pid: &str| {
             let limit = format!("--{resource}={}:", used(pid) + free);
-            stdout_of(&mut wrapped(user, Command::new("prlimit").args(["--pid", pid, &limit])));
+            stdout_of(&mut wrapped(
+                user,
+                Command::new("prlimit").args(["--pid", pid, &limit]),
+            ));
         };
         let name = format!("{resource} with {free} free");
         tally.expect(
             &name,
-            Twins { tighten: &tighten, ..Twins::under(subject, user) }.compare(&name),
+            Twins {
+                tighten: &tighten,
+                ..Twins::under(subject, user)
+            }
+            .compare(&name),
             cause,
         );
     }
     // A JVM cannot write its counters' file under this limit.
-    let options = if subject.runtime == Runtime::Jvm { "--fsize=65536" } else { "--fsize=0" };
+    let options = if subject.runtime == Runtime::Jvm {
+        "--fsize=65536"
+    } else {
+        "--fsize=0"
+    };
     let wrapper = format!("prlimit {options} --core=0 --cpu=60 --msgqueue=0 --locks=0 --rttime=1");
     tally.expect(
         "the other limits",
@@ -90,13 +116,21 @@ pub fn the_limits_of_a_cgroup_are_kept_or_named(subject: &Subject) {
         // The second twin must have room to start.
         let wrapper = format!(
             r#"sh -c 'echo {} > "$0" && exec "$@"' '{}' {}"#,
-            if controller == "pids" { 1000 } else { 1000 * MIB },
+            if controller == "pids" {
+                1000
+            } else {
+                1000 * MIB
+            },
             group.limit_file(controller).display(),
             group.wrapper()
         );
         let twins = Twins {
             tighten: &tighten,
-            work: if controller == "pids" { "1000000" } else { "1000" },
+            work: if controller == "pids" {
+                "1000000"
+            } else {
+                "1000"
+            },
             ..Twins::under(subject, &wrapper)
         };
         tally.expect(&name, twins.compare(&name), cause);

@@ -12,7 +12,9 @@ pub fn every_command_has_examples_completions_and_a_section_of_the_man_page() {
         .skip(1)
         .take_while(|line| !line.is_empty());
     let commands = Vec::from_iter(
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|it| *it != "help"),
+        listed
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|it| *it != "help"),
     );
     assert!(commands.len() >= 12, "{commands:?}");
     let page = stdout_of(&mut heaptop(&["man"]));
@@ -26,8 +28,14 @@ pub fn every_command_has_examples_completions_and_a_section_of_the_man_page() {
             stdout_of(&mut heaptop(&[command, "--help"])).contains(&format!("  heaptop {command}")),
             "{command}"
         );
-        assert!(page.contains(&format!("HEAPTOP {}", command.to_uppercase())), "{command}");
-        assert!(offered.split_whitespace().any(|it| it == command), "{command}: {offered}");
+        assert!(
+            page.contains(&format!("HEAPTOP {}", command.to_uppercase())),
+            "{command}"
+        );
+        assert!(
+            offered.split_whitespace().any(|it| it == command),
+            "{command}: {offered}"
+        );
     }
     assert!(![help, page, offered].concat().contains("load-into-node"));
 }

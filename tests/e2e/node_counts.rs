@@ -18,38 +18,62 @@ const PLANTED: [(&str, u64); 5] = [
 #[track_caller]
 fn check_within_a_percent(record: &Record, name: &str, truth: u64) {
     let counted = objects(record, name);
-    assert!((truth..=truth + truth / 100).contains(&counted), "{name}: {counted} for {truth}");
+    assert!(
+        (truth..=truth + truth / 100).contains(&counted),
+        "{name}: {counted} for {truth}"
+    );
 }
 
 pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node: &Tool) {
     let mut program = start(node, "planted.js");
     let mut recorder = Recorder::start(&program, &[]);
     let first = recorder.until("a scan", |it| it.kind == Kind::Census);
-    assert!(PLANTED.iter().all(|&(name, truth)| objects(&first, name) >= truth));
+    assert!(
+        PLANTED
+            .iter()
+            .all(|&(name, truth)| objects(&first, name) >= truth)
+    );
     assert_eq!(first.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
     assert_eq!(first.accuracy.of(Measure::Allocated), None);
 
     // Every page of these is left half full.
     program.ask("kept.orders = kept.orders.filter((it) => it.id % 2)");
     program.ask("gc()");
-    let swept =
-        recorder.until("the survivors", |it| it.follows_major && objects(it, "Order") < 200_000);
+    let swept = recorder.until("the survivors", |it| {
+        it.follows_major && objects(it, "Order") < 200_000
+    });
     check_within_a_percent(&swept, "Order", 100_000);
     for &(name, truth) in &PLANTED[1..] {
         check_within_a_percent(&swept, name, truth);
     }
-    assert_eq!(class(&swept, "Order").unwrap().live.unwrap().bytes, 40 * objects(&swept, "Order"));
+    assert_eq!(
+        class(&swept, "Order").unwrap().live.unwrap().bytes,
+        40 * objects(&swept, "Order")
+    );
     assert!(class(&swept, "HeaptopWitness").is_none());
 
-    let commonest = &class(&swept, "(closure)").unwrap().subtypes.as_ref().unwrap()[0];
-    assert_eq!((&*commonest.name, commonest.live.objects / 100), ("onReceipt", 400));
+    let commonest = &class(&swept, "(closure)")
+        .unwrap()
+        .subtypes
+        .as_ref()
+        .unwrap()[0];
+    assert_eq!(
+        (&*commonest.name, commonest.live.objects / 100),
+        ("onReceipt", 400)
+    );
     let of_1_to_2_kib = class(&swept, "(string)").unwrap().sizes.unwrap()[6];
     assert!((20_000..20_200).contains(&of_1_to_2_kib), "{of_1_to_2_kib}");
     let all = recorder.stop();
-    let major = all.iter().rfind(|it| it.kind == Kind::Major && it.seq < swept.seq).unwrap();
+    let major = all
+        .iter()
+        .rfind(|it| it.kind == Kind::Major && it.seq < swept.seq)
+        .unwrap();
     let bytes: u64 = swept.classes.iter().map(|it| it.live.unwrap().bytes).sum();
     let used = major.usage.used.unwrap();
-    assert!(bytes.abs_diff(used) < used / 30, "{bytes} bytes counted, and {used} by V8");
+    assert!(
+        bytes.abs_diff(used) < used / 30,
+        "{bytes} bytes counted, and {used} by V8"
+    );
     assert!(all.iter().all(|it| !it.forced));
 }
 
@@ -59,20 +83,37 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
     let stop = folder.path().join("stop");
     assert_eq!(program.ask(&format!("spinUntil({stop:?})")), "spinning");
     let mut recorder = Recorder::start(&program, &[]);
-    assert_eq!(program.ports(), [0; 0], "the inspector is closed though the loop never turns");
+    assert_eq!(
+        program.ports(),
+        [0; 0],
+        "the inspector is closed though the loop never turns"
+    );
     let first = recorder.until("a scan", |it| it.kind == Kind::Census);
-    recorder
-        .until("another", |it| it.kind == Kind::Census && it.collections > first.collections + 30);
+    recorder.until("another", |it| {
+        it.kind == Kind::Census && it.collections > first.collections + 30
+    });
     let all = recorder.stop();
-    let collections =
-        Vec::from_iter(all.iter().filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)));
-    assert!(collections.windows(2).all(|it| it[1].collections == it[0].collections + 1));
+    let collections = Vec::from_iter(
+        all.iter()
+            .filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)),
+    );
+    assert!(
+        collections
+            .windows(2)
+            .all(|it| it[1].collections == it[0].collections + 1)
+    );
     let has_figures =
         |it: &&Record| it.pause_ns > Some(0) && it.usage.new.and(it.usage.old).is_some();
     assert!(collections.iter().all(has_figures));
     let is_bound = |it: &&Record| it.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
     for scan in all.iter().filter(is_bound) {
-        assert!(PLANTED.iter().all(|&(name, truth)| objects(scan, name) >= truth), "{}", scan.seq);
+        assert!(
+            PLANTED
+                .iter()
+                .all(|&(name, truth)| objects(scan, name) >= truth),
+            "{}",
+            scan.seq
+        );
     }
     std::fs::write(stop, "").unwrap();
     assert_eq!(program.line(), "done");
@@ -104,17 +145,32 @@ pub fn object_stats_come_on_request(node: &Tool) {
     let stats = all.iter().find(|it| it.heap == 1).unwrap();
     let dates = class(stats, "JS_DATE_TYPE").unwrap();
     assert_eq!(
-        (dates.live.unwrap().objects, dates.dead_sizes.unwrap().iter().sum()),
+        (
+            dates.live.unwrap().objects,
+            dates.dead_sizes.unwrap().iter().sum()
+        ),
         (5000, 2000u64)
     );
-    assert_eq!((stats.forced, stats.accuracy.of(Measure::Live)), (true, Some(Accuracy::Exact)));
-    assert!(stats.classes.iter().any(|it| it.over_allocated.as_ref().unwrap().bytes > 0));
+    assert_eq!(
+        (stats.forced, stats.accuracy.of(Measure::Live)),
+        (true, Some(Accuracy::Exact))
+    );
+    assert!(
+        stats
+            .classes
+            .iter()
+            .any(|it| it.over_allocated.as_ref().unwrap().bytes > 0)
+    );
     assert_eq!(program.finish(), [""; 0]);
 }
 
 pub fn a_build_that_fails_the_proof_has_collections_and_object_stats(node: &Tool) {
     // Another young collector, which Node 20 has under another name.
-    let flag = if node.version == "node20" { "--minor-mc" } else { "--minor-ms" };
+    let flag = if node.version == "node20" {
+        "--minor-mc"
+    } else {
+        "--minor-ms"
+    };
     let mut program = start(node, &format!("{flag} planted.js"));
     let mut recorder = Recorder::start(&program, &["--census"]);
     recorder.until("the stats", |it| objects(it, "JS_DATE_TYPE") == 7000);
@@ -132,12 +188,19 @@ pub fn workers_are_heaps_of_their_own(node: &Tool) {
     let late = recorder.until("the second", |it| objects(it, "Job") >= 9000);
     assert!(early.heap > 0 && late.heap > early.heap && objects(&late, "Order") == 0);
     program.ask("kept.workers[1].postMessage(0)");
-    let swept = recorder.until("its survivors", |it| it.heap == late.heap && it.follows_major);
+    let swept = recorder.until("its survivors", |it| {
+        it.heap == late.heap && it.follows_major
+    });
     check_within_a_percent(&swept, "Job", 9000);
 
     program.ask("kept.workers.forEach((it) => it.terminate()); for (let at = 0; at < 20; at++) work(10).terminate()");
     assert_eq!(program.finish(), [""; 0]);
-    assert!(recorder.finish().iter().all(|it| it.heap > 0 || objects(it, "Job") == 0));
+    assert!(
+        recorder
+            .finish()
+            .iter()
+            .all(|it| it.heap > 0 || objects(it, "Job") == 0)
+    );
 }
 
 pub fn a_leak_in_a_server_is_named(node: &Tool) {
@@ -153,10 +216,16 @@ pub fn a_leak_in_a_server_is_named(node: &Tool) {
 }
 
 pub fn the_limit_is_that_of_the_old_generation(node: &Tool) {
-    for options in ["--max-old-space-size=128", "--max-old-space-size=128 --max-semi-space-size=32"]
-    {
+    for options in [
+        "--max-old-space-size=128",
+        "--max-old-space-size=128 --max-semi-space-size=32",
+    ] {
         let program = start(node, &format!("{options} shop.js steady 100"));
-        assert_eq!(Recorder::start(&program, &[]).next().usage.limit, Some(128 << 20), "{options}");
+        assert_eq!(
+            Recorder::start(&program, &[]).next().usage.limit,
+            Some(128 << 20),
+            "{options}"
+        );
     }
 }
 
@@ -165,7 +234,9 @@ pub fn functions_that_share_a_prototype_give_one_name(node: &Tool) {
     let mut recorder = Recorder::start(&program, &[]);
     // Of the many functions that get the prototype, the agent could meet any one last.
     let aliases = "for (let at = 0; at < 200; at++) kept[at] = Object.assign(eval(`(function Twin${at}() {})`), {prototype: Refund.prototype})";
-    program.ask(&format!("{aliases}; kept.buffers = make(5000, () => Buffer.alloc(8)); gc()"));
+    program.ask(&format!(
+        "{aliases}; kept.buffers = make(5000, () => Buffer.alloc(8)); gc()"
+    ));
     let record = recorder.until("a scan", |record| {
         record.follows_major && objects(record, "Buffer") + objects(record, "FastBuffer") >= 5000
     });

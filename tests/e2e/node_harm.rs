@@ -34,9 +34,15 @@ fn wait_until_closed(program: &Program, expected: &[u16]) {
     let words = ["heaptop", "load-into-node", &program.pid()];
     let is_helper = |it: procfs::process::Process| it.cmdline().is_ok_and(|it| it == words);
     until("the helper to end", || {
-        (!procfs::process::all_processes().unwrap().flatten().any(is_helper)).then_some(())
+        (!procfs::process::all_processes()
+            .unwrap()
+            .flatten()
+            .any(is_helper))
+        .then_some(())
     });
-    until("the inspector to close", || (program.ports() == expected).then_some(()));
+    until("the inspector to close", || {
+        (program.ports() == expected).then_some(())
+    });
 }
 
 pub fn killed_monitors_leave_no_thread(node: &Tool) {
@@ -66,7 +72,10 @@ fn kill_monitors(node: &Tool, monitor: Monitor) {
         program.ask("");
         descriptors.push(program.descriptors());
     }
-    assert!(descriptors.iter().all(|&count| count <= descriptors[0] + 2), "{descriptors:?}");
+    assert!(
+        descriptors.iter().all(|&count| count <= descriptors[0] + 2),
+        "{descriptors:?}"
+    );
     assert_eq!(program.finish(), [""; 0]);
 }
 
@@ -96,15 +105,25 @@ pub fn the_console_stands_in_for_get_builtin_module(node: &Tool) {
 }
 
 pub fn an_inspector_of_the_user_stays_and_a_late_one_is_closed(node: &Tool) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let mut program = start(node, &format!("--inspect={port} planted.js"));
     recorder_by(heaptop_without_ptrace, &program).stop();
     assert_eq!(program.ports(), [port]);
     assert_eq!(program.finish(), [""; 0]);
 
     for (call, cause) in [
-        ("require('child_process').execSync('head -1', {stdio: [0]})", "opened no inspector"),
-        ("require('fs').readSync(0, Buffer.alloc(1))", "which the signal would break"),
+        (
+            "require('child_process').execSync('head -1', {stdio: [0]})",
+            "opened no inspector",
+        ),
+        (
+            "require('fs').readSync(0, Buffer.alloc(1))",
+            "which the signal would break",
+        ),
     ] {
         let script =
             format!("console.log('ready'); {call}; process.stdin.resume(); console.log('on')");
@@ -124,7 +143,12 @@ pub fn what_the_signal_would_harm_is_refused(node: &Tool) {
     let on_taken = format!("--inspect-port={}", taken.local_addr().unwrap().port());
     let handler = "process.on('SIGUSR1', () => console.log('signalled'))";
     for (option, code, cause, output) in [
-        ("--inspect-port=0.0.0.0:0", handler, "to the network", &[][..]),
+        (
+            "--inspect-port=0.0.0.0:0",
+            handler,
+            "to the network",
+            &[][..],
+        ),
         (&on_taken, handler, "another process has port", &[]),
         (
             "--inspect-port=0",
@@ -132,17 +156,28 @@ pub fn what_the_signal_would_harm_is_refused(node: &Tool) {
             "does not catch",
             &[],
         ),
-        ("--inspect-port=0", handler, "its own SIGUSR1 handler", &["signalled"]),
+        (
+            "--inspect-port=0",
+            handler,
+            "its own SIGUSR1 handler",
+            &["signalled"],
+        ),
     ] {
         let script = format!("{code}; process.stdin.resume(); console.log('ready')");
         let mut program = Program::start(&mut node.command(&[option, "-e", &script]));
         program.line();
         let message = error_of(&mut record(&program));
-        assert!(message.contains(cause) && message.contains("heaptop run"), "{message}");
+        assert!(
+            message.contains(cause) && message.contains("heaptop run"),
+            "{message}"
+        );
         assert_eq!(program.finish(), output);
     }
     taken.set_nonblocking(true).unwrap();
-    assert!(taken.accept().is_err(), "nothing has connected to the port of another");
+    assert!(
+        taken.accept().is_err(),
+        "nothing has connected to the port of another"
+    );
 }
 
 pub fn a_started_program_needs_no_inspector(node: &Tool) {
@@ -152,7 +187,13 @@ pub fn a_started_program_needs_no_inspector(node: &Tool) {
     let programs = node.path.parent().unwrap().to_str().unwrap();
     let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
     let direct = ["node", &format!("{PROGRAMS}/planted.js")];
-    let through_npm = ["npm", "start", "--silent", "--offline", "--no-update-notifier"];
+    let through_npm = [
+        "npm",
+        "start",
+        "--silent",
+        "--offline",
+        "--no-update-notifier",
+    ];
     for (name, words) in [("direct", &direct[..]), ("npm", &through_npm)] {
         let mut record = heaptop(&["record", "-o", name, "--"]);
         // With this the inspector cannot be used.
@@ -170,9 +211,15 @@ pub fn a_started_program_needs_no_inspector(node: &Tool) {
         );
         let all = || records(&folder.path().join(name));
         until("the program's objects", || {
-            all().iter().any(|it| objects(it, "Order") >= 200_000).then_some(())
+            all()
+                .iter()
+                .any(|it| objects(it, "Order") >= 200_000)
+                .then_some(())
         });
-        assert!(all().iter().any(|it| it.kind == Kind::Minor), "those of its first lines");
+        assert!(
+            all().iter().any(|it| it.kind == Kind::Minor),
+            "those of its first lines"
+        );
         record.say("process.exit(5)");
         assert_eq!(record.wait().code(), Some(5));
     }
@@ -196,7 +243,10 @@ pub fn ptrace_needs_no_signal_and_no_inspector(node: &Tool) {
     for (option, code) in [
         ("--inspect-port=0.0.0.0:0", handler),
         ("--input-type=module", "process.title = 'shop'"),
-        ("--input-type=commonjs", "delete process.getBuiltinModule; process.mainModule = module"),
+        (
+            "--input-type=commonjs",
+            "delete process.getBuiltinModule; process.mainModule = module",
+        ),
     ] {
         let mut program = Program::start(&mut wrapped(
             r#"sh -c 'exec "$@" 2>&1' sh"#,
@@ -260,10 +310,18 @@ pub fn the_workers_of_a_cluster_open_no_inspector(node: &Tool) {
     assert!(error_of(&mut record(&primary)).contains("has Node workers"));
     let mut recorder = Recorder::start(&primary, &[]);
     let named = recorder.next().workers.unwrap();
-    assert!(workers.iter().all(|pid| named.contains(&pid.parse().unwrap())), "{named:?}");
+    assert!(
+        workers
+            .iter()
+            .all(|pid| named.contains(&pid.parse().unwrap())),
+        "{named:?}"
+    );
     Recorder::of_pid(&workers[0], &[]).stop();
     assert_eq!(primary.ask(""), "workers have answered");
-    assert_eq!([ports(&workers[0]), ports(&workers[1]), primary.ports()], [[0; 0]; 3]);
+    assert_eq!(
+        [ports(&workers[0]), ports(&workers[1]), primary.ports()],
+        [[0; 0]; 3]
+    );
     assert_eq!(primary.finish(), [""; 0]);
 }
 
@@ -285,5 +343,10 @@ pub fn a_census_is_dropped_when_its_monitor_has_gone(node: &Tool) {
     for _ in 0..3 {
         staying.next();
     }
-    assert!(!staying.stop().iter().any(|record| record.forced && record.kind == Kind::Major));
+    assert!(
+        !staying
+            .stop()
+            .iter()
+            .any(|record| record.forced && record.kind == Kind::Major)
+    );
 }

@@ -25,8 +25,15 @@ pub fn a_census_and_exact_counting_make_no_error(python: &Tool) {
         let mut program = start(python, options);
         let mut recorder = Recorder::start(&program, &["--exact", "--census"]);
         let census = recorder.until("a census", |it| it.kind == Kind::Census);
-        assert_eq!(counts(planted(&census, "Early")), [50_000, 50_000, 0], "frozen ones too");
-        assert!(class(&census, "str").unwrap().live.unwrap().objects > 20_000, "held by a local");
+        assert_eq!(
+            counts(planted(&census, "Early")),
+            [50_000, 50_000, 0],
+            "frozen ones too"
+        );
+        assert!(
+            class(&census, "str").unwrap().live.unwrap().objects > 20_000,
+            "held by a local"
+        );
 
         tell(
             &mut program,
@@ -41,15 +48,24 @@ pub fn a_census_and_exact_counting_make_no_error(python: &Tool) {
         assert_eq!(planted(&last, "Kept").accuracy, None);
         for name in ["list", "dict", "tuple", "float"] {
             let recycled = class(&last, name).unwrap();
-            assert_eq!(recycled.accuracy.unwrap().of(Measure::Live), Some(Accuracy::Estimated));
+            assert_eq!(
+                recycled.accuracy.unwrap().of(Measure::Live),
+                Some(Accuracy::Estimated)
+            );
             assert!(recycled.allocated.is_none() && recycled.survival.is_none());
         }
         assert_eq!(program.finish(), [""; 0]);
         for class in recorder.finish().iter().flat_map(|record| &record.classes) {
-            let (Some(allocated), Some(freed)) = (class.allocated, class.freed) else { continue };
+            let (Some(allocated), Some(freed)) = (class.allocated, class.freed) else {
+                continue;
+            };
             let live = class.live.unwrap();
             assert_eq!(allocated.bytes - freed.bytes, live.bytes, "{class:?}");
-            assert_eq!(class.sizes.unwrap().iter().sum::<u64>(), live.objects, "{class:?}");
+            assert_eq!(
+                class.sizes.unwrap().iter().sum::<u64>(),
+                live.objects,
+                "{class:?}"
+            );
         }
     }
 }
@@ -61,7 +77,10 @@ pub fn estimates_are_within_their_errors(python: &Tool) {
     assert_eq!(census.accuracy.of(Measure::Live), Some(Accuracy::Exact));
     assert_eq!(planted(&census, "Early").live.unwrap().objects, 50_000);
 
-    tell(&mut program, "keep(400_000); drop(1_000_000); sell(200_000); early = early[::2]");
+    tell(
+        &mut program,
+        "keep(400_000); drop(1_000_000); sell(200_000); early = early[::2]",
+    );
     let last = recorder.next();
     assert_eq!(last.accuracy.of(Measure::Live), Some(Accuracy::Estimated));
     let brief = planted(&last, "Brief");
@@ -75,7 +94,10 @@ pub fn estimates_are_within_their_errors(python: &Tool) {
         let ratio = tally.unwrap().objects as f64 / truth;
         let error = tally.unwrap().error.unwrap();
         eprintln!("{name}: {ratio:.3} of the truth, stated error {error:.3}");
-        assert!((ratio - 1.0).abs() <= 4.0 * f64::from(error) && error < 0.1, "{name}");
+        assert!(
+            (ratio - 1.0).abs() <= 4.0 * f64::from(error) && error < 0.1,
+            "{name}"
+        );
     }
 }
 
@@ -98,10 +120,17 @@ pub fn sizes_are_what_tracemalloc_says(python: &Tool) {
     let others = if minor(python) == 10 { 64 + 48 } else { 0 };
     let early = planted(&last, "Early");
     for tally in [planted(&census, "Early").live, early.live, early.freed].map(Option::unwrap) {
-        assert!((tally.bytes / tally.objects + others).abs_diff(asked) <= 1, "{tally:?}, {asked}");
+        assert!(
+            (tally.bytes / tally.objects + others).abs_diff(asked) <= 1,
+            "{tally:?}, {asked}"
+        );
     }
     let buffers = class(&last, "(buffer)").unwrap().live.unwrap().objects;
-    assert_eq!(buffers > 10_000, minor(python) == 10, "attributes count once");
+    assert_eq!(
+        buffers > 10_000,
+        minor(python) == 10,
+        "attributes count once"
+    );
 }
 
 pub fn collections_have_records_and_are_joined_by_the_hundred(python: &Tool) {
@@ -110,26 +139,40 @@ pub fn collections_have_records_and_are_joined_by_the_hundred(python: &Tool) {
     let mut recorder = Recorder::start(&program, &["--census"]);
     let count = "answer = sum(it['collections'] for it in gc.get_stats())";
     let before: u64 = program.ask(count).parse().unwrap();
-    tell(&mut program, "gc.collect(0); gc.collect(1); gc.collect(2); keep(50_000)");
+    tell(
+        &mut program,
+        "gc.collect(0); gc.collect(1); gc.collect(2); keep(50_000)",
+    );
     let tick = recorder.next();
-    assert_eq!((tick.kind, tick.collections), (Kind::Tick, before + 3), "none is forced");
+    assert_eq!(
+        (tick.kind, tick.collections),
+        (Kind::Tick, before + 3),
+        "none is forced"
+    );
     assert_eq!(program.ask("answer = gc.isenabled()"), "False");
     let all = records(&recorder.path);
-    let collections =
-        all.iter().filter_map(|it| Some((it.kind, it.cause.as_deref()?, it.pause_ns? > 0)));
+    let collections = all
+        .iter()
+        .filter_map(|it| Some((it.kind, it.cause.as_deref()?, it.pause_ns? > 0)));
     let kinds = [
         (Kind::Minor, "generation 0"),
         (Kind::Minor, "generation 1"),
         (Kind::Major, "generation 2"),
     ];
-    assert_eq!(Vec::from_iter(collections), kinds.map(|(kind, cause)| (kind, cause, true)));
+    assert_eq!(
+        Vec::from_iter(collections),
+        kinds.map(|(kind, cause)| (kind, cause, true))
+    );
 
     tell(&mut program, "[gc.collect(0) for _ in range(5_000)]");
     assert_eq!(recorder.next().collections, before + 5_003);
     let all = recorder.stop();
     assert!(
         all.len() < 100
-            && all.iter().any(|it| it.cause.as_ref().is_some_and(|it| it.contains("longest of")))
+            && all.iter().any(|it| it
+                .cause
+                .as_ref()
+                .is_some_and(|it| it.contains("longest of")))
     );
     assert_eq!(recorder.export(&[])[0]["age_unit"], "ticks");
 }
@@ -141,8 +184,14 @@ pub fn objects_have_their_ages_lines_threads_and_spare_capacity(python: &Tool) {
         "gc.disable(); drained = dict.fromkeys(range(100_000)); [drained.pop(at) for at in range(99_999)]",
     );
     let mut recorder = Recorder::start(&program, &["--exact", "--sites", "--census"]);
-    let spare =
-        |record: &Record, name| class(record, name).unwrap().over_allocated.as_ref().unwrap().bytes;
+    let spare = |record: &Record, name| {
+        class(record, name)
+            .unwrap()
+            .over_allocated
+            .as_ref()
+            .unwrap()
+            .bytes
+    };
     let before = recorder.next();
     assert!(
         (4_000_000..5_000_000).contains(&spare(&before, "dict")),
@@ -156,12 +205,19 @@ pub fn objects_have_their_ages_lines_threads_and_spare_capacity(python: &Tool) {
          sets = [set(range(5)) for _ in range(20_000)]",
     );
     let last = recorder.next();
-    for (name, truth) in [("list", 100_000.0 * 7.0 * 8.0), ("set", 20_000.0 * 27.0 * 16.0)] {
+    for (name, truth) in [
+        ("list", 100_000.0 * 7.0 * 8.0),
+        ("set", 20_000.0 * 27.0 * 16.0),
+    ] {
         let ratio = (spare(&last, name) - spare(&before, name)) as f64 / truth;
         assert!((0.5..1.6).contains(&ratio), "{name}: {ratio}");
     }
     let source = std::fs::read_to_string(format!("{PROGRAMS}/planted.py")).unwrap();
-    let line = source.lines().position(|line| line.ends_with("# keep")).unwrap() + 1;
+    let line = source
+        .lines()
+        .position(|line| line.ends_with("# keep"))
+        .unwrap()
+        + 1;
     let site = &planted(&last, "Kept").sites.as_ref().unwrap()[0];
     assert!(
         site.frames[0].starts_with("keep(")
@@ -190,7 +246,10 @@ pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(python: &Tool) {
     let _insisting = Recorder::start(&program, &["--census"]);
     let census = recorder.until("a census", |it| it.kind == Kind::Census);
     assert!(!census.partial);
-    assert_eq!(["Early", "Kept"].map(|name| counts(planted(&census, name))[0]), [50_000, 100_000]);
+    assert_eq!(
+        ["Early", "Kept"].map(|name| counts(planted(&census, name))[0]),
+        [50_000, 100_000]
+    );
 }
 
 pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
@@ -244,7 +303,10 @@ pub fn a_type_at_the_address_of_a_dead_one_has_its_own_name(python: &Tool) {
     assert_ne!(reused, "0");
     let last = recorder.next();
     for at in 0..20 {
-        assert_eq!(counts(planted(&last, &format!("T{at}"))), [0, at + 1, at + 1]);
+        assert_eq!(
+            counts(planted(&last, &format!("T{at}"))),
+            [0, at + 1, at + 1]
+        );
     }
 }
 
@@ -266,7 +328,11 @@ pub fn a_block_from_a_free_list_blames_no_innocent_line(python: &Tool) {
         Vec::from_iter(sites.map(|site| site.frames[0].to_string()))
     };
     assert!(objects(&record, "float") > 200_000);
-    assert!(lines("float").iter().all(|line| line.ends_with(":2)")), "{:?}", lines("float"));
+    assert!(
+        lines("float").iter().all(|line| line.ends_with(":2)")),
+        "{:?}",
+        lines("float")
+    );
     assert_eq!(lines("__main__.Kept"), ["guilty(<string>:2)"]);
 }
 
@@ -277,30 +343,49 @@ fn stopped_census(record: &Record) -> Option<Duration> {
 pub fn a_slow_census_is_stopped_recorded_and_learnt_from(python: &Tool) {
     let mut program = start(python, "planted.py");
     // Few blocks with very many references take far longer than their number suggests.
-    tell(&mut program, "wide = [[None] * 1_000_000 for _ in range(40)]");
+    tell(
+        &mut program,
+        "wide = [[None] * 1_000_000 for _ in range(40)]",
+    );
     let mut recorder = Recorder::start(&program, &["--max-pause=50ms"]);
-    let stopped = recorder.until("the census to stop", |record| stopped_census(record).is_some());
+    let stopped = recorder.until("the census to stop", |record| {
+        stopped_census(record).is_some()
+    });
     assert!(stopped.partial && stopped_census(&stopped) >= Some(Duration::from_millis(40)));
     // The next monitor's request finds a prediction that no longer fits.
     let mut second = Recorder::start(&program, &["--max-pause=50ms"]);
     second.next();
     second.next();
-    let attempts = recorder.stop().into_iter().filter(|record| stopped_census(record).is_some());
+    let attempts = recorder
+        .stop()
+        .into_iter()
+        .filter(|record| stopped_census(record).is_some());
     assert_eq!(attempts.count(), 1);
 }
 
 pub fn a_census_ends_when_its_monitor_is_killed(python: &Tool) {
     let mut program = start(python, "planted.py");
-    tell(&mut program, "wide = [[None] * 1_000_000 for _ in range(100)]");
+    tell(
+        &mut program,
+        "wide = [[None] * 1_000_000 for _ in range(100)]",
+    );
     let mut staying = Recorder::start(&program, &["--max-pause=1ms"]);
     let process = procfs::process::Process::new(program.pid().parse().unwrap()).unwrap();
     let cpu_ticks = || process.stat().unwrap().utime;
     let before = cpu_ticks();
-    let asking =
-        Program::start(&mut heaptop(&["record", "--census", "-o", "/dev/null", &program.pid()]));
-    until("the census to begin", || (cpu_ticks() > before + 3).then_some(()));
+    let asking = Program::start(&mut heaptop(&[
+        "record",
+        "--census",
+        "-o",
+        "/dev/null",
+        &program.pid(),
+    ]));
+    until("the census to begin", || {
+        (cpu_ticks() > before + 3).then_some(())
+    });
     drop(asking);
-    let ended =
-        staying.until("its end", |record| !record.partial || stopped_census(record).is_some());
+    let ended = staying.until("its end", |record| {
+        !record.partial || stopped_census(record).is_some()
+    });
     assert!(ended.partial);
 }

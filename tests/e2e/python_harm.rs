@@ -16,25 +16,33 @@ fn record(program: &Program) -> Command {
 }
 
 fn has_agent(program: &Program) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/maps", program.pid())).unwrap().contains("/agent-")
+    std::fs::read_to_string(format!("/proc/{}/maps", program.pid()))
+        .unwrap()
+        .contains("/agent-")
 }
 
 /// Of `busy.py`: that it goes on, with no callback of ours and no signal blocked.
 #[track_caller]
 fn check_left_as_it_was(program: &mut Program) {
-    until("the program to be as it was", || program.ask("").ends_with(" 0 0").then_some(()));
+    until("the program to be as it was", || {
+        program.ask("").ends_with(" 0 0").then_some(())
+    });
     program.wait_until_left_alone();
 }
 
 pub fn no_wait_is_cut_short_or_drawn_out(python: &Tool) {
-    let ways = ["sleep", "accept", "asyncio", "lock", "select", "pause", "usleep", "poll"];
+    let ways = [
+        "sleep", "accept", "asyncio", "lock", "select", "pause", "usleep", "poll",
+    ];
     let mut programs = ways.map(|way| start(python, &format!("-W error waits.py {way}")));
     for program in &mut programs {
         program.say("");
     }
     // A wait that began anew would be this much too long.
     std::thread::sleep(Duration::from_secs(2));
-    let _recorders = programs.each_ref().map(|program| Recorder::start(program, &[]));
+    let _recorders = programs
+        .each_ref()
+        .map(|program| Recorder::start(program, &[]));
     for (way, program) in ways.iter().zip(&mut programs) {
         let line = program.line();
         let late: f64 = line.strip_prefix("False ").expect(way).parse().unwrap();
@@ -74,7 +82,9 @@ pub fn a_kill_at_each_step_of_the_injection_does_no_harm(python: &Tool) {
         let is_killed = |step: &usize| {
             let mut monitor = tampered(program, &format!("signal=KILL:when={step}"));
             let status = monitor.stderr(Stdio::null()).status().unwrap();
-            until("it to run", || state(&program.pid()).filter(|it| !"tT".contains(*it)));
+            until("it to run", || {
+                state(&program.pid()).filter(|it| !"tT".contains(*it))
+            });
             // An agent that waits for its monitor would spare the next one the injection.
             if !program.threads_of_ours().is_empty() {
                 drop(Recorder::start(program, &[]));
@@ -86,7 +96,10 @@ pub fn a_kill_at_each_step_of_the_injection_does_no_harm(python: &Tool) {
         assert!(steps > 20, "{steps}");
     }
     check_left_as_it_was(&mut busy);
-    tell(&mut idle, "import signal; assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])");
+    tell(
+        &mut idle,
+        "import signal; assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])",
+    );
     assert_eq!([busy.finish(), idle.finish()], [[""; 0]; 2]);
 }
 
@@ -95,7 +108,9 @@ pub fn what_cannot_be_traced_is_refused(python: &Tool) {
     assert!(error_of(&mut tampered(&program, "error=EPERM")).contains("SYS_PTRACE"));
 
     program.signal(Signal::STOP);
-    until("it to stop", || state(&program.pid()).filter(|&it| it == 'T'));
+    until("it to stop", || {
+        state(&program.pid()).filter(|&it| it == 'T')
+    });
     assert!(error_of(&mut record(&program)).contains("is stopped"));
     program.signal(Signal::CONT);
 
@@ -113,13 +128,16 @@ pub fn what_cannot_be_traced_is_refused(python: &Tool) {
 }
 
 pub fn an_unfit_interpreter_is_refused(python: &Tool) {
-    let mut program = Program::start(
-        &mut python.command(&["-c", "print('ready', flush=True); import sys; sys.stdin.read()"]),
-    );
+    let mut program = Program::start(&mut python.command(&[
+        "-c",
+        "print('ready', flush=True); import sys; sys.stdin.read()",
+    ]));
     program.line();
     let message = error_of(&mut record(&program));
     assert!(
-        ["free-threaded", "PyPy", "is CPython 3.9"].iter().any(|it| message.contains(it)),
+        ["free-threaded", "PyPy", "is CPython 3.9"]
+            .iter()
+            .any(|it| message.contains(it)),
         "{message}"
     );
     assert_eq!(listed(&program), None);
@@ -127,8 +145,10 @@ pub fn an_unfit_interpreter_is_refused(python: &Tool) {
     assert_eq!(program.finish(), [""; 0]);
 
     let mut started = heaptop(&["record", "-o", "/dev/null", "--"]);
-    let output =
-        started.arg(&python.path).args(["-c", "import time; time.sleep(0.3); print(7)"]).output();
+    let output = started
+        .arg(&python.path)
+        .args(["-c", "import time; time.sleep(0.3); print(7)"])
+        .output();
     assert_eq!(output.unwrap().stdout, b"7\n");
 }
 
@@ -145,13 +165,18 @@ pub fn a_forked_child_is_healthy_and_silent(python: &Tool) {
 
     // The program's own threads are still warned of.
     let answer = program.ask(&format!("on('idle', int); {fork}"));
-    assert_eq!(answer.contains("multi-threaded"), minor(python) >= 12, "{answer}");
+    assert_eq!(
+        answer.contains("multi-threaded"),
+        minor(python) >= 12,
+        "{answer}"
+    );
     while answer != "7" && program.line() != "7" {}
 
     // A child can be watched, and does not keep its killed parent's stream open.
     program.say("import time; answer = os.fork() or (keep(1_234), time.sleep(90), os._exit(0))");
-    let child =
-        std::iter::repeat_with(|| program.line()).find(|it| it.parse::<u32>().is_ok()).unwrap();
+    let child = std::iter::repeat_with(|| program.line())
+        .find(|it| it.parse::<u32>().is_ok())
+        .unwrap();
     let mut of_child = Recorder::of_pid(&child, &["--census", "--exact"]);
     of_child.until("its objects", |it| {
         class(it, "__main__.Kept").is_some_and(|it| it.live.unwrap().objects == 1_234)
@@ -200,7 +225,10 @@ pub fn a_program_can_close_every_descriptor(python: &Tool) {
     recorder.next();
     recorder.stop();
     program.wait_until_left_alone();
-    tell(&mut program, "assert select.select(sum(pairs, ()), [], [], 0)[0] == []");
+    tell(
+        &mut program,
+        "assert select.select(sum(pairs, ()), [], [], 0)[0] == []",
+    );
     assert_eq!(program.finish(), [""; 0]);
 }
 
@@ -210,9 +238,15 @@ pub fn a_panic_only_detaches_the_agent(python: &Tool) {
     assert_eq!(program.line(), "ready");
     let said = until("the agent to be reached", || {
         let output = record(&program).output().unwrap();
-        output.status.success().then(|| String::from_utf8(output.stderr).unwrap())
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stderr).unwrap())
     });
-    assert!(said.contains("the agent failed and detached: it panicked at src/agent/"), "{said}");
+    assert!(
+        said.contains("the agent failed and detached: it panicked at src/agent/"),
+        "{said}"
+    );
     assert!(said.contains("HEAPTOP_TEST_PANIC is collection"), "{said}");
     check_left_as_it_was(&mut program);
     assert_eq!(program.finish(), [""; 0]);
@@ -226,9 +260,12 @@ pub fn the_log_has_both_sides_and_the_program_prints_none_of_it(python: &Tool) {
     let _monitor = Program::start(record.env("HEAPTOP_LOG", &path));
     let has = |side: &str, text: &str| {
         let log = std::fs::read_to_string(&path).unwrap_or_default();
-        log.lines().any(|line| line.starts_with(side) && line.contains(text))
+        log.lines()
+            .any(|line| line.starts_with(side) && line.contains(text))
     };
-    until("the answer in the log", || has("target", "answer to Census: done").then_some(()));
+    until("the answer in the log", || {
+        has("target", "answer to Census: done").then_some(())
+    });
     assert!(has("monitor", "the agent is loaded") && has("target", "the agent has started"));
     assert_eq!(program.finish(), [""; 0]);
 }
@@ -236,7 +273,11 @@ pub fn the_log_has_both_sides_and_the_program_prints_none_of_it(python: &Tool) {
 pub fn other_interpreters_in_the_process_go_on(python: &Tool) {
     let mut program = start(python, "planted.py");
     let mut recorder = Recorder::start(&program, &["--exact", "--sites"]);
-    let module = if minor(python) >= 13 { "_interpreters" } else { "_xxsubinterpreters" };
+    let module = if minor(python) >= 13 {
+        "_interpreters"
+    } else {
+        "_xxsubinterpreters"
+    };
     tell(
         &mut program,
         &format!(
@@ -246,7 +287,14 @@ pub fn other_interpreters_in_the_process_go_on(python: &Tool) {
          thread.start(); keep(500_000); thread.join()"
         ),
     );
-    assert_eq!(class(&recorder.next(), "__main__.Kept").unwrap().live.unwrap().objects, 500_000);
+    assert_eq!(
+        class(&recorder.next(), "__main__.Kept")
+            .unwrap()
+            .live
+            .unwrap()
+            .objects,
+        500_000
+    );
 }
 
 /// Has `hazards.py` live through attaches, each with a census.
@@ -276,7 +324,11 @@ pub fn the_allocators_of_other_interpreters_are_not_read(python: &Tool) {
     }
     // The race is rare, so this also shows that the function which has it is not called.
     let mut program = start(python, "planted.py");
-    let module = if minor(python) >= 13 { "_interpreters" } else { "_xxsubinterpreters" };
+    let module = if minor(python) >= 13 {
+        "_interpreters"
+    } else {
+        "_xxsubinterpreters"
+    };
     tell(
         &mut program,
         &format!(

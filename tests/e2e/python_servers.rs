@@ -19,7 +19,11 @@ use crate::support::{
 
 pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
     let folder = tempfile::tempdir().unwrap();
-    stdout_of(python.command(&["-m", "venv", "--copies", "--without-pip"]).arg(folder.path()));
+    stdout_of(
+        python
+            .command(&["-m", "venv", "--copies", "--without-pip"])
+            .arg(folder.path()),
+    );
     let in_venv = folder.path().join("bin/python").display().to_string();
     let script = format!("{in_venv} planted.py; exit $?");
     let ways = [
@@ -30,8 +34,13 @@ pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
     for (at, words) in ways.into_iter().enumerate() {
         let path = folder.path().join(format!("{at}.heaptop"));
         let mut record = heaptop(&["record", "--exact", "-o"]);
-        let mut record =
-            Program::start(record.arg(&path).arg("--").args(words).current_dir(PROGRAMS));
+        let mut record = Program::start(
+            record
+                .arg(&path)
+                .arg("--")
+                .args(words)
+                .current_dir(PROGRAMS),
+        );
         assert_eq!(record.line(), "ready");
         assert_eq!(
             record.ask("import os; answer = {'LD_PRELOAD', 'HEAPTOP_PYTHON'} & set(os.environ)"),
@@ -41,8 +50,17 @@ pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
         assert_eq!(record.wait().code(), Some(5));
         let all = records(&path);
         assert!(all[0].kind == Kind::Census && class(&all[0], "__main__.Early").is_none());
-        let allocated = |name| class(all.last().unwrap(), name).unwrap().allocated.unwrap().objects;
-        assert_eq!(["__main__.Early", "__main__.Brief"].map(allocated), [50_000, 1_000]);
+        let allocated = |name| {
+            class(all.last().unwrap(), name)
+                .unwrap()
+                .allocated
+                .unwrap()
+                .objects
+        };
+        assert_eq!(
+            ["__main__.Early", "__main__.Brief"].map(allocated),
+            [50_000, 1_000]
+        );
     }
 }
 
@@ -60,8 +78,12 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     let socket = folder.path().join("shop.sock");
     let mut gunicorn: Command =
         python.command(&["-B", "-m", "gunicorn", "--workers=2", "shop:app"]);
-    gunicorn.arg(format!("--bind=unix:{}", socket.display())).env("HOME", folder.path());
-    let server = Server(Program::start(gunicorn.current_dir(PROGRAMS).process_group(0)));
+    gunicorn
+        .arg(format!("--bind=unix:{}", socket.display()))
+        .env("HOME", folder.path());
+    let server = Server(Program::start(
+        gunicorn.current_dir(PROGRAMS).process_group(0),
+    ));
     let checkout = || {
         let mut stream = UnixStream::connect(&socket).ok()?;
         let mut reply = String::new();
@@ -74,8 +96,12 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     let worker = until("the workers to be listed", || {
         let all = json_of(&mut heaptop(&["ps", "--json"]));
         let role = format!("worker of {}", server.0.pid());
-        let workers =
-            Vec::from_iter(all.as_array().unwrap().iter().filter(|it| it["role"] == role));
+        let workers = Vec::from_iter(
+            all.as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["role"] == role),
+        );
         listed(&server.0).filter(|it| it["role"] == "master" && it["name"] == "gunicorn")?;
         (workers.len() == 2).then(|| workers[0]["pid"].to_string())
     });
@@ -88,9 +114,18 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
         Some(recorder.report()).filter(|it| it["suspects"][0]["name"] == "shop.Receipt")
     });
     let source = std::fs::read_to_string(format!("{PROGRAMS}/shop.py")).unwrap();
-    let line = source.lines().position(|line| line.ends_with("# checkout")).unwrap() + 1;
+    let line = source
+        .lines()
+        .position(|line| line.ends_with("# checkout"))
+        .unwrap()
+        + 1;
     let site = &crate::support::named(&report, "shop.Receipt")["sites"][0]["frames"][0];
-    assert!(site.as_str().unwrap().ends_with(&format!("shop.py:{line})")), "{site}");
+    assert!(
+        site.as_str()
+            .unwrap()
+            .ends_with(&format!("shop.py:{line})")),
+        "{site}"
+    );
 }
 
 /// Debian's uWSGI, which by default never releases the GIL.
@@ -118,7 +153,13 @@ fn is_served(port: u16) -> Option<()> {
 }
 
 pub fn the_workers_of_uwsgi_go_on_being_replaced() {
-    let free_port = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let free_port = || {
+        TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port()
+    };
     let serve_through_respawns = |port| {
         for _ in 0..7 {
             until("an answer", || is_served(port));
@@ -129,7 +170,10 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     until("an answer", || is_served(port));
     let message = error_of(&mut heaptop(&["record", "-o", "/dev/null", &master.pid()]));
     let worker = master.children().remove(0);
-    assert!(message.contains("master of uWSGI") && message.contains(&worker), "{message}");
+    assert!(
+        message.contains("master of uWSGI") && message.contains(&worker),
+        "{message}"
+    );
     assert!(master.threads_of_ours().is_empty());
     serve_through_respawns(port);
     master.signal(Signal::TERM);
@@ -142,13 +186,22 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     let path = folder.path().join("uwsgi.heaptop");
     let mut record = heaptop(&["record", "-o"]);
     let mut record = Program::start(
-        record.arg(&path).arg("--").arg(command.get_program()).args(command.get_args()),
+        record
+            .arg(&path)
+            .arg("--")
+            .arg(command.get_program())
+            .args(command.get_args()),
     );
-    let watched =
-        until("a worker to be watched", || Recording::open(&path).ok()?.description().pid);
+    let watched = until("a worker to be watched", || {
+        Recording::open(&path).ok()?.description().pid
+    });
     let master = record.children().remove(0);
     assert_ne!(watched.to_string(), master);
     serve_through_respawns(port);
-    kill_process(Pid::from_raw(master.parse().unwrap()).unwrap(), Signal::TERM).unwrap();
+    kill_process(
+        Pid::from_raw(master.parse().unwrap()).unwrap(),
+        Signal::TERM,
+    )
+    .unwrap();
     assert!(record.wait().success());
 }

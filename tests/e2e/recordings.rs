@@ -16,7 +16,9 @@ use crate::support::{
 /// Later releases may add keys.
 fn has_all_of(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
-        (_, Value::Object(keys)) => keys.iter().all(|(key, value)| has_all_of(&found[key], value)),
+        (_, Value::Object(keys)) => keys
+            .iter()
+            .all(|(key, value)| has_all_of(&found[key], value)),
         (Value::Array(found), Value::Array(expected)) => {
             found.len() == expected.len()
                 && found.iter().zip(expected).all(|(a, b)| has_all_of(a, b))
@@ -27,9 +29,13 @@ fn has_all_of(found: &Value, expected: &Value) -> bool {
 
 /// Beside each fixture is what the release that wrote it exported from it.
 pub fn every_released_format_opens_whole() {
-    let files =
-        Path::new("tests/recordings").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let fixtures: Vec<_> = files.filter(|path| path.extension().unwrap() == "heaptop").collect();
+    let files = Path::new("tests/recordings")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let fixtures: Vec<_> = files
+        .filter(|path| path.extension().unwrap() == "heaptop")
+        .collect();
     assert!(!fixtures.is_empty());
     for path in fixtures {
         let expected =
@@ -40,7 +46,10 @@ pub fn every_released_format_opens_whole() {
         let found = json_lines_of(heaptop(&["export", "--format=jsonl"]).arg(&path));
         assert!(has_all_of(&Value::Array(found), &expected), "{path:?}");
         let mut recording = Recording::open(&path).unwrap();
-        assert_eq!(recording.by_ref().count(), expected.as_array().unwrap().len());
+        assert_eq!(
+            recording.by_ref().count(),
+            expected.as_array().unwrap().len()
+        );
         assert_eq!(recording.warnings().count(), 0);
     }
 }
@@ -65,7 +74,9 @@ pub fn a_killed_recorder_or_target_loses_under_a_second() {
     assert!(all.contains(&recent) && all.iter().all(|record| record.dropped == 0));
     let last = kept.last().unwrap();
     assert!(
-        all.iter().find(|it| it.seq == last.seq).is_none_or(|same| same.classes == last.classes)
+        all.iter()
+            .find(|it| it.seq == last.seq)
+            .is_none_or(|same| same.classes == last.classes)
     );
     assert_eq!(
         witness.report()["collections"],
@@ -90,9 +101,19 @@ pub fn a_full_disk_stops_the_recording_and_not_the_screen() {
     let folder = tempfile::tempdir().unwrap();
     let limited = format!("ulimit -f 16; exec '{HEAPTOP}' {} --record r", target.pid());
     let mut screen = Pty::start(folder.path(), "sh", &["-c", &limited]);
-    let number = |shown: &str| shown.split("GC #").nth(1)?.split(' ').next()?.parse::<u64>().ok();
+    let number = |shown: &str| {
+        shown
+            .split("GC #")
+            .nth(1)?
+            .split(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
     let stopped_at = number(&screen.shows(&["the recording to r stopped", "LIVE", "GC #"]));
-    screen.until("later collections", |it| (number(&it.contents()) > stopped_at).then_some(()));
+    screen.until("later collections", |it| {
+        (number(&it.contents()) > stopped_at).then_some(())
+    });
     screen.keys("q");
     assert_eq!(screen.exit_code(), 0);
     assert!(records(&folder.path().join("r")).len() > 1);
@@ -116,8 +137,16 @@ pub fn a_bounded_recording_keeps_the_newest() {
         .find(|record| kept.iter().any(|it| it.seq == record.seq))
         .unwrap();
     let ours = kept.iter().find(|it| it.seq == same.seq).unwrap();
-    assert!(same.classes.iter().all(|it| class(ours, &it.name) == Some(it)) && kept.len() > 5);
-    assert_eq!(bounded.path.parent().unwrap().read_dir().unwrap().count(), 1);
+    assert!(
+        same.classes
+            .iter()
+            .all(|it| class(ours, &it.name) == Some(it))
+            && kept.len() > 5
+    );
+    assert_eq!(
+        bounded.path.parent().unwrap().read_dir().unwrap().count(),
+        1
+    );
 }
 
 pub fn a_damaged_recording_is_reported_replayed_and_not_passed() {
@@ -135,7 +164,10 @@ pub fn a_damaged_recording_is_reported_replayed_and_not_passed() {
         (whole.last().unwrap().seq, whole.len() - damaged.len())
     );
 
-    let check = heaptop(&["check", "--max-pause=1h"]).arg(&path).output().unwrap();
+    let check = heaptop(&["check", "--max-pause=1h"])
+        .arg(&path)
+        .output()
+        .unwrap();
     let said = String::from_utf8(check.stderr).unwrap();
     assert!(
         check.status.code() == Some(2)
@@ -144,7 +176,10 @@ pub fn a_damaged_recording_is_reported_replayed_and_not_passed() {
         "{said}"
     );
     let mut screen = Pty::heaptop(folder.path(), &["replay", "r"]);
-    screen.shows(&["r is damaged at byte", &format!("GC #{} ", last.collections)]);
+    screen.shows(&[
+        "r is damaged at byte",
+        &format!("GC #{} ", last.collections),
+    ]);
     screen.keys("(");
     screen.shows(&["PAUSED"]);
 }

@@ -19,9 +19,21 @@ pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
         .then_some("would kill it at system calls that an attach makes: chown");
     let mut tally = Tally::default();
     for (name, rules, cause) in [
-        ("SystemCallFilter=@system-service", "kill allow=@system-service", None),
-        ("SystemCallErrorNumber=EPERM", "errno allow=@system-service", None),
-        ("SystemCallFilter=~@privileged", "allow kill=@privileged", chown),
+        (
+            "SystemCallFilter=@system-service",
+            "kill allow=@system-service",
+            None,
+        ),
+        (
+            "SystemCallErrorNumber=EPERM",
+            "errno allow=@system-service",
+            None,
+        ),
+        (
+            "SystemCallFilter=~@privileged",
+            "allow kill=@privileged",
+            chown,
+        ),
         (
             "SystemCallFilter=~@network-io",
             "allow kill=bind,listen,accept,accept4",
@@ -41,7 +53,11 @@ pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
             "allow families=2,10",
             Some("forbids system calls that an attach makes: socket"),
         ),
-        ("RestrictNamespaces=", "allow no-namespaces errno=unshare,setns enosys=clone3", None),
+        (
+            "RestrictNamespaces=",
+            "allow no-namespaces errno=unshare,setns enosys=clone3",
+            None,
+        ),
         ("MemoryDenyWriteExecute=", "allow no-write-execute", None),
         (
             "LockPersonality=, RestrictRealtime=, ProtectClock=, ProtectKernelModules=, ProtectKernelLogs=",
@@ -66,25 +82,50 @@ pub fn seccomp_filters_are_judged_before_they_can_kill(subject: &Subject) {
 pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Subject) {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("calls");
-    let mut program = subject.start(&format!("strace -f -qq -o '{}'", log.display())).unwrap();
+    let mut program = subject
+        .start(&format!("strace -f -qq -o '{}'", log.display()))
+        .unwrap();
     program.ask("1000000");
     program.finish();
-    let name =
-        |line: &str| Some(line.split_once(' ')?.1.trim_start().split_once('(')?.0.to_owned());
+    let name = |line: &str| {
+        Some(
+            line.split_once(' ')?
+                .1
+                .trim_start()
+                .split_once('(')?
+                .0
+                .to_owned(),
+        )
+    };
     let log = std::fs::read_to_string(&log).unwrap();
-    let mut allowed =
-        BTreeSet::from_iter(log.lines().filter_map(name).filter(|name| !name.contains(' ')));
+    let mut allowed = BTreeSet::from_iter(
+        log.lines()
+            .filter_map(name)
+            .filter(|name| !name.contains(' ')),
+    );
     // Whether a run makes these depends on its timing, and on which other JVMs run.
-    let varying = ["@default", "madvise", "mremap", "getrusage", "sysinfo", "kill"];
+    let varying = [
+        "@default",
+        "madvise",
+        "mremap",
+        "getrusage",
+        "sysinfo",
+        "kill",
+    ];
     allowed.extend(varying.map(String::from));
 
     let own_calls = allowed.len();
     for options in [&[][..], &["--census", "--sites"]] {
         loop {
-            let wrapper =
-                filter(&format!("kill allow={}", Vec::from_iter(allowed.clone()).join(",")));
-            let said = match (Twins { options, ..Twins::under(subject, &wrapper) })
-                .compare(&format!("{options:?} under {allowed:?}"))
+            let wrapper = filter(&format!(
+                "kill allow={}",
+                Vec::from_iter(allowed.clone()).join(",")
+            ));
+            let said = match (Twins {
+                options,
+                ..Twins::under(subject, &wrapper)
+            })
+            .compare(&format!("{options:?} under {allowed:?}"))
             {
                 Outcome::Watched { notes } => notes,
                 Outcome::Refused { message, .. } => {
@@ -93,7 +134,9 @@ pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Sub
                 }
                 Outcome::CannotRun => panic!("it makes other calls than {allowed:?}"),
             };
-            let Some((_, named)) = said.split_once("an attach makes: ") else { break };
+            let Some((_, named)) = said.split_once("an attach makes: ") else {
+                break;
+            };
             allowed.extend(named.lines().next().unwrap().split(' ').map(String::from));
         }
     }
@@ -109,7 +152,12 @@ pub fn a_filter_that_cannot_be_read_is_trusted_only_in_a_container(subject: &Sub
     let in_container = format!("{} {docker}", container.wrapper());
     let mut tally = Tally::default();
     for (name, wrapper, monitor_wrapper, cause) in [
-        ("a service's own user", &*deadly, AS_ANOTHER_USER, Some("that heaptop cannot read")),
+        (
+            "a service's own user",
+            &*deadly,
+            AS_ANOTHER_USER,
+            Some("that heaptop cannot read"),
+        ),
         ("docker exec", &docker, &docker, None),
         (
             "under the same deadly filter",
@@ -117,11 +165,20 @@ pub fn a_filter_that_cannot_be_read_is_trusted_only_in_a_container(subject: &Sub
             &deadly,
             Some("would kill it at system calls that an attach makes: listen"),
         ),
-        ("a container's user on the host", &in_container, AS_ANOTHER_USER, None),
+        (
+            "a container's user on the host",
+            &in_container,
+            AS_ANOTHER_USER,
+            None,
+        ),
     ] {
         tally.expect(
             name,
-            Twins { monitor_wrapper, ..Twins::under(subject, wrapper) }.compare(name),
+            Twins {
+                monitor_wrapper,
+                ..Twins::under(subject, wrapper)
+            }
+            .compare(name),
             cause,
         );
     }
@@ -151,7 +208,10 @@ pub fn namespaces_and_mounts_are_watched_through_or_named(subject: &Subject) {
     // The program's folder may be under /tmp, so that is put back after /tmp has been covered.
     let mounts = |script: &str| {
         let keep_folder = r#"mkdir -p "$PWD" && mount --no-canonicalize --bind . "$PWD""#;
-        format!(r#"unshare -m sh -c '{} && exec "$@"' sh"#, script.replace("KEEP", keep_folder))
+        format!(
+            r#"unshare -m sh -c '{} && exec "$@"' sh"#,
+            script.replace("KEEP", keep_folder)
+        )
     };
     let remount = |option: &str, paths: &str| {
         mounts(&format!(
@@ -170,21 +230,49 @@ pub fn namespaces_and_mounts_are_watched_through_or_named(subject: &Subject) {
     let mut tally = Tally::default();
     for (name, wrapper, cause) in [
         ("NoNewPrivileges=", "setpriv --no-new-privs".into(), None),
-        ("CapabilityBoundingSet=", "setpriv --bounding-set=-all --inh-caps=-all".into(), None),
-        ("SecureBits=", "setpriv --securebits=+noroot,+noroot_locked".into(), None),
+        (
+            "CapabilityBoundingSet=",
+            "setpriv --bounding-set=-all --inh-caps=-all".into(),
+            None,
+        ),
+        (
+            "SecureBits=",
+            "setpriv --securebits=+noroot,+noroot_locked".into(),
+            None,
+        ),
         ("User=", AS_ANOTHER_USER.into(), None),
-        ("UMask=0077", r#"sh -c 'umask 077 && exec "$@"' sh"#.into(), None),
+        (
+            "UMask=0077",
+            r#"sh -c 'umask 077 && exec "$@"' sh"#.into(),
+            None,
+        ),
         ("PrivateTmp=", private_tmp.clone(), None),
-        ("DynamicUser=", format!("{private_tmp} {AS_ANOTHER_USER}"), None),
-        ("ProtectSystem=strict", remount("ro", "/tmp /var/tmp /run"), read_only),
+        (
+            "DynamicUser=",
+            format!("{private_tmp} {AS_ANOTHER_USER}"),
+            None,
+        ),
+        (
+            "ProtectSystem=strict",
+            remount("ro", "/tmp /var/tmp /run"),
+            read_only,
+        ),
         (
             "TemporaryFileSystem=/tmp:ro",
             mounts("mount -t tmpfs none /tmp && KEEP && mount -o remount,ro /tmp"),
             read_only,
         ),
         ("NoExecPaths=/tmp", remount("noexec", "/tmp"), None),
-        ("NoExecPaths=/", remount("noexec", "/tmp /var/tmp /dev/shm /run"), no_execution),
-        ("ProtectKernelTunables=, ProtectControlGroups=", remount("ro", "/sys /proc/sys"), None),
+        (
+            "NoExecPaths=/",
+            remount("noexec", "/tmp /var/tmp /dev/shm /run"),
+            no_execution,
+        ),
+        (
+            "ProtectKernelTunables=, ProtectControlGroups=",
+            remount("ro", "/sys /proc/sys"),
+            None,
+        ),
         (
             "PrivateDevices=",
             mounts(
@@ -192,19 +280,37 @@ pub fn namespaces_and_mounts_are_watched_through_or_named(subject: &Subject) {
             ),
             None,
         ),
-        ("ProtectProc=invisible", mounts("mount -t proc -o hidepid=2 proc /proc"), None),
-        ("ProcSubset=pid", mounts("mount -t proc -o subset=pid proc /proc"), None),
+        (
+            "ProtectProc=invisible",
+            mounts("mount -t proc -o hidepid=2 proc /proc"),
+            None,
+        ),
+        (
+            "ProcSubset=pid",
+            mounts("mount -t proc -o subset=pid proc /proc"),
+            None,
+        ),
         ("PrivateNetwork=", "unshare -n".into(), None),
         ("PrivateIPC=, ProtectHostname=", "unshare -iuC".into(), None),
         ("PrivateUsers=", "unshare -Ur".into(), None),
-        ("PrivatePIDs=", "unshare -pf --mount-proc --kill-child".into(), None),
+        (
+            "PrivatePIDs=",
+            "unshare -pf --mount-proc --kill-child".into(),
+            None,
+        ),
     ] {
         tally.expect(name, Twins::under(subject, &wrapper).compare(name), cause);
     }
     // What these do depends on the runtime. They need only do no harm.
     for (name, wrapper) in [
-        ("InaccessiblePaths=/proc", mounts("mount -t tmpfs -o ro none /proc")),
-        ("a full /tmp", mounts("mount -t tmpfs -o size=64k,nr_inodes=32 none /tmp && KEEP")),
+        (
+            "InaccessiblePaths=/proc",
+            mounts("mount -t tmpfs -o ro none /proc"),
+        ),
+        (
+            "a full /tmp",
+            mounts("mount -t tmpfs -o size=64k,nr_inodes=32 none /tmp && KEEP"),
+        ),
     ] {
         tally.count(name, &Twins::under(subject, &wrapper).compare(name));
     }

@@ -11,7 +11,13 @@ use crate::support::pty::{DOWN, ENTER, Pty, class_names, text};
 use crate::support::{HEAPTOP, demo, records, until};
 
 fn number_after(screen: &str, label: &str) -> Option<u64> {
-    screen.split(label).nth(1)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    screen
+        .split(label)
+        .nth(1)?
+        .split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// Sorts by name and filters by `filter`, which must leave just `names`.
@@ -22,7 +28,9 @@ fn sort_and_filter(pty: &mut Pty, filter: &str, names: &[&str]) {
         (class_names(screen).len() == names.len()).then_some(())
     });
     pty.keys(&format!("{ENTER}<"));
-    pty.until("names in order", |screen| (class_names(screen) == names).then_some(()));
+    pty.until("names in order", |screen| {
+        (class_names(screen) == names).then_some(())
+    });
     pty.keys("I");
     pty.until("names in reverse", |screen| {
         class_names(screen).iter().rev().eq(names).then_some(())
@@ -33,7 +41,9 @@ fn replay(folder: &Path, file: &str, class: &str) {
     let last = records(&folder.join(file)).last().unwrap().collections;
     let mut pty = Pty::heaptop(folder, &["replay", file, "--filter", class]);
     pty.shows(&["REPLAY", &format!("GC #{last} "), "All matching"]);
-    pty.until("the class", |screen| (class_names(screen) == [class]).then_some(()));
+    pty.until("the class", |screen| {
+        (class_names(screen) == [class]).then_some(())
+    });
     pty.keys("(");
     pty.shows(&["PAUSED"]);
     pty.keys("++ ");
@@ -70,8 +80,18 @@ pub fn sort_filter_record_and_replay() {
 
     let file = folder.path().read_dir().unwrap().next().unwrap().unwrap();
     pty.shows(&["Recorded"]);
-    assert_eq!(records(&file.path()).iter().filter(|record| record.forced).count(), 1);
-    replay(folder.path(), file.file_name().to_str().unwrap(), "shop.Product");
+    assert_eq!(
+        records(&file.path())
+            .iter()
+            .filter(|record| record.forced)
+            .count(),
+        1
+    );
+    replay(
+        folder.path(),
+        file.file_name().to_str().unwrap(),
+        "shop.Product",
+    );
 }
 
 pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
@@ -95,7 +115,9 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     pty.shows(&["This forces a major collection"]);
     pty.keys("y");
     let forced = until("the collection", || {
-        records(&folder.path().join("shop.heaptop")).into_iter().find(|it| it.forced)
+        records(&folder.path().join("shop.heaptop"))
+            .into_iter()
+            .find(|it| it.forced)
     });
     assert_eq!(forced.kind, heaptop::model::Kind::Major);
     sort_and_filter(
@@ -105,7 +127,9 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     );
     pty.keys("q");
     assert_eq!(pty.exit_code(), 0);
-    until("the agent to leave", || jvm.threads_of_ours().is_empty().then_some(()));
+    until("the agent to leave", || {
+        jvm.threads_of_ours().is_empty().then_some(())
+    });
     replay(folder.path(), "shop.heaptop", "Planted$Early");
 }
 
@@ -129,7 +153,9 @@ pub fn signals_and_suspension_give_the_terminal_back() {
         let mut pty = Pty::heaptop(folder.path(), &[&target.pid()]);
         pty.shows(&["Survival"]);
         pty.keys("\x1a");
-        until("it to stop", || state(&pty.pid()).filter(|&state| state == 'T'));
+        until("it to stop", || {
+            state(&pty.pid()).filter(|&state| state == 'T')
+        });
         pty.is_given_back();
         pty.signal(Signal::CONT);
         pty.shows(&["heaptop", "Survival", "quit"]);
@@ -147,7 +173,9 @@ pub fn the_demo_ends_with_its_monitor() {
     let runtime = number_after(&screen, "pid ").unwrap().to_string();
     assert_ne!(runtime, pty.pid());
     pty.signal(Signal::KILL);
-    until("the runtime to end", || matches!(state(&runtime), None | Some('Z')).then_some(()));
+    until("the runtime to end", || {
+        matches!(state(&runtime), None | Some('Z')).then_some(())
+    });
 }
 
 /// Enter is pressed on the demo only, since the other rows may be anyone's processes.
@@ -159,7 +187,9 @@ pub fn the_picker_lists_a_target() {
     pty.shows(&[&format!(" {} heaptop", target.pid())]);
     pty.keys("G");
     pty.until("the demo to be selected", |screen| {
-        let row = text(screen).lines().position(|line| line.contains("demo: a shop"))?;
+        let row = text(screen)
+            .lines()
+            .position(|line| line.contains("demo: a shop"))?;
         screen.cell(row as u16, 10)?.inverse().then_some(())
     });
     pty.keys(ENTER);
@@ -182,7 +212,10 @@ pub fn a_started_program_has_its_output_shown_and_is_asked_about() {
         pty.keys(answer);
         assert_eq!(pty.exit_code(), 0);
         drop(pty);
-        assert_eq!(matches!(state(&program.to_string()), Some('R' | 'S')), survives);
+        assert_eq!(
+            matches!(state(&program.to_string()), Some('R' | 'S')),
+            survives
+        );
         if survives {
             kill_process(Pid::from_raw(program as i32).unwrap(), Signal::TERM).unwrap();
         }
@@ -198,7 +231,10 @@ pub fn a_started_program_has_its_output_shown_and_is_asked_about() {
 pub fn a_pipe_is_a_live_screen() {
     let folder = tempfile::tempdir().unwrap();
     let target = demo("steady");
-    let script = format!("'{HEAPTOP}' record {} -o - | '{HEAPTOP}' replay -", target.pid());
+    let script = format!(
+        "'{HEAPTOP}' record {} -o - | '{HEAPTOP}' replay -",
+        target.pid()
+    );
     let mut pty = Pty::start(folder.path(), "sh", &["-c", &script]);
     let first = number_after(&pty.shows(&["shop.Product", "GC #"]), "GC #").unwrap();
     pty.until("later collections", |it| {

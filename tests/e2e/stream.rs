@@ -13,14 +13,23 @@ use crate::support::{
 /// The laws that hold wherever a source is exact and has counted from the start.
 fn check_laws(record: &Value) {
     let number = |value: &Value| value.as_u64().unwrap();
-    let sum =
-        |list: &Value, count| list.as_array().unwrap().iter().take(count).map(number).sum::<u64>();
+    let sum = |list: &Value, count| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .take(count)
+            .map(number)
+            .sum::<u64>()
+    };
     let classes = record["classes"].as_array().unwrap();
     for class in classes {
         for unit in ["objects", "bytes"] {
             let live = number(&class["live"][unit]);
             let spaces = &class["spaces"];
-            assert_eq!(number(&class["allocated"][unit]) - number(&class["freed"][unit]), live);
+            assert_eq!(
+                number(&class["allocated"][unit]) - number(&class["freed"][unit]),
+                live
+            );
             assert_eq!(
                 number(&spaces["new"]["live"][unit]) + number(&spaces["old"]["live"][unit]),
                 live
@@ -38,14 +47,20 @@ fn check_laws(record: &Value) {
     }
     if record["kind"] != "tick" {
         let total = |measure: &str| {
-            classes.iter().map(|class| number(&class[measure]["bytes"])).sum::<u64>()
+            classes
+                .iter()
+                .map(|class| number(&class[measure]["bytes"]))
+                .sum::<u64>()
         };
         assert_eq!(
             total("live"),
             number(&record["usage"]["used_bytes"]),
             "the collector's own total"
         );
-        assert_eq!(total("allocated"), number(&record["all_threads"]["allocated"]["bytes"]));
+        assert_eq!(
+            total("allocated"),
+            number(&record["all_threads"]["allocated"]["bytes"])
+        );
     }
 }
 
@@ -61,15 +76,28 @@ pub fn a_late_attach_sees_true_totals() {
     let from_start = early.finish();
     let from_later = late.finish();
     assert!(from_later[0].collections > 5 && from_later.len() < from_start.len());
-    assert_eq!(class(&from_later[0], "shop.Product").unwrap().allocated.unwrap().objects, 12_000);
-    assert_eq!(from_later.last().unwrap().classes, from_start.last().unwrap().classes);
+    assert_eq!(
+        class(&from_later[0], "shop.Product")
+            .unwrap()
+            .allocated
+            .unwrap()
+            .objects,
+        12_000
+    );
+    assert_eq!(
+        from_later.last().unwrap().classes,
+        from_start.last().unwrap().classes
+    );
     let exported = early.export(&[]);
     assert_eq!(exported.len(), from_start.len());
     exported.iter().for_each(check_laws);
 
     // The recording has every major collection, so its averages are the probe's own.
     let report = early.report();
-    assert_eq!(report["collections"], from_start.iter().filter(|it| it.kind != Kind::Tick).count());
+    assert_eq!(
+        report["collections"],
+        from_start.iter().filter(|it| it.kind != Kind::Tick).count()
+    );
     let overlapping = stdout_of(heaptop(&["report", "--json"]).args([&early.path, &late.path]));
     assert_eq!(serde_json::from_str::<Value>(&overlapping).unwrap(), report);
     let receipts = report["classes"]
@@ -78,8 +106,14 @@ pub fn a_late_attach_sees_true_totals() {
         .iter()
         .find(|it| it["name"] == "shop.Receipt")
         .unwrap();
-    let line = average.iter().find(|line| line.ends_with("shop.Receipt")).unwrap();
-    assert_eq!(line.split_whitespace().next().unwrap(), receipts["average"]["bytes"].to_string());
+    let line = average
+        .iter()
+        .find(|line| line.ends_with("shop.Receipt"))
+        .unwrap();
+    assert_eq!(
+        line.split_whitespace().next().unwrap(),
+        receipts["average"]["bytes"].to_string()
+    );
 }
 
 pub fn a_stopped_monitor_loses_records_and_no_total() {
@@ -99,25 +133,37 @@ pub fn a_stopped_monitor_loses_records_and_no_total() {
     let same: Record = witness.until("the same record", |record| record.seq >= caught_up.seq);
     assert_eq!((same.seq, same.classes), (caught_up.seq, caught_up.classes));
     stopped.export(&[]).iter().for_each(check_laws);
-    let resident = seen.iter().map(|record| record.process.unwrap().resident).max().unwrap();
+    let resident = seen
+        .iter()
+        .map(|record| record.process.unwrap().resident)
+        .max()
+        .unwrap();
     assert!(resident < 300_000_000);
 }
 
 pub fn killed_and_silent_monitors_keep_nobody_out() {
     let target = demo("churn");
     let idle = || {
-        (target.threads_of_ours().iter().filter(|name| name.contains("-se")).count() == 0)
+        (target
+            .threads_of_ours()
+            .iter()
+            .filter(|name| name.contains("-se"))
+            .count()
+            == 0)
             .then_some(())
     };
     for _ in 0..3 {
         Recorder::start(&target, &[]).program.signal(Signal::KILL);
         until("the target to let go of it", idle);
     }
-    let sockets =
-        std::fs::read_dir(format!("/tmp/heaptop-{}", geteuid().as_raw())).unwrap().flatten();
+    let sockets = std::fs::read_dir(format!("/tmp/heaptop-{}", geteuid().as_raw()))
+        .unwrap()
+        .flatten();
     let mark = format!("-{}-", target.pid());
-    let socket =
-        sockets.map(|it| it.path()).find(|path| path.to_string_lossy().contains(&mark)).unwrap();
+    let socket = sockets
+        .map(|it| it.path())
+        .find(|path| path.to_string_lossy().contains(&mark))
+        .unwrap();
     let _silent = UnixStream::connect(&socket).unwrap();
     std::io::Write::write_all(&mut UnixStream::connect(&socket).unwrap(), b"\x03\0bad").unwrap();
     Recorder::start(&target, &[]).until("a collection", |record| record.kind == Kind::Minor);
@@ -127,7 +173,9 @@ pub fn a_started_program_gives_its_status() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("r");
     let script = format!("'{HEAPTOP}' demo --headless --requests 400000; exit 7");
-    let output = heaptop(&["record", "-o", "-", "--", "sh", "-c", &script]).output().unwrap();
+    let output = heaptop(&["record", "-o", "-", "--", "sh", "-c", &script])
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(7));
     assert!(String::from_utf8_lossy(&output.stderr).contains("Mean live objects"));
     std::fs::write(&path, output.stdout).unwrap();

@@ -37,12 +37,20 @@ fn start(jdk: &Jdk, base: &Path) -> (Program, u16) {
     catalina
         .args(["-c", &format!("exec {HOME}/bin/catalina.sh run 2>&1")])
         .env("CATALINA_BASE", base);
-    catalina.env("JAVA_HOME", jdk.home()).env("CATALINA_OPTS", "-XX:+UseG1GC -Xmx256m -Xmn16m");
+    catalina
+        .env("JAVA_HOME", jdk.home())
+        .env("CATALINA_OPTS", "-XX:+UseG1GC -Xmx256m -Xmn16m");
     let mut tomcat = Program::start(&mut catalina);
     let started = std::iter::repeat_with(|| tomcat.line())
         .find(|line| line.contains("Starting ProtocolHandler"))
         .unwrap();
-    let port = started.rsplit('-').next().unwrap().trim_end_matches(['"', ']']).parse().unwrap();
+    let port = started
+        .rsplit('-')
+        .next()
+        .unwrap()
+        .trim_end_matches(['"', ']'])
+        .parse()
+        .unwrap();
     (tomcat, port)
 }
 
@@ -50,7 +58,10 @@ fn start(jdk: &Jdk, base: &Path) -> (Program, u16) {
 fn browse(port: u16) -> Option<()> {
     let mut server = BufReader::new(TcpStream::connect(("127.0.0.1", port)).ok()?);
     loop {
-        server.get_mut().write_all(b"GET /checkout HTTP/1.1\r\nHost: localhost\r\n\r\n").ok()?;
+        server
+            .get_mut()
+            .write_all(b"GET /checkout HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            .ok()?;
         let mut lines = (&mut server).lines().map_while(Result::ok);
         lines.find(String::is_empty).and(lines.next())?;
         std::thread::sleep(std::time::Duration::from_micros(300));
@@ -64,14 +75,21 @@ pub fn a_leak_in_a_servlet_is_traced_to_its_line_and_holder(jdk: &Jdk) {
     let mut lines = include_str!("../java/Checkout.java").lines();
     let line = format!(
         "Checkout.java:{}",
-        lines.position(|line| line.contains("new Receipt(")).unwrap() + 1
+        lines
+            .position(|line| line.contains("new Receipt("))
+            .unwrap()
+            + 1
     );
 
     let mut screen = Pty::heaptop(base.path(), &[&tomcat.pid(), "--sites", "--record=r"]);
     screen.resize(110, 40);
     screen.shows(&["shop.Receipt is growing", &line]);
     screen.keys(&format!("s{ENTER}"));
-    screen.shows(&["Sites", &format!("shop.Checkout.doGet({line})"), "HttpServlet.service"]);
+    screen.shows(&[
+        "Sites",
+        &format!("shop.Checkout.doGet({line})"),
+        "HttpServlet.service",
+    ]);
     screen.keys("wy");
     let holder = "static Audit.log → ArrayDeque.elements → Object[] → Receipt";
     screen.shows(&[holder]);

@@ -47,7 +47,9 @@ fn bucket(size: u64) -> usize {
 }
 
 fn sum<'a>(items: impl Iterator<Item = &'a Item>) -> Pair {
-    items.fold((0, 0), |(objects, bytes), item| (objects + 1, bytes + item.size))
+    items.fold((0, 0), |(objects, bytes), item| {
+        (objects + 1, bytes + item.size)
+    })
 }
 
 fn pair(tally: Option<Tally>) -> Pair {
@@ -75,8 +77,16 @@ impl World {
             self.classes.push((id, Truth::default()));
         }
         let class = self.random.usize(..self.classes.len());
-        let size = if class == 0 { FIXED_SIZE } else { self.any_size() };
-        let space = if self.random.u8(..8) == 0 { Space::Old } else { Space::New };
+        let size = if class == 0 {
+            FIXED_SIZE
+        } else {
+            self.any_size()
+        };
+        let space = if self.random.u8(..8) == 0 {
+            Space::Old
+        } else {
+            Space::New
+        };
         let (id, truth) = &mut self.classes[class];
         let thread = &mut self.threads[self.random.usize(..2)];
         match (class, space) {
@@ -84,7 +94,13 @@ impl World {
             _ => thread.alloc_sized(*id, size, space),
         }
         truth.allocated = (truth.allocated.0 + 1, truth.allocated.1 + size);
-        Item { class, size, space, born: self.heap.birth_stamp(), survived: 0 }
+        Item {
+            class,
+            size,
+            space,
+            born: self.heap.birth_stamp(),
+            survived: 0,
+        }
     }
 
     fn bury(&mut self, item: Item) {
@@ -169,7 +185,11 @@ impl World {
     }
 
     fn check(&self, told: &Class) {
-        let class = self.classes.iter().position(|(id, _)| id.to_raw() == told.id).unwrap();
+        let class = self
+            .classes
+            .iter()
+            .position(|(id, _)| id.to_raw() == told.id)
+            .unwrap();
         let truth = &self.classes[class].1;
         let items = || self.items.iter().filter(|it| it.class == class);
         let mut sizes = [0; 16];
@@ -183,16 +203,31 @@ impl World {
             [pair(told.before), pair(told.live), pair(told.allocated)],
             [truth.before, live, truth.allocated]
         );
-        assert_eq!(pair(told.freed), (truth.allocated.0 - live.0, truth.allocated.1 - live.1));
-        assert_eq!((told.sizes, told.dead_sizes), (Some(sizes), Some(truth.dead_sizes)));
+        assert_eq!(
+            pair(told.freed),
+            (truth.allocated.0 - live.0, truth.allocated.1 - live.1)
+        );
+        assert_eq!(
+            (told.sizes, told.dead_sizes),
+            (Some(sizes), Some(truth.dead_sizes))
+        );
         let spaces = told.spaces.as_ref().unwrap();
-        assert_eq!(pair(spaces.new.live), sum(items().filter(|item| item.space == Space::New)));
-        assert_eq!(pair(spaces.old.live), sum(items().filter(|item| item.space == Space::Old)));
+        assert_eq!(
+            pair(spaces.new.live),
+            sum(items().filter(|item| item.space == Space::New))
+        );
+        assert_eq!(
+            pair(spaces.old.live),
+            sum(items().filter(|item| item.space == Space::Old))
+        );
         assert_eq!(pair(spaces.promoted), truth.promoted);
         assert_eq!(told.survival, self.ageing.map(|_| truth.survival));
         assert_eq!(told.live_ages, self.ageing.map(|_| ages));
         let births = items().map(|item| item.born).collect::<BTreeSet<_>>().len() as u32;
-        assert_eq!(told.generations, (self.ageing == Some(Ageing::BirthStamps)).then_some(births));
+        assert_eq!(
+            told.generations,
+            (self.ageing == Some(Ageing::BirthStamps)).then_some(births)
+        );
     }
 }
 

@@ -20,7 +20,12 @@ fn collect(thread: &mut Mutator, kind: Kind, live: impl IntoIterator<Item = Obje
 }
 
 fn misuse(heap: &Heap) -> Vec<String> {
-    heap.latest().unwrap().misuse.iter().map(|it| format!("{} x{}", it.what, it.count)).collect()
+    heap.latest()
+        .unwrap()
+        .misuse
+        .iter()
+        .map(|it| format!("{} x{}", it.what, it.count))
+        .collect()
 }
 
 #[test]
@@ -40,7 +45,11 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
     let class = heap.fixed_class("A", 10);
     let mut first = heap.mutator("first");
     let mut second = heap.mutator("second");
-    let scopes = [Scope::Global, Scope::Thread(first.id()), Scope::Thread(second.id())];
+    let scopes = [
+        Scope::Global,
+        Scope::Thread(first.id()),
+        Scope::Thread(second.id()),
+    ];
     for _ in 0..3 {
         first.alloc(class);
     }
@@ -51,8 +60,11 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
     drop(second);
 
     let read = || scopes.map(|scope| all.map(|counter| heap.read(scope, counter)));
-    let mut expected =
-        [[5, 50, 3, 30, 1, 1, 500], [3, 30, 3, 30, 1, 1, 500], [2, 20, 0, 0, 0, 0, 0]];
+    let mut expected = [
+        [5, 50, 3, 30, 1, 1, 500],
+        [3, 30, 3, 30, 1, 1, 500],
+        [2, 20, 0, 0, 0, 0, 0],
+    ];
     for (scope, counter) in
         (0..scopes.len()).flat_map(|scope| (0..all.len()).map(move |it| (scope, it)))
     {
@@ -73,7 +85,11 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
 #[test]
 fn no_count_is_lost_while_threads_come_go_and_are_read() {
     let probe = Probe::new("", "");
-    let heap = probe.heap(HeapConfig::new("main").sizes().reporting(Space::New, Reporting::Deaths));
+    let heap = probe.heap(
+        HeapConfig::new("main")
+            .sizes()
+            .reporting(Space::New, Reporting::Deaths),
+    );
     let fixed = heap.fixed_class("A", 8);
     let sized = heap.class("B");
     let done = AtomicBool::new(false);
@@ -131,9 +147,15 @@ fn the_average_counts_major_collections_only_and_absence_as_zero() {
     let mut table = Vec::new();
     heap.write_average(&mut table).unwrap();
     let table = String::from_utf8(table).unwrap();
-    let rows: Vec<Vec<&str>> =
-        table.lines().skip(2).map(|line| line.split_whitespace().collect()).collect();
-    assert_eq!(rows, [["1000", "1", r"Late\u{1b}[2J"], ["200", "2", "Early"]]);
+    let rows: Vec<Vec<&str>> = table
+        .lines()
+        .skip(2)
+        .map(|line| line.split_whitespace().collect())
+        .collect();
+    assert_eq!(
+        rows,
+        [["1000", "1", r"Late\u{1b}[2J"], ["200", "2", "Early"]]
+    );
 }
 
 #[test]
@@ -151,7 +173,11 @@ fn generations_stop_at_their_cap_and_come_back_down() {
         let generations = || heap.latest().unwrap().classes[0].generations.unwrap();
         for count in 1..=1200 {
             thread.alloc_sized(class, 8, Space::Old);
-            objects.push(Object::new(class, 8).in_space(Space::Old).born(heap.birth_stamp()));
+            objects.push(
+                Object::new(class, 8)
+                    .in_space(Space::Old)
+                    .born(heap.birth_stamp()),
+            );
             collect(&mut thread, Kind::Minor, []);
             assert_eq!(generations(), count.min(1000));
         }
@@ -189,7 +215,11 @@ fn a_measure_that_was_not_chosen_is_absent() {
 #[test]
 fn misuse_is_counted_and_the_books_still_balance() {
     let probe = Probe::new("", "");
-    let heap = probe.heap(HeapConfig::new("main").ages(Ageing::BirthStamps).max_classes(2));
+    let heap = probe.heap(
+        HeapConfig::new("main")
+            .ages(Ageing::BirthStamps)
+            .max_classes(2),
+    );
     let class = heap.fixed_class("A", 8);
     let no_size = heap.class(&"x".repeat(1 << 20));
     let mut thread = heap.mutator("");
@@ -228,7 +258,10 @@ fn misuse_is_counted_and_the_books_still_balance() {
         ["(unknown class)".len(), 1, 1024]
     );
     assert!(
-        record.classes.iter().all(|it| it.allocated == it.freed && it.live.unwrap().objects == 0)
+        record
+            .classes
+            .iter()
+            .all(|it| it.allocated == it.freed && it.live.unwrap().objects == 0)
     );
 }
 
@@ -237,9 +270,17 @@ fn no_sequence_of_calls_panics() {
     for seed in 0..50 {
         let probe = Probe::new("", "");
         let mut random = fastrand::Rng::with_seed(seed);
-        let ageing = if seed % 2 == 0 { Ageing::BirthStamps } else { Ageing::Counted };
-        let config =
-            HeapConfig::new("main").spaces().sizes().ages(ageing).over_allocation().subtypes();
+        let ageing = if seed % 2 == 0 {
+            Ageing::BirthStamps
+        } else {
+            Ageing::Counted
+        };
+        let config = HeapConfig::new("main")
+            .spaces()
+            .sizes()
+            .ages(ageing)
+            .over_allocation()
+            .subtypes();
         let heap = probe.heap(config.reporting(Space::Old, Reporting::Deaths));
         let mut thread = heap.mutator("");
         let mut collections = Vec::new();
@@ -248,9 +289,14 @@ fn no_sequence_of_calls_panics() {
         for _ in 0..2000 {
             let class = ClassId::from_raw(random.u32(..6));
             let size = random.u64(..) >> random.u32(..64);
-            let space = if random.bool() { Space::New } else { Space::Old };
-            let object =
-                Object::new(class, size).in_space(space).born(random.u32(..) >> random.u32(..32));
+            let space = if random.bool() {
+                Space::New
+            } else {
+                Space::Old
+            };
+            let object = Object::new(class, size)
+                .in_space(space)
+                .born(random.u32(..) >> random.u32(..32));
             match (random.u8(..15), markers.last_mut()) {
                 (0, _) => drop(heap.fixed_class("", size)),
                 (1, _) => subtype = heap.subtype(class, "", ""),
@@ -265,7 +311,10 @@ fn no_sequence_of_calls_panics() {
                 )),
                 (7, _) => markers.extend(collections.last().map(|it| it.marker())),
                 (8, _) => drop(markers.pop()),
-                (9, _) => collections.pop().into_iter().for_each(|it| it.finish(Usage::default())),
+                (9, _) => collections
+                    .pop()
+                    .into_iter()
+                    .for_each(|it| it.finish(Usage::default())),
                 (10, Some(marker)) => marker.live(object),
                 (11, Some(marker)) => marker.promoted(object),
                 (12, Some(marker)) => marker.dead(object),
@@ -304,5 +353,8 @@ fn one_thread_can_free_what_another_allocates_while_the_books_are_closed() {
         done.store(true, Ordering::Relaxed);
     });
     collect(&mut collector, Kind::Minor, []);
-    assert_eq!((misuse(&heap), heap.latest().unwrap().usage.live), (vec![], Some(0)));
+    assert_eq!(
+        (misuse(&heap), heap.latest().unwrap().usage.live),
+        (vec![], Some(0))
+    );
 }

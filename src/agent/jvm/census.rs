@@ -9,10 +9,10 @@ use crate::agent::guard::panic_if_told;
 use crate::model::Tally;
 use crate::probe::sampled::Sample;
 
-/// How many objects are picked by their size.
+/// A census picks this many objects, each with a chance in proportion to its size.
 const SAMPLES: u64 = 12_000;
-/// Besides, the k-th object of a class is picked with a chance of this in k, so that every class
-/// has samples. Chances are rounded to powers of two, which keeps the tags few.
+/// A census also picks the k-th object of a class with a chance of this number divided by k, so
+/// that every class has samples. Chances are rounded to powers of two, which keeps the tags few.
 const EACH_CLASS: u64 = 2;
 const LEVELS: i64 = 48;
 /// A sample's tag is minus this sum: 1, its level, and `LEVELS` if it was seen as an `int[]`.
@@ -37,11 +37,13 @@ pub(super) enum Outcome {
 enum Role {
     #[default]
     Ordinary,
-    /// Their tags are in use as class tags. They are taken to live for good.
+    /// The tags of `Class` objects are in use as class tags, so these objects cannot be tracked.
+    /// They count as living forever.
     Mirror,
-    /// Before JDK 21 the gaps in the heap pass for these, and a new object can take a gap's place.
+    /// Before JDK 21, the gaps in the heap look like `int[]` objects, and a new object can take a
+    /// gap's place.
     IntArray,
-    /// Only a gap.
+    /// A filler object only covers a gap in the heap.
     Filler,
 }
 
@@ -49,7 +51,8 @@ enum Role {
 struct Count {
     role: Role,
     all: Tally,
-    /// What the picked objects stand for, before they are scaled to add up to `all`.
+    /// This is the number of objects that the samples stand for, before they are scaled to add up
+    /// to `all`.
     picked_objects: f64,
     picked_bytes: f64,
 }
@@ -66,14 +69,24 @@ pub(super) fn take(
     is_cancelled: impl Fn() -> bool,
 ) -> Outcome {
     let outcome = Jvmti::with_own_tags(tools.vm, tools.jni, |tags, frame| {
-        count(tools, hooks, frame, tags, heap_used, time_limit, is_cancelled)
+        count(
+            tools,
+            hooks,
+            frame,
+            tags,
+            heap_used,
+            time_limit,
+            is_cancelled,
+        )
     });
     outcome.unwrap_or(Outcome::Refused)
 }
 
 fn count(
     Tools { jni, jvmti, .. }: Tools,
-    Hooks { sampler, events, .. }: &Hooks,
+    Hooks {
+        sampler, events, ..
+    }: &Hooks,
     frame: &Frame,
     tags: Jvmti,
     heap_used: u64,
@@ -90,7 +103,10 @@ fn count(
             other if other.contains("Ljdk/internal/vm/Filler") => Role::Filler,
             _ => Role::Ordinary,
         };
-        counts.push(Count { role, ..Count::default() });
+        counts.push(Count {
+            role,
+            ..Count::default()
+        });
     }
 
     let Some(time_limit) = time_limit().filter(|_| !is_cancelled()) else {
@@ -108,12 +124,20 @@ fn count(
     }
     // No collection can begin during this call, so a thread that needs one stands still for it too.
     let picked = tags.tagged(frame, &Vec::from_iter(-SAMPLE_TAGS..0))?;
-    let mut census = Census { counts: Vec::new(), samples: Vec::new(), pause: began.elapsed() };
+    let mut census = Census {
+        counts: Vec::new(),
+        samples: Vec::new(),
+        pause: began.elapsed(),
+    };
 
     let mut ids = vec![0; classes.len()];
-    let mut present =
-        Vec::from_iter(counts.iter().enumerate().filter(|(_, count)| count.all.objects > 0));
-    // Rows can run out.
+    let mut present = Vec::from_iter(
+        counts
+            .iter()
+            .enumerate()
+            .filter(|(_, count)| count.all.objects > 0),
+    );
+    // The number of rows is limited, so a class may have none.
     present.sort_by_key(|(_, count)| std::cmp::Reverse(count.all.bytes));
     for (at, count) in present {
         ids[at] = sampler.rows.of(jvmti, classes[at]).map_or(0, |row| row.id);
@@ -122,12 +146,16 @@ fn count(
             let Tally { objects, bytes, .. } = count.all;
             let size = bytes / objects;
             let weight = bytes as f64;
-            census.samples.push(Sample::new(None, ids[at], size, objects as f64, weight));
+            census
+                .samples
+                .push(Sample::new(None, ids[at], size, objects as f64, weight));
         }
     }
     for (object, tag) in picked {
         let class_tag = frame.with_class_of(object, |class| tags.tag(class));
-        let Some(at) = class_tag.and_then(position) else { continue };
+        let Some(at) = class_tag.and_then(position) else {
+            continue;
+        };
         let count = &counts[at];
         let code = -tag - 1;
         if (count.role == Role::IntArray) != (code >= LEVELS) || count.picked_objects == 0.0 {
@@ -139,12 +167,14 @@ fn count(
         let weight = 2f64.powi((code % LEVELS) as i32);
         let objects = weight * count.all.objects as f64 / count.picked_objects;
         let bytes = weight * size as f64 * count.all.bytes as f64 / count.picked_bytes;
-        census.samples.push(Sample::new(Some(weak), ids[at], size, objects, bytes));
+        census
+            .samples
+            .push(Sample::new(Some(weak), ids[at], size, objects, bytes));
     }
     Some(Outcome::Counted(census))
 }
 
-/// The place among the counts of the class with this tag.
+/// Returns the index in the counts of the class with this tag.
 fn position(class_tag: i64) -> Option<usize> {
     usize::try_from(class_tag - 1).ok()
 }
@@ -171,11 +201,17 @@ fn walk(
             in_time = !must_stop();
         }
         let count = position(class_tag).and_then(|at| counts.get_mut(at));
-        let Some(count) = count.filter(|count| count.role != Role::Filler) else { return in_time };
+        let Some(count) = count.filter(|count| count.role != Role::Filler) else {
+            return in_time;
+        };
         count.all.objects += 1;
         count.all.bytes += size;
-        let Some(interval) = interval else { return in_time };
-        let one_in = (interval / size.max(1)).min(count.all.objects / EACH_CLASS).max(1);
+        let Some(interval) = interval else {
+            return in_time;
+        };
+        let one_in = (interval / size.max(1))
+            .min(count.all.objects / EACH_CLASS)
+            .max(1);
         let level = one_in.ilog2().min(LEVELS as u32 - 1);
         if count.role != Role::Mirror && random.u64(..).trailing_zeros() >= level {
             *tag = -(1 + i64::from(level) + i64::from(count.role == Role::IntArray) * LEVELS);

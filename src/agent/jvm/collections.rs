@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::gauges::Reading;
 use crate::model::{Kind, Record, Usage};
 
-/// One stop of the program for the collector.
+/// A pause is one stop of the program for the collector.
 pub(super) struct Pause {
     /// Counts pauses since the agent started, from 1.
     pub number: u64,
@@ -17,7 +17,7 @@ pub(super) struct Pause {
 }
 
 pub(super) struct Collection {
-    /// Has the kind, cause, pause, time and usage.
+    /// Only the kind, cause, pause, time and usage of this record are set.
     pub record: Record,
     /// See [`Reach::newborn`](crate::probe::sampled::Reach).
     pub tests_newborns: bool,
@@ -25,7 +25,7 @@ pub(super) struct Collection {
 
 pub(super) struct Classifier {
     last: Reading,
-    /// Of the JVM's whole life.
+    /// The count starts when the JVM starts.
     pub collections: u64,
     /// This is the concurrent cycle under way.
     cycle: Cycle,
@@ -34,7 +34,7 @@ pub(super) struct Classifier {
     sizes_lag: bool,
 }
 
-/// The sums over the pauses of one concurrent cycle of G1.
+/// Holds the sums over the pauses of one concurrent cycle of G1.
 #[derive(Default)]
 struct Cycle {
     paused: Duration,
@@ -45,11 +45,17 @@ impl Classifier {
     pub(super) fn new(now: Reading, sizes_lag: bool) -> Self {
         // A cycle has two pauses.
         let collections = now.young + now.full + now.concurrent / 2;
-        Self { last: now, collections, cycle: Cycle::default(), left: None, sizes_lag }
+        Self {
+            last: now,
+            collections,
+            cycle: Cycle::default(),
+            left: None,
+            sizes_lag,
+        }
     }
 
-    /// The collections that `pause` completes: none for a Remark, two where a young one failed
-    /// and a full one followed.
+    /// Returns the collections that `pause` completes: none for a Remark, two where a young one
+    /// failed and a full one followed.
     pub(super) fn classify(&mut self, pause: &Pause) -> Vec<Collection> {
         let last = std::mem::replace(&mut self.last, pause.after);
         let now = &pause.after;
@@ -58,8 +64,11 @@ impl Classifier {
         let mut found = Vec::new();
         let mut add = |kind, count, length: Duration, usage, concurrent: bool| {
             self.collections += count;
-            let cause =
-                if concurrent { Some("concurrent cycle".into()) } else { pause.cause.clone() };
+            let cause = if concurrent {
+                Some("concurrent cycle".into())
+            } else {
+                pause.cause.clone()
+            };
             let record = Record {
                 kind,
                 cause,
@@ -69,12 +78,26 @@ impl Classifier {
                 usage,
                 ..Record::default()
             };
-            found.push(Collection { record, tests_newborns: !concurrent });
+            found.push(Collection {
+                record,
+                tests_newborns: !concurrent,
+            });
         };
 
-        let used_before = if self.sizes_lag { None } else { Some(pause.before.used()) };
-        let sizes = Usage { used_before, ..usage(now) };
-        let mut young_length = if young > 0 { pause.length } else { Duration::ZERO };
+        let used_before = if self.sizes_lag {
+            None
+        } else {
+            Some(pause.before.used())
+        };
+        let sizes = Usage {
+            used_before,
+            ..usage(now)
+        };
+        let mut young_length = if young > 0 {
+            pause.length
+        } else {
+            Duration::ZERO
+        };
         if full > 0 {
             let counted = now.young_ns.saturating_sub(pause.before.young_ns);
             young_length = young_length.min(Duration::from_nanos(counted));
@@ -100,13 +123,22 @@ impl Classifier {
             };
             if is_cleanup {
                 let Cycle { paused, freed } = std::mem::take(&mut self.cycle);
-                add(Kind::Major, 1, paused, usage_after_cycle(now, self.left, freed), true);
+                add(
+                    Kind::Major,
+                    1,
+                    paused,
+                    usage_after_cycle(now, self.left, freed),
+                    true,
+                );
             }
         }
         // Nobody saw the heap between a young collection and the full one that followed it.
         if let [minor, major] = &mut found[..] {
             let used_before = major.record.usage.used_before.take();
-            minor.record.usage = Usage { used_before, ..Usage::default() };
+            minor.record.usage = Usage {
+                used_before,
+                ..Usage::default()
+            };
         }
         found
     }
@@ -122,8 +154,15 @@ fn usage_after_cycle(now: &Reading, left: Option<u64>, freed: u64) -> Usage {
         // Humongous objects are allocated straight into the old generation.
         tested.old.used = now.old.used.min(left.saturating_sub(tested.new.used));
     }
-    let used_before = if freed > 0 { Some(tested.used() + freed) } else { None };
-    Usage { used_before, ..usage(&tested) }
+    let used_before = if freed > 0 {
+        Some(tested.used() + freed)
+    } else {
+        None
+    };
+    Usage {
+        used_before,
+        ..usage(&tested)
+    }
 }
 
 pub(super) fn usage(reading: &Reading) -> Usage {

@@ -8,7 +8,8 @@ use super::vm::{CycleCounter, Jni};
 use crate::model::{Kind, Record, Usage, now_ns};
 
 pub(super) struct Cycles {
-    /// The first is of the major ones. Generational ZGC has minor ones too, during those.
+    /// The first lane holds the major cycles. Generational ZGC also runs minor cycles during them,
+    /// in the second lane.
     lanes: Vec<Lane>,
 }
 
@@ -37,7 +38,11 @@ impl Cycles {
             counter.release(jni);
         }
         let lane = |counter: CycleCounter| Lane {
-            kind: if counter.name.contains("Minor") { Kind::Minor } else { Kind::Major },
+            kind: if counter.name.contains("Minor") {
+                Kind::Minor
+            } else {
+                Kind::Major
+            },
             finished: counter.finished(jni).unwrap_or(0),
             counter,
             open: None,
@@ -56,7 +61,7 @@ impl Cycles {
         !self.is_generational() && self.lanes[0].counter.pools > 1
     }
 
-    /// Of the JVM's whole life.
+    /// The count starts when the JVM starts.
     pub(super) fn count(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.finished).sum()
     }
@@ -65,7 +70,7 @@ impl Cycles {
         usize::from(self.is_generational() && pause.after.young > pause.before.young)
     }
 
-    /// The kind of the open cycle, if `pause` is sure to be the first of the next one.
+    /// Returns the kind of the open cycle, if `pause` is sure to be the first of the next one.
     pub(super) fn superseded_by(&self, pause: &Pause) -> Option<Kind> {
         let lane = &self.lanes[self.lane_of(pause)];
         let pauses = lane.open.as_ref()?.pauses;
@@ -98,14 +103,18 @@ impl Cycles {
         self.first_open_pause().is_some()
     }
 
-    /// The first pause of a cycle that is under way. It tests only what was born before that.
+    /// Returns the first pause of a cycle that is under way. The cycle tests only objects that were
+    /// allocated before that pause.
     pub(super) fn first_open_pause(&self) -> Option<u64> {
-        self.lanes.iter().filter_map(|lane| Some(lane.open.as_ref()?.first_pause)).min()
+        self.lanes
+            .iter()
+            .filter_map(|lane| Some(lane.open.as_ref()?.first_pause))
+            .min()
     }
 
-    /// A cycle that has ended since the last look. Its record has no sizes but that before it.
-    /// While pauses are `waiting` to be added, the counters can be ahead by the cycles of those. And
-    /// they can be the open cycle's own, unless that is `superseded`.
+    /// Returns a cycle that has ended since the last call. Its record has only the heap's size
+    /// before the cycle. While pauses are `waiting` to be added, the JVM's counters can be ahead by
+    /// the cycles of those pauses. They can also count the open cycle, unless that is `superseded`.
     pub(super) fn finished(
         &mut self,
         jni: Jni,
@@ -114,15 +123,21 @@ impl Cycles {
     ) -> Option<Collection> {
         let ended = |lane: &Lane| {
             // JDK 11 counts a cycle during its last pause, whose end this call waits for.
-            let count = lane.counter.finished(jni).filter(|&count| count > lane.finished)?;
+            let count = lane
+                .counter
+                .finished(jni)
+                .filter(|&count| count > lane.finished)?;
             if waiting() {
                 (superseded == Some(lane.kind) && lane.open.is_some()).then_some(lane.finished + 1)
             } else {
                 Some(count)
             }
         };
-        let (at, count) =
-            self.lanes.iter().enumerate().find_map(|(at, lane)| Some((at, ended(lane)?)))?;
+        let (at, count) = self
+            .lanes
+            .iter()
+            .enumerate()
+            .find_map(|(at, lane)| Some((at, ended(lane)?)))?;
         self.lanes[at].finished = count;
         let kind = self.lanes[at].kind;
         let open = self.lanes[at].open.take();
@@ -138,7 +153,10 @@ impl Cycles {
             cause: open.and_then(|open| open.cause),
             ..Record::default()
         };
-        Some(Collection { record, tests_newborns: true })
+        Some(Collection {
+            record,
+            tests_newborns: true,
+        })
     }
 
     pub(super) fn release(self, jni: Jni) {

@@ -15,7 +15,7 @@ pub(crate) enum Failure {
 
 #[cfg(feature = "monitor")]
 impl Failure {
-    /// To follow "Class histograms only:".
+    /// Returns the text that follows "Class histograms only:".
     pub(crate) fn clause(self) -> &'static str {
         match self {
             Self::TooOld => "it is older than JDK 11",

@@ -14,17 +14,20 @@ pub(super) struct Gauges {
     pub collector: Collector,
     spaces: Option<Spaces>,
 
-    /// Loaded from files, loaded from the shared archive, and the time for both.
+    /// These counters are the classes loaded from files, those loaded from the shared archive, and
+    /// the time for both.
     class_loads: [Option<Place>; 3],
-    /// Young, full, and under G1 the pauses of concurrent cycles.
+    /// These counters are the young collections, the full ones, and under G1 the pauses of
+    /// concurrent cycles.
     invocations: [Option<Place>; 3],
     young_time: Option<Place>,
     causes: [Option<Place>; 2],
-    /// The used bytes of each space, and the capacity, of the young and the old generation.
+    /// For the young and the old generation, these counters are the used bytes of each space and
+    /// the capacity.
     generations: [(Vec<Place>, Option<Place>); 2],
 }
 
-/// The counters at one moment.
+/// Holds the values of the counters at one moment.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
     pub young: u64,
@@ -65,8 +68,12 @@ impl Gauges {
             collector,
             spaces,
 
-            class_loads: ["java.cls.loadedClasses", "java.cls.sharedLoadedClasses", "sun.cls.time"]
-                .map(|name| data.place(name)),
+            class_loads: [
+                "java.cls.loadedClasses",
+                "java.cls.sharedLoadedClasses",
+                "sun.cls.time",
+            ]
+            .map(|name| data.place(name)),
             invocations: [0, 1, 2]
                 .map(|at| data.place(&format!("sun.gc.collector.{at}.invocations"))),
             young_time: data.place("sun.gc.collector.0.time"),
@@ -80,14 +87,20 @@ impl Gauges {
             .class_loads
             .each_ref()
             .map(|class_load| Some(self.internals.number(class_load.as_ref()?)));
-        Some(ClassInit { count: own? + shared.unwrap_or(0), time_ns: time_ns? })
+        Some(ClassInit {
+            count: own? + shared.unwrap_or(0),
+            time_ns: time_ns?,
+        })
     }
 
     pub(super) fn read(&self) -> Reading {
         let number = |place: &Option<Place>| place.as_ref().map_or(0, |p| self.internals.number(p));
         let [young, full, concurrent] = self.invocations.each_ref().map(number);
         let [mut new, mut old] = self.generations.each_ref().map(|(spaces, capacity)| {
-            let used = spaces.iter().map(|place| self.internals.number(place)).sum();
+            let used = spaces
+                .iter()
+                .map(|place| self.internals.number(place))
+                .sum();
             SpaceUsage::new(used, number(capacity))
         });
         if let Some(spaces) = &self.spaces {
@@ -96,7 +109,16 @@ impl Gauges {
         let eden_used = number(&self.generations[0].0.first().cloned());
         let total = self.internals.total_collections();
         let young_ns = number(&self.young_time);
-        Reading { young, full, concurrent, total, young_ns, new, old, eden_used }
+        Reading {
+            young,
+            full,
+            concurrent,
+            total,
+            young_ns,
+            new,
+            old,
+            eden_used,
+        }
     }
 
     /// Returns whether the used bytes of a reading are right only at the end of a collection.
@@ -104,9 +126,14 @@ impl Gauges {
         self.spaces.is_none() && matches!(self.collector, Collector::Serial | Collector::Parallel)
     }
 
-    /// The cause of the collection that is ending. Some collectors have put it aside by now.
+    /// Returns the cause of the collection that is ending. Some collectors have already moved it to
+    /// the counter for the last cause.
     pub(super) fn cause(&self) -> Option<String> {
-        let causes = self.causes.iter().flatten().map(|place| self.internals.text(place));
+        let causes = self
+            .causes
+            .iter()
+            .flatten()
+            .map(|place| self.internals.text(place));
         causes.into_iter().find(|cause| cause != "No GC")
     }
 

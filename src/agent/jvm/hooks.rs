@@ -30,7 +30,7 @@ const EVENTS: [jvmtiEvent; 6] = [
     JVMTI_EVENT_SAMPLED_OBJECT_ALLOC,
 ];
 
-/// The library stays loaded, so this outlives a session.
+/// The library stays loaded, so this state outlives a session.
 static HOOKS: RwLock<Option<Arc<Hooks>>> = RwLock::new(None);
 
 pub(super) enum Event {
@@ -39,7 +39,7 @@ pub(super) enum Event {
     Walk(u64),
 }
 
-/// What the JVM's threads share with the session.
+/// Holds what the JVM's threads share with the session.
 pub(super) struct Hooks {
     pub sampler: Sampler,
     pub gauges: Gauges,
@@ -58,8 +58,14 @@ impl Hooks {
             .with_ThreadEnd(on_thread_end)
             .with_SampledObjectAlloc(on_sample);
         let installed = jvmti.set_callbacks(&callbacks)
-            && EVENTS.iter().all(|&event| jvmti.switch(event, jvmtiEventMode::JVMTI_ENABLE));
-        if installed { Ok(()) } else { Err(Failure::Internal) }
+            && EVENTS
+                .iter()
+                .all(|&event| jvmti.switch(event, jvmtiEventMode::JVMTI_ENABLE));
+        if installed {
+            Ok(())
+        } else {
+            Err(Failure::Internal)
+        }
     }
 
     /// A callback that is under way still holds its `Arc`.
@@ -99,7 +105,12 @@ extern "system" fn on_sample(
         hooks.sampler.take(
             Jvmti::from_event(jvmti),
             jni,
-            Allocation { thread, object, class, size: size as u64 },
+            Allocation {
+                thread,
+                object,
+                class,
+                size: size as u64,
+            },
         );
     });
 }
@@ -124,7 +135,9 @@ extern "system" fn on_pause_start(_: JVMTIEnv) {
 extern "system" fn on_pause_end(_: JVMTIEnv) {
     with_hooks(|hooks| {
         panic_if_told("pause");
-        let Some((began, before)) = lock(&hooks.pause_began).take() else { return };
+        let Some((began, before)) = lock(&hooks.pause_began).take() else {
+            return;
+        };
         let pause = Pause {
             length: began.elapsed(),
             number: hooks.sampler.count_pause(),

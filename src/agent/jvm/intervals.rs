@@ -10,7 +10,7 @@ use crate::probe::sampled::Sample;
 pub(super) const DEFAULT_INTERVAL: u32 = 512 * 1024;
 /// A sample that was not picked by chance is weighed by this interval, and so stands for little.
 const MIN_INTERVAL: u32 = 4096;
-/// What a thread that starts with the JVM's draw adds to the upset. Each sample takes 1 off.
+/// A thread that starts with the JVM's own draw adds this much to the bias. Each sample takes 1 off.
 const BIAS_PER_THREAD_START: u32 = 20;
 /// From here on the JVM may be drawing the same few numbers over and over: see [`Countdown`].
 const BIAS_THRESHOLD: u32 = 100 * BIAS_PER_THREAD_START;
@@ -64,13 +64,18 @@ pub(super) struct Corrector {
 
 impl Corrector {
     pub(super) fn new(countdown: Countdown, release: u32) -> Self {
-        Self { countdown, loses_count: release < 25 }
+        Self {
+            countdown,
+            loses_count: release < 25,
+        }
     }
 
     /// Returns whether the JVM has called before the thread's next sample is due. If so, the JVM
     /// is told to call again later.
     pub(super) fn postpone_if_early(self, jni: Jni) -> bool {
-        let Some(span) = NEXT.get().ours else { return false };
+        let Some(span) = NEXT.get().ours else {
+            return false;
+        };
         let left = (span.start + span.length).saturating_sub(self.countdown.tlab.allocated(jni));
         // More than the whole span is left only if a collection spoiled the reading of its start.
         if left == 0 || left > span.length {
@@ -82,13 +87,23 @@ impl Corrector {
 
     fn begin_span(self, jni: Jni, length: u64) -> Span {
         self.call_within(jni, length);
-        Span { start: self.countdown.tlab.allocated(jni), length }
+        Span {
+            start: self.countdown.tlab.allocated(jni),
+            length,
+        }
     }
 
     fn call_within(self, jni: Jni, bytes: u64) {
         // With this much room, an object that misses the TLAB is larger than the whole countdown.
         let has_room = bytes <= LARGE_BYTES.max(self.countdown.tlab.free(jni) / 2);
-        self.countdown.set(jni, if self.loses_count && !has_room { bytes / 2 } else { bytes });
+        self.countdown.set(
+            jni,
+            if self.loses_count && !has_room {
+                bytes / 2
+            } else {
+                bytes
+            },
+        );
     }
 }
 
@@ -111,13 +126,23 @@ impl Intervals {
         let random = fastrand::Rng::new();
         let corrector = countdown.map(|countdown| Corrector::new(countdown, release));
         let session = LAST_SESSION.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-        Self { corrector, release, session, random, missed: 0.0, bias: 0, is_biased: false }
+        Self {
+            corrector,
+            release,
+            session,
+            random,
+            missed: 0.0,
+            bias: 0,
+            is_biased: false,
+        }
     }
 
     pub(super) fn at_thread_start(&mut self, jni: Jni, interval: u32) {
         // HotSpot marks the next sample's place in a buffer when it hands that out. So a draw comes
         // too late for a thread that has one, as those do that join from native code.
-        let corrector = self.corrector.filter(|ours| !ours.countdown.tlab.is_held(jni));
+        let corrector = self
+            .corrector
+            .filter(|ours| !ours.countdown.tlab.is_held(jni));
         if corrector.is_none() {
             self.bias = (self.bias + BIAS_PER_THREAD_START).min(2 * BIAS_THRESHOLD);
             self.is_biased |= self.bias >= BIAS_THRESHOLD;
@@ -125,7 +150,7 @@ impl Intervals {
         self.draw(corrector, jni, interval);
     }
 
-    /// Gives the sample that `at_interval` makes, with its doubt. `interval` is for the next one.
+    /// Gives the sample that `at_interval` makes, with its sampler error. `interval` is for the next one.
     pub(super) fn weigh(
         &mut self,
         jni: Jni,
@@ -138,11 +163,17 @@ impl Intervals {
         // From JDK 25 on, HotSpot counts what a thread allocated before the attach too. The first
         // sample of such a thread comes at once, and does not stand for the interval of that time.
         let is_overdue = self.release >= 25 && last.session != self.session;
-        let mut sample = at_interval(if is_overdue { MIN_INTERVAL } else { last.interval });
+        let mut sample = at_interval(if is_overdue {
+            MIN_INTERVAL
+        } else {
+            last.interval
+        });
         sample.sampler_error = match last.ours.zip(next.ours) {
-            Some((ended, begun)) => {
-                self.misplacement(&sample, ended.length, begun.start.saturating_sub(ended.start))
-            }
+            Some((ended, begun)) => self.misplacement(
+                &sample,
+                ended.length,
+                begun.start.saturating_sub(ended.start),
+            ),
             None => self.known_faults(&sample, last.interval),
         } as f32;
         sample
@@ -151,7 +182,11 @@ impl Intervals {
     fn draw(&mut self, corrector: Option<Corrector>, jni: Jni, interval: u32) -> NextSample {
         let length = exponential(1.0 - self.random.f64(), interval);
         let ours = corrector.map(|corrector| corrector.begin_span(jni, length));
-        NEXT.set(NextSample { session: self.session, interval, ours });
+        NEXT.set(NextSample {
+            session: self.session,
+            interval,
+            ours,
+        });
         NEXT.get()
     }
 
@@ -160,10 +195,18 @@ impl Intervals {
     /// that were due there come late in spite of the [`Corrector`].
     fn misplacement(&mut self, sample: &Sample<Weak>, distance: u64, gone: u64) -> f64 {
         let in_place = gone <= distance + sample.size + LARGE_BYTES;
-        let own = if in_place { 0.0 } else { MISPLACED_ERROR * by_chance(sample) };
+        let own = if in_place {
+            0.0
+        } else {
+            MISPLACED_ERROR * by_chance(sample)
+        };
         // Whatever these have too much, large objects may have too little.
         self.missed = self.missed * MISSED_KEPT + own * sample.bytes;
-        let most = if sample.size >= LARGE_BYTES { MAX_MISSED * by_chance(sample) } else { 0.0 };
+        let most = if sample.size >= LARGE_BYTES {
+            MAX_MISSED * by_chance(sample)
+        } else {
+            0.0
+        };
         let taken = self.missed.min(most * sample.bytes);
         self.missed -= taken;
         own.max(taken / sample.bytes)

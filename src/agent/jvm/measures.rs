@@ -14,13 +14,13 @@ const OF_COLLECTIONS: [Measure; 6] = [
 ];
 const NOT_FOLLOWED: &str = "generational ZGC would keep every followed object alive";
 
-/// What a record's accuracy depends on.
+/// Holds the facts that a record's accuracy depends on.
 #[derive(Clone, Copy)]
 pub(super) struct State {
-    /// Whether samples are followed at all.
+    /// Says whether samples are tracked at all.
     pub follows: bool,
     pub collected: bool,
-    /// Whether the live objects are as a census found them, with garbage.
+    /// Says whether the live objects are as a census found them, with garbage included.
     pub counted: bool,
     pub sites: bool,
 }
@@ -30,27 +30,41 @@ impl State {
         let estimated = Some(Accuracy::Estimated);
         let mut accuracy = Accuracies::default().with(&[Measure::Allocated], estimated);
         if self.follows {
-            accuracy =
-                accuracy.with(&[Measure::Threads, Measure::Before, Measure::DeadSizes], estimated);
+            accuracy = accuracy.with(
+                &[Measure::Threads, Measure::Before, Measure::DeadSizes],
+                estimated,
+            );
             if self.collected {
-                accuracy =
-                    accuracy.with(&OF_THE_LIVING, estimated).with(&OF_COLLECTIONS, estimated);
+                accuracy = accuracy
+                    .with(&OF_THE_LIVING, estimated)
+                    .with(&OF_COLLECTIONS, estimated);
             }
         }
         if self.counted {
-            accuracy = accuracy
-                .with(&OF_THE_LIVING[..1 + usize::from(self.follows)], Some(Accuracy::UpperBound));
+            accuracy = accuracy.with(
+                &OF_THE_LIVING[..1 + usize::from(self.follows)],
+                Some(Accuracy::UpperBound),
+            );
         }
         if !self.sites {
             accuracy = accuracy.with(&[Measure::Sites], None);
         }
-        if kind.is_collection() { accuracy } else { accuracy.between_collections() }
+        if kind.is_collection() {
+            accuracy
+        } else {
+            accuracy.between_collections()
+        }
     }
 }
 
 pub(super) fn heap_info(follows: bool) -> HeapInfo {
-    let accuracy =
-        State { follows, collected: true, counted: !follows, sites: true }.accuracy(Kind::Major);
+    let accuracy = State {
+        follows,
+        collected: true,
+        counted: !follows,
+        sites: true,
+    }
+    .accuracy(Kind::Major);
     let why = |measure| match measure {
         _ if accuracy.has(measure) => None,
         Measure::Spaces => Some("the JVM does not tell an object's space"),

@@ -1,7 +1,7 @@
 //! The HotSpot agent. It samples allocations and follows each sample with a weak reference. After
 //! each collection it looks which of them have died. It never starts a collection unasked.
 
-// The monitor shares these two.
+// The monitor uses these two modules too.
 pub(crate) mod failure;
 pub(crate) mod perf_data;
 

@@ -1,15 +1,21 @@
 //! From the JVM's type signatures to the names that a programmer writes.
 
-/// `[Lshop/Cart$Line;` is `shop.Cart$Line[]`.
+/// Turns a signature such as `[Lshop/Cart$Line;` into a name such as `shop.Cart$Line[]`.
 pub(super) fn class_name(signature: &str) -> String {
     let swap = |c| match c {
         '/' => '.',
         '.' => '/',
         other => other,
     };
-    let plain = signature.strip_prefix('L').and_then(|inner| inner.strip_suffix(';'));
+    let plain = signature
+        .strip_prefix('L')
+        .and_then(|inner| inner.strip_suffix(';'));
     crate::support::java_source_name(
-        &plain.unwrap_or(signature).chars().map(swap).collect::<String>(),
+        &plain
+            .unwrap_or(signature)
+            .chars()
+            .map(swap)
+            .collect::<String>(),
     )
 }
 
@@ -18,14 +24,20 @@ pub(super) fn is_primitive_array(signature: &str) -> bool {
 }
 
 pub(super) fn is_of_the_jdk(class: &str) -> bool {
-    ["java.", "javax.", "jdk.", "sun.", "com.sun."].iter().any(|package| class.starts_with(package))
+    ["java.", "javax.", "jdk.", "sun.", "com.sun."]
+        .iter()
+        .any(|package| class.starts_with(package))
 }
 
-/// The name less what a generator makes unique with: an address, or a count at its end.
+/// Returns the name without the address or the final number that a generator adds to make it
+/// unique.
 pub(super) fn family(class: &str) -> String {
     let (element, brackets) = class.split_at(class.find('[').unwrap_or(class.len()));
     let named = element.split('/').next().unwrap_or(element);
-    named.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned() + brackets
+    named
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .to_owned()
+        + brackets
 }
 
 #[cfg(test)]

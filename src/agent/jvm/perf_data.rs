@@ -5,14 +5,15 @@ use std::ops::Range;
 
 const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
 
-/// A copy of the counters, and where each of them lies.
+/// Holds a copy of the JVM's performance counters, and the place of each.
 pub(crate) struct PerfData {
     bytes: Vec<u8>,
     places: HashMap<String, Range<usize>>,
 }
 
 impl PerfData {
-    /// `None` if these are not counters. The JVM may be adding some, so a torn entry ends the list.
+    /// Returns `None` if the bytes are not performance counters. The JVM may be adding counters, so
+    /// an incomplete entry ends the list.
     pub(crate) fn parse(bytes: Vec<u8>) -> Option<Self> {
         if !bytes.starts_with(&MAGIC) {
             return None;
@@ -21,7 +22,9 @@ impl PerfData {
         let count = word(&bytes, 28)?;
         let mut places = HashMap::new();
         for _ in 0..count {
-            let Some((name, place, length)) = parse_entry(&bytes, entry) else { break };
+            let Some((name, place, length)) = parse_entry(&bytes, entry) else {
+                break;
+            };
             places.insert(name, place);
             entry += length;
         }
@@ -41,11 +44,16 @@ impl PerfData {
         program_of(&self.text("sun.rt.javaCommand")?)
     }
 
-    /// The feature release: 8, 11, 17 and so on.
+    /// Returns the feature release, such as 8, 11 or 17.
     #[cfg(feature = "monitor")]
     pub(crate) fn release(&self) -> Option<u32> {
         let version = self.text("java.property.java.version")?;
-        version.trim_start_matches("1.").split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+        version
+            .trim_start_matches("1.")
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
     }
 
     #[cfg(feature = "monitor")]
@@ -53,7 +61,7 @@ impl PerfData {
         Some(i64::from_ne_bytes(*self.bytes[self.place(name)?].first_chunk()?).max(0) as u64)
     }
 
-    /// `None` for one that the agent cannot follow, such as CMS.
+    /// Returns `None` for a collector that the agent does not support, such as CMS.
     pub(crate) fn collector(&self) -> Option<Collector> {
         let options = self.text("java.rt.vmArgs").unwrap_or_default();
         let name = (0..3).find_map(|at| self.text(&format!("sun.gc.collector.{at}.name")));
@@ -68,19 +76,26 @@ impl PerfData {
             ("Z", Collector::Zgc),
             ("Shenandoah", Collector::Shenandoah),
         ];
-        marks.into_iter().find(|(mark, _)| name.starts_with(mark)).map(|(_, collector)| collector)
+        marks
+            .into_iter()
+            .find(|(mark, _)| name.starts_with(mark))
+            .map(|(_, collector)| collector)
     }
 }
 
-/// The main class or jar, without its folder or arguments.
+/// Returns the main class or jar, without its folder or arguments.
 pub(crate) fn program_of(command: &str) -> Option<String> {
     Some(command.split(' ').next()?.rsplit('/').next()?.to_owned()).filter(|name| !name.is_empty())
 }
 
-/// Such as `HotSpot 21 G1`.
+/// Returns a name such as `HotSpot 21 G1`.
 pub(crate) fn runtime_name(release: Option<u32>, collector: Option<Collector>) -> String {
     let release = release.map(|release| release.to_string());
-    let parts = [Some("HotSpot"), release.as_deref(), collector.map(Collector::name)];
+    let parts = [
+        Some("HotSpot"),
+        release.as_deref(),
+        collector.map(Collector::name),
+    ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -109,7 +124,7 @@ impl Collector {
     }
 }
 
-/// An entry's name, the place of its value, and its length.
+/// Returns an entry's name, the place of its value, and its length.
 fn parse_entry(bytes: &[u8], entry: usize) -> Option<(String, Range<usize>, usize)> {
     let length = word(bytes, entry).filter(|&length| length > 0)?;
     let body = bytes.get(entry..entry + length)?;
@@ -118,7 +133,11 @@ fn parse_entry(bytes: &[u8], entry: usize) -> Option<(String, Range<usize>, usiz
     let value = word(body, 16)?;
     // A counter with no elements is one 64-bit number; the others are text.
     let end = value + if elements == 0 { 8 } else { elements };
-    (end <= length).then_some((until_nul(body.get(name..)?), entry + value..entry + end, length))
+    (end <= length).then_some((
+        until_nul(body.get(name..)?),
+        entry + value..entry + end,
+        length,
+    ))
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<usize> {

@@ -11,10 +11,10 @@ use crate::agent::limits::MAX_ROWS;
 use crate::model::clip_name;
 use crate::support::lock;
 
-/// Classes that are generated, or loaded again and again, would use them all up.
+/// Classes that are generated, or loaded again and again, would otherwise use up all rows.
 const MAX_IN_FAMILY: u32 = 32;
 const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
-/// Set in the tag of a primitive array's class, above the row.
+/// This bit is set in the tag of a primitive array's class, above the bits of the row.
 const PRIMITIVE_ARRAY: i64 = 1 << 32;
 const TAGGED: i64 = 1 << 33;
 
@@ -25,28 +25,35 @@ pub(super) struct Row {
 }
 
 pub(super) struct Rows {
-    /// Held while a class is given its tag.
+    /// This lock is held while a class is given its tag.
     counts: Mutex<Counts>,
-    /// Of the rows that the ledger does not have yet. Never held during a call to the JVM.
+    /// These are the names of the rows that the statistics do not have yet. The lock is never held
+    /// during a call to the JVM.
     names: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
 struct Counts {
     last_row: u32,
-    /// How many rows each has, and the last of them.
+    /// For each family of generated classes, this has its number of rows and its last row.
     families: FxHashMap<u64, (u32, u32)>,
 }
 
 impl Rows {
     pub(super) fn new() -> Self {
-        Self { counts: Mutex::default(), names: Mutex::new(vec!["(other classes)".into()]) }
+        Self {
+            counts: Mutex::default(),
+            names: Mutex::new(vec!["(other classes)".into()]),
+        }
     }
 
-    /// `None` if it has not been given one.
+    /// Returns `None` if the class has no row yet.
     pub(super) fn known(jvmti: Jvmti, class: Local) -> Option<Row> {
         let tag = jvmti.tag(class).filter(|&tag| tag > 0)?;
-        Some(Row { id: tag as u32, is_primitive_array: tag & PRIMITIVE_ARRAY != 0 })
+        Some(Row {
+            id: tag as u32,
+            is_primitive_array: tag & PRIMITIVE_ARRAY != 0,
+        })
     }
 
     pub(super) fn of(&self, jvmti: Jvmti, class: Local) -> Option<Row> {
@@ -81,15 +88,18 @@ impl Rows {
             (rows, _) => {
                 counts.last_row += 1;
                 counts.families.insert(key, (rows + 1, counts.last_row));
-                let name =
-                    if rows < MAX_IN_FAMILY { name } else { &format!("{family} (later ones)") };
+                let name = if rows < MAX_IN_FAMILY {
+                    name
+                } else {
+                    &format!("{family} (later ones)")
+                };
                 lock(&self.names).push(clip_name(name).to_owned());
                 counts.last_row
             }
         }
     }
 
-    /// The names of the rows that were added since the last call, in order.
+    /// Returns the names of the rows that were added since the last call, in order.
     pub(super) fn new_names(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.names))
     }

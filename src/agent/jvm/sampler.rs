@@ -22,7 +22,7 @@ thread_local! {
     static THREAD: Cell<u32> = const { Cell::new(0) };
 }
 
-/// What the JVM tells of a sampled allocation.
+/// Holds what the JVM reports about a sampled allocation.
 pub(super) struct Allocation<'a> {
     pub thread: Option<Local<'a>>,
     pub object: Local<'a>,
@@ -30,7 +30,7 @@ pub(super) struct Allocation<'a> {
     pub size: u64,
 }
 
-/// Which samples get a weak reference.
+/// Says which samples get a weak reference.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Following {
     Everything,
@@ -41,12 +41,13 @@ pub(super) enum Following {
         from_bytes: u64,
         allowance: u64,
     },
-    /// Generational ZGC keeps whatever a weak reference points at until it is old, and all behind it.
+    /// Generational ZGC keeps a weakly referenced object alive until it is old, with everything
+    /// that it refers to. So no sample is tracked there.
     Nothing,
 }
 
 pub(super) struct Sampler {
-    /// Never held during a call to the JVM.
+    /// This lock is never held during a call to the JVM.
     inbox: Mutex<Inbox>,
     corrector: Option<Corrector>,
     pub rows: Rows,
@@ -54,13 +55,13 @@ pub(super) struct Sampler {
     takes_stacks: AtomicBool,
     pauses: AtomicU64,
     following: Following,
-    /// Ids up to this were given in earlier sessions.
+    /// Thread ids up to this one were given in earlier sessions.
     old_threads: u32,
 }
 
 struct Inbox {
     open: bool,
-    /// Each with the number of pauses that came before it.
+    /// Each sample comes with the number of pauses that came before it.
     samples: VecDeque<(u64, Sample<Weak>)>,
     news: Vec<ThreadNews>,
     rate: Rate,
@@ -98,7 +99,8 @@ impl Sampler {
     }
 
     pub(super) fn take_stacks(&self, on: bool) {
-        self.takes_stacks.store(on && self.follows(), Ordering::Relaxed);
+        self.takes_stacks
+            .store(on && self.follows(), Ordering::Relaxed);
         if !on {
             self.stacks.clear();
             for (_, sample) in &mut lock(&self.inbox).samples {
@@ -116,7 +118,9 @@ impl Sampler {
     }
 
     pub(super) fn thread_started(&self, jni: Jni) {
-        let Inbox { intervals, rate, .. } = &mut *lock(&self.inbox);
+        let Inbox {
+            intervals, rate, ..
+        } = &mut *lock(&self.inbox);
         intervals.at_thread_start(jni, rate.interval());
     }
 
@@ -127,7 +131,8 @@ impl Sampler {
         }
     }
 
-    /// A thread that is joining the JVM has at first no object, and then no name. It counts as none.
+    /// A thread that is attaching to the JVM has at first no object, and then no name. Its samples
+    /// count for no thread.
     fn thread_id(&self, jvmti: Jvmti, jni: Jni, thread: Option<Local>) -> u32 {
         if THREAD.get() > self.old_threads {
             return THREAD.get();
@@ -142,9 +147,13 @@ impl Sampler {
                 }
             })
         });
-        let Some(name) = name.filter(|name| !name.is_empty()) else { return 0 };
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return 0;
+        };
         THREAD.set(LAST_THREAD.fetch_add(1, Ordering::Relaxed).wrapping_add(1));
-        lock(&self.inbox).news.push(ThreadNews::Named(THREAD.get(), clip_name(&name).to_owned()));
+        lock(&self.inbox)
+            .news
+            .push(ThreadNews::Named(THREAD.get(), clip_name(&name).to_owned()));
         THREAD.get()
     }
 
@@ -160,20 +169,35 @@ impl Sampler {
         &self,
         jvmti: Jvmti,
         mut jni: Jni,
-        Allocation { thread, object, class, size }: Allocation,
+        Allocation {
+            thread,
+            object,
+            class,
+            size,
+        }: Allocation,
     ) {
-        if self.corrector.is_some_and(|corrector| corrector.postpone_if_early(jni)) {
+        if self
+            .corrector
+            .is_some_and(|corrector| corrector.postpone_if_early(jni))
+        {
             return;
         }
-        let Some(row) = self.rows.of(jvmti, class) else { return };
+        let Some(row) = self.rows.of(jvmti, class) else {
+            return;
+        };
         let thread = self.thread_id(jvmti, jni, thread);
-        let chance =
-            if self.takes_stacks() { lock(&self.inbox).rate.stack_chance(row.id) } else { 0.0 };
+        let chance = if self.takes_stacks() {
+            lock(&self.inbox).rate.stack_chance(row.id)
+        } else {
+            0.0
+        };
         let stack = (chance > 0.0 && fastrand::f32() < chance)
             .then(|| self.stacks.of_this_thread(jvmti, jni))
             .flatten();
-        let weak =
-            self.may_follow(size, row.is_primitive_array).then(|| jni.weak(object)).flatten();
+        let weak = self
+            .may_follow(size, row.is_primitive_array)
+            .then(|| jni.weak(object))
+            .flatten();
 
         let mut inbox = lock(&self.inbox);
         if !inbox.open {
@@ -184,9 +208,9 @@ impl Sampler {
             return;
         }
         let next_interval = inbox.rate.interval();
-        let mut sample = inbox
-            .intervals
-            .weigh(jni, next_interval, |interval| Sample::allocated(weak, row.id, size, interval));
+        let mut sample = inbox.intervals.weigh(jni, next_interval, |interval| {
+            Sample::allocated(weak, row.id, size, interval)
+        });
         (sample.thread, sample.stack) = (thread, stack);
         sample.stack_chance = chance;
         inbox.rate.count(sample.bytes);
@@ -197,7 +221,9 @@ impl Sampler {
 
     /// Fits the interval to the allocation rate, if it is time to.
     pub(super) fn adapt(&self, jvmti: Jvmti) {
-        let interval = lock(&self.inbox).rate.adapt(Instant::now(), process_cpu_time);
+        let interval = lock(&self.inbox)
+            .rate
+            .adapt(Instant::now(), process_cpu_time);
         if let Some(bytes) = interval {
             jvmti.set_sampling_interval(bytes);
         }
@@ -205,9 +231,10 @@ impl Sampler {
 
     fn may_follow(&self, size: u64, is_primitive_array: bool) -> bool {
         match self.following {
-            Following::FewHumongous { from_bytes, allowance }
-                if is_primitive_array && size >= from_bytes =>
-            {
+            Following::FewHumongous {
+                from_bytes,
+                allowance,
+            } if is_primitive_array && size >= from_bytes => {
                 let followed = &mut lock(&self.inbox).humongous_followed;
                 let fits = *followed + size <= allowance;
                 *followed += if fits { size } else { 0 };
@@ -217,17 +244,23 @@ impl Sampler {
         }
     }
 
-    /// After a major collection, the followed arrays that are left are alive on their own account.
+    /// After a major collection, the tracked arrays that are left are held by the program and not
+    /// by our references.
     pub(super) fn renew_allowance(&self) {
         lock(&self.inbox).humongous_followed = 0;
     }
 
-    /// The samples that were taken with at most `pause` pauses before them, and all news of threads.
+    /// Returns the samples that were taken with at most `pause` pauses before them, and all news of
+    /// threads.
     pub(super) fn drain(&self, pause: u64) -> (Vec<Sample<Weak>>, Vec<ThreadNews>) {
         let mut inbox = lock(&self.inbox);
         let count = inbox.samples.partition_point(|&(after, _)| after <= pause);
         (
-            inbox.samples.drain(..count).map(|(_, sample)| sample).collect(),
+            inbox
+                .samples
+                .drain(..count)
+                .map(|(_, sample)| sample)
+                .collect(),
             std::mem::take(&mut inbox.news),
         )
     }

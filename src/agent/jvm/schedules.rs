@@ -23,8 +23,10 @@ const SMALLEST_OBJECT: u64 = 16;
 const REST_OF_CENSUS: PauseModel = PauseModel::new(Duration::from_millis(10), 20.0);
 const REST_OF_CENSUS_FROM_ROOTS: PauseModel = PauseModel::new(Duration::from_millis(10), 400.0);
 /// Where no sample is followed, only censuses measure the live objects.
-const REPEATED_CENSUS: Unasked =
-    Unasked::Repeated { share: 0.01, min_interval: Duration::from_secs(5) };
+const REPEATED_CENSUS: Unasked = Unasked::Repeated {
+    share: 0.01,
+    min_interval: Duration::from_secs(5),
+};
 
 /// Before this JDK, a search marks objects in their headers. At its end it steps through the whole
 /// heap to restore them, garbage included.
@@ -58,7 +60,11 @@ impl Schedules {
         } else {
             [CENSUS, REST_OF_CENSUS, HOLDERS, FULL_COLLECTION]
         };
-        let unasked = if repeats_census { REPEATED_CENSUS } else { Unasked::Once };
+        let unasked = if repeats_census {
+            REPEATED_CENSUS
+        } else {
+            Unasked::Once
+        };
         Self {
             census: Scheduler::new(census, unasked),
             holders: Scheduler::new(holders, Unasked::Never),
@@ -71,8 +77,12 @@ impl Schedules {
 
     pub(super) fn with_learnt_models(mut self) -> Self {
         if let Some(models) = *lock(&LEARNT) {
-            [self.census.model, self.rest_of_census, self.holders.model, self.collection.model] =
-                models;
+            [
+                self.census.model,
+                self.rest_of_census,
+                self.holders.model,
+                self.collection.model,
+            ] = models;
         }
         self
     }
@@ -88,7 +98,10 @@ impl Schedules {
 
     pub(super) fn census_work(&self, used: u64) -> Work {
         let worst_pause = self.rest_of_census.predict_worst(used / SMALLEST_OBJECT);
-        Work { worst_pause, ..Work::new(0, used) }
+        Work {
+            worst_pause,
+            ..Work::new(0, used)
+        }
     }
 
     /// Returns after how long a census must be ended for its pause to stay within `max_pause`. It
@@ -99,19 +112,29 @@ impl Schedules {
             return None;
         }
         // From the roots, the worst case is of the whole walk, which an early end hardly shortens.
-        Some(if self.is_concurrent { max_pause } else { max_pause - rest.max(max_pause / 4) })
+        Some(if self.is_concurrent {
+            max_pause
+        } else {
+            max_pause - rest.max(max_pause / 4)
+        })
     }
 
     /// `objects` is `None` if the census was stopped early.
     pub(super) fn learn_worst_census(&mut self, used: u64, objects: Option<u64>, pause: Duration) {
         if self.is_concurrent {
-            self.rest_of_census.learn(objects.unwrap_or(used / SMALLEST_OBJECT), pause);
+            self.rest_of_census
+                .learn(objects.unwrap_or(used / SMALLEST_OBJECT), pause);
         }
     }
 
     /// Returns the size of a search, with the restoring of headers counted as searched bytes.
     pub(super) fn holders_units(&self, sizes: HeapSizes) -> u64 {
-        sizes.live + if self.restores_marks { sizes.used / STEPPED_PER_SEARCHED } else { 0 }
+        sizes.live
+            + if self.restores_marks {
+                sizes.used / STEPPED_PER_SEARCHED
+            } else {
+                0
+            }
     }
 
     /// A search is ended so that its whole pause is at most 125 % of the predicted one.
@@ -135,12 +158,18 @@ mod tests {
             assert!(time_limit + schedules.census_work(used).worst_pause <= MAX_PAUSE);
         }
         assert_eq!(schedules.census_time_limit(160 << 20, MAX_PAUSE), None);
-        assert_eq!(Schedules::new(true, false, 21).census_time_limit(8 << 20, MAX_PAUSE), None);
+        assert_eq!(
+            Schedules::new(true, false, 21).census_time_limit(8 << 20, MAX_PAUSE),
+            None
+        );
     }
 
     #[test]
     fn garbage_adds_to_a_search_only_on_jdks_that_restore_headers() {
-        let sizes = HeapSizes { live: 1000, used: 33_000 };
+        let sizes = HeapSizes {
+            live: 1000,
+            used: 33_000,
+        };
         let units =
             [17, 21].map(|release| Schedules::new(false, false, release).holders_units(sizes));
         assert_eq!(units, [2031, 1000]);

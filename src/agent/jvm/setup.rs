@@ -51,7 +51,11 @@ fn run_with(
     on_listening: &dyn Fn(),
 ) -> Result<(), Failure> {
     let containers = Containers::find(jni, jvmti);
-    let mut cycles = if gauges.collector.is_concurrent() { Cycles::find(jni) } else { None };
+    let mut cycles = if gauges.collector.is_concurrent() {
+        Cycles::find(jni)
+    } else {
+        None
+    };
 
     let outcome = guarded(|| {
         if gauges.collector.is_concurrent() && cycles.is_none() {
@@ -63,7 +67,14 @@ fn run_with(
         let (_, heap_limit) = jni.heap_used_and_limit().ok_or(Failure::Internal)?;
         let version = jvmti.property("java.vm.specification.version");
         let release = version.and_then(|text| text.parse().ok()).unwrap_or(0);
-        let tools = Tools { vm, jni, jvmti, containers: &containers, heap_limit, release };
+        let tools = Tools {
+            vm,
+            jni,
+            jvmti,
+            containers: &containers,
+            heap_limit,
+            release,
+        };
         serve(tools, gauges, cycles.as_mut(), session, on_listening)
     });
 
@@ -82,24 +93,41 @@ fn serve(
     on_listening: &dyn Fn(),
 ) -> Result<(), Failure> {
     // Before `main`, the performance counters do not have the command and the release yet.
-    let program = tools.jvmti.property("sun.java.command").and_then(|command| program_of(&command));
+    let program = tools
+        .jvmti
+        .property("sun.java.command")
+        .and_then(|command| program_of(&command));
     let release = tools.release;
     let publisher = session.publisher(Description::new(
         program.as_deref().unwrap_or("java"),
-        &runtime_name(Some(release).filter(|&number| number > 0), Some(gauges.collector)),
+        &runtime_name(
+            Some(release).filter(|&number| number > 0),
+            Some(gauges.collector),
+        ),
     ));
     let following = match gauges.humongous_bytes() {
-        _ if cycles.as_ref().is_some_and(|cycles| cycles.is_generational()) => Following::Nothing,
-        Some(from_bytes) => {
-            Following::FewHumongous { from_bytes, allowance: tools.heap_limit / 16 }
+        _ if cycles
+            .as_ref()
+            .is_some_and(|cycles| cycles.is_generational()) =>
+        {
+            Following::Nothing
         }
+        Some(from_bytes) => Following::FewHumongous {
+            from_bytes,
+            allowance: tools.heap_limit / 16,
+        },
         None => Following::Everything,
     };
     publisher.add_heap(heap_info(following != Following::Nothing));
     let intervals = Intervals::new(Countdown::find(tools.vm, tools.jvmti, release), release);
     let sampler = Sampler::new(tools.jvmti, following, intervals);
     let events = session.queue.clone();
-    let hooks = Arc::new(Hooks { sampler, gauges, events, pause_began: Mutex::default() });
+    let hooks = Arc::new(Hooks {
+        sampler,
+        gauges,
+        events,
+        pause_began: Mutex::default(),
+    });
     let mut statistics = SampledStatistics::new(fastrand::Rng::new());
 
     let outcome = guarded(|| {

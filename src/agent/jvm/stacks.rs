@@ -13,11 +13,11 @@ use crate::model::clip_name;
 use crate::probe::sampled::Stack;
 use crate::support::lock;
 
-/// How many frames are taken at first, which is mostly enough.
+/// A stack is first read to this depth, which is enough for most stacks.
 const SHALLOW: usize = 8;
 const MAX_FRAMES: usize = 8192;
 const MAX_STACKS: usize = 8192;
-/// A full table is looked through for unused entries once in this many misses.
+/// A full table is searched for unused entries once in this many misses.
 const MISSES: u32 = 1024;
 
 #[derive(Clone)]
@@ -41,12 +41,16 @@ struct Table<K, V> {
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { entries: FxHashMap::default(), misses: 0 }
+        Self {
+            entries: FxHashMap::default(),
+            misses: 0,
+        }
     }
 }
 
 impl<K: Hash + Eq, V> Table<K, V> {
-    /// Whether there is room for one more, once entries that are not `in_use` have gone.
+    /// Returns whether one more entry fits, after the entries that are not `in_use` have been
+    /// dropped.
     fn has_room(&mut self, most: usize, in_use: impl Fn(&V) -> bool) -> bool {
         if self.entries.len() >= most {
             if self.misses.is_multiple_of(MISSES) {
@@ -63,11 +67,14 @@ impl<K: Hash + Eq, V> Table<K, V> {
 }
 
 impl Stacks {
-    /// `None` if there are too many others that samples still need.
+    /// Returns `None` if the table is full of stacks that samples still need.
     pub(super) fn of_this_thread(&self, jvmti: Jvmti, jni: Jni) -> Option<Arc<Stack>> {
         // Each frame costs, and the line that matters is mostly among the first.
         let (mut stack, mut key) = self.read(jvmti, jni, &mut [Position::default(); SHALLOW])?;
-        if stack.own_frame.is_none_or(|own| own as usize + CALLERS >= SHALLOW) {
+        if stack
+            .own_frame
+            .is_none_or(|own| own as usize + CALLERS >= SHALLOW)
+        {
             (stack, key) = self.read(jvmti, jni, &mut [Position::default(); MAX_STACK_DEPTH])?;
         }
         let mut stacks = lock(&self.stacks);
@@ -80,16 +87,24 @@ impl Stacks {
         fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
     }
 
-    /// With a hash that tells it from the others.
+    /// Reads the stack, and returns it with a hash that identifies it.
     fn read(&self, jvmti: Jvmti, jni: Jni, buffer: &mut [Position]) -> Option<(Stack, u64)> {
         let mut hasher = DefaultHasher::new();
-        let mut stack = Stack { frames: Vec::with_capacity(buffer.len()), own_frame: None };
+        let mut stack = Stack {
+            frames: Vec::with_capacity(buffer.len()),
+            own_frame: None,
+        };
         for &position in jvmti.stack(buffer) {
-            if stack.own_frame.is_some_and(|own| stack.frames.len() > own as usize + CALLERS) {
+            if stack
+                .own_frame
+                .is_some_and(|own| stack.frames.len() > own as usize + CALLERS)
+            {
                 break;
             }
             if let Some(Frame { text, is_own }) = self.frame(jvmti, jni, position)? {
-                stack.own_frame = stack.own_frame.or(is_own.then_some(stack.frames.len() as u32));
+                stack.own_frame = stack
+                    .own_frame
+                    .or(is_own.then_some(stack.frames.len() as u32));
                 stack.frames.push(text);
                 position.hash(&mut hasher);
             }
@@ -103,10 +118,14 @@ impl Stacks {
             return Some(known.clone());
         }
         if frames.entries.len() >= MAX_FRAMES && frames.misses.is_multiple_of(MISSES) {
-            lock(&self.stacks).entries.retain(|_, stack| Arc::strong_count(stack) > 1);
+            lock(&self.stacks)
+                .entries
+                .retain(|_, stack| Arc::strong_count(stack) > 1);
         }
         let in_use = |frame: &Option<Frame>| {
-            frame.as_ref().is_some_and(|frame| Arc::strong_count(&frame.text) > 1)
+            frame
+                .as_ref()
+                .is_some_and(|frame| Arc::strong_count(&frame.text) > 1)
         };
         if !frames.has_room(MAX_FRAMES, in_use) {
             return None;
@@ -117,7 +136,7 @@ impl Stacks {
         Some(frame)
     }
 
-    /// Whether new stacks are being turned away.
+    /// Returns whether new stacks are being turned away.
     pub(super) fn is_full(&self) -> bool {
         lock(&self.frames).entries.len() >= MAX_FRAMES
             || lock(&self.stacks).entries.len() >= MAX_STACKS
@@ -128,7 +147,7 @@ impl Stacks {
     }
 }
 
-/// As a Java stack trace has it.
+/// Formats a frame as a Java stack trace does.
 fn describe(jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
     jni.in_frame(|frame| {
         let class = jvmti.declaring_class(frame, position.method)?;
@@ -140,6 +159,9 @@ fn describe(jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>>
             (file, _) => file.unwrap_or_else(|| "Unknown Source".into()),
         };
         let text = clip_name(&format!("{name}.{method}({place})")).into();
-        Some((!name.contains('/')).then(|| Frame { text, is_own: !is_of_the_jdk(&name) }))
+        Some((!name.contains('/')).then(|| Frame {
+            text,
+            is_own: !is_of_the_jdk(&name),
+        }))
     })
 }

@@ -1,9 +1,11 @@
 //! What the monitor and the agent agree on.
 
-/// For a started program: the name of a socket that is there while the monitor waits.
+/// For a program that heaptop starts, this variable names a socket that exists while the monitor
+/// waits.
 pub(crate) const VARIABLE: &str = "HEAPTOP_NODE";
 
-/// The function that ptrace has the main thread call. Its argument is one of the next two.
+/// Under ptrace the main thread calls this function, with one of the next two constants as its
+/// argument.
 pub(crate) const FUNCTION: &str = "heaptop_node";
 /// The thread waits in an event loop of libuv's.
 pub(crate) const IN_EVENT_LOOP: u64 = 0;
@@ -13,7 +15,7 @@ pub(crate) const IN_JAVASCRIPT: u64 = 1;
 /// The agent gives this reason for an ES module on a Node that is older than 20.16.
 pub(crate) const NO_REQUIRE: &str = "this Node gives a script no way to its own modules";
 
-/// Programs that only start the one that is meant.
+/// These programs only start the program that the user means.
 const LAUNCHERS: [&str; 10] = [
     "npm",
     "npx",
@@ -26,7 +28,7 @@ const LAUNCHERS: [&str; 10] = [
     "cross-env",
     "concurrently",
 ];
-/// Options of `node` whose value can be the next word.
+/// These options of `node` can have their value in the next word.
 const VALUED: [&str; 10] = [
     "-r",
     "--require",
@@ -44,7 +46,7 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The options that a command line gives to `node` itself, and the script after them.
+/// Returns the options that a command line gives to `node` itself, and the script after them.
 pub(crate) fn split(command_line: &str) -> (Vec<&str>, Option<&str>) {
     let mut words = command_line.split_terminator('\0').skip(1);
     let mut options = Vec::new();
@@ -61,7 +63,7 @@ pub(crate) fn split(command_line: &str) -> (Vec<&str>, Option<&str>) {
     (options, None)
 }
 
-/// The script that a command line runs. Its arguments are left out.
+/// Returns the script that a command line runs. Its arguments are left out.
 pub(crate) fn program_of(command_line: &str) -> &str {
     // A program that sets its title has one word, with spaces.
     let title = || command_line.split(['\0', ' ']).next().unwrap_or_default();
@@ -69,9 +71,15 @@ pub(crate) fn program_of(command_line: &str) -> &str {
 }
 
 pub(crate) fn is_launcher(command_line: &str) -> bool {
-    let name = program_of(command_line).split('.').next().unwrap_or_default();
+    let name = program_of(command_line)
+        .split('.')
+        .next()
+        .unwrap_or_default();
     let starts_another = |option: &&str| {
-        matches!(option.split('=').next(), Some("--run" | "--watch" | "--watch-path"))
+        matches!(
+            option.split('=').next(),
+            Some("--run" | "--watch" | "--watch-path")
+        )
     };
     LAUNCHERS.contains(&name.trim_end_matches("-cli"))
         || split(command_line).0.iter().any(starts_another)
@@ -90,7 +98,11 @@ mod tests {
                 false,
             ),
             ("node|-e|password = 1", "node", false),
-            ("node|/usr/lib/node_modules/npm/bin/npm-cli.js|start", "npm-cli.js", true),
+            (
+                "node|/usr/lib/node_modules/npm/bin/npm-cli.js|start",
+                "npm-cli.js",
+                true,
+            ),
             ("npm run secret|||", "npm", true),
             ("node|--watch|app.js", "app.js", true),
             ("node|--run|start", "node", true),

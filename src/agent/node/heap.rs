@@ -43,7 +43,7 @@ pub(super) struct Heap<'a> {
     types: Option<(u32, Tables)>,
     last_forced: Record,
     collections: u64,
-    /// Whether the latest collection was a major one that no scan has followed.
+    /// Says whether the latest collection was a major one that no scan has followed.
     owes_scan: bool,
     /// This is what was in use at the last scan, and when that scan began.
     scanned: Option<(Option<u64>, Instant)>,
@@ -61,10 +61,15 @@ impl<'a> Heap<'a> {
             }
             _ => Some("V8 does not tell of each allocation and death"),
         };
-        let info = HeapInfo { live_by_census: true, ..HeapInfo::new(&port.name, accuracy, why) };
+        let info = HeapInfo {
+            live_by_census: true,
+            ..HeapInfo::new(&port.name, accuracy, why)
+        };
         Self {
             id: publisher.add_heap(info),
-            proof: port.anchor.map_or_else(Proof::Failed, |_| Proof::Wanted { trials: TRIALS }),
+            proof: port
+                .anchor
+                .map_or_else(Proof::Failed, |_| Proof::Wanted { trials: TRIALS }),
             port,
             publisher,
             offers: Vec::new(),
@@ -83,7 +88,11 @@ impl<'a> Heap<'a> {
 
     /// Returns the ids that monitors know it by: its own, and that of its object stats.
     pub(super) fn ids(&self) -> impl Iterator<Item = u32> + use<> {
-        self.types.as_ref().map(|&(id, _)| id).into_iter().chain([self.id])
+        self.types
+            .as_ref()
+            .map(|&(id, _)| id)
+            .into_iter()
+            .chain([self.id])
     }
 
     pub(super) fn used_bytes(&self) -> u64 {
@@ -130,7 +139,10 @@ impl<'a> Heap<'a> {
             Proof::Given if self.scanned.is_none_or(has_changed) => Timing::Good,
             Proof::Given => Timing::Unwanted,
         };
-        Work { timing, ..Work::new(self.id, 0) }
+        Work {
+            timing,
+            ..Work::new(self.id, 0)
+        }
     }
 
     pub(super) fn begin_scan(&mut self) -> ScanPlan {
@@ -154,8 +166,11 @@ impl<'a> Heap<'a> {
             };
         }
         if let Proof::Given = self.proof {
-            self.accuracy =
-                Some(if scan.is_whole { Accuracy::UpperBound } else { Accuracy::Estimated });
+            self.accuracy = Some(if scan.is_whole {
+                Accuracy::UpperBound
+            } else {
+                Accuracy::Estimated
+            });
             let record = Record {
                 follows_major: scan.follows_major && scan.is_whole,
                 classes: changes(&mut self.tables, scan.classes),
@@ -167,7 +182,10 @@ impl<'a> Heap<'a> {
 
     pub(super) fn enter_stats(&mut self, classes: Vec<Class>) {
         let (heap, tables) = self.types.get_or_insert_with(|| {
-            (self.publisher.add_heap(stats::heap_info(&self.port.name)), Tables::default())
+            (
+                self.publisher.add_heap(stats::heap_info(&self.port.name)),
+                Tables::default(),
+            )
         });
         self.publisher.publish(Record {
             heap: *heap,
@@ -181,7 +199,13 @@ impl<'a> Heap<'a> {
     fn moment(&self, kind: Kind) -> Record {
         let collections = self.collections;
         let usage = self.port.usage();
-        Record { kind, time_ns: now_ns(), collections, usage, ..Record::default() }
+        Record {
+            kind,
+            time_ns: now_ns(),
+            collections,
+            usage,
+            ..Record::default()
+        }
     }
 
     fn publish(&mut self, record: Record) {
@@ -191,7 +215,9 @@ impl<'a> Heap<'a> {
             notes.push(MOVED.into());
         }
         if let Proof::Failed(why) = self.proof {
-            notes.push(format!("No rows by constructor: {why}. A census gives V8's object stats"));
+            notes.push(format!(
+                "No rows by constructor: {why}. A census gives V8's object stats"
+            ));
         }
         if self.types.is_some() {
             let name = stats::heap_name(&self.port.name);

@@ -1,7 +1,7 @@
 //! The agent for Node.js. It is an addon that gets V8's callbacks for collections, and reads V8's
 //! pages from a thread of its own.
 
-// The monitor shares this one.
+// The monitor uses this module too.
 pub(crate) mod entry;
 
 #[cfg(any(feature = "agent", test))]

@@ -41,7 +41,7 @@ pub(super) enum Event {
     Stats(String),
 }
 
-/// Those that are not named in [`Port::run`] are in `agent.js`.
+/// The tasks that [`Port::run`] does not handle are implemented in `agent.js`.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Task {
     Begin,
@@ -55,25 +55,35 @@ pub(super) enum Task {
 
 const TASKS: [Task; 7] = {
     use Task::*;
-    [Begin, Measure, Collect, StartStats, CollectForStats, StopStats, Leave]
+    [
+        Begin,
+        Measure,
+        Collect,
+        StartStats,
+        CollectForStats,
+        StopStats,
+        Leave,
+    ]
 };
 
 pub(super) struct Port {
     pub name: String,
     pub isolate: u64,
-    /// Or why its pages cannot be read.
+    /// The error says why the heap's pages cannot be read.
     pub anchor: Result<Anchor, &'static str>,
     pub epochs: Epochs,
-    /// V8's limit on the whole heap, and the part of that which only the young generation can use.
+    /// This is V8's limit on the whole heap, and the part of it that only the young generation can
+    /// use.
     limit: AtomicU64,
     young_reserve: Option<u64>,
     /// These tell whether a waiting [`Task::Collect`] and [`Task::CollectForStats`] are still wanted.
     limits: Mutex<[Option<Limit>; 2]>,
     usage: Mutex<Usage>,
-    /// Of the collection under way: when it began, and what was in use.
+    /// For the collection under way, this is when it began and how many bytes were in use.
     began: Mutex<Option<(Instant, Option<u64>)>>,
     is_forcing: AtomicBool,
-    /// The tasks that wait for the event loop, as bits. A blocked loop gets each only once.
+    /// Each bit stands for a task that waits for the event loop. So a blocked loop gets each task
+    /// only once.
     waiting: AtomicU8,
     has_left: AtomicBool,
     task_queue: ThreadSafeFunction,
@@ -115,7 +125,7 @@ impl Port {
         }
     }
 
-    /// Its hooks do nothing from now on, and come off when its event loop next turns.
+    /// The isolate's hooks do nothing from now on, and are removed when its event loop next turns.
     pub(super) fn leave(&self) {
         self.has_left.store(true, Relaxed);
         self.ask(Task::Leave);
@@ -126,17 +136,25 @@ impl Port {
         self.has_left.load(Relaxed)
     }
 
-    /// As of the last collection or [`Task::Measure`].
+    /// Returns the sizes as of the last collection or [`Task::Measure`].
     pub(super) fn usage(&self) -> Usage {
-        let limit =
-            self.young_reserve.map(|reserve| self.limit.load(Relaxed).saturating_sub(reserve));
-        Usage { limit, ..lock(&self.usage).clone() }
+        let limit = self
+            .young_reserve
+            .map(|reserve| self.limit.load(Relaxed).saturating_sub(reserve));
+        Usage {
+            limit,
+            ..lock(&self.usage).clone()
+        }
     }
 
     /// The collection waits for the event loop, and is dropped if it is cancelled meanwhile.
     pub(super) fn ask_to_collect(&self, for_stats: bool, limit: Limit) {
         lock(&self.limits)[usize::from(for_stats)] = Some(limit);
-        self.ask(if for_stats { Task::CollectForStats } else { Task::Collect });
+        self.ask(if for_stats {
+            Task::CollectForStats
+        } else {
+            Task::Collect
+        });
     }
 
     fn force(&self, isolate: Isolate, for_stats: bool) {
@@ -153,7 +171,11 @@ impl Port {
             self.is_forcing.store(false, Relaxed);
             pause = Some(began.elapsed());
         }
-        self.events.send(Event::Forced { isolate: self.isolate, for_stats, pause });
+        self.events.send(Event::Forced {
+            isolate: self.isolate,
+            for_stats,
+            pause,
+        });
     }
 }
 
@@ -166,7 +188,9 @@ impl Hooks for Port {
     }
 
     fn after(&self, isolate: Isolate, kind: Kind) {
-        let Some((began, used_before)) = lock(&self.began).take() else { return };
+        let Some((began, used_before)) = lock(&self.began).take() else {
+            return;
+        };
         let collections = self.epochs.end(kind);
         panic_if_told("collection");
         *lock(&self.usage) = isolate.usage();
@@ -179,11 +203,16 @@ impl Hooks for Port {
             collections,
             forced: self.is_forcing.load(Relaxed),
             pause_ns: Some(began.elapsed().as_nanos() as u64),
-            usage: Usage { used_before, ..self.usage() },
+            usage: Usage {
+                used_before,
+                ..self.usage()
+            },
             ..Record::default()
         };
-        self.events
-            .send_if_room(Event::Collected { isolate: self.isolate, record: Box::new(record) });
+        self.events.send_if_room(Event::Collected {
+            isolate: self.isolate,
+            record: Box::new(record),
+        });
     }
 }
 
@@ -198,7 +227,10 @@ impl TaskRunner for Port {
             Task::Measure => *lock(&self.usage) = env.isolate.usage(),
             Task::Collect => self.force(env.isolate, false),
             Task::CollectForStats => self.force(env.isolate, true),
-            task => drop(env.string(&format!("{task:?}")).map(|name| env.call(function, &[name]))),
+            task => drop(
+                env.string(&format!("{task:?}"))
+                    .map(|name| env.call(function, &[name])),
+            ),
         }
         if let Task::StartStats = TASKS[usize::from(task)] {
             self.events.send(Event::StatsStarted);

@@ -29,7 +29,8 @@ unsafe extern "C" fn napi_register_module_v1(
     exports
 }
 
-/// `start(require, isPreloaded)`. It answers `launcher` where it leaves the watching to a child.
+/// JavaScript calls this as `start(require, isPreloaded)`. It returns `launcher` if a child process
+/// is to be watched instead.
 struct Start;
 
 impl Call for Start {
@@ -91,7 +92,12 @@ fn join(env: Env, require: Value) -> Option<()> {
         let library = env.string(&String::from_utf8_lossy(own_path()))?;
         let script = env.evaluate(include_str!("agent.js"))?;
         let made = env.call(script, &[require, library, env.function::<Tell>()?])?;
-        Port::open(env, env.text_of(env.element(made, 0)?)?, env.element(made, 1)?, events)
+        Port::open(
+            env,
+            env.text_of(env.element(made, 0)?)?,
+            env.element(made, 1)?,
+            events,
+        )
     };
     let opened = open();
     if opened.is_none() {
@@ -100,7 +106,7 @@ fn join(env: Env, require: Value) -> Option<()> {
     opened
 }
 
-/// `tell(table)` hands over V8's object stats.
+/// JavaScript calls this as `tell(table)` to hand over V8's object stats.
 struct Tell;
 
 impl Call for Tell {

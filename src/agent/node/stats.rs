@@ -6,8 +6,10 @@ use crate::model::{
 
 pub(super) fn accuracy() -> Accuracies {
     use Measure::*;
-    Accuracies::default()
-        .with(&[Before, Live, Sizes, DeadSizes, OverAllocated], Some(Accuracy::Exact))
+    Accuracies::default().with(
+        &[Before, Live, Sizes, DeadSizes, OverAllocated],
+        Some(Accuracy::Exact),
+    )
 }
 
 pub(super) fn heap_name(of: &str) -> String {
@@ -19,7 +21,7 @@ pub(super) fn heap_info(of: &str) -> HeapInfo {
     HeapInfo::new(&heap_name(of), accuracy(), why)
 }
 
-/// The address of the isolate and its rows, from the table that `agent.js` writes.
+/// Returns the address of the isolate and its rows, from the table that `agent.js` writes.
 pub(super) fn parse(table: &str) -> Option<(u64, Vec<Class>)> {
     let mut lines = table.lines();
     let isolate = u64::from_str_radix(lines.next()?.trim_start_matches("0x"), 16).ok()?;
@@ -31,7 +33,9 @@ pub(super) fn parse(table: &str) -> Option<(u64, Vec<Class>)> {
 fn row(line: &str) -> Option<Class> {
     let mut words = line.split(' ');
     let name = words.next()?.into();
-    let numbers = words.map(|word| word.parse().ok()).collect::<Option<Vec<u64>>>()?;
+    let numbers = words
+        .map(|word| word.parse().ok())
+        .collect::<Option<Vec<u64>>>()?;
     let (live, dead) = numbers.split_at_checked(3 + SIZE_BUCKETS)?;
     let sizes = |numbers: &[u64]| Sizes::try_from(numbers.get(3..)?).ok();
     Some(Class {
@@ -40,7 +44,10 @@ fn row(line: &str) -> Option<Class> {
         sizes: sizes(live),
         before: Some(Tally::new(live[0] + dead[0], live[1] + dead[1])),
         live: Some(Tally::new(live[0], live[1])),
-        over_allocated: Some(Box::new(OverAllocation { bytes: live[2], sizes: None })),
+        over_allocated: Some(Box::new(OverAllocation {
+            bytes: live[2],
+            sizes: None,
+        })),
         ..Class::default()
     })
 }

@@ -20,7 +20,10 @@ use crate::support::{keep_descriptors_apart, spawn};
 
 /// A scan does not stop the program. The scans of all heaps together take this share of one core.
 const SCAN: PauseModel = PauseModel::new(Duration::ZERO, 0.0);
-const SCANS: Unasked = Unasked::Repeated { share: 0.0125, min_interval: Duration::ZERO };
+const SCANS: Unasked = Unasked::Repeated {
+    share: 0.0125,
+    min_interval: Duration::ZERO,
+};
 /// These costs are for each byte in use, on a heap of small objects.
 const COLLECTION: PauseModel = PauseModel::new(Duration::from_millis(30), 5.0);
 const OBJECT_STATS: PauseModel = PauseModel::new(Duration::from_millis(30), 12.0);
@@ -87,11 +90,21 @@ impl Runtime for Watch<'_> {
                 }
             }
             Event::StatsStarted => self.collect_for_stats(),
-            Event::Forced { isolate, for_stats: false, pause } => {
-                self.end_collection(isolate, pause)
-            }
-            Event::Forced { isolate, for_stats: true, pause } => {
-                if self.running_stats.as_ref().is_some_and(|stats| stats.port.isolate == isolate) {
+            Event::Forced {
+                isolate,
+                for_stats: false,
+                pause,
+            } => self.end_collection(isolate, pause),
+            Event::Forced {
+                isolate,
+                for_stats: true,
+                pause,
+            } => {
+                if self
+                    .running_stats
+                    .as_ref()
+                    .is_some_and(|stats| stats.port.isolate == isolate)
+                {
                     self.end_stats(outcome_of(pause));
                 }
             }
@@ -101,7 +114,12 @@ impl Runtime for Watch<'_> {
     }
 
     fn on_request(&mut self, ticket: Ticket) {
-        if !self.heaps.iter().flat_map(Heap::ids).any(|id| id == ticket.request.heap) {
+        if !self
+            .heaps
+            .iter()
+            .flat_map(Heap::ids)
+            .any(|id| id == ticket.request.heap)
+        {
             return ticket.refuse("the heap has ended");
         }
         match ticket.request.action {
@@ -115,7 +133,10 @@ impl Runtime for Watch<'_> {
     fn deadline(&self) -> Instant {
         let ticks = self.heaps.iter().map(|heap| heap.next_tick);
         let stats = self.running_stats.as_ref().and_then(|stats| stats.deadline);
-        ticks.chain(stats).min().unwrap_or_else(|| Instant::now() + TICK)
+        ticks
+            .chain(stats)
+            .min()
+            .unwrap_or_else(|| Instant::now() + TICK)
     }
 
     fn on_deadline(&mut self) {
@@ -128,7 +149,9 @@ impl Runtime for Watch<'_> {
         }
         let deadline = self.running_stats.as_ref().and_then(|stats| stats.deadline);
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.end_stats(Outcome::failed("the thread's event loop did not turn in time"));
+            self.end_stats(Outcome::failed(
+                "the thread's event loop did not turn in time",
+            ));
         }
     }
 
@@ -142,13 +165,18 @@ impl Runtime for Watch<'_> {
         if self.cannot_listen {
             return Some("the agent cannot open its socket");
         }
-        self.heaps.first().is_some_and(|main| main.port.has_left()).then_some(EXITED)
+        self.heaps
+            .first()
+            .is_some_and(|main| main.port.has_left())
+            .then_some(EXITED)
     }
 }
 
 impl Watch<'_> {
     fn index_of(&self, isolate: u64) -> Option<usize> {
-        self.heaps.iter().position(|heap| heap.port.isolate == isolate)
+        self.heaps
+            .iter()
+            .position(|heap| heap.port.isolate == isolate)
     }
 
     fn add_heap(&mut self, port: Arc<Port>) {
@@ -162,10 +190,16 @@ impl Watch<'_> {
 
     /// The end of the main thread ends the session instead.
     fn remove_ended_workers(&mut self) {
-        let ended = self.heaps.extract_if(.., |heap| heap.id != 0 && heap.port.has_left());
+        let ended = self
+            .heaps
+            .extract_if(.., |heap| heap.id != 0 && heap.port.has_left());
         for id in ended.flat_map(|heap| heap.ids()) {
             self.publisher.end_heap(id);
-            for scheduler in [&mut self.scans, &mut self.collections, &mut self.object_stats] {
+            for scheduler in [
+                &mut self.scans,
+                &mut self.collections,
+                &mut self.object_stats,
+            ] {
                 scheduler.end_heap(id);
             }
         }
@@ -175,13 +209,19 @@ impl Watch<'_> {
         let used = self.heaps[index].used_bytes();
         let what = "This forces a major collection, which counts by V8's instance types.";
         self.heaps[index].offers = vec![
-            self.object_stats.offer(Action::Census, used).described(what),
+            self.object_stats
+                .offer(Action::Census, used)
+                .described(what),
             self.collections.offer(Action::Collect, used),
         ];
     }
 
     fn begin_collections(&mut self) {
-        for heap in self.heaps.iter_mut().filter(|heap| heap.collection.is_none()) {
+        for heap in self
+            .heaps
+            .iter_mut()
+            .filter(|heap| heap.collection.is_none())
+        {
             let candidates = Vec::from_iter(heap.collection_work());
             heap.collection = self.collections.next(Instant::now(), &candidates);
             if let Some(job) = &heap.collection {
@@ -191,9 +231,12 @@ impl Watch<'_> {
     }
 
     fn end_collection(&mut self, isolate: u64, pause: Option<Duration>) {
-        let job = self.index_of(isolate).and_then(|index| self.heaps[index].collection.take());
+        let job = self
+            .index_of(isolate)
+            .and_then(|index| self.heaps[index].collection.take());
         if let Some(job) = job {
-            self.collections.finish(Instant::now(), job, outcome_of(pause));
+            self.collections
+                .finish(Instant::now(), job, outcome_of(pause));
         }
     }
 
@@ -205,8 +248,11 @@ impl Watch<'_> {
             let candidates = Vec::from_iter(heap.collection_work());
             if let Some(job) = self.object_stats.next(Instant::now(), &candidates) {
                 self.awaited_stats = Some(heap.port.isolate);
-                self.running_stats =
-                    Some(StatsJob { job, port: heap.port.clone(), deadline: None });
+                self.running_stats = Some(StatsJob {
+                    job,
+                    port: heap.port.clone(),
+                    deadline: None,
+                });
                 // Only the main thread can turn them on, and it does so for all isolates.
                 return self.heaps[0].port.ask(Task::StartStats);
             }
@@ -230,7 +276,10 @@ impl Watch<'_> {
 
     fn enter_stats(&mut self, table: &str) {
         if let Some((isolate, classes)) = stats::parse(table)
-            && self.awaited_stats.take_if(|awaited| *awaited == isolate).is_some()
+            && self
+                .awaited_stats
+                .take_if(|awaited| *awaited == isolate)
+                .is_some()
             && let Some(index) = self.index_of(isolate)
         {
             self.update_offers(index);
@@ -244,8 +293,12 @@ impl Watch<'_> {
             return;
         }
         let candidates = Vec::from_iter(self.heaps.iter().map(Heap::scan_work));
-        let Some(job) = self.scans.next(Instant::now(), &candidates) else { return };
-        let Some(heap) = self.heaps.iter_mut().find(|heap| heap.id == job.heap) else { return };
+        let Some(job) = self.scans.next(Instant::now(), &candidates) else {
+            return;
+        };
+        let Some(heap) = self.heaps.iter_mut().find(|heap| heap.id == job.heap) else {
+            return;
+        };
         let plan = heap.begin_scan();
         let port = heap.port.clone();
         let events = self.events.clone();
@@ -255,9 +308,12 @@ impl Watch<'_> {
     }
 
     fn end_scan(&mut self, scan: Option<Scan>, cpu_time: Duration) {
-        let Some(job) = self.running_scan.take() else { return };
+        let Some(job) = self.running_scan.take() else {
+            return;
+        };
         let id = job.heap;
-        self.scans.finish(Instant::now(), job, Outcome::unmeasured(cpu_time));
+        self.scans
+            .finish(Instant::now(), job, Outcome::unmeasured(cpu_time));
         match self.heaps.iter_mut().find(|heap| heap.id == id) {
             Some(heap) => {
                 heap.end_scan(scan);
@@ -281,8 +337,17 @@ fn run_scan(port: &Port, plan: ScanPlan) -> Event {
         keep_descriptors_apart();
     }
     let scan = guarded(|| {
-        reading(|| scan::run(port.anchor.as_ref().ok()?, &port.epochs, plan, || port.has_left()))
+        reading(|| {
+            scan::run(port.anchor.as_ref().ok()?, &port.epochs, plan, || {
+                port.has_left()
+            })
+        })
     });
-    let cpu_time = clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default();
-    Event::Scanned { scan: scan.flatten(), cpu_time }
+    let cpu_time = clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default();
+    Event::Scanned {
+        scan: scan.flatten(),
+        cpu_time,
+    }
 }

@@ -12,19 +12,20 @@ use crate::schedule::{Limit, PauseModel};
 
 /// It predicts the pause from the number of blocks.
 pub(super) const PAUSE: PauseModel = PauseModel::new(Duration::from_millis(2), 65.0);
-/// About this many are picked by their bytes,
+/// A census picks about this many blocks, each with a chance in proportion to its size.
 const SAMPLES: u64 = 12_000;
 const USUAL_BLOCK: u64 = 80;
 const PAGE_BYTES: u64 = 4096;
-/// and more of the rare: each stands for at most this share of those like it that came before.
+/// Rare kinds of blocks get more samples: each stands for at most this share of the similar blocks
+/// that came before it.
 const SHARE_OF_THE_LIKE: u64 = 6;
 
-/// What a census needs to know before it begins.
+/// Holds what a census needs to know before it begins.
 pub(super) struct CensusPlan {
     pub limit: Limit,
-    /// When the GIL was taken.
+    /// The GIL was taken at this time.
     pub began: Instant,
-    /// How many blocks the allocator has out, if it tells.
+    /// This is the number of blocks in use, if the allocator reports it.
     pub blocks: Option<u64>,
     pub statics: StaticData,
 }
@@ -32,14 +33,17 @@ pub(super) struct CensusPlan {
 /// Guesses the number of blocks from resident memory, where the allocator does not tell.
 pub(super) fn guess_blocks() -> u64 {
     let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    let pages = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<u64>().ok());
+    let pages = sizes
+        .split(' ')
+        .nth(1)
+        .and_then(|pages| pages.parse::<u64>().ok());
     pages.unwrap_or(0) * PAGE_BYTES / USUAL_BLOCK
 }
 
 pub(super) struct Census {
     pub counts: Vec<(u32, Tally)>,
     pub samples: Vec<Sample<Handle>>,
-    /// How many blocks the allocator has out that were not found.
+    /// This many blocks are in use by the allocator's count, and were not found.
     pub missed: u64,
     pub pause: Duration,
 }
@@ -52,11 +56,11 @@ struct Pick {
     container: Option<(Buffer, u8)>,
 }
 
-/// Blocks of one row and about one size.
+/// A stratum holds the blocks of one row and about one size.
 #[derive(Clone, Copy, Default)]
 struct Stratum {
     all: u64,
-    /// The latest of them, and the one among those that will stand for them.
+    /// These are the latest blocks of the stratum, and the one that will be their sample.
     objects: u64,
     bytes: u64,
     pick: Pick,
@@ -70,11 +74,11 @@ pub(super) struct Count<'a> {
     began: Instant,
     limit: Limit,
     interval: u64,
-    /// The type of the object in hand.
+    /// Caches the type of the object that is being counted.
     last: Known,
     strata: Vec<Option<Box<[Stratum; SIZE_BUCKETS]>>>,
     picks: Vec<(u32, Pick, Tally)>,
-    /// The blocks that count with another.
+    /// Counts the blocks that belong to another object, such as a list's buffer.
     parts: u64,
     random: fastrand::Rng,
 }
@@ -118,27 +122,39 @@ impl<'a> Count<'a> {
         if stratum.objects == 0 {
             stratum.full_at = (stratum.all / SHARE_OF_THE_LIKE).min(self.interval / pick.bytes);
         }
-        (stratum.all, stratum.objects, stratum.bytes) =
-            (stratum.all + 1, stratum.objects + 1, stratum.bytes + pick.bytes);
+        (stratum.all, stratum.objects, stratum.bytes) = (
+            stratum.all + 1,
+            stratum.objects + 1,
+            stratum.bytes + pick.bytes,
+        );
         if self.random.u64(..stratum.objects) == 0 {
             stratum.pick = pick;
         }
         if stratum.objects >= stratum.full_at {
-            self.picks.push((row, stratum.pick, Tally::new(stratum.objects, stratum.bytes)));
+            self.picks.push((
+                row,
+                stratum.pick,
+                Tally::new(stratum.objects, stratum.bytes),
+            ));
             (stratum.objects, stratum.bytes) = (0, 0);
         }
     }
 
-    /// The allocator has `blocks` out.
+    /// `blocks` is the allocator's count of blocks in use.
     pub(super) fn finish(mut self, sampler: &mut Sampler, blocks: u64) -> Census {
         let mut counts = vec![Tally::default(); self.strata.len()];
         for (row, strata) in (0..).zip(&self.strata) {
-            let rests =
-                strata.iter().flat_map(|sizes| sizes.iter()).filter(|stratum| stratum.objects > 0);
-            self.picks
-                .extend(rests.map(|stratum| {
-                    (row, stratum.pick, Tally::new(stratum.objects, stratum.bytes))
-                }));
+            let rests = strata
+                .iter()
+                .flat_map(|sizes| sizes.iter())
+                .filter(|stratum| stratum.objects > 0);
+            self.picks.extend(rests.map(|stratum| {
+                (
+                    row,
+                    stratum.pick,
+                    Tally::new(stratum.objects, stratum.bytes),
+                )
+            }));
         }
         let samples = self.picks.iter().map(|&(row, pick, tally)| {
             counts.resize(counts.len().max(row as usize + 1), Tally::default());
@@ -157,7 +173,10 @@ impl<'a> Count<'a> {
         let samples = samples.collect();
         let found = counts.iter().map(|count| count.objects).sum::<u64>() + self.parts;
         Census {
-            counts: (0..).zip(counts).filter(|(_, count)| count.objects > 0).collect(),
+            counts: (0..)
+                .zip(counts)
+                .filter(|(_, count)| count.objects > 0)
+                .collect(),
             samples,
             missed: blocks.saturating_sub(found),
             pause: self.began.elapsed(),
@@ -177,13 +196,28 @@ impl Found for Count<'_> {
         let spare = spare.try_into().unwrap_or(u32::MAX);
         let container = self.last.container();
         self.parts += u64::from(self.last.has_values_apart);
-        self.add(self.last.row, Pick { address, bytes, spare, container });
+        self.add(
+            self.last.row,
+            Pick {
+                address,
+                bytes,
+                spare,
+                container,
+            },
+        );
     }
 
     #[inline]
     fn buffer(&mut self, is_dict_table: bool, address: usize, bytes: u64) {
         let row = if is_dict_table { DICT_TABLES } else { BUFFERS };
-        self.add(row, Pick { address, bytes, ..Pick::default() });
+        self.add(
+            row,
+            Pick {
+                address,
+                bytes,
+                ..Pick::default()
+            },
+        );
     }
 
     fn is_in_time(&mut self) -> bool {

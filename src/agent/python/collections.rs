@@ -10,7 +10,7 @@ pub(super) const SPACING: Duration = Duration::from_millis(250);
 const BURST: u32 = 8;
 pub(super) const OLDEST: u8 = 2;
 
-/// The collections of one record.
+/// Sums up the collections of one record.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Collected {
     pub count: u64,
@@ -25,13 +25,18 @@ pub(super) struct Collections {
     pub count: u64,
     began: Option<Instant>,
     pub unrecorded: Option<Collected>,
-    /// Each record spends [`SPACING`] of this.
+    /// Each record takes [`SPACING`] from this budget.
     records: Budget,
 }
 
 impl Collections {
     pub(super) fn new(count: u64) -> Self {
-        Self { count, began: None, unrecorded: None, records: Budget::new(1.0) }
+        Self {
+            count,
+            began: None,
+            unrecorded: None,
+            records: Budget::new(1.0),
+        }
     }
 
     pub(super) fn begin(&mut self, now: Instant) {
@@ -49,11 +54,17 @@ impl Collections {
         *joined = Collected {
             count: joined.count + 1,
             generation: joined.generation.max(generation),
-            longest: joined.longest.max(self.began.take().map(|began| now - began)),
+            longest: joined
+                .longest
+                .max(self.began.take().map(|began| now - began)),
             forced: joined.forced || forced,
         };
         // A full collection draws on a reserve that the young ones leave alone.
-        let burst = if generation >= OLDEST { 2 * BURST } else { BURST };
+        let burst = if generation >= OLDEST {
+            2 * BURST
+        } else {
+            BURST
+        };
         let is_due = forced || self.records.debt(now) < SPACING * burst;
         if is_due {
             self.records.spend(now, SPACING);
@@ -83,7 +94,10 @@ mod tests {
         assert_eq!(records, 11 * 4 + BURST);
         assert!(collections.end(now, OLDEST, false));
         let joined = collections.unrecorded.unwrap();
-        assert_eq!((joined.generation, joined.longest), (OLDEST, Some(Duration::from_millis(10))));
+        assert_eq!(
+            (joined.generation, joined.longest),
+            (OLDEST, Some(Duration::from_millis(10)))
+        );
         assert_eq!(collections.count, 2006);
     }
 }

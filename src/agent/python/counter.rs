@@ -10,24 +10,26 @@ use crate::agent::limits::MAX_ROWS;
 use crate::model::{Activity, Class, Tally};
 use crate::probe::counted::CountedStatistics;
 
-/// Most blocks are freed before this many more are allocated, and are looked at only then.
+/// Most blocks are freed soon. So the type of a block is read only after this many more have been
+/// allocated.
 const MAX_NEWBORN: usize = 4096;
 const MAX_BLANK: usize = 64;
 const ROW_BITS: u32 = 14;
 const SIZE_BITS: u32 = 16;
-/// A size from here up is kept apart.
+/// Sizes from this one up are stored in a separate table.
 const LARGE: u64 = (1 << SIZE_BITS) - 1;
-/// In place of a row: a newborn, plus 1 if it is of the allocator for objects and 2 if it was blank.
+/// This stands in place of a row for a block whose type is not known yet. 1 is added if it is from
+/// the allocator for objects, and 2 if it was blank.
 const NEWBORN: u32 = (1 << ROW_BITS) - 4;
 const _: () = assert!(MAX_ROWS <= NEWBORN as usize && OWN_BITS + ROW_BITS + SIZE_BITS == 32);
 
-/// What the shadow has of a block.
+/// Holds what the shadow memory stores for a block.
 #[derive(Clone, Copy)]
 struct Entry {
     row: u32,
-    /// Of a newborn, what was asked for.
+    /// For a new block whose type is not known yet, this is the size that was requested.
     size: u64,
-    /// The ledger's stamp; of a newborn, its thread.
+    /// This is the birth stamp. For a new block whose type is not known yet, it is the thread.
     stamp: u32,
 }
 
@@ -53,7 +55,11 @@ impl LargeSizes {
             LARGE => self.0.remove(&address)?,
             size => size,
         };
-        Some(Entry { row: row_in(word), size, stamp: (word >> (ROW_BITS + SIZE_BITS)) as u32 })
+        Some(Entry {
+            row: row_in(word),
+            size,
+            stamp: (word >> (ROW_BITS + SIZE_BITS)) as u32,
+        })
     }
 }
 
@@ -61,7 +67,8 @@ fn row_in(word: u64) -> u32 {
     word as u32 % (1 << ROW_BITS)
 }
 
-/// What each thread has done since the last record. One thread mostly does a lot in a row.
+/// Counts what each thread has done since the last record. Long runs of calls usually come from one
+/// thread.
 #[derive(Default)]
 struct ThreadActivity {
     current: (u32, Activity),
@@ -93,14 +100,14 @@ pub(super) struct Counter {
     newborn: Vec<usize>,
     statistics: CountedStatistics,
     activity: ThreadActivity,
-    /// Set once a block could not be entered.
+    /// This is set once a block could not be entered.
     is_out_of_memory: bool,
 }
 
 pub(super) struct Counts {
-    /// Those that have changed, with no names.
+    /// These are the classes that have changed. They have no names.
     pub classes: Vec<Class>,
-    /// Since the last record.
+    /// The counts start at the last record.
     pub threads: FxHashMap<u32, Activity>,
     pub is_out_of_memory: bool,
 }
@@ -117,16 +124,32 @@ impl Counter {
             return self.is_out_of_memory = true;
         };
         // A census found it, and its type frees in a way of its own.
-        if let Some(earlier) = self.large.take(&slot, address).filter(|entry| entry.row < NEWBORN) {
-            self.statistics.died(earlier.row, earlier.size, earlier.stamp);
+        if let Some(earlier) = self
+            .large
+            .take(&slot, address)
+            .filter(|entry| entry.row < NEWBORN)
+        {
+            self.statistics
+                .died(earlier.row, earlier.size, earlier.stamp);
         }
-        self.large.put(&slot, address, Entry { row, size: block.size() as u64, stamp: thread });
+        self.large.put(
+            &slot,
+            address,
+            Entry {
+                row,
+                size: block.size() as u64,
+                stamp: thread,
+            },
+        );
         self.newborn.push(address);
     }
 
     #[inline]
     pub(super) fn freeing(&mut self, gil: Gil, rows: &mut Rows, address: usize, thread: u32) {
-        let entry = self.shadow.find(address).and_then(|slot| self.large.take(&slot, address));
+        let entry = self
+            .shadow
+            .find(address)
+            .and_then(|slot| self.large.take(&slot, address));
         let Some(mut entry) = entry else { return };
         if entry.row >= NEWBORN {
             self.newborn.pop_if(|last| *last == address);
@@ -135,7 +158,11 @@ impl Counter {
                 return;
             };
             add_one(&mut self.activity.of(entry.stamp).allocated, bytes);
-            entry = Entry { row, size: bytes, stamp: self.statistics.born(row, bytes) };
+            entry = Entry {
+                row,
+                size: bytes,
+                stamp: self.statistics.born(row, bytes),
+            };
         }
         self.statistics.died(entry.row, entry.size, entry.stamp);
         add_one(&mut self.activity.of(thread).freed, entry.size);
@@ -147,21 +174,33 @@ impl Counter {
         for address in newborn.drain(..) {
             let is_newborn = |slot: &Slot| slot.get().is_some_and(|word| row_in(word) >= NEWBORN);
             // An address is listed once for each time that it was given out.
-            let slot =
-                self.shadow.find(address).filter(is_newborn).filter(|_| !blank.contains(&address));
+            let slot = self
+                .shadow
+                .find(address)
+                .filter(is_newborn)
+                .filter(|_| !blank.contains(&address));
             let Some(slot) = slot else { continue };
-            let Some(entry) = self.large.take(&slot, address) else { continue };
+            let Some(entry) = self.large.take(&slot, address) else {
+                continue;
+            };
             // Buffers of zeros stay blank, and must not pile up during a run of collections.
             let is_crowded_out = entry.row & 2 != 0 && blank.len() >= MAX_BLANK;
             let settled = match identify(gil, rows, address, entry, is_crowded_out) {
                 Identity::Part => continue,
                 Identity::NotYet => {
                     blank.insert(address);
-                    Entry { row: entry.row | 2, ..entry }
+                    Entry {
+                        row: entry.row | 2,
+                        ..entry
+                    }
                 }
                 Identity::Counted { row, bytes, .. } => {
                     add_one(&mut self.activity.of(entry.stamp).allocated, bytes);
-                    Entry { row, size: bytes, stamp: self.statistics.born(row, bytes) }
+                    Entry {
+                        row,
+                        size: bytes,
+                        stamp: self.statistics.born(row, bytes),
+                    }
                 }
             };
             self.large.put(&slot, address, settled);
@@ -170,21 +209,34 @@ impl Counter {
         self.newborn = newborn;
     }
 
-    /// For a block that a census has found.
+    /// Enters a block that a census has found.
     #[inline]
     pub(super) fn found(&mut self, address: usize, row: u32, bytes: u64) {
         let Some(slot) = self.shadow.claim(address, 0) else {
             return self.is_out_of_memory = true;
         };
-        if slot.get().map(row_in).is_some_and(|known| known == row || known >= NEWBORN) {
+        if slot
+            .get()
+            .map(row_in)
+            .is_some_and(|known| known == row || known >= NEWBORN)
+        {
             return;
         }
-        // Its `__class__` has been assigned to.
+        // The program has assigned to the object's `__class__`.
         if let Some(earlier) = self.large.take(&slot, address) {
-            self.statistics.died(earlier.row, earlier.size, earlier.stamp);
+            self.statistics
+                .died(earlier.row, earlier.size, earlier.stamp);
         }
         let stamp = self.statistics.found(row, bytes);
-        self.large.put(&slot, address, Entry { row, size: bytes, stamp });
+        self.large.put(
+            &slot,
+            address,
+            Entry {
+                row,
+                size: bytes,
+                stamp,
+            },
+        );
     }
 
     /// After the hooks were off, any of the blocks may be gone.
@@ -194,7 +246,10 @@ impl Counter {
     }
 
     pub(super) fn close_record(&mut self) -> Counts {
-        let ThreadActivity { current, mut others } = std::mem::take(&mut self.activity);
+        let ThreadActivity {
+            current,
+            mut others,
+        } = std::mem::take(&mut self.activity);
         others.extend([current]);
         Counts {
             classes: self.statistics.close_record(),
@@ -214,6 +269,10 @@ fn identify(
 ) -> Identity {
     // SAFETY: it was in the shadow, and so is allocated, and these are what the hook saw.
     let block = unsafe { Block::new(address, newborn.size as usize, newborn.row & 1 != 0) };
-    let chance = if newborn.row & 2 != 0 { Attempt::Second } else { Attempt::First };
+    let chance = if newborn.row & 2 != 0 {
+        Attempt::Second
+    } else {
+        Attempt::First
+    };
     rows.identify(gil, block, if last_chance { Attempt::Last } else { chance })
 }

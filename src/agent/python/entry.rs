@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-/// Of CPython 3.
+/// These are the supported minor versions of CPython 3.
 pub(crate) const VERSIONS: RangeInclusive<u8> = 10..=14;
-/// The function that starts the agent. Its argument is 1 for counting every object, and else 0.
+/// This function starts the agent. Its argument is 1 to count every object, and 0 to sample.
 pub(crate) const FUNCTION: &str = "heaptop_python";
-/// For a started program: the name of a socket that is there while the monitor waits, and
-/// [`EXACT`] after it if every object is to be counted.
+/// For a program that heaptop starts, this variable names a socket that exists while the monitor
+/// waits. [`EXACT`] follows the name if every object is to be counted.
 pub(crate) const VARIABLE: &str = "HEAPTOP_PYTHON";
 pub(crate) const EXACT: &str = ",exact";
 
@@ -24,22 +24,33 @@ pub(crate) fn changes_allocator(command_line: &[u8], environment: &[u8]) -> bool
         })
 }
 
-/// The script or module that a command line runs. Its arguments are left out.
+/// Returns the script or module that a command line runs. Its arguments are left out.
 pub(crate) fn program_of(command_line: &str) -> String {
-    let file_name = |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned);
+    let file_name = |path: &str| {
+        path.trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .map(str::to_owned)
+    };
     let mut words = command_line.split('\0').filter(|word| !word.is_empty());
     // A program that sets its title has one word, with spaces.
-    let interpreter = words.next().and_then(|word| file_name(word.split([' ', ':']).next()?));
+    let interpreter = words
+        .next()
+        .and_then(|word| file_name(word.split([' ', ':']).next()?));
     let interpreter = interpreter.unwrap_or_default();
     while let Some(word) = words.next().filter(|_| interpreter.starts_with("py")) {
         let Some(letters) = word.strip_prefix('-') else {
             return file_name(word).unwrap_or_default();
         };
-        let valued = letters.find(['c', 'm', 'W', 'X']).filter(|_| !letters.starts_with('-'));
+        let valued = letters
+            .find(['c', 'm', 'W', 'X'])
+            .filter(|_| !letters.starts_with('-'));
         match valued.map(|at| letters.split_at(at + 1)) {
             Some((flags, _)) if flags.ends_with('c') => return format!("{interpreter} -c"),
             Some((flags, attached)) => {
-                let value = Some(attached).filter(|text| !text.is_empty()).or_else(|| words.next());
+                let value = Some(attached)
+                    .filter(|text| !text.is_empty())
+                    .or_else(|| words.next());
                 if flags.ends_with('m') {
                     return value.unwrap_or_default().to_owned();
                 }
@@ -58,7 +69,10 @@ mod tests {
     #[test]
     fn a_program_is_named_without_its_arguments() {
         for (line, name) in [
-            ("/usr/bin/python3|-u|-W|error|-Xdev|/srv/app.py|--token|secret", "app.py"),
+            (
+                "/usr/bin/python3|-u|-W|error|-Xdev|/srv/app.py|--token|secret",
+                "app.py",
+            ),
             ("python3.12|-Im|shop.server|secret", "shop.server"),
             ("python|-mhttp.server", "http.server"),
             ("python|-c|password = 1", "python -c"),

@@ -4,22 +4,30 @@ use super::rows::Coverage;
 use crate::model::{Accuracies, Accuracy, AgeUnit, FreedBy, HeapInfo, Measure};
 use crate::probe::GENERATIONS_CAP;
 
-const OF_THE_LIVING: [Measure; 4] =
-    [Measure::Live, Measure::Sizes, Measure::LiveAges, Measure::Generations];
+const OF_THE_LIVING: [Measure; 4] = [
+    Measure::Live,
+    Measure::Sizes,
+    Measure::LiveAges,
+    Measure::Generations,
+];
 /// These need every birth and death, which a free list hides.
 const OF_TURNOVER: [Measure; 3] = [Measure::Allocated, Measure::Freed, Measure::Survival];
 /// A thread's tally lacks what free lists served, even where every block is counted.
 const NEVER_EXACT: [Measure; 3] = [Measure::OverAllocated, Measure::Sites, Measure::Threads];
 
 pub(super) fn accuracy(exact: bool) -> Accuracies {
-    let counts = Some(if exact { Accuracy::Exact } else { Accuracy::Estimated });
+    let counts = Some(if exact {
+        Accuracy::Exact
+    } else {
+        Accuracy::Estimated
+    });
     Accuracies::default()
         .with(&OF_THE_LIVING, counts)
         .with(&OF_TURNOVER, counts)
         .with(&NEVER_EXACT, Some(Accuracy::Estimated))
 }
 
-/// Where a class is counted less well than its record may say.
+/// Returns the accuracy of a class that is counted less well than the rest of its record.
 pub(super) fn accuracy_of(coverage: Coverage) -> Option<Accuracies> {
     match coverage {
         Coverage::Whole => None,
@@ -40,7 +48,11 @@ pub(super) fn heap_info(exact: bool) -> HeapInfo {
     HeapInfo {
         age_unit: Some(AgeUnit::Ticks),
         generations_cap: Some(GENERATIONS_CAP),
-        freed_by: Some(if exact { FreedBy::Freer } else { FreedBy::Allocator }),
+        freed_by: Some(if exact {
+            FreedBy::Freer
+        } else {
+            FreedBy::Allocator
+        }),
         ..HeapInfo::new("main", accuracy(exact), why)
     }
 }

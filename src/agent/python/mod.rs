@@ -1,7 +1,7 @@
 //! The CPython agent. It hooks the interpreter's allocators, and tells each block's type from its
 //! header. It closes a record after each collection, or each second. It runs no Python code unasked.
 
-// The monitor shares this one.
+// The monitor uses this module too.
 pub(crate) mod entry;
 
 #[cfg(any(feature = "agent", test))]

@@ -19,16 +19,17 @@ const HOOKS_WERE_OFF: &str = "The hooks were taken off, as by tracemalloc.stop()
 
 struct Line {
     row: Row,
-    /// The latest numbers, from counting where there is that and else from samples.
+    /// These are the latest numbers. They come from exact counts where there are any, and otherwise
+    /// from samples.
     class: Class,
-    /// About how many of its live bytes a census did not find.
+    /// This estimates the live bytes of the class that a census did not find.
     missed_bytes: f64,
 }
 
 pub(super) struct RecordBuilder {
-    /// With `--exact` it gives only the sites and the spare capacity.
+    /// With `--exact`, the samples give only the sites and the spare capacity.
     pub statistics: SampledStatistics<Handle>,
-    /// Those that the ledger has no more use for, though they live.
+    /// The statistics no longer need these samples, though their blocks are alive.
     pub released: Vec<Handle>,
     counted_threads: Option<ThreadStatistics>,
     lines: Vec<Line>,
@@ -66,7 +67,11 @@ impl RecordBuilder {
     }
 
     pub(super) fn live_objects(&self) -> u64 {
-        self.lines.iter().filter_map(|line| line.class.live).map(|live| live.objects).sum()
+        self.lines
+            .iter()
+            .filter_map(|line| line.class.live)
+            .map(|live| live.objects)
+            .sum()
     }
 
     /// Returns the record, and the sites of the classes that have changed.
@@ -75,12 +80,27 @@ impl RecordBuilder {
         harvest: Harvest,
         sites: bool,
     ) -> (Record, Vec<(u32, Vec<Site>)>) {
-        let Harvest { time_ns, collections, collected, census, dead, counts, .. } = harvest;
+        let Harvest {
+            time_ns,
+            collections,
+            collected,
+            census,
+            dead,
+            counts,
+            ..
+        } = harvest;
         for row in harvest.rows {
             self.statistics.add_class(row.name.clone(), row.has_spare);
-            self.lines.push(Line { row, class: Class::default(), missed_bytes: 0.0 });
+            self.lines.push(Line {
+                row,
+                class: Class::default(),
+                missed_bytes: 0.0,
+            });
         }
-        let threads = self.counted_threads.as_mut().unwrap_or(&mut self.statistics.threads);
+        let threads = self
+            .counted_threads
+            .as_mut()
+            .unwrap_or(&mut self.statistics.threads);
         for news in harvest.threads {
             threads.hear(news);
         }
@@ -90,8 +110,17 @@ impl RecordBuilder {
         for sample in harvest.samples {
             self.statistics.add(sample);
         }
-        let mut freed = FreedBlocks { dead: &dead, released: &mut self.released };
-        self.statistics.collect(Reach { newborn: true, up_to_age: u8::MAX }, &mut freed);
+        let mut freed = FreedBlocks {
+            dead: &dead,
+            released: &mut self.released,
+        };
+        self.statistics.collect(
+            Reach {
+                newborn: true,
+                up_to_age: u8::MAX,
+            },
+            &mut freed,
+        );
         self.statistics.stay_small(&mut freed);
         self.has_census &= !harvest.hooks_were_off;
         self.hooks_were_off |= harvest.hooks_were_off;
@@ -100,15 +129,19 @@ impl RecordBuilder {
         record.accuracy = accuracy(counts.is_some());
         if let Some(census) = census {
             (record.kind, record.pause_ns) = (Kind::Census, Some(census.pause.as_nanos() as u64));
-            record.accuracy =
-                record.accuracy.relabel(&[Measure::Live, Measure::Sizes], Accuracy::Exact);
+            record.accuracy = record
+                .accuracy
+                .relabel(&[Measure::Live, Measure::Sizes], Accuracy::Exact);
             self.enter_census(census);
         }
         if !sites {
             record.accuracy = record.accuracy.with(&[Measure::Sites], None);
         }
         let sampled = self.statistics.take_changes(0);
-        let threads = self.counted_threads.as_ref().unwrap_or(&self.statistics.threads);
+        let threads = self
+            .counted_threads
+            .as_ref()
+            .unwrap_or(&self.statistics.threads);
         let record = Record {
             time_ns,
             collections,
@@ -122,12 +155,16 @@ impl RecordBuilder {
         (record, sampled.sites)
     }
 
-    /// The blocks that it missed are shared out among the types that they can be of.
+    /// The blocks that the census missed are shared among the types that they can belong to.
     fn enter_census(&mut self, census: Census) {
         let may_miss =
             |&&(row, _): &&(u32, _)| self.lines[row as usize].row.coverage != Coverage::Whole;
-        let found: u64 =
-            census.counts.iter().filter(may_miss).map(|(_, count)| count.objects).sum();
+        let found: u64 = census
+            .counts
+            .iter()
+            .filter(may_miss)
+            .map(|(_, count)| count.objects)
+            .sum();
         let share = census.missed as f64 / found.max(1) as f64;
         for &(row, count) in &census.counts {
             self.lines[row as usize].missed_bytes = share * count.bytes as f64;
@@ -153,17 +190,27 @@ impl RecordBuilder {
         for counted in counted.into_iter().flatten() {
             changed.insert(counted.id);
             let class = &mut self.lines[counted.id as usize].class;
-            *class = Class { over_allocated: class.over_allocated.take(), ..counted };
+            *class = Class {
+                over_allocated: class.over_allocated.take(),
+                ..counted
+            };
         }
-        changed.into_iter().map(|id| Arc::new(self.lines[id as usize].to_class(id))).collect()
+        changed
+            .into_iter()
+            .map(|id| Arc::new(self.lines[id as usize].to_class(id)))
+            .collect()
     }
 }
 
 impl Line {
     fn to_class(&self, id: u32) -> Class {
         let own = accuracy_of(self.row.coverage);
-        let mut class =
-            Class { id, name: self.row.name.clone(), accuracy: own, ..self.class.clone() };
+        let mut class = Class {
+            id,
+            name: self.row.name.clone(),
+            accuracy: own,
+            ..self.class.clone()
+        };
         class.keep(&own.unwrap_or(accuracy(false)));
         let tallies = [
             (&mut class.live, self.missed_bytes),
@@ -180,10 +227,25 @@ impl Line {
     }
 }
 
-fn of_collections(Collected { count, generation, longest, forced }: Collected) -> Record {
-    let joined = if count > 1 { format!(", longest of {count}") } else { String::new() };
+fn of_collections(
+    Collected {
+        count,
+        generation,
+        longest,
+        forced,
+    }: Collected,
+) -> Record {
+    let joined = if count > 1 {
+        format!(", longest of {count}")
+    } else {
+        String::new()
+    };
     Record {
-        kind: if generation >= OLDEST { Kind::Major } else { Kind::Minor },
+        kind: if generation >= OLDEST {
+            Kind::Major
+        } else {
+            Kind::Minor
+        },
         cause: Some(format!("generation {generation}{joined}")),
         pause_ns: longest.map(|pause| pause.as_nanos() as u64),
         forced,

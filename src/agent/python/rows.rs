@@ -13,7 +13,8 @@ pub(super) const DICT_TABLES: u32 = 1;
 const OTHERS: u32 = 2;
 const RECENT: usize = 1024;
 
-/// The types that the interpreter keeps dead objects of for reuse, each with the first version that does.
+/// The interpreter keeps dead objects of these types for reuse. Each comes with the first version
+/// that does so.
 const WITH_FREE_LISTS: [(&str, u8); 19] = [
     ("dict", 10),
     ("float", 10),
@@ -39,7 +40,7 @@ const WITH_FREE_LISTS: [(&str, u8); 19] = [
 const MAX_RECYCLED_BYTES: usize = 208;
 const ALWAYS_TRACKED: [&str; 4] = ["cell", "function", "set", "type"];
 
-/// How much of a type's life the hooks and a census see.
+/// Says how much of a type's life the hooks and a census see.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Coverage {
     Whole,
@@ -61,22 +62,24 @@ pub(super) struct Known {
     address: usize,
     pub row: u32,
     preheader: u8,
-    /// Of a block that has room for all the fields of such an object.
+    /// A block needs this size to hold all the fields of such an object.
     least_size: u32,
     pub buffer: Option<Buffer>,
     pub has_values_apart: bool,
 }
 
-/// Of a block to have been written to.
+/// A block's type can be read only after the interpreter has written it, so heaptop tries more than
+/// once.
 #[derive(Clone, Copy)]
 pub(super) enum Attempt {
     First,
-    /// The last, unless a collection has come between an allocation and its object.
+    /// This attempt is the last, unless a collection has run between the allocation and the writing
+    /// of the object.
     Second,
     Last,
 }
 
-/// What a block has turned out to be.
+/// Says what a block has turned out to be.
 pub(super) enum Identity {
     Counted {
         row: u32,
@@ -90,15 +93,15 @@ pub(super) enum Identity {
 
 pub(super) struct Rows {
     interpreter: &'static Interpreter,
-    /// By the address of a live type.
+    /// The key is the address of a live type.
     known: FxHashMap<usize, Known>,
-    /// Some of those, each at the one place that its address gives.
+    /// This is a direct-mapped cache of `known`.
     recent: Box<[Known; RECENT]>,
     by_name: HashMap<String, u32>,
     pub is_collecting: bool,
-    /// Whether the types of each row have free lists.
+    /// Says whether the types of each row have free lists.
     is_recycled: Vec<bool>,
-    /// Those that the session has not been told of.
+    /// The session has not been told of these rows yet.
     pub new: Vec<Row>,
 }
 
@@ -119,7 +122,11 @@ impl Rows {
             ("(other types)", Coverage::Most),
         ];
         for (name, coverage) in fixed {
-            rows.add(Row { name: name.into(), coverage, has_spare: false });
+            rows.add(Row {
+                name: name.into(),
+                coverage,
+                has_spare: false,
+            });
         }
         rows
     }
@@ -151,8 +158,11 @@ impl Rows {
     #[cold]
     fn learn(&mut self, gil: Gil, class: Type) -> Known {
         // Names are being torn down once the interpreter has stopped running.
-        let name =
-            if gil.is_running() { self.interpreter.name_of(class) } else { "(other types)".into() };
+        let name = if gil.is_running() {
+            self.interpreter.name_of(class)
+        } else {
+            "(other types)".into()
+        };
         let is_recycled =
             |&(other, since): &(&str, u8)| other == name && gil.version.minor >= since;
         let coverage = if WITH_FREE_LISTS.iter().any(is_recycled) {
@@ -164,7 +174,11 @@ impl Rows {
         };
         let buffer = class.buffer();
         let has_spare = buffer.is_some_and(|kind| kind != Buffer::ByteArray);
-        let row = self.add(Row { name: clip_name(&name).into(), coverage, has_spare });
+        let row = self.add(Row {
+            name: clip_name(&name).into(),
+            coverage,
+            has_spare,
+        });
         let known = Known {
             address: class.address(),
             row,
@@ -180,7 +194,8 @@ impl Rows {
         known
     }
 
-    /// Whether such a block can pass through a free list to another object, which no hook sees.
+    /// Returns whether such a block can pass through a free list to another object, which no hook
+    /// sees.
     pub(super) fn may_be_reused(&self, row: u32, size: usize) -> bool {
         self.is_recycled[row as usize] && size <= MAX_RECYCLED_BYTES
     }
@@ -199,11 +214,15 @@ impl Rows {
         self.recent.fill(Known::NOTHING);
     }
 
-    /// A block that is still blank can be asked about again, up to the last chance.
+    /// A block that is still blank can be tried again, up to the last attempt.
     #[inline]
     pub(super) fn identify(&mut self, gil: Gil, block: Block, chance: Attempt) -> Identity {
         if block.is_dict_table(gil) {
-            return Identity::Counted { row: DICT_TABLES, bytes: block.bytes(), container: None };
+            return Identity::Counted {
+                row: DICT_TABLES,
+                bytes: block.bytes(),
+                container: None,
+            };
         }
         let recent =
             |address, at| Some(&self.recent[place(address)]).filter(|known| known.is(address, at));
@@ -214,8 +233,12 @@ impl Rows {
     }
 
     fn identify_other(&mut self, gil: Gil, block: Block, chance: Attempt) -> Identity {
-        let known =
-            |address, at| self.known.get(&address).copied().filter(|known| known.is(address, at));
+        let known = |address, at| {
+            self.known
+                .get(&address)
+                .copied()
+                .filter(|known| known.is(address, at))
+        };
         if let Some(known) = block.guess_type(known) {
             self.recent[place(known.address)] = known;
             return known.identity_of(gil, block);
@@ -225,7 +248,11 @@ impl Rows {
             (Content::Values, _) => Identity::Part,
             (Content::Blank, Attempt::First) => Identity::NotYet,
             (Content::Blank, Attempt::Second) if self.is_collecting => Identity::NotYet,
-            _ => Identity::Counted { row: BUFFERS, bytes: block.bytes(), container: None },
+            _ => Identity::Counted {
+                row: BUFFERS,
+                bytes: block.bytes(),
+                container: None,
+            },
         }
     }
 }
@@ -255,11 +282,15 @@ impl Known {
     #[allow(unsafe_code)]
     fn identity_of(&self, gil: Gil, block: Block) -> Identity {
         // SAFETY: a type is forgotten before it is freed.
-        let values = self.has_values_apart.then(|| unsafe { Type::at(gil, self.address) });
+        let values = self
+            .has_values_apart
+            .then(|| unsafe { Type::at(gil, self.address) });
         Identity::Counted {
             row: self.row,
             bytes: block.bytes() + values.map_or(0, Type::values_bytes),
-            container: self.container().filter(|_| block.size() >= self.least_size as usize),
+            container: self
+                .container()
+                .filter(|_| block.size() >= self.least_size as usize),
         }
     }
 

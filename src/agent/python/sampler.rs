@@ -14,23 +14,24 @@ use crate::probe::sampled::{Rate, Sample, Stack, process_cpu_time};
 /// A sample costs a fraction of what it does in a JVM, so there are this many times as many.
 const RATE_FACTOR: f64 = 4.0;
 
-/// What the books know a followed block by.
+/// The statistics identify a tracked block by its handle.
 #[derive(Clone, Copy)]
 pub(super) struct Handle {
     pub id: u64,
     address: usize,
-    /// If it is one: its kind, and how far into the block it begins.
+    /// For a container, this is its kind and its offset in the block.
     container: Option<(Buffer, u8)>,
 }
 
 struct Followed {
     id: u64,
-    /// A census can pick a block that is followed already.
+    /// A census can pick a block that is tracked already, so a block can have several handles.
     handles: u32,
     newborn: Option<Box<Newborn>>,
 }
 
-/// A block whose type has not been looked at: the interpreter writes that after the allocator returns.
+/// The type of this block has not been read yet, because the interpreter writes it after the
+/// allocator returns.
 struct Newborn {
     size: usize,
     for_objects: bool,
@@ -46,7 +47,7 @@ pub(super) struct Sampler {
     newborn: Vec<usize>,
     next_id: u64,
     rate: Rate,
-    /// The mean that the running countdown was drawn with.
+    /// The running countdown was drawn with this mean.
     interval: f64,
     random: fastrand::Rng,
     pub stacks: Option<Stacks>,
@@ -69,7 +70,8 @@ impl Sampler {
         }
     }
 
-    /// The bytes until the next sample. Chance has no memory, so this can be drawn anew at any time.
+    /// Returns the bytes until the next sample. The exponential distribution has no memory, so this
+    /// can be drawn anew at any time.
     pub(super) fn draw(&mut self) -> isize {
         self.rate.adapt(Instant::now(), process_cpu_time);
         self.interval = self.rate.interval().into();
@@ -90,7 +92,14 @@ impl Sampler {
         });
         self.lose(block.address());
         let for_objects = block.is_for_objects();
-        let newborn = Newborn { size, for_objects, chance, thread, stack, was_blank: false };
+        let newborn = Newborn {
+            size,
+            for_objects,
+            chance,
+            thread,
+            stack,
+            was_blank: false,
+        };
         self.enter(block.address()).newborn = Some(Box::new(newborn));
         self.newborn.push(block.address());
     }
@@ -99,15 +108,23 @@ impl Sampler {
         let followed = self.followed.entry(address).or_insert_with(|| {
             allocator::mark(address);
             self.next_id += 1;
-            Followed { id: self.next_id, handles: 0, newborn: None }
+            Followed {
+                id: self.next_id,
+                handles: 0,
+                newborn: None,
+            }
         });
         followed.handles += 1;
         followed
     }
 
-    /// For a block that a census has found.
+    /// Tracks a block that a census has found.
     pub(super) fn follow(&mut self, address: usize, container: Option<(Buffer, u8)>) -> Handle {
-        Handle { id: self.enter(address).id, address, container }
+        Handle {
+            id: self.enter(address).id,
+            address,
+            container,
+        }
     }
 
     pub(super) fn freeing(&mut self, gil: Gil, rows: &mut Rows, address: usize) {
@@ -125,12 +142,15 @@ impl Sampler {
     /// After the hooks were off, any of the blocks may be gone.
     pub(super) fn lose_all(&mut self) {
         self.newborn.clear();
-        self.dead.extend(self.followed.drain().map(|(_, followed)| followed.id));
+        self.dead
+            .extend(self.followed.drain().map(|(_, followed)| followed.id));
     }
 
     pub(super) fn release(&mut self, handle: Handle) {
-        if let Some(followed) =
-            self.followed.get_mut(&handle.address).filter(|followed| followed.id == handle.id)
+        if let Some(followed) = self
+            .followed
+            .get_mut(&handle.address)
+            .filter(|followed| followed.id == handle.id)
         {
             followed.handles -= 1;
             if followed.handles == 0 {
@@ -155,37 +175,59 @@ impl Sampler {
         let id = followed.id;
         // SAFETY: it is followed, and so allocated, and these are what the hook saw.
         let block = unsafe { Block::new(address, newborn.size, newborn.for_objects) };
-        let chance = if newborn.was_blank { Attempt::Second } else { Attempt::First };
+        let chance = if newborn.was_blank {
+            Attempt::Second
+        } else {
+            Attempt::First
+        };
         match rows.identify(gil, block, if dying { Attempt::Last } else { chance }) {
             Identity::NotYet => {
                 newborn.was_blank = true;
                 followed.newborn = Some(newborn);
                 return Some(false);
             }
-            Identity::Part => self.release(Handle { id, address, container: None }),
-            Identity::Counted { row, bytes, container } => {
-                let handle = Handle { id, address, container };
+            Identity::Part => self.release(Handle {
+                id,
+                address,
+                container: None,
+            }),
+            Identity::Counted {
+                row,
+                bytes,
+                container,
+            } => {
+                let handle = Handle {
+                    id,
+                    address,
+                    container,
+                };
                 let objects = 1.0 / newborn.chance;
                 let mut sample =
                     Sample::new(Some(handle), row, bytes, objects, objects * bytes as f64);
                 sample.thread = newborn.thread;
                 // The stack is that of the block's first object, which may have died long ago.
-                let stack = newborn.stack.filter(|_| !rows.may_be_reused(row, newborn.size));
+                let stack = newborn
+                    .stack
+                    .filter(|_| !rows.may_be_reused(row, newborn.size));
                 if let Some((stack, chance)) = stack {
                     (sample.stack, sample.stack_chance) = (Some(stack), chance);
                 }
-                sample.spare =
-                    (!dying).then(|| self.spare_bytes(gil, &handle)).flatten().unwrap_or(0);
+                sample.spare = (!dying)
+                    .then(|| self.spare_bytes(gil, &handle))
+                    .flatten()
+                    .unwrap_or(0);
                 self.samples.push(sample);
             }
         }
         Some(true)
     }
 
-    /// The hooks must have been reached ever since the block was followed.
+    /// The hooks must have seen every call since the block was first tracked.
     pub(super) fn spare_bytes(&self, gil: Gil, handle: &Handle) -> Option<u32> {
         let (kind, offset) = handle.container?;
-        self.followed.get(&handle.address).filter(|followed| followed.id == handle.id)?;
+        self.followed
+            .get(&handle.address)
+            .filter(|followed| followed.id == handle.id)?;
         // SAFETY: it is still followed, and so allocated, and a free list serves only its own type.
         Some(unsafe { Object::spare_bytes(gil, handle.address + usize::from(offset), kind) })
     }

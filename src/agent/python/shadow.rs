@@ -15,15 +15,15 @@ const REGION: usize = 1 << 24;
 const GRAIN: usize = 32;
 const RECENT: usize = 16;
 const PLANE: usize = REGION / GRAIN;
-/// The bits of a word that are not the caller's: that it is in use, and for which half of the grain.
+/// These bits of a word are reserved. They say that it is in use, and for which half of the grain.
 pub(super) const OWN_BITS: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct Shadow {
     regions: Vec<Pages>,
-    /// Where each is in that list, by its number.
+    /// Maps each number to its index in that list.
     places: FxHashMap<usize, usize>,
-    /// Some of those, with their numbers plus one.
+    /// This is a cache of `places`. Its keys are the numbers plus one.
     recent: [Cell<(usize, usize)>; RECENT],
 }
 
@@ -37,7 +37,9 @@ fn tag(address: usize) -> u64 {
 #[inline]
 fn planes(region: &Pages, address: usize) -> impl Iterator<Item = Slot<'_>> {
     let places = [0, PLANE].map(|plane| plane + address % REGION / GRAIN);
-    places.into_iter().filter_map(move |place| Some(Slot(region.get(place)?, tag(address))))
+    places
+        .into_iter()
+        .filter_map(move |place| Some(Slot(region.get(place)?, tag(address))))
 }
 
 impl Shadow {
@@ -63,11 +65,13 @@ impl Shadow {
         planes(&self.regions[self.place(address)?], address).find(Slot::is_taken)
     }
 
-    /// For a new block of `size` bytes. It may be that of an earlier block, whose end was not seen.
-    /// `None` if the address space has run out.
+    /// Returns the word for a new block of `size` bytes, or `None` if the address space has run
+    /// out. The word may still describe an earlier block whose free was not seen.
     #[inline(always)]
     pub(super) fn claim(&mut self, address: usize, size: usize) -> Option<Slot<'_>> {
-        let place = self.place(address).unwrap_or_else(|| self.add_region(address));
+        let place = self
+            .place(address)
+            .unwrap_or_else(|| self.add_region(address));
         let mut slots = planes(&self.regions[place], address);
         let first = slots.next()?;
         let is_free = first.0.load(Relaxed) == 0;
@@ -75,7 +79,10 @@ impl Shadow {
         if first.is_taken() || (is_free && size > GRAIN / 2) {
             return Some(first);
         }
-        slots.next().filter(|second| second.is_taken() || !is_free).or(Some(first))
+        slots
+            .next()
+            .filter(|second| second.is_taken() || !is_free)
+            .or(Some(first))
     }
 }
 
@@ -92,7 +99,8 @@ impl Slot<'_> {
 
     #[inline]
     pub(super) fn set(&self, value: Option<u64>) {
-        self.0.store(value.map_or(0, |value| value << OWN_BITS | self.1), Relaxed);
+        self.0
+            .store(value.map_or(0, |value| value << OWN_BITS | self.1), Relaxed);
     }
 }
 

@@ -13,7 +13,7 @@ const FIRST_SWEEP: usize = 4096;
 pub(super) struct Stacks {
     frames: HashSet<Arc<str>>,
     stacks: HashMap<Vec<Arc<str>>, Arc<Stack>>,
-    /// How many were left when those that no sample has were last dropped.
+    /// This many stacks were left when the unused ones were last dropped.
     in_use: usize,
 }
 
@@ -30,13 +30,19 @@ impl Stacks {
         }
         let mut frames = Vec::new();
         let mut own_frame = None;
-        for (function, path, line) in
-            interpreter.stack(gil).take(MAX_STACK_DEPTH).filter_map(|frame| frame.place())
+        for (function, path, line) in interpreter
+            .stack(gil)
+            .take(MAX_STACK_DEPTH)
+            .filter_map(|frame| frame.place())
         {
             let (file, is_own) = shorten(&path);
             own_frame = own_frame.or(is_own.then_some(frames.len() as u32));
             let text = format!("{function}({file}:{line})");
-            let frame = self.frames.get(&*text).cloned().unwrap_or_else(|| text.into());
+            let frame = self
+                .frames
+                .get(&*text)
+                .cloned()
+                .unwrap_or_else(|| text.into());
             self.frames.insert(frame.clone());
             frames.push(frame);
             if own_frame.is_some_and(|own| frames.len() > own as usize + CALLERS) {
@@ -44,18 +50,25 @@ impl Stacks {
             }
         }
         frames.first()?;
-        let new = |frames: &Vec<_>| Arc::new(Stack { frames: frames.clone(), own_frame });
+        let new = |frames: &Vec<_>| {
+            Arc::new(Stack {
+                frames: frames.clone(),
+                own_frame,
+            })
+        };
         Some(self.stacks.entry(frames).or_insert_with_key(new).clone())
     }
 }
 
-/// The telling end of a path, and whether it is outside the standard library.
+/// Returns the end of a path that identifies the file, and whether the file is outside the standard
+/// library.
 fn shorten(path: &str) -> (&str, bool) {
     if let Some((_, package)) = path.rsplit_once("-packages/") {
         return (package, true);
     }
-    let library =
-        ["/lib/python3.", "/lib64/python3."].iter().find_map(|folder| path.rsplit_once(folder));
+    let library = ["/lib/python3.", "/lib64/python3."]
+        .iter()
+        .find_map(|folder| path.rsplit_once(folder));
     match library.and_then(|(_, rest)| rest.split_once('/')) {
         Some((_, module)) => (module, false),
         None => {

@@ -45,7 +45,9 @@ fn start(exact: bool) -> Option<Latch> {
     let started = session::start(move |session| {
         // This is done here, since the interrupted thread may be within a fork handler of its own.
         fork::add_handlers(in_forked_child);
-        let Some(mut thread) = ThreadState::new(api) else { return };
+        let Some(mut thread) = ThreadState::new(api) else {
+            return;
+        };
         drop(hold);
         guarded(|| watch::run(session, api, &mut thread, exact));
         if !has_exited() {
@@ -67,8 +69,12 @@ extern "C" fn in_forked_child() {
 
 /// This runs before `main`, in any program that heaptop starts and in all that those start.
 fn prepare_preloaded() {
-    let Ok(value) = std::env::var(VARIABLE) else { return };
-    let Some(api) = Api::get().filter(|api| !api.is_running()) else { return };
+    let Ok(value) = std::env::var(VARIABLE) else {
+        return;
+    };
+    let Some(api) = Api::get().filter(|api| !api.is_running()) else {
+        return;
+    };
     hide_preload();
     let own = |file| std::fs::read(format!("/proc/self/{file}")).unwrap_or_default();
     if !is_awaited(value.trim_end_matches(EXACT).as_bytes())
@@ -87,7 +93,10 @@ fn prepare_preloaded() {
 fn hide_preload() {
     let all = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let ours = symbols::own_path();
-    let others = all.as_bytes().split(|&byte| byte == b':').filter(|&path| path != ours);
+    let others = all
+        .as_bytes()
+        .split(|&byte| byte == b':')
+        .filter(|&path| path != ours);
     let others = Vec::from_iter(others).join(&b':');
     // SAFETY: this is before `main`. Were another library's thread reading the environment, glibc
     // frees no string, and changes the list in place when it only removes and replaces.

@@ -6,31 +6,37 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::vm::Gil;
 use crate::probe::sampled::ThreadNews;
 
-/// Of those that are new in one record. More would only push each other off the list.
+/// One record adds at most this many threads. More would only push each other off the list.
 const MAX_NEW: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Threads {
-    /// The interpreter's id of the last one that was seen, and our number for it.
+    /// This is the interpreter's id of the last thread that was seen, and our number for it.
     last: (u64, u32),
     numbers: FxHashMap<u64, u32>,
     count: u32,
-    /// With the interpreter's id, and the C library's.
+    /// Each thread comes with the interpreter's id and the C library's id.
     unnamed: Vec<(u32, u64, u64)>,
 }
 
 pub(super) struct Changes {
-    /// Each with the C library's id, if it still runs.
+    /// Each thread comes with the C library's id, if it still runs.
     new: Vec<(u32, Option<u64>)>,
     exited: Vec<u32>,
 }
 
 impl Threads {
-    /// For the running thread, which the interpreter knows by `id`.
+    /// Returns our number for the running thread, which the interpreter knows by `id`.
     #[inline]
     pub(super) fn number(&mut self, id: u64) -> u32 {
         if self.last.0 != id {
-            self.last = (id, self.numbers.get(&id).copied().unwrap_or_else(|| self.add(id)));
+            self.last = (
+                id,
+                self.numbers
+                    .get(&id)
+                    .copied()
+                    .unwrap_or_else(|| self.add(id)),
+            );
         }
         self.last.1
     }
@@ -42,7 +48,8 @@ impl Threads {
         }
         self.count = self.count.wrapping_add(1);
         // SAFETY: it only reads the thread's own pointer.
-        self.unnamed.push((self.count, id, unsafe { libc::pthread_self() }));
+        self.unnamed
+            .push((self.count, id, unsafe { libc::pthread_self() }));
         self.numbers.insert(id, self.count);
         self.count
     }
@@ -54,7 +61,10 @@ impl Threads {
             .drain(..)
             .map(|(at, id, ident)| (at, running.contains(&id).then_some(ident)));
         let exited = self.numbers.extract_if(|id, _| !running.contains(id));
-        Changes { new: new.collect(), exited: exited.map(|(_, number)| number).collect() }
+        Changes {
+            new: new.collect(),
+            exited: exited.map(|(_, number)| number).collect(),
+        }
     }
 }
 
@@ -65,6 +75,8 @@ impl Changes {
             let name = ident.and_then(|ident| gil.thread_name(ident));
             ThreadNews::Named(number, name.unwrap_or_else(|| format!("thread {number}")))
         });
-        named.chain(self.exited.into_iter().map(ThreadNews::Exited)).collect()
+        named
+            .chain(self.exited.into_iter().map(ThreadNews::Exited))
+            .collect()
     }
 }

@@ -34,18 +34,20 @@ pub(super) fn has_exited() -> bool {
 pub(super) struct Tracker {
     interpreter: &'static Interpreter,
     events: Queue<Event>,
-    /// The interpreter's id of the session's thread, whose allocations are not the program's.
+    /// This is the interpreter's id of the session's thread, whose allocations are not the
+    /// program's.
     own_thread: u64,
     rows: Rows,
     threads: Threads,
     pub sampler: Sampler,
-    /// With the bytes until the next sample, since the hooks then pass on every allocation.
+    /// The counter comes with the bytes until the next sample, since the hooks then pass on every
+    /// allocation.
     counter: Option<(Counter, isize)>,
     collections: Collections,
     hooks_were_off: bool,
 }
 
-/// All that has happened since the last one. Each becomes a record.
+/// Holds all that has happened since the last harvest. Each harvest becomes a record.
 pub(super) struct Harvest {
     pub time_ns: u64,
     pub collections: u64,
@@ -59,11 +61,14 @@ pub(super) struct Harvest {
     pub hooks_were_off: bool,
 }
 
-/// `None` if there is no tracker, or this call comes from within another, or it panics.
+/// Returns `None` if there is no tracker, if this call comes from within another, or if it panics.
 #[inline]
 pub(super) fn with<T>(gil: Gil, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
     let sound = |tracker: &mut Option<Tracker>| {
-        tracker.as_mut().filter(|_| !has_panicked()).and_then(|tracker| guarded(|| work(tracker)))
+        tracker
+            .as_mut()
+            .filter(|_| !has_panicked())
+            .and_then(|tracker| guarded(|| work(tracker)))
     };
     TRACKER.with(gil, sound).flatten()
 }
@@ -95,12 +100,14 @@ pub(super) fn install(
     with(gil, Tracker::restart_countdown);
 }
 
-/// What it returns can be large, and is best dropped without the lock.
+/// The result can be large, and is best dropped without the GIL.
 pub(super) fn remove(gil: Gil) -> Option<Tracker> {
     let tracker = TRACKER.with(gil, Option::take).flatten()?;
     allocator::remove::<Tracker>(gil);
     allocator::clear_marks();
-    tracker.interpreter.remove_gc_callback(gil, tracker.collections.is_under_way());
+    tracker
+        .interpreter
+        .remove_gc_callback(gil, tracker.collections.is_under_way());
     Some(tracker)
 }
 
@@ -118,7 +125,11 @@ impl allocator::Observer for Tracker {
         with(gil, |tracker| {
             if let Some((counter, _)) = &mut tracker.counter {
                 let id = gil.thread_id();
-                let thread = if id == tracker.own_thread { 0 } else { tracker.threads.number(id) };
+                let thread = if id == tracker.own_thread {
+                    0
+                } else {
+                    tracker.threads.number(id)
+                };
                 counter.freeing(gil, &mut tracker.rows, address, thread);
             }
             if allocator::may_be_marked(address) {
@@ -139,7 +150,9 @@ impl Listener for Tracker {
             panic_if_told("collection");
             let is_first = tracker.collections.unrecorded.is_none();
             let is_forced = gil.thread_id() == tracker.own_thread;
-            let is_due = tracker.collections.end(Instant::now(), generation, is_forced);
+            let is_due = tracker
+                .collections
+                .end(Instant::now(), generation, is_forced);
             if is_first && !is_due {
                 tracker.events.send(Event::Unrecorded);
             }
@@ -174,7 +187,11 @@ pub(super) fn check_hooks(gil: Gil) {
             tracker.sampler.lose_all();
             tracker.rows.forget_addresses();
             tracker.hooks_were_off = true;
-            tracker.counter.as_mut().map(|(counter, _)| counter.lose_all()).is_some()
+            tracker
+                .counter
+                .as_mut()
+                .map(|(counter, _)| counter.lose_all())
+                .is_some()
         });
         allocator::install::<Tracker>(gil, exact == Some(true));
     }

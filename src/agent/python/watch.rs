@@ -55,14 +55,21 @@ pub(super) fn run(session: &mut Session<Event>, api: &Api, thread: &mut ThreadSt
         return;
     }
     let interpreter = thread.with_gil(|gil| {
-        let interpreter = if has_exited() { None } else { Interpreter::get::<Tracker>(gil) }?;
+        let interpreter = if has_exited() {
+            None
+        } else {
+            Interpreter::get::<Tracker>(gil)
+        }?;
         tracker::install(gil, interpreter, exact, session.queue.clone());
         Some(interpreter)
     });
     let Some(interpreter) = interpreter else {
         let cause = "the interpreter is exiting, or lacks the modules gc and atexit";
         failure::report(cause);
-        return session::close(&publisher, Some(&format!("the agent did not start: {cause}")));
+        return session::close(
+            &publisher,
+            Some(&format!("the agent did not start: {cause}")),
+        );
     };
     let now = Instant::now();
     let mut watch = Watch {
@@ -133,7 +140,8 @@ impl Runtime for Watch<'_> {
     }
 
     fn end_reason(&self) -> Option<&'static str> {
-        self.is_out_of_memory.then_some("the agent ran out of address space and detached")
+        self.is_out_of_memory
+            .then_some("the agent ran out of address space and detached")
     }
 }
 
@@ -149,8 +157,12 @@ impl Watch<'_> {
 
     /// The pause is learnt from the record of the collection, as those of the program's own are.
     fn collect_if_asked(&mut self) {
-        let Some(job) = self.collection.next(Instant::now(), &[Work::new(0, 0)]) else { return };
-        let Some(thread) = self.thread.as_mut().filter(|_| !has_exited()) else { return };
+        let Some(job) = self.collection.next(Instant::now(), &[Work::new(0, 0)]) else {
+            return;
+        };
+        let Some(thread) = self.thread.as_mut().filter(|_| !has_exited()) else {
+            return;
+        };
         let mut is_wanted = false;
         self.interpreter.collect(thread, || {
             is_wanted = !job.limit.is_cancelled();
@@ -170,7 +182,9 @@ impl Watch<'_> {
         if wants_record {
             self.next_record = now + TICK;
         }
-        let Some(thread) = self.thread.take_if(|_| !has_exited()) else { return };
+        let Some(thread) = self.thread.take_if(|_| !has_exited()) else {
+            return;
+        };
         let counts_blocks =
             self.is_census_due(now) || (self.has_first_requests && self.blocks.is_none());
         // Reading the mappings takes a while, so it is done before the GIL is taken.
@@ -195,7 +209,9 @@ impl Watch<'_> {
             }
             tracker.is_collecting()
         });
-        let Some(is_collecting) = is_collecting else { return };
+        let Some(is_collecting) = is_collecting else {
+            return;
+        };
         self.interpreter.add_gc_callback(gil);
         if let Some(statics) = statics.filter(|_| !is_collecting)
             && self.take_census_if_due(gil, began, statics)
@@ -206,7 +222,11 @@ impl Watch<'_> {
             tracker::harvest(gil, None);
         }
         let pause = began.elapsed();
-        if pause > self.unreported_pause.map_or(SWITCH_INTERVAL, |(_, earlier)| earlier) {
+        if pause
+            > self
+                .unreported_pause
+                .map_or(SWITCH_INTERVAL, |(_, earlier)| earlier)
+        {
             self.unreported_pause = Some(("reading the samples", pause));
         }
     }
@@ -215,8 +235,15 @@ impl Watch<'_> {
     fn take_census_if_due(&mut self, gil: Gil, began: Instant, statics: StaticData) -> bool {
         let blocks = gil.allocated_blocks();
         self.blocks = Some(blocks.unwrap_or_else(census::guess_blocks));
-        let Some(job) = self.census.next(began, &[self.census_work()]) else { return false };
-        let plan = CensusPlan { limit: job.limit.clone(), began, blocks, statics };
+        let Some(job) = self.census.next(began, &[self.census_work()]) else {
+            return false;
+        };
+        let plan = CensusPlan {
+            limit: job.limit.clone(),
+            began,
+            blocks,
+            statics,
+        };
         let outcome = if tracker::harvest(gil, Some(plan)) {
             Outcome::paused(began.elapsed())
         } else {
@@ -228,7 +255,11 @@ impl Watch<'_> {
     }
 
     fn publish(&mut self, harvest: Harvest) {
-        if harvest.counts.as_ref().is_some_and(|counts| counts.is_out_of_memory) {
+        if harvest
+            .counts
+            .as_ref()
+            .is_some_and(|counts| counts.is_out_of_memory)
+        {
             self.is_out_of_memory = true;
             return;
         }
@@ -237,20 +268,34 @@ impl Watch<'_> {
         }
         self.next_record = Instant::now() + TICK;
         let (mut record, sites) = self.records.enter(harvest, self.takes_stacks);
-        let uncounted = if record.partial { self.blocks.unwrap_or(0) } else { 0 };
+        let uncounted = if record.partial {
+            self.blocks.unwrap_or(0)
+        } else {
+            0
+        };
         let blocks = self.records.live_objects() + uncounted;
         if let (Kind::Major, Some(pause)) = (record.kind, record.pause_ns) {
-            self.collection.model.learn(blocks, Duration::from_nanos(pause));
+            self.collection
+                .model
+                .learn(blocks, Duration::from_nanos(pause));
         }
-        record.notes.extend(self.census.note(Instant::now(), &self.census_work()));
+        record
+            .notes
+            .extend(self.census.note(Instant::now(), &self.census_work()));
         let offers = vec![
             self.census.offer(Action::Census, blocks),
             self.collection.offer(Action::Collect, blocks),
             Offer::of_sites(self.takes_stacks),
         ];
-        let own_pause =
-            self.unreported_pause.take().map(|(cause, pause)| OwnPause::new(cause, pause));
+        let own_pause = self
+            .unreported_pause
+            .take()
+            .map(|(cause, pause)| OwnPause::new(cause, pause));
         self.publisher.set_sites(0, sites);
-        self.publisher.publish(Record { offers, own_pause, ..record });
+        self.publisher.publish(Record {
+            offers,
+            own_pause,
+            ..record
+        });
     }
 }

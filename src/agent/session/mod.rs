@@ -111,7 +111,9 @@ pub(super) fn report_panic() {
 pub(super) fn listen(publisher: &Publisher) -> bool {
     let listening = publisher.listen();
     if let Err(error) = &listening {
-        failure::report(format_args!("it cannot open its socket under /tmp: {error}"));
+        failure::report(format_args!(
+            "it cannot open its socket under /tmp: {error}"
+        ));
     }
     listening.is_ok()
 }
@@ -128,13 +130,26 @@ impl<E: Send + 'static> Session<E> {
     fn new() -> (Self, Started<E>) {
         let (queue, inbox) = queue::new();
         let (hold, start_up_gate) = Latch::new(START_UP_TIMEOUT);
-        let started = Started { queue: queue.clone(), start_up_gate };
-        (Self { queue, inbox, start_up_gate: Some(hold) }, started)
+        let started = Started {
+            queue: queue.clone(),
+            start_up_gate,
+        };
+        (
+            Self {
+                queue,
+                inbox,
+                start_up_gate: Some(hold),
+            },
+            started,
+        )
     }
 
     /// Makes a publisher whose monitors' requests come to this session.
     pub(super) fn publisher(&self, target: Description) -> Publisher {
-        debug!("the agent has started in {} on {}", target.program, target.runtime);
+        debug!(
+            "the agent has started in {} on {}",
+            target.program, target.runtime
+        );
         let queue = self.queue.clone();
         Publisher::new(target, move |event| queue.send_from_monitor(event))
     }
@@ -154,7 +169,10 @@ impl<E: Send + 'static> Session<E> {
         let mut awaits_monitor_until = Instant::now() + FIRST_MONITOR_TIMEOUT;
         while Instant::now() < awaits_monitor_until || !publisher.leave_if_unwatched() {
             let mut opens_gate = false;
-            match self.inbox.receive(runtime.deadline().saturating_duration_since(Instant::now())) {
+            match self
+                .inbox
+                .receive(runtime.deadline().saturating_duration_since(Instant::now()))
+            {
                 Some(Input::Runtime(event)) => runtime.on_event(event),
                 Some(Input::Monitor(MonitorEvent::CountChanged)) => {
                     awaits_monitor_until = Instant::now();

@@ -33,12 +33,21 @@ pub(super) struct Inbox<E> {
 pub(super) fn new<E>() -> (Queue<E>, Inbox<E>) {
     let (sender, receiver) = channel();
     let waiting = Arc::<AtomicUsize>::default();
-    (Queue { sender, waiting: waiting.clone() }, Inbox { receiver, waiting })
+    (
+        Queue {
+            sender,
+            waiting: waiting.clone(),
+        },
+        Inbox { receiver, waiting },
+    )
 }
 
 impl<E> Clone for Queue<E> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), waiting: self.waiting.clone() }
+        Self {
+            sender: self.sender.clone(),
+            waiting: self.waiting.clone(),
+        }
     }
 }
 

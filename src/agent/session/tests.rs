@@ -80,7 +80,9 @@ fn only_the_request_for_a_census_lets_a_started_program_go() {
     let (mut session, started) = Session::new();
     let mut monitor = Requester::default();
     for (action, is_held) in [(Action::StartSites, true), (Action::Census, false)] {
-        started.queue.send_from_monitor(request(&mut monitor, action));
+        started
+            .queue
+            .send_from_monitor(request(&mut monitor, action));
         assert_eq!(calls_of(&mut session), ["request", "end"]);
         assert_eq!(session.start_up_gate.is_some(), is_held);
     }
@@ -93,7 +95,9 @@ fn a_full_queue_drops_spare_events_refuses_requests_and_keeps_the_rest() {
     for _ in 0..5000 {
         started.queue.send_if_room("spare");
     }
-    started.queue.send_from_monitor(request(&mut monitor, Action::Collect));
+    started
+        .queue
+        .send_from_monitor(request(&mut monitor, Action::Collect));
     started.queue.send("needed");
     assert!(monitor.answers.take().unwrap()[0].refusal.is_some());
     let events = Vec::from_iter(session.unhandled_events());

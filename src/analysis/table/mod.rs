@@ -13,13 +13,16 @@ use crate::model::{Class, Measure};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sort {
     pub column: Column,
-    /// Otherwise numbers fall and names rise.
+    /// Unless the order is inverted, numbers fall and names rise.
     pub inverted: bool,
 }
 
 impl Default for Sort {
     fn default() -> Self {
-        Self { column: Column::Live, inverted: false }
+        Self {
+            column: Column::Live,
+            inverted: false,
+        }
     }
 }
 
@@ -28,18 +31,18 @@ pub(crate) struct Query {
     pub filter: Filter,
     pub sort: Sort,
     pub by_package: bool,
-    /// The rows that show what is inside them.
+    /// These rows show what is inside them.
     pub opened: BTreeSet<RowKey>,
     pub baseline: Option<Baseline>,
 }
 
-/// What a row is of, which stays the same as it moves.
+/// Identifies a row, and stays the same when the row moves.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RowKey {
     #[default]
     Total,
     Class(u32),
-    /// A package, or generated classes folded together.
+    /// A group is a package, or generated classes that are folded together.
     Group(Arc<str>),
     Subtype(u32, usize),
 }
@@ -50,9 +53,10 @@ pub(crate) struct Row {
     pub name: Arc<str>,
     pub figures: Figures,
     pub depth: u8,
-    /// Whether it is open, if there is anything inside it.
+    /// If the row has anything inside it, this says whether it is open.
     pub open: Option<bool>,
-    /// Where its classes are in the heap's state. A sub-type's is the class that it is of.
+    /// These are the positions of the row's classes in the heap's state. A sub-type has the
+    /// position of its class.
     positions: Arc<Vec<usize>>,
 }
 
@@ -66,8 +70,15 @@ impl Row {
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
     Sum(u32),
-    Class { position: u32, depth: u8 },
-    Subtype { position: u32, depth: u8, index: u16 },
+    Class {
+        position: u32,
+        depth: u8,
+    },
+    Subtype {
+        position: u32,
+        depth: u8,
+        index: u16,
+    },
 }
 
 /// It stays valid while its heap takes more records, and its order and sums grow stale.
@@ -81,17 +92,21 @@ pub(crate) struct Table {
     baseline: Option<Baseline>,
     /// The columns that are not absent.
     pub columns: Vec<Column>,
-    /// The query's, unless that column is absent.
+    /// This is the query's sort column, unless that column is absent.
     pub sort: Sort,
 }
 
-/// What a line is sorted by, lowest first. Ties go by age in the table, so that rows keep still.
+/// Lines are sorted by this, lowest first. Ties go by age in the table, so that rows keep still.
 type Place = (i64, u32);
 
 fn place(column: Column, figures: &Figures, position: usize) -> Place {
-    let value =
-        column.value(figures).map(|value| (-value).clamp(i64::MIN.into(), (i64::MAX - 1).into()));
-    (value.map_or(i64::MAX, |value| value as i64), position as u32)
+    let value = column
+        .value(figures)
+        .map(|value| (-value).clamp(i64::MIN.into(), (i64::MAX - 1).into()));
+    (
+        value.map_or(i64::MAX, |value| value as i64),
+        position as u32,
+    )
 }
 
 #[derive(Default)]
@@ -103,11 +118,25 @@ struct Group {
 impl Table {
     pub(crate) fn of(heap: &HeapHistory, query: &Query) -> Self {
         let table = Self::sorted_by(heap, query, query.sort);
-        let stand_ins = [query.sort.column, Column::Live, Column::Rate, Column::Allocated];
-        let column = stand_ins.into_iter().find(|stand_in| table.columns.contains(stand_in));
+        let stand_ins = [
+            query.sort.column,
+            Column::Live,
+            Column::Rate,
+            Column::Allocated,
+        ];
+        let column = stand_ins
+            .into_iter()
+            .find(|stand_in| table.columns.contains(stand_in));
         match column.unwrap_or(Column::Class) {
             column if column == query.sort.column => table,
-            column => Self::sorted_by(heap, query, Sort { column, ..query.sort }),
+            column => Self::sorted_by(
+                heap,
+                query,
+                Sort {
+                    column,
+                    ..query.sort
+                },
+            ),
         }
     }
 
@@ -130,7 +159,15 @@ impl Table {
                 Some(ranks) => (ranks[position].into(), position as u32),
                 None => place(sort.column, &figures, position),
             };
-            let line = |depth| (place, Line::Class { position: position as u32, depth });
+            let line = |depth| {
+                (
+                    place,
+                    Line::Class {
+                        position: position as u32,
+                        depth,
+                    },
+                )
+            };
             match if query.by_package {
                 Some(track.names.package())
             } else {
@@ -147,7 +184,12 @@ impl Table {
         left_out += &total;
         let is_present =
             |&column: &Column| column == Column::Class || column.value(&left_out).is_some();
-        let name = if query.filter.is_empty() { "All classes" } else { "All matching" }.into();
+        let name = if query.filter.is_empty() {
+            "All classes"
+        } else {
+            "All matching"
+        }
+        .into();
         let positions = Arc::new(passing);
         let mut table = Self {
             lines: Vec::with_capacity(top.len() + groups.len() + 1),
@@ -196,7 +238,13 @@ impl Table {
             let first = members[0].0;
             let at = self.sums.len() as u32;
             if members.len() == 1 && !by_package {
-                top.push((first, Line::Class { position: first.1, depth: 0 }));
+                top.push((
+                    first,
+                    Line::Class {
+                        position: first.1,
+                        depth: 0,
+                    },
+                ));
                 continue;
             }
             let place = match self.sort.column {
@@ -210,21 +258,37 @@ impl Table {
             let positions = Arc::new(members.iter().map(|(place, _)| place.1 as usize).collect());
             let is_open = self.opened.contains(&key);
             insides.extend(is_open.then_some((at, members)));
-            self.sums.push(Row { key, name, figures, depth: 0, open: Some(is_open), positions });
+            self.sums.push(Row {
+                key,
+                name,
+                figures,
+                depth: 0,
+                open: Some(is_open),
+                positions,
+            });
         }
         insides
     }
 
-    /// With its sub-types, if it is an open class.
+    /// Adds a line, and its sub-types if it is an open class.
     fn push(&mut self, heap: &HeapHistory, line: Line) {
         self.lines.push(line);
         if let Line::Class { position, depth } = line
             && !self.opened.is_empty()
             && self.class_row(heap, position, depth).open == Some(true)
         {
-            let count = heap.state.classes()[position as usize].subtypes.iter().flatten().count();
-            let subtype = |index| Line::Subtype { position, depth: depth + 1, index };
-            self.lines.extend((0..count.try_into().unwrap_or(u16::MAX)).map(subtype));
+            let count = heap.state.classes()[position as usize]
+                .subtypes
+                .iter()
+                .flatten()
+                .count();
+            let subtype = |index| Line::Subtype {
+                position,
+                depth: depth + 1,
+                index,
+            };
+            self.lines
+                .extend((0..count.try_into().unwrap_or(u16::MAX)).map(subtype));
         }
     }
 
@@ -242,17 +306,19 @@ impl Table {
         self.lines.len()
     }
 
-    /// The first row: all the classes that pass the filter.
+    /// Returns the first row, which sums all the classes that pass the filter.
     pub(crate) fn total(&self) -> &Row {
         &self.sums[0]
     }
 
-    /// The sizes and the survival of a row.
+    /// Returns the sizes and the survival of a row.
     pub(crate) fn histograms(&self, heap: &HeapHistory, row: &Row) -> Class {
-        kept_if_total(row, &self.total_histograms, || heap.combined_histograms(row.positions()))
+        kept_if_total(row, &self.total_histograms, || {
+            heap.combined_histograms(row.positions())
+        })
     }
 
-    /// All the measures of a row.
+    /// Returns all the measures of a row.
     pub(crate) fn in_full(&self, heap: &HeapHistory, row: &Row) -> Class {
         kept_if_total(row, &self.total_in_full, || heap.combined(row.positions()))
     }
@@ -261,9 +327,11 @@ impl Table {
         Some(match *self.lines.get(index)? {
             Line::Sum(at) => self.sums[at as usize].clone(),
             Line::Class { position, depth } => self.class_row(heap, position, depth),
-            Line::Subtype { position, depth, index } => {
-                subtype_row(heap, position as usize, depth, index.into())
-            }
+            Line::Subtype {
+                position,
+                depth,
+                index,
+            } => subtype_row(heap, position as usize, depth, index.into()),
         })
     }
 
@@ -283,23 +351,28 @@ impl Table {
         let wanted = (heap.state.position(id)? as u32, subtype);
         self.lines.iter().position(|line| match *line {
             Line::Class { position, .. } => (position, None) == wanted,
-            Line::Subtype { position, index, .. } => (position, Some(index.into())) == wanted,
+            Line::Subtype {
+                position, index, ..
+            } => (position, Some(index.into())) == wanted,
             Line::Sum(_) => false,
         })
     }
 
-    /// The key of the outermost row that has each class, by its position.
+    /// Returns the key of the outermost row that has each class, by its position.
     pub(crate) fn keys_of(
         &self,
         heap: &HeapHistory,
         positions: impl Iterator<Item = usize>,
     ) -> Vec<RowKey> {
-        let in_groups =
-            self.sums[1..].iter().flat_map(|row| row.positions().iter().map(|&at| (at, &row.key)));
+        let in_groups = self.sums[1..]
+            .iter()
+            .flat_map(|row| row.positions().iter().map(|&at| (at, &row.key)));
         let groups: FxHashMap<usize, &RowKey> = in_groups.collect();
         let own = |at: usize| RowKey::Class(heap.state.classes()[at].id);
         let shown = positions.filter(|at| self.total().positions().binary_search(at).is_ok());
-        shown.map(|at| groups.get(&at).map_or_else(|| own(at), |&key| key.clone())).collect()
+        shown
+            .map(|at| groups.get(&at).map_or_else(|| own(at), |&key| key.clone()))
+            .collect()
     }
 
     fn class_row(&self, heap: &HeapHistory, position: u32, depth: u8) -> Row {
@@ -311,15 +384,31 @@ impl Table {
         let divided = figures.accuracy.has(Measure::Subtypes)
             && class.subtypes.iter().flatten().next().is_some();
         let open = divided.then(|| self.opened.contains(&key));
-        // The only one of its family goes by that name.
-        let name = names.family.as_ref().filter(|_| depth == 0).unwrap_or(&names.full).clone();
-        Row { key, name, figures, depth, open, positions: Arc::new(vec![position]) }
+        // A class that is the only one of its family is shown under the family's name.
+        let name = names
+            .family
+            .as_ref()
+            .filter(|_| depth == 0)
+            .unwrap_or(&names.full)
+            .clone();
+        Row {
+            key,
+            name,
+            figures,
+            depth,
+            open,
+            positions: Arc::new(vec![position]),
+        }
     }
 }
 
-/// Adding up all classes is too much work for each picture.
+/// Adding up all classes for each frame is too slow, so the total is cached.
 fn kept_if_total(row: &Row, kept: &OnceCell<Class>, sum: impl FnOnce() -> Class) -> Class {
-    if row.key == RowKey::Total { kept.get_or_init(sum).clone() } else { sum() }
+    if row.key == RowKey::Total {
+        kept.get_or_init(sum).clone()
+    } else {
+        sum()
+    }
 }
 
 fn subtype_row(heap: &HeapHistory, position: usize, depth: u8, index: usize) -> Row {

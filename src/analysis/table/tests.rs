@@ -15,7 +15,9 @@ fn table(query: &Query) -> Vec<(String, u64)> {
     script.collect(Kind::Minor, &classes);
     let rows = Vec::from_iter(Table::of(script.heap(), query).rows(script.heap()));
     let line = |row: &Row| format!("{}{}", " ".repeat(row.depth.into()), row.name);
-    rows.iter().map(|row| (line(row), row.figures.live.unwrap().bytes)).collect()
+    rows.iter()
+        .map(|row| (line(row), row.figures.live.unwrap().bytes))
+        .collect()
 }
 
 fn rows<const N: usize>(rows: [(&str, u64); N]) -> Vec<(String, u64)> {
@@ -24,7 +26,12 @@ fn rows<const N: usize>(rows: [(&str, u64); N]) -> Vec<(String, u64)> {
 
 #[test]
 fn generated_classes_fold_into_one_row() {
-    let expected = [("All classes", 1100), ("a.F$$Lambda", 590), ("b.Large", 500), ("a.Small", 10)];
+    let expected = [
+        ("All classes", 1100),
+        ("a.F$$Lambda", 590),
+        ("b.Large", 500),
+        ("a.Small", 10),
+    ];
     assert_eq!(table(&Query::default()), rows(expected));
 }
 
@@ -34,7 +41,10 @@ fn an_open_package_lists_the_classes_that_pass_the_filter() {
         by_package: true,
         opened: [RowKey::Group("a".into())].into(),
         filter: "!0x01".parse().unwrap(),
-        sort: Sort { column: Column::Live, inverted: true },
+        sort: Sort {
+            column: Column::Live,
+            inverted: true,
+        },
         baseline: None,
     };
     let expected = [
@@ -49,7 +59,13 @@ fn an_open_package_lists_the_classes_that_pass_the_filter() {
 
 #[test]
 fn a_family_sorts_by_name_among_the_classes() {
-    let query = Query { sort: Sort { column: Column::Class, inverted: false }, ..Query::default() };
+    let query = Query {
+        sort: Sort {
+            column: Column::Class,
+            inverted: false,
+        },
+        ..Query::default()
+    };
     let names = Vec::from_iter(table(&query).into_iter().skip(1).map(|row| row.0));
     assert_eq!(names, ["a.F$$Lambda", "a.Small", "b.Large"]);
 }
@@ -61,7 +77,10 @@ fn change_counts_from_the_last_collection_or_the_baseline() {
         |script: &Script, query: &Query| Table::of(script.heap(), query).total().figures.change;
     script.collect(Kind::Minor, &[("A", 100)]);
     assert_eq!(change(&script, &Query::default()), None);
-    let since_first = Query { baseline: Baseline::of(script.heap()), ..Query::default() };
+    let since_first = Query {
+        baseline: Baseline::of(script.heap()),
+        ..Query::default()
+    };
     script.collect(Kind::Minor, &[("A", 150)]);
     script.collect(Kind::Minor, &[("A", 130)]);
     script.collect(Kind::Tick, &[]);

@@ -21,7 +21,7 @@ const MIN_UNEVEN_SHARE: f64 = 0.01;
 const MIN_SHARE_OF_TOTAL: f64 = 0.1;
 const MIN_BYTES_OF_TOTAL: f64 = 1024.0 * 1024.0;
 
-/// What a recording lacks to show that nothing leaks.
+/// Says what a recording lacks to show that nothing leaks.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Missing {
     /// The target is a supervisor, and the heaps of these processes are not in the recording.
@@ -32,7 +32,7 @@ pub(crate) enum Missing {
     LiveBytes,
     /// Every count that the source makes includes garbage.
     CountsWithoutGarbage,
-    /// So many more major collections. The wait is known once two have come.
+    /// This many more major collections are needed. The wait is known once two have come.
     Majors { count: usize, wait_ns: Option<u64> },
     /// The last major collection is this old, which is most of the recording.
     RecentMajor { age_ns: u64 },
@@ -40,10 +40,11 @@ pub(crate) enum Missing {
     Time { wait_ns: u64 },
 }
 
-/// The measurements that found no rise.
+/// Describes the measurements that found no rise.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Evidence {
-    /// False where they were taken between collections, of a heap that frees objects at once.
+    /// False if the measurements were taken between collections, in a heap that frees objects at
+    /// once.
     pub after_majors: bool,
     pub span_ns: u64,
 }
@@ -56,7 +57,8 @@ pub(crate) struct Risen {
     pub span_ns: u64,
 }
 
-/// The later measurements that leave out garbage. The earlier ones may be of a program warming up.
+/// Holds the later measurements that leave out garbage. The earlier ones may show a program that is
+/// warming up.
 pub(super) struct Measurements<'a> {
     snapshots: &'a [Snapshot],
     after_majors: bool,
@@ -86,22 +88,34 @@ fn after_majors(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
         if always_counts_garbage(heap) {
             return Err(Missing::CountsWithoutGarbage);
         }
-        return Err(Missing::Majors { count: MIN_MAJORS, wait_ns: None });
+        return Err(Missing::Majors {
+            count: MIN_MAJORS,
+            wait_ns: None,
+        });
     };
     let now_ns = heap.latest().time_ns;
     let age_ns = now_ns.saturating_sub(last.time_ns);
     let span_ns = last.time_ns.saturating_sub(first.time_ns);
     if majors.len() < MIN_MAJORS {
         let wait_ns = span_ns.checked_sub(age_ns).filter(|&wait_ns| wait_ns > 0);
-        return Err(Missing::Majors { count: MIN_MAJORS - majors.len(), wait_ns });
+        return Err(Missing::Majors {
+            count: MIN_MAJORS - majors.len(),
+            wait_ns,
+        });
     }
     if age_ns > nanos(MIN_LEAK_SECONDS).max(now_ns.saturating_sub(heap.first_time_ns) / 2) {
         return Err(Missing::RecentMajor { age_ns });
     }
     match later_half(majors, MIN_MAJORS, MIN_LEAK_SECONDS) {
-        Some(snapshots) => Ok(Measurements { snapshots, after_majors: true }),
+        Some(snapshots) => Ok(Measurements {
+            snapshots,
+            after_majors: true,
+        }),
         None => match nanos(MIN_LEAK_SECONDS).saturating_sub(span_ns.saturating_add(age_ns)) {
-            0 => Err(Missing::Majors { count: 1, wait_ns: None }),
+            0 => Err(Missing::Majors {
+                count: 1,
+                wait_ns: None,
+            }),
             wait_ns => Err(Missing::Time { wait_ns }),
         },
     }
@@ -110,32 +124,46 @@ fn after_majors(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
 /// Garbage can only add to these numbers, so where they do not rise nothing leaks.
 fn between_collections(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
     let all = heap.trend.items();
-    match later_half(all, MIN_MEASUREMENTS_WITHOUT_MAJORS, MIN_SECONDS_WITHOUT_MAJORS) {
-        Some(snapshots) => Ok(Measurements { snapshots, after_majors: false }),
+    match later_half(
+        all,
+        MIN_MEASUREMENTS_WITHOUT_MAJORS,
+        MIN_SECONDS_WITHOUT_MAJORS,
+    ) {
+        Some(snapshots) => Ok(Measurements {
+            snapshots,
+            after_majors: false,
+        }),
         None => {
-            let span_ns = heap.trend_span().map_or(0, |(start, end)| end.saturating_sub(start));
+            let span_ns = heap
+                .trend_span()
+                .map_or(0, |(start, end)| end.saturating_sub(start));
             let wait_ns = nanos(MIN_SECONDS_WITHOUT_MAJORS).saturating_sub(span_ns);
-            Err(Missing::Time { wait_ns: wait_ns.max(nanos(1.0)) })
+            Err(Missing::Time {
+                wait_ns: wait_ns.max(nanos(1.0)),
+            })
         }
     }
 }
 
-/// For a heap with no count after a major collection: whether waiting for one is of no use.
+/// For a heap with no count after a major collection, returns whether waiting for one is of no use.
 fn always_counts_garbage(heap: &HeapHistory) -> bool {
     let offers = &heap.latest().offers;
-    let tells_of_collections =
-        heap.pauses.count() > 0 || offers.iter().any(|offer| offer.action == Some(Action::Collect));
+    let tells_of_collections = heap.pauses.count() > 0
+        || offers
+            .iter()
+            .any(|offer| offer.action == Some(Action::Collect));
     (heap.is_snapshots() && !tells_of_collections)
         || heap.pauses.of(Some(Kind::Major)).count >= MIN_MAJORS as u64
 }
 
-/// The later half in time, or more if it takes more to have this count and length.
+/// Returns the later half in time, or more if that is needed to reach this count and length.
 fn later_half(all: &[Snapshot], min_count: usize, min_seconds: f64) -> Option<&[Snapshot]> {
     let end = seconds(all.last()?.time_ns);
     let length = min_seconds.max((end - seconds(all.first()?.time_ns)) / 2.0);
     let candidates = all.get(..=all.len().checked_sub(min_count)?)?;
-    let start =
-        candidates.iter().rposition(|snapshot| end - seconds(snapshot.time_ns) >= length)?;
+    let start = candidates
+        .iter()
+        .rposition(|snapshot| end - seconds(snapshot.time_ns) >= length)?;
     Some(&all[start..])
 }
 
@@ -144,8 +172,13 @@ impl Measurements<'_> {
         let first = &self.snapshots[0];
         let last = &self.snapshots[self.snapshots.len() - 1];
         let span_ns = last.time_ns.saturating_sub(first.time_ns);
-        let risen =
-            |class, bytes: f64| Reason::Risen(Risen { class, bytes: bytes as u64, span_ns });
+        let risen = |class, bytes: f64| {
+            Reason::Risen(Risen {
+                class,
+                bytes: bytes as u64,
+                span_ns,
+            })
+        };
         if let Some((position, bytes)) = self.most_risen_class(heap, first, last) {
             return risen(Some(heap.state.classes()[position].name.clone()), bytes);
         }
@@ -157,14 +190,20 @@ impl Measurements<'_> {
             let usage = &heap.latest().usage;
             if usage.used.is_none() && usage.old.is_none() {
                 let bytes_per_second = bytes / seconds(span_ns);
-                return Reason::Resident(ResidentRise { bytes_per_second, span_ns });
+                return Reason::Resident(ResidentRise {
+                    bytes_per_second,
+                    span_ns,
+                });
             }
             return risen(None, bytes);
         }
         if let Some(rise) = outside::late_rise(heap) {
             return Reason::Resident(rise);
         }
-        Reason::NoRise(Evidence { after_majors: self.after_majors, span_ns })
+        Reason::NoRise(Evidence {
+            after_majors: self.after_majors,
+            span_ns,
+        })
     }
 
     fn most_risen_class(
@@ -189,18 +228,31 @@ impl Measurements<'_> {
     /// The sum of the classes shows a leak that is spread over many of them.
     fn rise_of_table(&self, last: &Snapshot) -> Option<f64> {
         let level = |snapshot: &Snapshot| {
-            let variances = snapshot.points.iter().map(|point| f64::from(point.error).powi(2));
+            let variances = snapshot
+                .points
+                .iter()
+                .map(|point| f64::from(point.error).powi(2));
             let error = variances.sum::<f64>().sqrt();
-            Level { seconds: seconds(snapshot.time_ns), bytes: snapshot.live_bytes, error }
+            Level {
+                seconds: seconds(snapshot.time_ns),
+                bytes: snapshot.live_bytes,
+                error,
+            }
         };
-        let least = self.least_rise(last).max(MIN_SHARE_OF_CLASS * last.live_bytes);
+        let least = self
+            .least_rise(last)
+            .max(MIN_SHARE_OF_CLASS * last.live_bytes);
         has_risen(&Vec::from_iter(self.snapshots.iter().map(level))).filter(|&rise| rise >= least)
     }
 
     /// The runtime's own total shows a leak of objects that the table leaves out.
     fn rise_of_total(&self, heap: &HeapHistory) -> Option<f64> {
         let levels = lasting_levels(self.snapshots);
-        let share = if heap.latest().partial { MIN_SHARE_OF_CLASS } else { MIN_SHARE_OF_TOTAL };
+        let share = if heap.latest().partial {
+            MIN_SHARE_OF_CLASS
+        } else {
+            MIN_SHARE_OF_TOTAL
+        };
         let rise = has_risen(&levels).filter(|&rise| rise >= MIN_BYTES_OF_TOTAL)?;
         let is_even = (heap.latest().partial || levels.len() > MIN_MAJORS + 1)
             && sustained(&levels).is_some();
@@ -210,6 +262,8 @@ impl Measurements<'_> {
     fn least_rise(&self, last: &Snapshot) -> f64 {
         let garbage = self.snapshots.iter().map(|snapshot| snapshot.known_garbage);
         let more_garbage = last.known_garbage - garbage.fold(f64::MAX, f64::min);
-        MIN_UNEVEN_BYTES.max(MIN_UNEVEN_SHARE * last.live_bytes).max(more_garbage)
+        MIN_UNEVEN_BYTES
+            .max(MIN_UNEVEN_SHARE * last.live_bytes)
+            .max(more_garbage)
     }
 }

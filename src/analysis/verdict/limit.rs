@@ -10,11 +10,11 @@ const FULL: f64 = 0.95;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Limit {
     Heap,
-    /// The memory limit of the process's cgroup.
+    /// The limit is the memory limit of the process's cgroup.
     Process,
 }
 
-/// The time until the leaking classes together reach the first limit.
+/// Holds the time until the leaking classes together reach the first limit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TimeLeft {
     pub nanos: u64,
@@ -23,8 +23,11 @@ pub(crate) struct TimeLeft {
 }
 
 pub(super) fn time_left(heap: &HeapHistory, suspects: &[Suspect]) -> Option<TimeLeft> {
-    let leaks =
-        || suspects.iter().filter(|suspect| suspect.verdict == Verdict::Leaking && suspect.timed);
+    let leaks = || {
+        suspects
+            .iter()
+            .filter(|suspect| suspect.verdict == Verdict::Leaking && suspect.timed)
+    };
     let leaking_classes = leaks().count();
     if leaking_classes == 0 {
         return None;
@@ -39,22 +42,41 @@ pub(super) fn time_left(heap: &HeapHistory, suspects: &[Suspect]) -> Option<Time
         let room = process.limit?.saturating_sub(process.resident);
         Some((room.saturating_add(spare), Limit::Process))
     });
-    let (room, limit) = in_heap.into_iter().chain(in_process).min_by_key(|&(room, _)| room)?;
+    let (room, limit) = in_heap
+        .into_iter()
+        .chain(in_process)
+        .min_by_key(|&(room, _)| room)?;
     let bytes_per_second: f64 = leaks().map(|suspect| suspect.bytes_per_second).sum();
-    Some(TimeLeft { nanos: nanos(room as f64 / bytes_per_second), limit, leaking_classes })
+    Some(TimeLeft {
+        nanos: nanos(room as f64 / bytes_per_second),
+        limit,
+        leaking_classes,
+    })
 }
 
-/// The share of the limit that the last major collection left in use, if that is nearly all.
+/// Returns the share of the limit that the last major collection left in use, if that is nearly
+/// all.
 pub(super) fn nearly_full(heap: &HeapHistory) -> Option<f64> {
-    heap.major_snapshots.items().last()?.fullness.filter(|&share| share >= NEARLY_FULL)
+    heap.major_snapshots
+        .items()
+        .last()?
+        .fullness
+        .filter(|&share| share >= NEARLY_FULL)
 }
 
-/// Whether the heap had room when the watch began, and major collections can no longer make any.
+/// Returns whether the heap had room when the watch began, and major collections can no longer make
+/// any.
 pub(super) fn has_filled_up(heap: &HeapHistory) -> bool {
     let Some(latest) = heap.major_snapshots.items().last_chunk::<MIN_MAJORS>() else {
         return false;
     };
-    let at_first = heap.trend.items().first().and_then(|snapshot| snapshot.fullness);
+    let at_first = heap
+        .trend
+        .items()
+        .first()
+        .and_then(|snapshot| snapshot.fullness);
     at_first.is_some_and(|share| share < NEARLY_FULL)
-        && latest.iter().all(|snapshot| snapshot.fullness.is_some_and(|share| share >= FULL))
+        && latest
+            .iter()
+            .all(|snapshot| snapshot.fullness.is_some_and(|share| share >= FULL))
 }

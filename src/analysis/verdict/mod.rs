@@ -17,7 +17,7 @@ pub(super) use self::remembered::Remembered;
 pub(crate) use self::suspect::{Span, Suspect};
 use super::{HeapHistory, History};
 
-/// Smaller rises are not worth a name.
+/// A smaller rise is not reported.
 const MIN_BYTES: f64 = 4096.0;
 const MIN_SHARE_OF_CLASS: f64 = 0.02;
 /// A cache that is filling looks like a leak, so major collections must find the rise this long.
@@ -49,14 +49,15 @@ impl Verdict {
     }
 }
 
-/// What decides the verdict.
+/// Says what decides the verdict.
 #[derive(Clone, Debug)]
 pub(crate) enum Reason {
-    /// The first of the suspects.
+    /// The first of the suspects decides it.
     Suspect(Suspect),
     /// Resident memory climbs, and the heap cannot explain it.
     OutsideHeap(ResidentRise),
-    /// Resident memory climbs, by too little or in too roomy a heap to say where.
+    /// Resident memory climbs, but the rise is too small or the heap has too much free room to tell
+    /// where.
     Resident(ResidentRise),
     /// Something ends higher than it was, though no class rose at an even pace.
     Risen(Risen),
@@ -74,15 +75,15 @@ pub(crate) enum Reason {
 #[derive(Clone, Debug)]
 pub(crate) struct Findings {
     pub reason: Reason,
-    /// The worst first.
+    /// The worst suspect comes first.
     pub suspects: Vec<Suspect>,
-    /// Set only while a class is leaking.
+    /// This is set only while a class is leaking.
     pub time_left: Option<TimeLeft>,
-    /// Set when resident memory climbs and the heap does not explain it.
+    /// This is set when resident memory climbs and the heap does not explain it.
     pub outside_heap: Option<ResidentRise>,
-    /// What the recording lacks to show that nothing leaks, whatever the verdict is.
+    /// Says what the recording lacks to show that nothing leaks, whatever the verdict is.
     pub missing: Option<Missing>,
-    /// Whether objects older than the attach are left out, so that turnover looks like growth.
+    /// Says whether objects older than the attach are left out, so that turnover looks like growth.
     pub lacks_census: bool,
 }
 
@@ -113,15 +114,22 @@ impl Findings {
         }
     }
 
-    /// The findings of `heap`, with a verdict that holds for every heap of the target.
+    /// Returns the findings of `heap`, with a verdict that holds for every heap of the target.
     pub(crate) fn of_target(history: &History, heap: &HeapHistory) -> Self {
         let mut findings = Self::of(heap);
         let no_records = HeapHistory::default();
-        for info in history.description.heaps.iter().filter(|info| info.id != heap.latest().heap) {
+        for info in history
+            .description
+            .heaps
+            .iter()
+            .filter(|info| info.id != heap.latest().heap)
+        {
             let other = Self::of(history.heap(info.id).unwrap_or(&no_records));
             if other.verdict() > findings.verdict() {
-                findings.reason =
-                    Reason::OtherHeap { name: info.name.clone(), findings: Box::new(other) };
+                findings.reason = Reason::OtherHeap {
+                    name: info.name.clone(),
+                    findings: Box::new(other),
+                };
             }
         }
         findings
@@ -137,9 +145,11 @@ impl Findings {
         }
     }
 
-    /// `positions` are in order.
+    /// `positions` must be sorted.
     pub(crate) fn about(&self, positions: &[usize]) -> Option<&Suspect> {
-        self.suspects.iter().find(|suspect| positions.binary_search(&suspect.position).is_ok())
+        self.suspects
+            .iter()
+            .find(|suspect| positions.binary_search(&suspect.position).is_ok())
     }
 }
 

@@ -23,22 +23,32 @@ pub(super) fn outside_heap(heap: &HeapHistory) -> Option<ResidentRise> {
         let by_heap = explained_by_totals(moments, start)
             .or_else(|| explained_by_table(heap.trend.items(), moments[start].time_ns))?;
         let is_outside = rise.bytes - by_heap >= MIN_OUTSIDE_BYTES.max(rise.bytes / 2.0);
-        (span_ns >= nanos(MIN_LEAK_SECONDS) && is_outside)
-            .then_some(ResidentRise { bytes_per_second: rise.per_second, span_ns })
+        (span_ns >= nanos(MIN_LEAK_SECONDS) && is_outside).then_some(ResidentRise {
+            bytes_per_second: rise.per_second,
+            span_ns,
+        })
     })
 }
 
-/// A rise through the later half of the recording, whether or not the heap could explain it.
+/// Returns a rise through the later half of the recording, whether or not the heap could explain
+/// it.
 pub(super) fn late_rise(heap: &HeapHistory) -> Option<ResidentRise> {
     let moments = heap.timeline.moments();
     let span_ns = nanos(MIN_LEAK_SECONDS).max(whole_span_ns(moments)? / 2);
     let (_, rise) = rise_over_last(moments, span_ns)?;
-    (rise.bytes >= MIN_LATE_BYTES)
-        .then_some(ResidentRise { bytes_per_second: rise.per_second, span_ns })
+    (rise.bytes >= MIN_LATE_BYTES).then_some(ResidentRise {
+        bytes_per_second: rise.per_second,
+        span_ns,
+    })
 }
 
 fn whole_span_ns(moments: &[Moment]) -> Option<u64> {
-    Some(moments.last()?.time_ns.saturating_sub(moments.first()?.time_ns))
+    Some(
+        moments
+            .last()?
+            .time_ns
+            .saturating_sub(moments.first()?.time_ns),
+    )
 }
 
 /// Returns the index of the first moment of the span too.
@@ -46,7 +56,11 @@ fn rise_over_last(moments: &[Moment], span_ns: u64) -> Option<(usize, Rise)> {
     let end_ns = moments.last()?.time_ns;
     let start = moments.partition_point(|moment| end_ns.saturating_sub(moment.time_ns) > span_ns);
     let resident = |moment: &Moment| {
-        Some(Level { seconds: seconds(moment.time_ns), bytes: moment.resident? as f64, error: 0.0 })
+        Some(Level {
+            seconds: seconds(moment.time_ns),
+            bytes: moment.resident? as f64,
+            error: 0.0,
+        })
     };
     let levels = Vec::from_iter(moments[start..].iter().filter_map(resident));
     Some((start, sustained(&levels)?))
@@ -58,17 +72,28 @@ fn explained_by_totals(moments: &[Moment], start: usize) -> Option<f64> {
     let window = &moments[start..];
     let last = window.last()?;
     let peak = |moments: &[Moment]| moments.iter().filter_map(|moment| moment.peak).max();
-    let untouched = last.capacity.max(peak(window))?.saturating_sub(peak(earlier)?);
+    let untouched = last
+        .capacity
+        .max(peak(window))?
+        .saturating_sub(peak(earlier)?);
     // A source that has never told of an allocation does not know of them.
-    let allocated =
-        if last.allocated > 0 { last.allocated - window[0].allocated } else { u64::MAX };
+    let allocated = if last.allocated > 0 {
+        last.allocated - window[0].allocated
+    } else {
+        u64::MAX
+    };
     Some(untouched.min(allocated) as f64)
 }
 
 /// Where the runtime has no total of its own, the sum of the classes stands in for it.
 fn explained_by_table(trend: &[Snapshot], start_ns: u64) -> Option<f64> {
-    let start = trend.partition_point(|snapshot| snapshot.time_ns <= start_ns).saturating_sub(1);
+    let start = trend
+        .partition_point(|snapshot| snapshot.time_ns <= start_ns)
+        .saturating_sub(1);
     let window = &trend[start..];
-    let peak = window.iter().map(|snapshot| snapshot.live_bytes).reduce(f64::max)?;
+    let peak = window
+        .iter()
+        .map(|snapshot| snapshot.live_bytes)
+        .reduce(f64::max)?;
     Some(peak - window[0].live_bytes)
 }

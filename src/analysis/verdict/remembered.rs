@@ -25,23 +25,27 @@ pub(in crate::analysis) struct Remembered {
 #[derive(Clone)]
 struct Entry {
     suspect: Suspect,
-    /// When the rise was last found.
+    /// The rise was last found at this time.
     found_ns: u64,
-    /// For how long the class must stand still before that counts against the verdict.
+    /// The class must stay level for this long before that counts against the verdict.
     quiet_seconds: f64,
 }
 
 impl Remembered {
     /// A review judges every class, so reviews come ever more seldom as the history gets longer.
     pub(in crate::analysis) fn is_due(&self, heap: &HeapHistory) -> bool {
-        let Some((start, now)) = heap.trend_span() else { return false };
+        let Some((start, now)) = heap.trend_span() else {
+            return false;
+        };
         now.abs_diff(self.reviewed_ns) >= nanos(1.0).max(now.saturating_sub(start) / 100)
     }
 
     /// Adds what the history shows now, and drops what it contradicts.
     pub(in crate::analysis) fn reviewed(&self, heap: &HeapHistory) -> Self {
         let windows = Window::all(heap);
-        let Some(latest) = heap.trend.items().last() else { return self.clone() };
+        let Some(latest) = heap.trend.items().last() else {
+            return self.clone();
+        };
         let mut entries = self.entries.clone();
         entries.retain(|_, entry| windows.is_empty() || entry.stands(heap, latest.time_ns));
         let mut found_count = 0;
@@ -49,11 +53,17 @@ impl Remembered {
             let found = windows.iter().filter_map(|window| {
                 let quiet_seconds = MIN_LEAK_SECONDS.max(window.seconds() / 4.0);
                 let suspect = window.judge(heap, position)?;
-                Some(Entry { suspect, found_ns: latest.time_ns, quiet_seconds })
+                Some(Entry {
+                    suspect,
+                    found_ns: latest.time_ns,
+                    quiet_seconds,
+                })
             });
             // Of equal verdicts the last is taken, which has the longest window.
-            let Some(found) = found.max_by_key(|entry| entry.suspect.verdict) else { continue };
-            // A leak that is still growing is only in a lull.
+            let Some(found) = found.max_by_key(|entry| entry.suspect.verdict) else {
+                continue;
+            };
+            // A class that is still growing has only slowed down, so it stays a leak.
             let earlier = self.entries.get(&position);
             let worse = earlier.filter(|earlier| earlier.suspect.verdict > found.suspect.verdict);
             entries.insert(position, worse.cloned().unwrap_or(found));
@@ -62,11 +72,18 @@ impl Remembered {
                 break;
             }
         }
-        Self { entries, reviewed_ns: latest.time_ns }
+        Self {
+            entries,
+            reviewed_ns: latest.time_ns,
+        }
     }
 
     pub(super) fn suspects_now(&self, heap: &HeapHistory) -> Vec<Suspect> {
-        self.reviewed(heap).entries.into_values().map(|entry| entry.suspect).collect()
+        self.reviewed(heap)
+            .entries
+            .into_values()
+            .map(|entry| entry.suspect)
+            .collect()
     }
 }
 
@@ -75,7 +92,10 @@ fn by_rise(heap: &HeapHistory, latest: &Snapshot, windows: &[Window]) -> Vec<usi
     let mut rises = Vec::new();
     for position in 0..heap.tracks.len() {
         if f64::from(latest.point(position).bytes) >= MIN_BYTES {
-            let rise = windows.iter().map(|window| window.rise(position)).fold(0.0, f64::max);
+            let rise = windows
+                .iter()
+                .map(|window| window.rise(position))
+                .fold(0.0, f64::max);
             rises.extend((rise >= MIN_BYTES).then_some((rise, position)));
         }
     }
@@ -88,17 +108,26 @@ impl Entry {
         if self.suspect.verdict == Verdict::Leaking {
             return limit::nearly_full(heap).is_some() || !self.has_stopped(heap);
         }
-        let last_major_ns = heap.major_snapshots.items().last().map(|major| major.time_ns);
+        let last_major_ns = heap
+            .major_snapshots
+            .items()
+            .last()
+            .map(|major| major.time_ns);
         let was_tested_since = last_major_ns > Some(self.found_ns);
         !was_tested_since && seconds(now_ns.saturating_sub(self.found_ns)) < self.quiet_seconds
     }
 
-    /// Whether measurements that would have shown the leak's rate have shown much less.
+    /// Returns whether measurements that would have shown the leak's rate have shown much less.
     fn has_stopped(&self, heap: &HeapHistory) -> bool {
-        let snapshots =
-            if heap.frees_at_once { heap.trend.items() } else { heap.major_snapshots.items() };
+        let snapshots = if heap.frees_at_once {
+            heap.trend.items()
+        } else {
+            heap.major_snapshots.items()
+        };
         let levels = levels(snapshots, self.suspect.position);
-        let Some(last) = levels.last() else { return false };
+        let Some(last) = levels.last() else {
+            return false;
+        };
         // The falls that came with the leak are its noise.
         let found = seconds(self.found_ns);
         let during_leak =

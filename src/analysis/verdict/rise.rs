@@ -27,7 +27,11 @@ pub(super) struct Rise {
 pub(super) fn levels(snapshots: &[Snapshot], position: usize) -> Vec<Level> {
     let level = |at: &Snapshot| {
         let point = at.point(position);
-        Level { seconds: seconds(at.time_ns), bytes: point.bytes.into(), error: point.error.into() }
+        Level {
+            seconds: seconds(at.time_ns),
+            bytes: point.bytes.into(),
+            error: point.error.into(),
+        }
     };
     snapshots.iter().map(level).collect()
 }
@@ -35,12 +39,16 @@ pub(super) fn levels(snapshots: &[Snapshot], position: usize) -> Vec<Level> {
 /// The runtime's own totals, where it has them.
 pub(super) fn lasting_levels(snapshots: &[Snapshot]) -> Vec<Level> {
     let level = |at: &Snapshot| {
-        Some(Level { seconds: seconds(at.time_ns), bytes: at.lasting_bytes? as f64, error: 0.0 })
+        Some(Level {
+            seconds: seconds(at.time_ns),
+            bytes: at.lasting_bytes? as f64,
+            error: 0.0,
+        })
     };
     snapshots.iter().filter_map(level).collect()
 }
 
-/// By how much `levels` end above their start, in whatever way, if chance does not explain it.
+/// Returns how far `levels` end above their start, evenly or not, if chance does not explain it.
 pub(super) fn has_risen(levels: &[Level]) -> Option<f64> {
     let start = levels.iter().take(levels.len().div_ceil(PARTS));
     let first = *start.max_by(|a, b| a.bytes.total_cmp(&b.bytes))?;
@@ -48,7 +56,8 @@ pub(super) fn has_risen(levels: &[Level]) -> Option<f64> {
     stands_out(levels, first, last).then_some(last.bytes - first.bytes)
 }
 
-/// Whether the floor of `levels` climbs all the way through, by more than chance would explain.
+/// Tests whether the floor of `levels` climbs all the way through, by more than chance would
+/// explain.
 pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
     let minima = minima(&without_repeats(levels))?;
     let first = minima[0];
@@ -57,10 +66,16 @@ pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
     let per_second = bytes / (last.seconds - first.seconds);
     // One leap, such as a table being loaded, leaves the other steps flat. A step that took little
     // time need only be as steep as the others.
-    let steps = || minima.windows(2).map(|pair| (pair[1].bytes - pair[0].bytes, pair));
+    let steps = || {
+        minima
+            .windows(2)
+            .map(|pair| (pair[1].bytes - pair[0].bytes, pair))
+    };
     let least =
         |pair: &[Level]| (bytes / 12.0).min(per_second * (pair[1].seconds - pair[0].seconds) / 3.0);
-    let climbs = steps().take(PARTS - 1).all(|(step, pair)| step >= least(pair))
+    let climbs = steps()
+        .take(PARTS - 1)
+        .all(|(step, pair)| step >= least(pair))
         && steps().all(|(step, _)| step >= 0.0);
 
     let middle = minima[minima.len() / 2];
@@ -93,7 +108,7 @@ fn without_repeats(levels: &[Level]) -> Vec<Level> {
     kept
 }
 
-/// The lowest level of each part, and then of the end.
+/// Returns the lowest level of each part, and then of the end.
 fn minima(levels: &[Level]) -> Option<Vec<Level>> {
     let start = levels.first()?.seconds;
     let end = levels.last()?.seconds;
@@ -101,15 +116,20 @@ fn minima(levels: &[Level]) -> Option<Vec<Level>> {
         return (levels.len() >= 3).then(|| levels.to_vec());
     }
     let cuts = [0.0, 0.225, 0.45, 0.675, 0.9].map(|share| start + (end - start) * share);
-    let mut edges = cuts.map(|cut| levels.partition_point(|level| level.seconds < cut)).to_vec();
+    let mut edges = cuts
+        .map(|cut| levels.partition_point(|level| level.seconds < cut))
+        .to_vec();
     edges[0] = 0;
     edges.push(levels.len());
     // Where collections come unevenly, each part still gets one.
     for part in 1..=PARTS {
         edges[part] = edges[part].clamp(edges[part - 1] + 1, levels.len() - (PARTS + 1 - part));
     }
-    let lowest =
-        |edge: &[usize]| levels[edge[0]..edge[1]].iter().min_by(|a, b| a.bytes.total_cmp(&b.bytes));
+    let lowest = |edge: &[usize]| {
+        levels[edge[0]..edge[1]]
+            .iter()
+            .min_by(|a, b| a.bytes.total_cmp(&b.bytes))
+    };
     edges.windows(2).map(|edge| lowest(edge).copied()).collect()
 }
 
@@ -129,6 +149,8 @@ fn stands_out(levels: &[Level], first: Level, last: Level) -> bool {
     // Where next to nothing dies, both ends rest on the same samples, and only the new ones can err.
     let only_grows = levels.len() >= 8 && deepest_fall <= rise / 10.0;
     let sign = if only_grows { -1.0 } else { 1.0 };
-    let error = (last.error.powi(2) + sign * first.error.powi(2)).abs().sqrt();
+    let error = (last.error.powi(2) + sign * first.error.powi(2))
+        .abs()
+        .sqrt();
     rise > 3.5 * error && rise > deepest_fall
 }

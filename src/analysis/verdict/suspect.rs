@@ -11,19 +11,20 @@ pub(crate) struct Suspect {
     /// This is `Growing` or `Leaking`.
     pub verdict: Verdict,
     pub bytes_per_second: f64,
-    /// The whole rise.
+    /// This is the size of the whole rise.
     pub bytes: f64,
     pub is_exact: bool,
-    /// False where the records have only an order, so that the rate serves only to rank by.
+    /// False if the records have only an order. The rate then serves only to rank the suspects.
     pub timed: bool,
     pub over: Span,
-    /// The share of the measurements that its live objects were born in, where that is known.
+    /// This is the share of the measurements in which its live objects were born, where that is
+    /// known.
     pub(super) spread: Option<f64>,
-    /// The line of code that most of its live bytes with a known stack come from.
+    /// Most of its live bytes with a known stack come from this line of code.
     pub site: Option<String>,
 }
 
-/// How long a rise was seen for, in the unit that the source measures by.
+/// Says for how long a rise was seen, in the unit that the source measures by.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Span {
     Collections(u64),
@@ -35,7 +36,11 @@ pub(crate) enum Span {
 pub(super) fn ranked(heap: &HeapHistory, mut suspects: Vec<Suspect>) -> Vec<Suspect> {
     let weight =
         |suspect: &Suspect| suspect.bytes_per_second * (0.5 + suspect.spread.unwrap_or(0.5));
-    suspects.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(weight(b).total_cmp(&weight(a))));
+    suspects.sort_by(|a, b| {
+        b.verdict
+            .cmp(&a.verdict)
+            .then(weight(b).total_cmp(&weight(a)))
+    });
 
     // Arrays and library classes grow because a class of the program's holds them.
     let may_be_holder = |suspect: &Suspect| {
@@ -59,8 +64,16 @@ fn main_site(heap: &HeapHistory, position: usize) -> Option<String> {
         .as_ref()
         .filter(|_| heap.latest().accuracy.has(Measure::Sites))?;
     let bytes = |frame: &&str| {
-        let sharing = sites.iter().filter(|site| site.telling_frame() == Some(frame));
-        sharing.map(|site| site.live.bytes).fold(0, u64::saturating_add)
+        let sharing = sites
+            .iter()
+            .filter(|site| site.telling_frame() == Some(frame));
+        sharing
+            .map(|site| site.live.bytes)
+            .fold(0, u64::saturating_add)
     };
-    sites.iter().filter_map(Site::telling_frame).max_by_key(bytes).map(str::to_owned)
+    sites
+        .iter()
+        .filter_map(Site::telling_frame)
+        .max_by_key(bytes)
+        .map(str::to_owned)
 }

@@ -11,7 +11,7 @@ use crate::model::{Accuracy, Clock, Measure};
 const MIN_MEASUREMENTS: usize = 8;
 /// People take few snapshots, and far apart.
 const MIN_SNAPSHOTS: usize = 3;
-/// What the heap as a whole shows is blamed only on classes that rose by this share of it.
+/// A rise of the whole heap is blamed only on classes that rose by this share of it.
 const MIN_SHARE_OF_HEAP: f64 = 0.01;
 /// A collector of cycles looks at the old objects once the heap has grown by some share, and so
 /// many collections have passed. A rise beyond these is taken for a leak.
@@ -20,25 +20,34 @@ const MAX_COLLECTIONS_IN_CYCLES: u64 = 150;
 /// This stands in for the count of collections where they are seldom.
 const MAX_SECONDS_IN_CYCLES: f64 = 45.0;
 
-/// The history from some moment until now.
+/// A window is the history from some moment until now.
 pub(super) struct Window<'a> {
     all: &'a [Snapshot],
     majors: &'a [Snapshot],
 }
 
 impl<'a> Window<'a> {
-    /// Shortest first. The short ones catch a leak that began lately, the long ones a slow one.
+    /// Returns the windows, shortest first. The short ones catch a leak that began recently, and
+    /// the long ones catch a slow leak.
     pub(super) fn all(heap: &'a HeapHistory) -> Vec<Self> {
         let trend = heap.trend.items();
         let major_snapshots = heap.major_snapshots.items();
-        let (Some(first), Some(last)) = (trend.first(), trend.last()) else { return Vec::new() };
+        let (Some(first), Some(last)) = (trend.first(), trend.last()) else {
+            return Vec::new();
+        };
         let span = last.time_ns.saturating_sub(first.time_ns) as f64;
         let windows = [1.0 / 16.0, 0.25, 0.5, 0.8, 1.0].map(|share| {
             let start = last.time_ns.saturating_sub((span * share).ceil() as u64);
             let since = |all: &'a [Snapshot]| {
                 &all[all.partition_point(|snapshot| snapshot.time_ns < start)..]
             };
-            (share, Self { all: since(trend), majors: since(major_snapshots) })
+            (
+                share,
+                Self {
+                    all: since(trend),
+                    majors: since(major_snapshots),
+                },
+            )
         });
         // Many short looks at a long history would sooner or later see a rise in mere noise.
         let enough = |share: f64| match share {
@@ -102,13 +111,19 @@ impl<'a> Window<'a> {
         let is_leak = is_confirmed
             || (is_large && limit::has_filled_up(heap))
             || (is_large && self.outlasts_cycles(heap) && confirms(heap, position, self.all));
-        let births =
-            last.point(position).generations.saturating_sub(first.point(position).generations);
+        let births = last
+            .point(position)
+            .generations
+            .saturating_sub(first.point(position).generations);
         let counted = heap.latest().accuracy.has(Measure::Generations);
         Some(Suspect {
             position,
             name: heap.state.classes()[position].name.clone(),
-            verdict: if is_leak { Verdict::Leaking } else { Verdict::Growing },
+            verdict: if is_leak {
+                Verdict::Leaking
+            } else {
+                Verdict::Growing
+            },
             bytes_per_second: rise.per_second,
             bytes: rise.bytes,
             timed: heap.latest().clock != Some(Clock::Order),
@@ -119,10 +134,13 @@ impl<'a> Window<'a> {
         })
     }
 
-    /// How far the class can move between major collections with no leak: twice as far as it fell in
-    /// and shortly before this window, or as far as the garbage in the table rose.
+    /// Returns how far the class can move between major collections with no leak. That is twice as
+    /// far as it fell in and shortly before this window, or as far as the garbage in the table
+    /// rose.
     fn wander(&self, heap: &HeapHistory, position: usize) -> f64 {
-        let [first, .., last] = self.majors else { return 0.0 };
+        let [first, .., last] = self.majors else {
+            return 0.0;
+        };
         let start_ns = first.time_ns.saturating_sub(nanos(2.0 * self.seconds()));
         let major_snapshots = heap.major_snapshots.items();
         let lately =
@@ -131,8 +149,8 @@ impl<'a> Window<'a> {
         (2.0 * fall).max(last.known_garbage - first.known_garbage)
     }
 
-    /// Whether the major collections speak for the present: the class has not shrunk since, and
-    /// has not stood still for a large part of the window.
+    /// Returns whether the major collections speak for the present: the class has not shrunk since,
+    /// and has not stood still for a large part of the window.
     fn is_recent(&self, majors: &[Level], all: &[Level]) -> bool {
         let (Some(major), Some(first), Some(now)) = (majors.last(), all.first(), all.last()) else {
             return false;
@@ -142,10 +160,12 @@ impl<'a> Window<'a> {
             && (lately || now.bytes > major.bytes * (1.0 + MIN_SHARE_OF_CLASS))
     }
 
-    /// For a heap that frees objects at once, which may never have a major collection: whether it
+    /// A heap that frees objects at once may never have a major collection. This returns whether it
     /// has grown too much and too long for garbage in cycles to be the likely cause.
     fn outlasts_cycles(&self, heap: &HeapHistory) -> bool {
-        let [first, .., last] = self.all else { return false };
+        let [first, .., last] = self.all else {
+            return false;
+        };
         let size_at_first = match first.lasting_bytes {
             Some(bytes) if heap.latest().partial => bytes as f64,
             _ => first.live_bytes,
@@ -178,9 +198,11 @@ fn span(heap: &HeapHistory, first: &Snapshot, last: &Snapshot) -> Span {
     }
 }
 
-/// Whether a sustained rise through `snapshots`, which leave out garbage, is a leak.
+/// Returns whether a sustained rise through `snapshots`, which leave out garbage, is a leak.
 fn confirms(heap: &HeapHistory, position: usize, snapshots: &[Snapshot]) -> bool {
-    let [first, _, .., last] = snapshots else { return false };
+    let [first, _, .., last] = snapshots else {
+        return false;
+    };
     // Without a census, objects that replace uncounted ones look like growth. The runtime's own
     // total tells the two apart: it must rise about as the table's does.
     let heap_agrees = !heap.latest().partial
@@ -191,7 +213,8 @@ fn confirms(heap: &HeapHistory, position: usize, snapshots: &[Snapshot]) -> bool
         && heap_agrees
 }
 
-/// A leak's objects come from ever more collections. True as well where that cannot be told.
+/// A leak's objects come from ever more collections. This also returns true where that cannot be
+/// told.
 fn births_rose(heap: &HeapHistory, position: usize, from: &Snapshot, to: &Snapshot) -> bool {
     let then = from.point(position).generations;
     let now = to.point(position).generations;
@@ -201,7 +224,7 @@ fn births_rose(heap: &HeapHistory, position: usize, from: &Snapshot, to: &Snapsh
         || heap.generations_cap.is_some_and(|cap| now >= cap)
 }
 
-/// Whether collections have shown that rises of this class are garbage.
+/// Returns whether collections have shown that rises of this class are garbage.
 fn was_undone(
     heap: &HeapHistory,
     position: usize,
@@ -209,7 +232,9 @@ fn was_undone(
     majors: &[Level],
     rise: Rise,
 ) -> bool {
-    let Some(start) = all.first() else { return false };
+    let Some(start) = all.first() else {
+        return false;
+    };
     // Where objects are freed at once, any collection can be the one that frees the cycles.
     if heap.frees_at_once {
         let whole = levels(heap.trend.items(), position);
@@ -228,7 +253,11 @@ fn was_undone(
         (_, [.., earlier, last]) => {
             let between = |level: &&Level| (earlier.seconds..last.seconds).contains(&level.seconds);
             let whole = levels(heap.trend.items(), position);
-            let peak = whole.iter().filter(between).map(|level| level.bytes).fold(0.0, f64::max);
+            let peak = whole
+                .iter()
+                .filter(between)
+                .map(|level| level.bytes)
+                .fold(0.0, f64::max);
             !kept_pace(earlier, last) && peak - last.bytes >= rise.bytes / 2.0
         }
         _ => false,

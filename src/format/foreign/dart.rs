@@ -18,7 +18,7 @@ use crate::model::{
 
 const REMEDY: &str = "Give the reply to getAllocationProfile as the VM wrote it.";
 
-/// A profile, or the JSON-RPC reply around one.
+/// This is a profile, or the JSON-RPC reply around one.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Profile {
@@ -87,12 +87,12 @@ struct Member {
     instances_accumulated: u64,
     #[serde(skip_deserializing)]
     accumulated_size: u64,
-    /// Objects, bytes and external bytes.
+    /// The numbers are objects, bytes and external bytes.
     #[serde(rename = "_new", skip_serializing_if = "Option::is_none")]
     new: Option<[u64; 3]>,
     #[serde(rename = "_old", skip_serializing_if = "Option::is_none")]
     old: Option<[u64; 3]>,
-    /// Ours, in an export of estimates.
+    /// heaptop adds this field when it exports estimates.
     #[serde(rename = "_error", skip_serializing_if = "Option::is_none")]
     error: Option<f32>,
 }
@@ -109,7 +109,9 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
     let mut dates = Dates::default();
     loop {
         if !text.has_json()? {
-            let Some(line) = text.line()? else { return Ok(()) };
+            let Some(line) = text.line()? else {
+                return Ok(());
+            };
             dates.see(text, &line);
             if let Some(warning) = line.hidden_json(text) {
                 importer.warn(warning)?;
@@ -119,9 +121,10 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
         let (line, mut profile) = match text.document(PhantomData::<Profile>, REMEDY)? {
             Document::Whole(whole) => whole,
             Document::Cut(line) => {
-                return importer.warn(
-                    text.at(line, "the profile that starts here is cut off, and is left out"),
-                );
+                return importer.warn(text.at(
+                    line,
+                    "the profile that starts here is cut off, and is left out",
+                ));
             }
         };
         let profile = profile.result.take().map_or(profile, |result| *result);
@@ -131,7 +134,13 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 let (record, classes) = profile.into_table();
                 let time = dates.take(importer)?;
                 let classes = Box::new(classes.into_iter());
-                importer.add(Table { place, heap: "main".into(), record, time, classes })?;
+                importer.add(Table {
+                    place,
+                    heap: "main".into(),
+                    record,
+                    time,
+                    classes,
+                })?;
             }
             None if profile.kind == "AllocationProfile" => {
                 return Err(text.error(line, "the profile has no members", REMEDY));
@@ -147,10 +156,13 @@ impl Profile {
         self.members.is_some()
     }
 
-    /// A record with no classes, and the classes with the VM's ids for them.
+    /// Returns a record with no classes, and the classes with the VM's ids for them.
     pub(crate) fn into_table(mut self) -> (Record, Vec<(String, Class)>) {
         let members = self.members.take().unwrap_or_default();
-        (self.record(&members), members.into_iter().filter_map(Member::into_class).collect())
+        (
+            self.record(&members),
+            members.into_iter().filter_map(Member::into_class).collect(),
+        )
     }
 
     /// Nothing in a reply says whether it was asked for with a collection, so it may count garbage.
@@ -163,7 +175,9 @@ impl Profile {
         Record {
             kind: Kind::Census,
             collections: self.heaps.map_or(0, |heaps| heaps.collections()),
-            accuracy: self.labels.map_or(accuracy, |labels| labels.apply(accuracy)),
+            accuracy: self
+                .labels
+                .map_or(accuracy, |labels| labels.apply(accuracy)),
             usage: Usage {
                 used: self.memory_usage.as_ref().map(|usage| usage.heap_usage),
                 capacity: self.memory_usage.as_ref().map(|usage| usage.heap_capacity),
@@ -176,18 +190,30 @@ impl Profile {
 }
 
 impl Member {
-    /// `None` for a class with no objects, which most are.
+    /// Returns `None` for a class with no objects, which most are.
     fn into_class(self) -> Option<(String, Class)> {
-        let live =
-            Tally { objects: self.instances_current, bytes: self.bytes_current, error: self.error };
+        let live = Tally {
+            objects: self.instances_current,
+            bytes: self.bytes_current,
+            error: self.error,
+        };
         let space = |[objects, bytes, _]: [u64; 3]| SpaceTallies {
             live: Some(Tally::new(objects, bytes)),
             ..SpaceTallies::default()
         };
         let spaces = self.new.zip(self.old).map(|(new, old)| {
-            Box::new(Spaces { new: space(new), old: space(old), promoted: None })
+            Box::new(Spaces {
+                new: space(new),
+                old: space(old),
+                promoted: None,
+            })
         });
-        let class = Class { name: self.class.name, live: Some(live), spaces, ..Class::default() };
+        let class = Class {
+            name: self.class.name,
+            live: Some(live),
+            spaces,
+            ..Class::default()
+        };
         (live.objects > 0 || live.bytes > 0).then_some((self.class.id, class))
     }
 
@@ -197,7 +223,10 @@ impl Member {
         let accumulated = class.allocated.unwrap_or(live);
         let space = |space: &SpaceTallies| space.live.map(|live| [live.objects, live.bytes, 0]);
         Some(Self {
-            class: ClassRef { id: format!("classes/{}", class.id), name: class.name.clone() },
+            class: ClassRef {
+                id: format!("classes/{}", class.id),
+                name: class.name.clone(),
+            },
             instances_current: live.objects,
             bytes_current: live.bytes,
             instances_accumulated: accumulated.objects,
@@ -211,15 +240,33 @@ impl Member {
 
 /// Returns whether the record has live objects to write.
 pub(crate) fn write(out: impl Write, record: &Record) -> io::Result<bool> {
-    let Some(labels) = Labels::of(record) else { return Ok(false) };
-    let members: Vec<Member> =
-        record.classes.iter().filter_map(|class| Member::of(class)).collect();
-    let counted = || members.iter().map(|member| member.bytes_current).fold(0, u64::saturating_add);
-    let heap_usage = record.usage.used.or(record.usage.live).unwrap_or_else(counted);
+    let Some(labels) = Labels::of(record) else {
+        return Ok(false);
+    };
+    let members: Vec<Member> = record
+        .classes
+        .iter()
+        .filter_map(|class| Member::of(class))
+        .collect();
+    let counted = || {
+        members
+            .iter()
+            .map(|member| member.bytes_current)
+            .fold(0, u64::saturating_add)
+    };
+    let heap_usage = record
+        .usage
+        .used
+        .or(record.usage.live)
+        .unwrap_or_else(counted);
     let heap_capacity = record.usage.capacity.unwrap_or(heap_usage);
     let profile = Profile {
         kind: "AllocationProfile".into(),
-        memory_usage: Some(MemoryUsage { heap_usage, heap_capacity, external_usage: 0 }),
+        memory_usage: Some(MemoryUsage {
+            heap_usage,
+            heap_capacity,
+            external_usage: 0,
+        }),
         labels: Some(labels),
         members: Some(members),
         ..Profile::default()

@@ -9,8 +9,8 @@ use super::import::{Importer, Time};
 use super::text::{Line, Text, excerpt};
 use crate::error::Result;
 
-/// With a year and a time of day, or seconds since 1970. Numbers apart by slashes or dots are left
-/// alone, as day and month cannot be told apart.
+/// Matches a date with a year and a time of day, or seconds since 1970. Numbers with slashes or
+/// dots between them do not match, as day and month cannot be told apart.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
     let named = r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b.*\b20\d\d\b.*";
     let pattern = format!(
@@ -25,11 +25,11 @@ static CLOCK: LazyLock<Regex> =
 static ZONE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r" [A-Z]{3,5}\b").expect("the pattern is valid"));
 
-/// The time that the next table was taken at.
+/// Finds the time at which the next table was taken.
 #[derive(Default)]
 pub(super) struct Dates {
     time: Option<Time>,
-    /// About a line that has a time of day in a form that is not read.
+    /// This warns about a line that has a time of day in a form that is not read.
     sampler_error: Option<String>,
 }
 
@@ -39,14 +39,18 @@ impl Dates {
         self.time = time_in(&line.text).or(self.time);
         if CLOCK.is_match(&line.text) {
             let quote = excerpt(&line.text, 40);
-            self.sampler_error = Some(
-                text.at(line.number, format!("`{quote}` is not read as a date; `date -Is` is")),
-            );
+            self.sampler_error = Some(text.at(
+                line.number,
+                format!("`{quote}` is not read as a date; `date -Is` is"),
+            ));
         }
     }
 
     pub(super) fn take(&mut self, importer: &mut Importer) -> Result<Option<Time>> {
-        let Self { time, sampler_error } = std::mem::take(self);
+        let Self {
+            time,
+            sampler_error,
+        } = std::mem::take(self);
         if let Some(sampler_error) = sampler_error.filter(|_| time.is_none()) {
             importer.remark(sampler_error)?;
         }
@@ -59,9 +63,10 @@ fn time_in(line: &str) -> Option<Time> {
     let line = &line.replace(char::is_whitespace, " ");
     let found = DATE.captures(line).filter(|_| line.len() < 200)?;
     let text = match found.name("text") {
-        Some(text) if line.contains(':') => {
-            text.as_str().trim_end_matches(|c: char| !c.is_alphanumeric()).replace('_', " ")
-        }
+        Some(text) if line.contains(':') => text
+            .as_str()
+            .trim_end_matches(|c: char| !c.is_alphanumeric())
+            .replace('_', " "),
         _ => format!("@{}", found.name("epoch")?.as_str()),
     };
     // A zone's letters can mean several zones, or be unknown. Mostly they are this machine's.
@@ -71,7 +76,10 @@ fn time_in(line: &str) -> Option<Time> {
     });
     let time = local.or_else(|| parse_datetime(&text).ok())?;
     let seconds = u64::try_from(time.unix_epoch_second()).ok()?;
-    seconds.checked_mul(1_000_000_000)?.checked_add(time.subsec_nanosecond() as u64).map(Time::Wall)
+    seconds
+        .checked_mul(1_000_000_000)?
+        .checked_add(time.subsec_nanosecond() as u64)
+        .map(Time::Wall)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::support::java_source_name;
 
 const REMEDY: &str = "Give the whole output of jmap or jcmd, as it was written.";
 
-/// A table whose Total has not come yet.
+/// Holds a table whose Total line has not come yet.
 struct Open {
     header_line: u64,
     time: Option<Time>,
@@ -17,7 +17,7 @@ struct Open {
     /// A whole `Class` is many times larger, so one is made only when the table is complete.
     classes: Vec<(String, Tally)>,
     sum: Tally,
-    /// The first line that is no row. It is a flaw only if the table goes on after it.
+    /// This is the first line that is no row. It is an error only if the table goes on after it.
     stranger: Option<Line>,
 }
 
@@ -45,9 +45,17 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
             continue;
         }
         match (row(&line.text), &mut open) {
-            (Some(_), Some(Open { stranger: Some(stranger), .. })) => {
-                let cause =
-                    format!("`{}` is no row of a class histogram", excerpt(&stranger.text, 60));
+            (
+                Some(_),
+                Some(Open {
+                    stranger: Some(stranger),
+                    ..
+                }),
+            ) => {
+                let cause = format!(
+                    "`{}` is no row of a class histogram",
+                    excerpt(&stranger.text, 60)
+                );
                 return Err(text.error(stranger.number, cause, REMEDY));
             }
             (Some(Row::Total(total)), Some(table)) if total == table.sum => {
@@ -64,7 +72,9 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
                 return Err(text.error(line.number, cause, REMEDY));
             }
             (Some(Row::Class(live, name)), Some(table)) => {
-                table.push(live, name).map_err(|cause| text.error(line.number, cause, REMEDY))?;
+                table
+                    .push(live, name)
+                    .map_err(|cause| text.error(line.number, cause, REMEDY))?;
             }
             (Some(Row::Class(..)), None) => {
                 return Err(text.error(line.number, "a row has no header above it", REMEDY));
@@ -83,9 +93,11 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
         }
     }
     match open {
-        // Beside whole tables a part of one would read as a fall.
-        Some(cut) if importer.latest().is_some_and(|last| !last.partial) => importer
-            .warn(text.at(cut.header_line, "the last histogram is cut off, and is left out")),
+        // Among whole tables, a part of one would look like a fall in live bytes.
+        Some(cut) if importer.latest().is_some_and(|last| !last.partial) => importer.warn(text.at(
+            cut.header_line,
+            "the last histogram is cut off, and is left out",
+        )),
         Some(short) => short.add_short(text, importer),
         None => Ok(()),
     }
@@ -94,17 +106,24 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
 fn row(line: &str) -> Option<Row<'_>> {
     fn number(rest: &mut &str) -> Option<u64> {
         let word;
-        (word, *rest) =
-            rest.trim_start().split_once(char::is_whitespace).unwrap_or((rest.trim_start(), ""));
+        (word, *rest) = rest
+            .trim_start()
+            .split_once(char::is_whitespace)
+            .unwrap_or((rest.trim_start(), ""));
         word.parse().ok()
     }
     // `jmap -F` has a colon after Total.
     if let Some(rest) = line.strip_prefix("Total") {
         let mut rest = rest.trim_start().trim_start_matches(':');
-        return Some(Row::Total(Tally::new(number(&mut rest)?, number(&mut rest)?)))
-            .filter(|_| rest.is_empty());
+        return Some(Row::Total(Tally::new(
+            number(&mut rest)?,
+            number(&mut rest)?,
+        )))
+        .filter(|_| rest.is_empty());
     }
-    let (_, mut rest) = line.split_once(':').filter(|(rank, _)| rank.parse::<u64>().is_ok())?;
+    let (_, mut rest) = line
+        .split_once(':')
+        .filter(|(rank, _)| rank.parse::<u64>().is_ok())?;
     let live = Tally::new(number(&mut rest)?, number(&mut rest)?);
     (!rest.is_empty()).then(|| Row::Class(live, rest.trim_start()))
 }
@@ -112,23 +131,29 @@ fn row(line: &str) -> Option<Row<'_>> {
 impl Open {
     fn push(&mut self, live: Tally, name: &str) -> Result<(), &'static str> {
         limits::check_class(self.classes.len(), name)?;
-        let with_module =
-            name.rsplit_once(" (").filter(|_| self.with_modules && name.ends_with(')'));
+        let with_module = name
+            .rsplit_once(" (")
+            .filter(|_| self.with_modules && name.ends_with(')'));
         let name = java_source_name(with_module.map_or(name, |(name, _)| name.trim_end()));
         self.classes.push((name, live));
         self.sum += live;
         Ok(())
     }
 
-    /// As `head` leaves one.
+    /// Adds a table that was cut short, as `head` leaves one.
     fn add_short(self, text: &Text, importer: &mut Importer) -> Result<()> {
         let rows = self.classes.len();
         if rows == 0 || importer.latest().is_none_or(|last| !last.partial) {
-            importer.warn(
-                text.at(self.header_line, format!("the histogram is cut off after {rows} rows")),
-            )?;
+            importer.warn(text.at(
+                self.header_line,
+                format!("the histogram is cut off after {rows} rows"),
+            ))?;
         }
-        if rows == 0 { Ok(()) } else { self.add(true, text, importer) }
+        if rows == 0 {
+            Ok(())
+        } else {
+            self.add(true, text, importer)
+        }
     }
 
     /// Nothing in the output says whether a collection came first, so it may count garbage.
@@ -136,13 +161,24 @@ impl Open {
         let record = Record {
             kind: Kind::Census,
             accuracy: Accuracies::default().with(&[Measure::Live], Some(Accuracy::UpperBound)),
-            usage: Usage { used: (!partial).then_some(self.sum.bytes), ..Usage::default() },
+            usage: Usage {
+                used: (!partial).then_some(self.sum.bytes),
+                ..Usage::default()
+            },
             partial,
             ..Record::default()
         };
         let place = format!("{}, line {}", text.name, self.header_line);
-        let class =
-            |(name, live)| (String::new(), Class { name, live: Some(live), ..Class::default() });
+        let class = |(name, live)| {
+            (
+                String::new(),
+                Class {
+                    name,
+                    live: Some(live),
+                    ..Class::default()
+                },
+            )
+        };
         importer.add(Table {
             place,
             heap: "main".into(),

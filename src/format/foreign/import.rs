@@ -7,39 +7,39 @@ use crate::error::{Error, Result};
 use crate::format::files::{Event, Sink, Warning};
 use crate::model::{Class, Clock, Description, HeapInfo, Kind, Message, Record, Tables, limits};
 
-/// Between tables that have no time.
+/// Tables that have no time are placed this far apart.
 const STEP_NS: u64 = 60_000_000_000;
 /// A flaw that comes once tends to come in every table.
 const MAX_WARNINGS: usize = 5;
 
-/// What the files so far have set up.
+/// Holds the state that the files so far have built up.
 #[derive(Default)]
 pub(in crate::format) struct Import {
     description: Description,
     heaps: Vec<Heap>,
-    /// Of the file that is being read.
+    /// These records come from the file that is being read.
     records: u64,
     warnings: Vec<Warning>,
 }
 
 #[derive(Default)]
 struct Heap {
-    /// What the file calls it.
+    /// The file has this name for the heap.
     key: String,
     tables: Tables,
     /// This lacks its classes.
     latest: Record,
 }
 
-/// One table, as its file has it.
+/// Holds one table, as its file has it.
 pub(super) struct Table {
-    /// Where it starts, for messages.
+    /// Messages name the table by this place in its file.
     pub place: String,
     pub heap: String,
-    /// With no classes, `seq` or time.
+    /// This record has no classes, `seq` or time.
     pub record: Record,
     pub time: Option<Time>,
-    /// With no ids. The text tells apart classes that have one name.
+    /// The classes have no ids yet. The text tells apart classes that have one name.
     pub classes: Box<dyn Iterator<Item = (String, Class)>>,
 }
 
@@ -64,9 +64,11 @@ impl Import {
         match &*self.description.runtime {
             "" => {
                 let program = file.rsplit('/').next().unwrap_or(file);
-                self.description =
-                    Description { started_ns: 0, ..Description::new(program, format) }
-                        .with_naming();
+                self.description = Description {
+                    started_ns: 0,
+                    ..Description::new(program, format)
+                }
+                .with_naming();
             }
             earlier if earlier != format => {
                 let cause = format!(
@@ -82,21 +84,28 @@ impl Import {
 }
 
 impl Importer<'_, '_> {
-    /// For what the file says of its target. It counts until the first table.
+    /// Lets a reader enter what the file says of its target. Changes count until the first table.
     pub(super) fn description(&mut self) -> Option<&mut Description> {
-        self.import.heaps.is_empty().then_some(&mut self.import.description)
+        self.import
+            .heaps
+            .is_empty()
+            .then_some(&mut self.import.description)
     }
 
-    /// The latest record of any heap.
+    /// Returns the latest record of any heap.
     pub(super) fn latest(&self) -> Option<&Record> {
-        self.import.heaps.iter().map(|heap| &heap.latest).max_by_key(|record| record.time_ns)
+        self.import
+            .heaps
+            .iter()
+            .map(|heap| &heap.latest)
+            .max_by_key(|record| record.time_ns)
     }
 
     pub(super) fn heap_count(&self) -> usize {
         self.import.heaps.len()
     }
 
-    /// Of a table that cannot be read, or not all of it.
+    /// Warns about a table that cannot be read, in whole or in part.
     pub(super) fn warn(&mut self, text: String) -> Result<()> {
         self.tell(Warning::loss(text))
     }
@@ -105,11 +114,18 @@ impl Importer<'_, '_> {
         self.tell(Warning::remark(text))
     }
 
-    /// A table says which process it is of.
+    /// Notes the process that a table says it belongs to.
     pub(super) fn see_pid(&mut self, pid: u32, place: String) -> Result<()> {
-        match self.import.description.pid.replace(pid).filter(|&earlier| earlier != pid) {
-            Some(earlier) => self
-                .remark(format!("{place}: process {pid} is read as if it went on from {earlier}")),
+        match self
+            .import
+            .description
+            .pid
+            .replace(pid)
+            .filter(|&earlier| earlier != pid)
+        {
+            Some(earlier) => self.remark(format!(
+                "{place}: process {pid} is read as if it went on from {earlier}"
+            )),
             None => Ok(()),
         }
     }
@@ -126,19 +142,28 @@ impl Importer<'_, '_> {
 
     /// Gives why, if the file had no table.
     pub(super) fn finish(self, file: &str) -> Result<Option<Error>> {
-        let Import { records, warnings, heaps, description } = self.import;
+        let Import {
+            records,
+            warnings,
+            heaps,
+            description,
+        } = self.import;
         if let Some(untold @ [_, ..]) = warnings.get(MAX_WARNINGS..).filter(|_| !heaps.is_empty()) {
             let text = format!("{file} has {} more flaws", untold.len());
             let is_loss = untold.iter().any(|warning| warning.is_loss);
             (self.sink)(Event::Warning(Warning { text, is_loss }))?;
         }
         Ok(match warnings.iter().find(|warning| warning.is_loss) {
-            Some(first) if heaps.is_empty() => {
-                Some(Error::new(&first.text, "Nothing whole is in the file; make it again."))
-            }
+            Some(first) if heaps.is_empty() => Some(Error::new(
+                &first.text,
+                "Nothing whole is in the file; make it again.",
+            )),
             None if *records == 0 => {
                 let cause = format!("{file} holds no {}", description.runtime);
-                Some(Error::new(cause, "`heaptop report --help` says how to make such a file."))
+                Some(Error::new(
+                    cause,
+                    "`heaptop report --help` says how to make such a file.",
+                ))
             }
             _ => None,
         })
@@ -157,7 +182,9 @@ impl Importer<'_, '_> {
         }
         let (time_ns, clock) = self.time_of(at, &table)?;
         let tables = &mut self.import.heaps[at].tables;
-        let classes = tables.changes(table.classes, table.record.partial).map_err(refusal)?;
+        let classes = tables
+            .changes(table.classes, table.record.partial)
+            .map_err(refusal)?;
         if let Some(class) = classes.iter().find(|class| class.name.contains('\u{fffd}'))
             && self.import.records == 0
         {
@@ -168,8 +195,17 @@ impl Importer<'_, '_> {
         }
         let heap = &mut self.import.heaps[at];
         let seq = heap.latest.seq + 1;
-        heap.latest = Record { heap: at as u32, seq, time_ns, clock, ..table.record };
-        let record = Arc::new(Record { classes, ..heap.latest.clone() });
+        heap.latest = Record {
+            heap: at as u32,
+            seq,
+            time_ns,
+            clock,
+            ..table.record
+        };
+        let record = Arc::new(Record {
+            classes,
+            ..heap.latest.clone()
+        });
         self.import.records += 1;
         (self.sink)(Event::Message(Message::Record(record)))
     }
@@ -181,17 +217,33 @@ impl Importer<'_, '_> {
             table.record.kind == Kind::Census
                 || heaps[*at].latest.collections < table.record.collections
         };
-        if let Some(at) = heaps.iter().rposition(|heap| heap.key == table.heap).filter(goes_on) {
+        if let Some(at) = heaps
+            .iter()
+            .rposition(|heap| heap.key == table.heap)
+            .filter(goes_on)
+        {
             return Ok(at);
         }
         limits::check_heap_count(heaps.len() + 1)?;
-        heaps.push(Heap { key: table.heap.clone(), ..Heap::default() });
+        heaps.push(Heap {
+            key: table.heap.clone(),
+            ..Heap::default()
+        });
         Ok(heaps.len() - 1)
     }
 
     fn describe(&mut self, at: usize, record: &Record) -> Result<()> {
-        let Import { description, heaps, warnings, .. } = &mut *self.import;
-        let name = match heaps.iter().filter(|heap| heap.key == heaps[at].key).count() {
+        let Import {
+            description,
+            heaps,
+            warnings,
+            ..
+        } = &mut *self.import;
+        let name = match heaps
+            .iter()
+            .filter(|heap| heap.key == heaps[at].key)
+            .count()
+        {
             1 => heaps[at].key.clone(),
             nth => format!("{}#{nth}", heaps[at].key),
         };
@@ -203,9 +255,13 @@ impl Importer<'_, '_> {
             ..HeapInfo::new(&name, record.accuracy, why)
         };
         description.heaps.push(info);
-        (self.sink)(Event::Message(Message::Description(Arc::new(description.clone()))))?;
+        (self.sink)(Event::Message(Message::Description(Arc::new(
+            description.clone(),
+        ))))?;
         let held_back = warnings.iter().take(if at == 0 { MAX_WARNINGS } else { 0 });
-        held_back.cloned().try_for_each(|warning| (self.sink)(Event::Warning(warning)))
+        held_back
+            .cloned()
+            .try_for_each(|warning| (self.sink)(Event::Warning(warning)))
     }
 
     /// Once a table has had no time, later ones have only their order.
@@ -225,9 +281,14 @@ impl Importer<'_, '_> {
             }
             // Within a file it is the clock that went back, as it does in autumn.
             Some((_, clock)) if clock == last_clock && self.import.records == 0 => {
-                let cause =
-                    format!("{}: its time is before that of the table before it", table.place);
-                return Err(Error::new(cause, "Give the files in the order that they were made."));
+                let cause = format!(
+                    "{}: its time is before that of the table before it",
+                    table.place
+                );
+                return Err(Error::new(
+                    cause,
+                    "Give the files in the order that they were made.",
+                ));
             }
             Some((_, clock)) if clock == last_clock => {
                 Some("its time is before that of the table before it")

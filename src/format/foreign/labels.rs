@@ -41,7 +41,7 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// `None` if it has no live objects to export.
+    /// Returns `None` if it has no live objects to export.
     pub(super) fn of(record: &Record) -> Option<Self> {
         let label = |measure| record.accuracy.of(measure).map(Label);
         Some(Self {
@@ -53,14 +53,18 @@ impl Labels {
         })
     }
 
-    /// What is left of `given`, the measures that the format has.
+    /// Returns the part of `given` that has a label. `given` has the measures that the format can
+    /// hold.
     pub(super) fn apply(&self, given: Accuracies) -> Accuracies {
         let labelled = |all: Accuracies, measures: &[Measure], label: Option<Label>| match label {
             Some(Label(accuracy)) => all.relabel(measures, accuracy),
             None => all.with(measures, None),
         };
-        let all =
-            labelled(given, &[Measure::Live, Measure::Before, Measure::Spaces], Some(self.live));
+        let all = labelled(
+            given,
+            &[Measure::Live, Measure::Before, Measure::Spaces],
+            Some(self.live),
+        );
         let all = labelled(all, &[Measure::Sizes, Measure::DeadSizes], self.sizes);
         labelled(all, &[Measure::OverAllocated], self.over_allocated_bytes)
     }

@@ -25,28 +25,36 @@ use super::input::{Input, unreadable};
 use crate::error::{Error, Result};
 use crate::model::{Class, Message};
 
-/// How far into a file its format must show. A log can begin with much else.
+/// The format must show within this many bytes of a file's start. A log can begin with much else.
 const PREAMBLE_BYTES: usize = 64 << 20;
-/// More than any mark.
+/// Reads overlap by this many bytes, which is more than any mark has.
 const OVERLAP: usize = 256;
 
 struct Format {
-    /// Stands for the runtime, on the screen and in reports.
+    /// This name stands for the runtime on the screen and in reports.
     name: &'static str,
-    /// A pattern that tells it from the others.
+    /// This pattern tells the format from the others.
     mark: &'static str,
     read: fn(&mut Text, &mut Importer) -> Result<()>,
 }
 
 const V8: &str = "V8 object stats";
 static FORMATS: [Format; 4] = [
-    Format { name: "JVM class histogram", mark: r"#instances\s+#bytes", read: histogram::read },
+    Format {
+        name: "JVM class histogram",
+        mark: r"#instances\s+#bytes",
+        read: histogram::read,
+    },
     Format {
         name: V8,
         mark: r#""type":\s*"(?:gc_descriptor|instance_type_data)""#,
         read: v8::log::read,
     },
-    Format { name: V8, mark: r#""V8\.GC_Objects_Stats"|"traceEvents""#, read: v8::trace::read },
+    Format {
+        name: V8,
+        mark: r#""V8\.GC_Objects_Stats"|"traceEvents""#,
+        read: v8::trace::read,
+    },
     Format {
         name: "Dart allocation profile",
         mark: r#""AllocationProfile"|"ClassHeapStats""#,
@@ -55,7 +63,8 @@ static FORMATS: [Format; 4] = [
 ];
 
 impl Import {
-    /// Goes on from the files that were read before. If this one has no table, gives why.
+    /// Goes on from the files that were read before. If this file has no table, the result says
+    /// why.
     pub(in crate::format) fn read(
         &mut self,
         input: Input,
@@ -71,12 +80,12 @@ impl Import {
     }
 }
 
-/// Class histograms that come one by one from a running JVM.
+/// Reads class histograms that come one by one from a running JVM.
 #[derive(Default)]
 pub(crate) struct Histograms(Import);
 
 impl Histograms {
-    /// The classes that differ from the histogram before.
+    /// Returns the classes that differ from the histogram before.
     pub(crate) fn changes(&mut self, histogram: Vec<u8>) -> Result<Vec<Arc<Class>>> {
         let mut changes = Vec::new();
         let nothing = self.0.read(
@@ -98,8 +107,12 @@ impl Histograms {
 
 fn recognise(Input { name, bytes, .. }: Input) -> Result<Result<(&'static Format, Text)>> {
     let mut decoder = DecodeReaderBytesBuilder::new();
-    let mut rest =
-        BufReader::new(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes));
+    let mut rest = BufReader::new(
+        decoder
+            .encoding(Some(encoding_rs::UTF_8))
+            .bom_override(true)
+            .build(bytes),
+    );
     let marks = FORMATS.iter().map(|format| format!("({})", format.mark));
     let marks = Regex::new(&Vec::from_iter(marks).join("|")).expect("the patterns are valid");
     let mut start = Vec::new();
@@ -113,10 +126,17 @@ fn recognise(Input { name, bytes, .. }: Input) -> Result<Result<(&'static Format
             .captures(&start[from..])
             .and_then(|groups| groups.iter().skip(1).position(|group| group.is_some()));
         if let Some(at) = found {
-            return Ok(Ok((&FORMATS[at], Text::new(name, Cursor::new(start).chain(rest)))));
+            return Ok(Ok((
+                &FORMATS[at],
+                Text::new(name, Cursor::new(start).chain(rest)),
+            )));
         }
         if count == 0 || start.len() > PREAMBLE_BYTES {
-            let within = if count == 0 { "" } else { " in its first 64 MiB" };
+            let within = if count == 0 {
+                ""
+            } else {
+                " in its first 64 MiB"
+            };
             return Ok(Err(Error::new(
                 format!(
                     "{name} is not a heaptop recording, and has no class histogram, V8 object stats or Dart allocation profile{within}"

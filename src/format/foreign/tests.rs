@@ -21,7 +21,9 @@ fn read_all(files: &[&[u8]]) -> Result<Outcome> {
     let mut history = History::default();
     let mut records = Vec::new();
     let mut warnings = Vec::new();
-    let inputs = files.iter().map(|bytes| Input::new("f".into(), Cursor::new(bytes.to_vec())));
+    let inputs = files
+        .iter()
+        .map(|bytes| Input::new("f".into(), Cursor::new(bytes.to_vec())));
     files::read(inputs, &mut |event| {
         match event {
             Event::Message(message) => {
@@ -49,7 +51,11 @@ fn refusal(text: &str) -> String {
 }
 
 fn rows(record: &Record) -> Vec<(&str, Option<u64>)> {
-    record.classes.iter().map(|class| (&*class.name, class.live.map(|live| live.bytes))).collect()
+    record
+        .classes
+        .iter()
+        .map(|class| (&*class.name, class.live.map(|live| live.bytes)))
+        .collect()
 }
 
 fn histogram(rows: &[(&str, u64)]) -> String {
@@ -71,7 +77,9 @@ fn histograms() -> String {
             ("[[Lshop.A$B;", 16),
         ])
     };
-    (1..=3).map(|n| format!("Mon Jan  5 09:3{n}:12 UTC 2026\n{}", table(n))).collect()
+    (1..=3)
+        .map(|n| format!("Mon Jan  5 09:3{n}:12 UTC 2026\n{}", table(n)))
+        .collect()
 }
 
 fn v8_types(bytes: u64) -> [(&'static str, serde_json::Value); 3] {
@@ -80,7 +88,11 @@ fn v8_types(bytes: u64) -> [(&'static str, serde_json::Value); 3] {
         histogram[1] = overall / 32;
         json!({"overall": overall, "count": overall / 32, "over_allocated": overall / 4, "histogram": histogram, "over_allocated_histogram": histogram})
     };
-    [("JS_OBJECT_TYPE", stats(bytes)), ("MAP_TYPE", stats(64)), ("UNUSED_TYPE", stats(0))]
+    [
+        ("JS_OBJECT_TYPE", stats(bytes)),
+        ("MAP_TYPE", stats(64)),
+        ("UNUSED_TYPE", stats(0)),
+    ]
 }
 
 fn edges() -> Vec<u64> {
@@ -154,7 +166,11 @@ fn histograms_have_their_dates_and_source_names() {
     let Outcome { records, warnings } = read(&histograms());
     assert_eq!(
         rows(&records[2]),
-        [("byte[]", Some(800)), ("shop.Café", Some(240_000)), ("shop.A$B[][]", Some(16))]
+        [
+            ("byte[]", Some(800)),
+            ("shop.Café", Some(240_000)),
+            ("shop.A$B[][]", Some(16))
+        ]
     );
     assert_eq!(
         (records[2].time_ns, records[2].clock, warnings.len()),
@@ -164,16 +180,29 @@ fn histograms_have_their_dates_and_source_names() {
 
 #[test]
 fn namesakes_stay_apart_and_a_class_that_has_gone_has_no_objects() {
-    let files = [histogram(&[("A", 80), ("B", 16), ("A", 8)]), histogram(&[("A", 88)])];
-    let records = read_all(&files.each_ref().map(|it| it.as_bytes())).unwrap().records;
-    assert_eq!(rows(&records[1]), [("A", Some(88)), ("B", Some(0)), ("A", Some(0))]);
+    let files = [
+        histogram(&[("A", 80), ("B", 16), ("A", 8)]),
+        histogram(&[("A", 88)]),
+    ];
+    let records = read_all(&files.each_ref().map(|it| it.as_bytes()))
+        .unwrap()
+        .records;
+    assert_eq!(
+        rows(&records[1]),
+        [("A", Some(88)), ("B", Some(0)), ("A", Some(0))]
+    );
     assert_eq!(records[1].clock, Some(Clock::Order));
 }
 
 #[test]
 fn tables_that_head_has_cut_short_are_partial_and_what_they_omit_is_unknown() {
-    let head =
-        |rows| histogram(rows).lines().take(4).map(|line| format!("{line}\n")).collect::<String>();
+    let head = |rows| {
+        histogram(rows)
+            .lines()
+            .take(4)
+            .map(|line| format!("{line}\n"))
+            .collect::<String>()
+    };
     let Outcome { records, warnings } =
         read(&(head(&[("A", 80), ("B", 8)]) + &head(&[("B", 96), ("A", 80)])));
     assert_eq!(rows(&records[1]), [("A", None), ("B", Some(96))]);
@@ -183,26 +212,48 @@ fn tables_that_head_has_cut_short_are_partial_and_what_they_omit_is_unknown() {
 #[test]
 fn the_log_and_the_trace_of_v8_agree() {
     let records = read(&v8_log()).records;
-    assert_eq!(rows(&records[2]), [("JS_OBJECT_TYPE", Some(9600)), ("MAP_TYPE", Some(64))]);
     assert_eq!(
-        (records[2].classes[0].before.unwrap().bytes, records[2].time_ns),
+        rows(&records[2]),
+        [("JS_OBJECT_TYPE", Some(9600)), ("MAP_TYPE", Some(64))]
+    );
+    assert_eq!(
+        (
+            records[2].classes[0].before.unwrap().bytes,
+            records[2].time_ns
+        ),
         (9696, 3_500_000)
     );
-    assert_eq!(read(&v8_trace()), Outcome { records, warnings: Vec::new() });
+    assert_eq!(
+        read(&v8_trace()),
+        Outcome {
+            records,
+            warnings: Vec::new()
+        }
+    );
 }
 
 #[test]
 fn isolates_that_write_at_once_lose_only_what_they_tore() {
     let [a, b] =
         ["0xa", "0xb"].map(|isolate| v8_collection(isolate, 1) + &v8_collection(isolate, 2));
-    let mixed: String =
-        a.lines().zip(b.lines()).map(|(a, b)| format!("web-1 | {a}\nno newline{b}\n")).collect();
+    let mixed: String = a
+        .lines()
+        .zip(b.lines())
+        .map(|(a, b)| format!("web-1 | {a}\nno newline{b}\n"))
+        .collect();
     let heaps = |outcome: Outcome| {
-        (Vec::from_iter(outcome.records.iter().map(|it| it.heap)), outcome.warnings.is_empty())
+        (
+            Vec::from_iter(outcome.records.iter().map(|it| it.heap)),
+            outcome.warnings.is_empty(),
+        )
     };
     assert_eq!(heaps(read(&mixed)), (vec![0, 1, 0, 1], true));
     assert_eq!(
-        heaps(read(&mixed.replacen("\"MAP_TYPE\"", "\"MAP_{ \"isolate\": ", 1))),
+        heaps(read(&mixed.replacen(
+            "\"MAP_TYPE\"",
+            "\"MAP_{ \"isolate\": ",
+            1
+        ))),
         (vec![0, 1, 0], false)
     );
     // A new isolate at the address of one that has gone.
@@ -216,13 +267,26 @@ fn dart_profiles_are_read_bare_indented_and_in_a_reply() {
         (records.len(), rows(&records[2])),
         (3, vec![("Café", Some(2400)), ("Café", Some(8))])
     );
-    assert_eq!(records[2].classes[0].spaces.as_ref().unwrap().old.live.unwrap().objects, 300);
+    assert_eq!(
+        records[2].classes[0]
+            .spaces
+            .as_ref()
+            .unwrap()
+            .old
+            .live
+            .unwrap()
+            .objects,
+        300
+    );
 }
 
 #[test]
 fn the_ways_that_files_get_saved_change_nothing() {
     for text in samples() {
-        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let others = [
             text.replace('\n', "\r\n"),
             text.replace('\n', "\r"),
@@ -232,8 +296,17 @@ fn the_ways_that_files_get_saved_change_nothing() {
             text.replace('\n', " \n\n"),
             text.trim_end().into(),
         ];
-        for (at, variant) in others.map(String::into_bytes).into_iter().chain([utf16]).enumerate() {
-            assert_eq!(read_all(&[&variant]).unwrap(), read(&text), "variant {at} of {text}");
+        for (at, variant) in others
+            .map(String::into_bytes)
+            .into_iter()
+            .chain([utf16])
+            .enumerate()
+        {
+            assert_eq!(
+                read_all(&[&variant]).unwrap(),
+                read(&text),
+                "variant {at} of {text}"
+            );
         }
     }
 }
@@ -249,7 +322,11 @@ fn a_file_cut_anywhere_gives_whole_records_and_a_warning() {
                 continue;
             };
             let partial = records.len() == 1 && records[0].partial && !warnings.is_empty();
-            assert!(partial || whole.starts_with(&records), "{}", &text[..length]);
+            assert!(
+                partial || whole.starts_with(&records),
+                "{}",
+                &text[..length]
+            );
             warned += warnings.len();
         }
         // The rest of the cuts fall between records, or before one shows what it is.
@@ -260,10 +337,21 @@ fn a_file_cut_anywhere_gives_whole_records_and_a_warning() {
 #[test]
 fn a_round_that_failed_and_files_that_were_joined_cost_nothing_else() {
     let table = histogram(&[("A", 8)]);
-    let outcome =
-        read_all(&[b"", table.as_bytes(), b"No such process", table.as_bytes(), b""]).unwrap();
+    let outcome = read_all(&[
+        b"",
+        table.as_bytes(),
+        b"No such process",
+        table.as_bytes(),
+        b"",
+    ])
+    .unwrap();
     assert_eq!((outcome.records.len(), outcome.warnings.len()), (2, 3));
-    assert_eq!(read(&format!("\u{feff}{}", dart_profiles()).repeat(2)).records.len(), 6);
+    assert_eq!(
+        read(&format!("\u{feff}{}", dart_profiles()).repeat(2))
+            .records
+            .len(),
+        6
+    );
     assert!(
         read(&format!("reply: {}", dart_profiles())).warnings[0]
             .contains("line 1: JSON that has text")
@@ -275,9 +363,18 @@ fn a_round_that_failed_and_files_that_were_joined_cost_nothing_else() {
 fn a_flaw_is_named_with_its_line() {
     for (text, cause) in [
         (histograms().replacen("80000", "80,000", 1), "line 6: `2:"),
-        (histograms().replacen("80000", "80008", 1), "line 8: the rows add up to"),
-        (histogram(&[(&"x".repeat(70_000), 8)]), "line 4: a class name is longer than the limit"),
-        (v8_log().replacen(":3200}", ":-1}", 1), "line 6: invalid value: integer `-1`"),
+        (
+            histograms().replacen("80000", "80008", 1),
+            "line 8: the rows add up to",
+        ),
+        (
+            histogram(&[(&"x".repeat(70_000), 8)]),
+            "line 4: a class name is longer than the limit",
+        ),
+        (
+            v8_log().replacen(":3200}", ":-1}", 1),
+            "line 6: invalid value: integer `-1`",
+        ),
         (v8_log().replacen("\"MAP_TYPE\",", "\n", 1), "line 7: EOF"),
         (
             v8_trace().replacen("bucket_sizes", "buckets", 1),
@@ -301,7 +398,12 @@ fn a_flaw_is_named_with_its_line() {
         autumn.warnings[0].contains("line 11: its time is before") && autumn.records.len() == 3
     );
     let twice = read_all(&[histograms().as_bytes(); 2]);
-    assert!(twice.unwrap_err().cause().contains("line 3: its time is before"));
+    assert!(
+        twice
+            .unwrap_err()
+            .cause()
+            .contains("line 3: its time is before")
+    );
     assert!(
         read(&histograms().replacen("4182:", "77:", 1)).warnings[0].contains("went on from 77")
     );
@@ -335,7 +437,10 @@ fn no_mangled_file_makes_a_reader_panic() {
         let mut bytes = samples[round % samples.len()].clone().into_bytes();
         for _ in 0..random.usize(1..4) {
             let [at, from] = [(); 2].map(|()| random.usize(..bytes.len()));
-            let digits = bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let digits = bytes[at..]
+                .iter()
+                .take_while(|byte| byte.is_ascii_digit())
+                .count();
             let insert = if random.bool() {
                 words[random.usize(..words.len())].into()
             } else {
@@ -348,5 +453,8 @@ fn no_mangled_file_makes_a_reader_panic() {
             refused += 1;
         }
     }
-    assert!((rounds / 20..rounds * 19 / 20).contains(&refused), "{refused}");
+    assert!(
+        (rounds / 20..rounds * 19 / 20).contains(&refused),
+        "{refused}"
+    );
 }

@@ -10,25 +10,25 @@ use serde::de::DeserializeSeed;
 use crate::error::{Error, Result};
 use crate::format::input::unreadable;
 
-/// What a line has beyond this is passed over, as it is no line of a table.
+/// The rest of a longer line is skipped, as no line of a table is that long.
 const LINE_BYTES: usize = 1 << 20;
 const DOCUMENT_BYTES: usize = 256 << 20;
 
 pub(super) struct Text {
     pub name: String,
-    /// Valid UTF-8.
+    /// The bytes are valid UTF-8.
     input: Box<dyn BufRead>,
     /// The number of the line that is being read.
     line: u64,
     pub allowance: Allowance,
 }
 
-/// How much more of a document may be read.
+/// Limits how much more of a document may be read.
 #[derive(Clone, Default)]
 pub(super) struct Allowance(Rc<Cell<usize>>);
 
 impl Allowance {
-    /// For a document that is a long list, and is not held whole.
+    /// Resets the limit, for a document that is a long list and is not held whole.
     pub(super) fn renew(&self) {
         self.0.set(DOCUMENT_BYTES);
     }
@@ -36,30 +36,38 @@ impl Allowance {
 
 pub(super) struct Line {
     pub number: u64,
-    /// With no space at either end.
+    /// The text has no space at either end.
     pub text: String,
     /// False for a last line that has no line break, and so may be cut short.
     pub ended: bool,
 }
 
 impl Line {
-    /// For a line that was passed over in a file of JSON.
+    /// Returns the warning for a line that was skipped in a file of JSON.
     pub(super) fn hidden_json(&self, text: &Text) -> Option<String> {
-        self.text
-            .contains("{\"")
-            .then(|| text.at(self.number, "JSON that has text before it on its line is left out"))
+        self.text.contains("{\"").then(|| {
+            text.at(
+                self.number,
+                "JSON that has text before it on its line is left out",
+            )
+        })
     }
 }
 
 pub(super) enum Document<T> {
     Whole(T),
-    /// The file ends inside one that starts on this line.
+    /// The file ends inside a document that starts on this line.
     Cut(u64),
 }
 
 impl Text {
     pub(super) fn new(name: String, input: impl BufRead + 'static) -> Self {
-        Self { name, input: Box::new(input), line: 1, allowance: Allowance::default() }
+        Self {
+            name,
+            input: Box::new(input),
+            line: 1,
+            allowance: Allowance::default(),
+        }
     }
 
     pub(super) fn error(&self, line: u64, cause: impl Display, remedy: impl Display) -> Error {
@@ -70,9 +78,10 @@ impl Text {
         format!("{}, line {line}: {what}", self.name)
     }
 
-    /// The next line that is not blank.
+    /// Returns the next line that is not blank.
     pub(super) fn line(&mut self) -> Result<Option<Line>> {
-        self.read_line().map_err(|error| unreadable(&self.name, &error))
+        self.read_line()
+            .map_err(|error| unreadable(&self.name, &error))
     }
 
     fn read_line(&mut self) -> io::Result<Option<Line>> {
@@ -84,12 +93,19 @@ impl Text {
         let mut ended = false;
         while let (false, more @ [_, ..]) = (ended, self.input.fill_buf()?) {
             // A progress bar ends its lines with a carriage return alone.
-            let length = more.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(more.len());
+            let length = more
+                .iter()
+                .position(|byte| b"\r\n".contains(byte))
+                .unwrap_or(more.len());
             bytes.extend(&more[..length.min(LINE_BYTES - bytes.len())]);
             ended = length < more.len();
             self.input.consume(length);
         }
-        Ok(Some(Line { number, text: String::from_utf8_lossy(&bytes).trim().into(), ended }))
+        Ok(Some(Line {
+            number,
+            text: String::from_utf8_lossy(&bytes).trim().into(),
+            ended,
+        }))
     }
 
     /// Gives the byte after it.
@@ -105,10 +121,14 @@ impl Text {
         }
     }
 
-    /// Whether a JSON object comes next, and not other text or the end. Objects may stand in a list.
+    /// Returns whether a JSON object comes next, and not other text or the end. Objects may stand
+    /// in a list.
     pub(super) fn has_json(&mut self) -> Result<bool> {
         loop {
-            match self.skip_space().map_err(|error| unreadable(&self.name, &error))? {
+            match self
+                .skip_space()
+                .map_err(|error| unreadable(&self.name, &error))?
+            {
                 // The last three are a byte-order mark, which files that were joined each keep.
                 Some(b'[' | b',' | b']' | 0xEF | 0xBB | 0xBF) => self.input.consume(1),
                 next => return Ok(next == Some(b'{')),
@@ -116,7 +136,7 @@ impl Text {
         }
     }
 
-    /// With the line that it starts on.
+    /// Returns the next document, with the line that it starts on.
     pub(super) fn document<T, S>(&mut self, seed: S, remedy: &str) -> Result<Document<(u64, T)>>
     where
         S: for<'de> DeserializeSeed<'de, Value = T>,
@@ -142,7 +162,7 @@ impl Text {
     }
 }
 
-/// For serde_json, which takes a byte at a time and so stops right after a document.
+/// serde_json reads a byte at a time, and so stops right after a document.
 impl Read for Text {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.input.read(buffer)?;
@@ -157,14 +177,17 @@ impl Read for Text {
     }
 }
 
-/// What serde_json says, less its count of lines, which starts where the parser did.
+/// Returns serde_json's message without its line number, which counts from where the parser
+/// started.
 pub(super) fn json_cause(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    let cause = text
+        .rsplit_once(" at line ")
+        .map_or(&*text, |(cause, _)| cause);
     format!("{} (column {})", excerpt(cause, 120), error.column())
 }
 
-/// The start of `text`, to quote in a message.
+/// Returns the start of `text`, to quote in a message.
 pub(super) fn excerpt(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]),

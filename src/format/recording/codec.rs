@@ -19,22 +19,23 @@ use crate::model::{
 };
 
 const LEVEL: i32 = 3;
-/// A chain ends once its differences have taken this many times the bytes of its whole state,
+/// A chain ends once its differences have taken this many times the bytes of its whole state.
 const BYTES_PER_WHOLE: usize = 8;
-/// if it has this many records. It ends sooner at a major collection, which trends rest on.
+/// A chain has at least this many records. It can end sooner only at a major collection, which
+/// trends rest on.
 const SHORTEST_CHAIN: usize = 32;
 const LONGEST_CHAIN: usize = 1000;
 
-/// Why a frame with a sound checksum cannot be read or written.
+/// Says why a frame with a sound checksum cannot be read or written.
 pub(super) type Flaw = String;
 
-/// The start of a frame. It is not compressed, so a reader can skim it and pass over the rest.
+/// The head of a frame is not compressed, so a reader can read it and skip the rest.
 #[derive(Default, Encode, Decode)]
 #[cbor(map)]
 pub(super) struct Head {
     #[n(0)]
     pub description: Option<Description>,
-    /// Less what is in the [`Body`].
+    /// The record lacks what is in the [`Body`].
     #[n(1)]
     pub record: Option<Record>,
     #[n(2)]
@@ -42,17 +43,21 @@ pub(super) struct Head {
     /// The checksum of the heap's frame before this one.
     #[n(3)]
     pub follows: Option<u32>,
-    /// Set in a whole state: how many of its classes, from the first, are those that changed.
+    /// In a whole state, this many classes at the start are those that changed.
     #[n(4)]
     pub whole: Option<u32>,
 }
 
 impl Head {
-    /// With the compressed body.
+    /// Returns the head and the compressed body of a frame.
     pub(super) fn of(payload: &[u8]) -> Result<(Self, &[u8]), Flaw> {
         let (mut head, body): (Self, _) = decode_start(payload)?;
         head.description = head.description.map(Description::with_naming);
-        limits::check_heap_count(head.description.as_ref().map_or(0, |target| target.heaps.len()))?;
+        limits::check_heap_count(
+            head.description
+                .as_ref()
+                .map_or(0, |target| target.heaps.len()),
+        )?;
         Ok((head, body))
     }
 
@@ -62,7 +67,7 @@ impl Head {
     }
 }
 
-/// The columns follow it.
+/// The columns of numbers follow the body.
 #[derive(Encode, Decode)]
 #[cbor(map)]
 struct Body<Labels> {
@@ -74,7 +79,7 @@ struct Body<Labels> {
     misuse: Vec<Misuse>,
     #[n(3)]
     offers: Vec<Offer>,
-    /// All but the numbers, of those classes where any of that has changed.
+    /// Holds everything but the numbers, for the classes where any of that has changed.
     #[n(4)]
     labels: Labels,
     #[n(5)]
@@ -93,7 +98,9 @@ impl<C> Encode<C> for LabelsOf<'_> {
         _: &mut C,
     ) -> Result<(), minicbor::encode::Error<W::Error>> {
         encoder.array(self.0.len() as u64)?;
-        self.0.iter().try_for_each(|class| encoder.encode(without_numbers(class)).map(drop))
+        self.0
+            .iter()
+            .try_for_each(|class| encoder.encode(without_numbers(class)).map(drop))
     }
 }
 
@@ -112,14 +119,16 @@ fn decode_start<'a, T: Decode<'a, ()>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]),
 }
 
 fn within_limit(bytes: u64) -> Result<usize, Flaw> {
-    (bytes <= Message::MAX_BYTES as u64).then_some(bytes as usize).ok_or_else(|| TOO_LARGE.into())
+    (bytes <= Message::MAX_BYTES as u64)
+        .then_some(bytes as usize)
+        .ok_or_else(|| TOO_LARGE.into())
 }
 
-/// What the next frame of a heap builds on.
+/// Holds the state that the next frame of a heap builds on.
 #[derive(Default)]
 struct Chain {
     state: HeapState,
-    /// The last [`Body`], as a dictionary for the next: the names in it mostly come again.
+    /// The last [`Body`] serves as a dictionary for the next, since most of its names come again.
     body: Vec<u8>,
     checksum: Option<u32>,
 }
@@ -154,18 +163,25 @@ impl Encoder {
     }
 
     pub(super) fn would_be_whole(&self, record: &Record) -> bool {
-        let length = self.chains.get(&record.heap).and_then(|(_, length)| length.as_ref());
+        let length = self
+            .chains
+            .get(&record.heap)
+            .and_then(|(_, length)| length.as_ref());
         length.is_none_or(|length| length.is_enough_before(record.kind))
     }
 
     pub(super) fn encode(&mut self, message: &Message) -> Result<Frame, Flaw> {
         match message {
-            Message::Description(target) => {
-                Head { description: Some(Description::clone(target)), ..Head::default() }.frame(&[])
+            Message::Description(target) => Head {
+                description: Some(Description::clone(target)),
+                ..Head::default()
             }
-            Message::End(reason) => {
-                Head { end: Some(reason.clone()), ..Head::default() }.frame(&[])
+            .frame(&[]),
+            Message::End(reason) => Head {
+                end: Some(reason.clone()),
+                ..Head::default()
             }
+            .frame(&[]),
             Message::Record(record) => self.encode_record(record),
         }
     }
@@ -173,14 +189,22 @@ impl Encoder {
     fn encode_record(&mut self, record: &Arc<Record>) -> Result<Frame, Flaw> {
         let whole = self.would_be_whole(record);
         let (chain, length) = self.chains.entry(record.heap).or_default();
-        let mut summary = Record { answers: None, ..Record::clone(record) };
+        let mut summary = Record {
+            answers: None,
+            ..Record::clone(record)
+        };
         let mut classes = std::mem::take(&mut summary.classes);
         let changed = classes.len() as u32;
         let fresh = Chain::default();
         if whole {
             let listed: FxHashSet<u32> = classes.iter().map(|class| class.id).collect();
             classes.extend(
-                chain.state.classes().iter().filter(|class| !listed.contains(&class.id)).cloned(),
+                chain
+                    .state
+                    .classes()
+                    .iter()
+                    .filter(|class| !listed.contains(&class.id))
+                    .cloned(),
             );
         }
         let base = if whole { &fresh } else { &*chain };
@@ -199,7 +223,13 @@ impl Encoder {
             if has_label {
                 labels.push(&**class);
             }
-            numbers(&mut columns, record.kind.is_collection(), was, class, &mut scratch);
+            numbers(
+                &mut columns,
+                record.kind.is_collection(),
+                was,
+                class,
+                &mut scratch,
+            );
         }
         let body = encode(Body {
             threads: std::mem::take(&mut summary.threads),
@@ -208,7 +238,10 @@ impl Encoder {
             offers: std::mem::take(&mut summary.offers),
             labels: LabelsOf(labels),
             classes: classes.len() as u64,
-            column_lengths: columns.columns().map(|column| column.len() as u32).collect(),
+            column_lengths: columns
+                .columns()
+                .map(|column| column.len() as u32)
+                .collect(),
         });
         let plain = Vec::from_iter([&body[..]].into_iter().chain(columns.columns())).concat();
         let head = Head {
@@ -219,7 +252,9 @@ impl Encoder {
         };
         let frame = within_limit(plain.len() as u64).and_then(|size| {
             let mut packed = Vec::with_capacity(zstd_safe::compress_bound(size));
-            let done = self.zstd.compress_using_dict(&mut packed, &plain, &base.body, LEVEL);
+            let done = self
+                .zstd
+                .compress_using_dict(&mut packed, &plain, &base.body, LEVEL);
             done.map_err(zstd_safe::get_error_name)?;
             head.frame(&packed)
         });
@@ -234,7 +269,10 @@ impl Encoder {
                 length.records += 1;
             }
             None => {
-                *length = Some(Length { whole_bytes: frame.bytes().len(), ..Length::default() })
+                *length = Some(Length {
+                    whole_bytes: frame.bytes().len(),
+                    ..Length::default()
+                })
             }
         }
         Ok(frame)
@@ -251,8 +289,16 @@ impl Decoder {
     /// `None` is a kind of message that only a later release knows. A whole state that does not
     /// follow the frame that was decoded before it has every class.
     pub(super) fn decode(&mut self, frame: &Frame) -> Result<Option<Message>, Flaw> {
-        let (Head { description, record, end, follows, whole }, packed) =
-            Head::of(frame.payload())?;
+        let (
+            Head {
+                description,
+                record,
+                end,
+                follows,
+                whole,
+            },
+            packed,
+        ) = Head::of(frame.payload())?;
         let Some(summary) = record else {
             return Ok(description
                 .map(Arc::new)
@@ -268,9 +314,12 @@ impl Decoder {
         }
 
         let size = zstd_safe::get_frame_content_size(packed).ok().flatten();
-        let mut plain =
-            Vec::with_capacity(within_limit(size.ok_or("a frame does not state its size")?)?);
-        let done = self.zstd.decompress_using_dict(&mut plain, packed, &chain.body);
+        let mut plain = Vec::with_capacity(within_limit(
+            size.ok_or("a frame does not state its size")?,
+        )?);
+        let done = self
+            .zstd
+            .decompress_using_dict(&mut plain, packed, &chain.body);
         done.map_err(zstd_safe::get_error_name)?;
         let (body, rest): (Body<ReadLabels>, _) = decode_start(&plain)?;
         limits::check_class_count(body.classes as usize)?;
@@ -292,21 +341,42 @@ impl Decoder {
             let was = was.map_or(&nothing, |was| was);
             let now = Arc::make_mut(&mut class);
             now.id = id;
-            numbers(&mut columns, summary.kind.is_collection(), was, &nothing, now);
+            numbers(
+                &mut columns,
+                summary.kind.is_collection(),
+                was,
+                &nothing,
+                now,
+            );
             classes.push(class);
         }
-        let Body { threads, notes, misuse, offers, .. } = body;
-        let mut record = Arc::new(Record { threads, notes, misuse, offers, classes, ..summary });
+        let Body {
+            threads,
+            notes,
+            misuse,
+            offers,
+            ..
+        } = body;
+        let mut record = Arc::new(Record {
+            threads,
+            notes,
+            misuse,
+            offers,
+            classes,
+            ..summary
+        });
         chain.state.apply(&record);
         chain.body = plain[..plain.len() - rest.len()].to_vec();
         chain.checksum = Some(frame.checksum());
         if let Some(changed) = whole.filter(|_| unbroken) {
-            Arc::make_mut(&mut record).classes.truncate(changed as usize);
+            Arc::make_mut(&mut record)
+                .classes
+                .truncate(changed as usize);
         }
         Ok(Some(Message::Record(record)))
     }
 
-    /// The last record of `heap` that was decoded, with every class.
+    /// Returns the last record of `heap` that was decoded, with every class.
     pub(super) fn whole(&self, heap: u32) -> Option<Record> {
         self.chains.get(&heap).map(|chain| chain.state.whole())
     }

@@ -2,7 +2,7 @@
 //!
 //! The nth number of each class goes to the nth column. Most columns are then all zeros, and cost a byte.
 
-/// More than the numbers of one class.
+/// One class has fewer numbers than this.
 const MAX_COLUMNS: usize = 256;
 
 /// One walk over a class serves for writing and for reading, so that the two cannot disagree.
@@ -15,7 +15,7 @@ pub(super) trait Coder {
 
 pub(super) struct ColumnWriter {
     columns: Vec<Vec<u8>>,
-    /// Those at the end of each, which are written only if something follows them.
+    /// Counts the zeros at the end of each column. They are written only if a number follows them.
     zeros: [u32; MAX_COLUMNS],
     at: usize,
     /// How many columns have had a number.
@@ -40,12 +40,20 @@ impl Coder for ColumnWriter {
 
 impl ColumnWriter {
     pub(super) fn new() -> Self {
-        Self { columns: vec![Vec::new(); MAX_COLUMNS], zeros: [0; _], at: 0, used: 0 }
+        Self {
+            columns: vec![Vec::new(); MAX_COLUMNS],
+            zeros: [0; _],
+            at: 0,
+            used: 0,
+        }
     }
 
     fn write(&mut self, difference: i64) {
         let column = &mut self.columns[self.at];
-        column.resize(column.len() + std::mem::take(&mut self.zeros[self.at]) as usize, 0);
+        column.resize(
+            column.len() + std::mem::take(&mut self.zeros[self.at]) as usize,
+            0,
+        );
         let mut zigzag = ((difference << 1) ^ (difference >> 63)) as u64;
         while zigzag >= 0x80 {
             column.push(zigzag as u8 | 0x80);
@@ -54,9 +62,11 @@ impl ColumnWriter {
         column.push(zigzag as u8);
     }
 
-    /// The columns, less the zeros at their ends.
+    /// Returns the columns without the zeros at their ends.
     pub(super) fn columns(&self) -> impl Iterator<Item = &[u8]> {
-        self.columns[..self.used.max(self.at)].iter().map(Vec::as_slice)
+        self.columns[..self.used.max(self.at)]
+            .iter()
+            .map(Vec::as_slice)
     }
 }
 
@@ -66,7 +76,7 @@ pub(super) struct ColumnReader<'a> {
 }
 
 impl<'a> ColumnReader<'a> {
-    /// `None` if `bytes` are too few.
+    /// Returns `None` if `bytes` are too few.
     pub(super) fn new(lengths: &[u32], mut bytes: &'a [u8]) -> Option<Self> {
         let mut columns: [&[u8]; MAX_COLUMNS] = [&[]; _];
         for (column, &length) in columns.iter_mut().zip(lengths) {

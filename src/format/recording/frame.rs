@@ -18,7 +18,7 @@ impl Frame {
         Self([&start, &header_check(&start)[..], payload].concat().into())
     }
 
-    /// `None` if the bytes are not those that were written.
+    /// Returns `None` if the bytes are not those that were written.
     pub(super) fn checked(bytes: &[u8]) -> Option<Self> {
         let (header, payload) = bytes.split_at_checked(HEADER_BYTES)?;
         (header[6..10] == crc32fast::hash(payload).to_le_bytes()).then(|| Self(bytes.into()))
@@ -37,7 +37,7 @@ impl Frame {
     }
 }
 
-/// With a check of its own, a damaged length is never waited for.
+/// The header has a checksum of its own, so a reader never waits for the bytes of a damaged length.
 fn header_check(start: &[u8]) -> [u8; 2] {
     (crc32fast::hash(start) as u16).to_le_bytes()
 }
@@ -51,34 +51,41 @@ fn payload_length(header: &[u8]) -> Option<usize> {
     sound.then(|| u32::from_le_bytes([header[2], header[3], header[4], header[5]]) as usize)
 }
 
-/// What comes next in a file.
+/// Says what comes next in a file.
 pub(super) enum Piece {
     Frame(Frame),
-    /// The header of a file, which stands between recordings that were joined too.
+    /// A file header also stands between recordings that were joined.
     FileHeader,
     Damage,
-    /// The start of a frame, and then the end of the file.
+    /// The file ends inside a frame.
     Cut,
     TooLarge,
 }
 
 pub(super) struct Pieces<R> {
     input: R,
-    /// Where the next piece starts.
+    /// The next piece starts at this offset.
     offset: u64,
-    /// What has been read from there on is `buffer[start..]`.
+    /// `buffer[start..]` holds what has been read from `offset` on.
     buffer: Vec<u8>,
     start: usize,
-    /// The bytes of frames that were no good. Each is searched for the next, up to a bound.
+    /// Counts the bytes of damaged frames that were searched for the next header, since that work
+    /// is bounded.
     searched: usize,
 }
 
 impl<R: BufRead> Pieces<R> {
     pub(super) fn new(input: R) -> Self {
-        Self { input, offset: 0, buffer: Vec::new(), start: 0, searched: 0 }
+        Self {
+            input,
+            offset: 0,
+            buffer: Vec::new(),
+            start: 0,
+            searched: 0,
+        }
     }
 
-    /// The next piece and where it starts.
+    /// Returns the next piece and where it starts.
     pub(super) fn next(&mut self) -> io::Result<Option<(u64, Piece)>> {
         let offset = self.offset;
         let header = self.peek(HEADER_BYTES)?;
@@ -103,7 +110,14 @@ impl<R: BufRead> Pieces<R> {
                             } else {
                                 1
                             })?;
-                        (if found || is_whole { Piece::Damage } else { Piece::Cut }, 0)
+                        (
+                            if found || is_whole {
+                                Piece::Damage
+                            } else {
+                                Piece::Cut
+                            },
+                            0,
+                        )
                     }
                 }
             }
@@ -112,7 +126,7 @@ impl<R: BufRead> Pieces<R> {
         Ok(Some((offset, piece)))
     }
 
-    /// Passes `least` bytes, and then all up to a header. Returns whether there is one.
+    /// Skips `least` bytes, and then all up to a header. Returns whether there is one.
     fn find_header(&mut self, least: usize) -> io::Result<bool> {
         self.pass(least);
         loop {
@@ -120,18 +134,25 @@ impl<R: BufRead> Pieces<R> {
                 [] => return Ok(false),
                 header if is_header(header) => return Ok(true),
                 bytes => {
-                    let others = bytes[1..].iter().take_while(|&&byte| byte != MARKER[0]).count();
+                    let others = bytes[1..]
+                        .iter()
+                        .take_while(|&&byte| byte != MARKER[0])
+                        .count();
                     self.pass(1 + others);
                 }
             }
         }
     }
 
-    /// Fewer at the end of the file. Memory grows only as data comes, whatever a length claims.
+    /// Returns fewer bytes at the end of the file. Memory grows only as data comes, whatever a
+    /// length claims.
     fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
         if let Some(missing @ 1..) = (self.start + length).checked_sub(self.buffer.len()) {
             self.buffer.drain(..std::mem::take(&mut self.start));
-            self.input.by_ref().take(missing as u64).read_to_end(&mut self.buffer)?;
+            self.input
+                .by_ref()
+                .take(missing as u64)
+                .read_to_end(&mut self.buffer)?;
         }
         Ok(&self.buffer[self.start..self.buffer.len().min(self.start + length)])
     }

@@ -14,13 +14,18 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn of(store: Store) -> Self {
-        Self { store, ..Self::default() }
+        Self {
+            store,
+            ..Self::default()
+        }
     }
 
     /// An error says that the recording has stopped. The store gets the message in any case.
     pub(crate) fn add(&mut self, message: &Message) -> Result<()> {
-        let recorded =
-            self.recorder.as_mut().map(|recorder| recorder.write_frame(&mut self.encoder, message));
+        let recorded = self
+            .recorder
+            .as_mut()
+            .map(|recorder| recorder.write_frame(&mut self.encoder, message));
         match recorded {
             Some(Ok(frame)) => self.store.push(Some(frame)),
             Some(Err(error)) => {

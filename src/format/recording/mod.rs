@@ -25,14 +25,14 @@ use crate::error::{Error, Result};
 /// The first byte is not ASCII and the last two are a line ending, so a transfer as text shows.
 const MAGIC: &[u8; 10] = b"\x89HEAPTOP\r\n";
 const VERSION: u16 = 1;
-/// Of the file and of each frame alike.
+/// The header of the file and that of each frame have the same size.
 pub(super) const HEADER_BYTES: usize = 12;
 
 fn file_header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
-/// Whether `input` is a recording. One that cannot be read is an error.
+/// Returns whether `input` is a recording. One that cannot be read is an error.
 pub(super) fn is_one(Input { name, start, .. }: &Input) -> Result<bool> {
     match start.strip_prefix(MAGIC) {
         Some(&[low, high, ..]) => match u16::from_le_bytes([low, high]) {
@@ -42,11 +42,14 @@ pub(super) fn is_one(Input { name, start, .. }: &Input) -> Result<bool> {
                 "Open it with a newer heaptop.",
             )),
         },
-        _ if !start.is_empty() && file_header().starts_with(start) => {
-            Err(Error::new(format!("{name} is cut off before its first record"), "Record again."))
-        }
+        _ if !start.is_empty() && file_header().starts_with(start) => Err(Error::new(
+            format!("{name} is cut off before its first record"),
+            "Record again.",
+        )),
         _ if !start.is_ascii()
-            && start.windows(8).any(|word| matches!(word, b"HEAPTOP\r" | b"HEAPTOP\n")) =>
+            && start
+                .windows(8)
+                .any(|word| matches!(word, b"HEAPTOP\r" | b"HEAPTOP\n")) =>
         {
             Err(Error::new(
                 format!("{name} is a recording that was altered as if it were text"),

@@ -14,7 +14,7 @@ use crate::model::{
 
 const ELDER: usize = AGE_BUCKETS - 1;
 
-/// What is left of `class` for tagged fields to carry.
+/// Returns the part of `class` that tagged fields carry.
 pub(super) fn without_numbers(class: &Class) -> Class {
     Class {
         id: 0,
@@ -38,10 +38,23 @@ pub(super) fn without_numbers(class: &Class) -> Class {
     }
 }
 
-/// Whether [`without_numbers`] would give the same for both.
+/// Returns whether [`without_numbers`] would give the same for both.
 pub(super) fn differ_only_in_numbers(a: &Class, b: &Class) -> bool {
-    (&a.name, &a.subtypes, a.accuracy, &a.sites, &a.holders, a.live_noise)
-        == (&b.name, &b.subtypes, b.accuracy, &b.sites, &b.holders, b.live_noise)
+    (
+        &a.name,
+        &a.subtypes,
+        a.accuracy,
+        &a.sites,
+        &a.holders,
+        a.live_noise,
+    ) == (
+        &b.name,
+        &b.subtypes,
+        b.accuracy,
+        &b.sites,
+        &b.holders,
+        b.live_noise,
+    )
 }
 
 /// Passes the numbers of `given` through `coder`, and sets them in `now`.
@@ -53,7 +66,11 @@ pub(super) fn numbers(
     now: &mut Class,
 ) {
     let sample = Pair::of(was.allocated.or(was.live));
-    let mut walk = Walk { coder, collected, size: sample.1.0.checked_div(sample.0.0).unwrap_or(0) };
+    let mut walk = Walk {
+        coder,
+        collected,
+        size: sample.1.0.checked_div(sample.0.0).unwrap_or(0),
+    };
     let [before, live, allocated, freed] =
         [was.before, was.live, was.allocated, was.freed].map(Pair::of);
 
@@ -63,12 +80,21 @@ pub(super) fn numbers(
     now.allocated = walk.tally(was.allocated, given.allocated, allocated + births);
     let born = Pair::of(now.allocated) - allocated;
     now.before = walk.tally(was.before, given.before, walk.either(live + born, before));
-    let born = now.before.map_or(born, |before| Pair::of(Some(before)) - live);
+    let born = now
+        .before
+        .map_or(born, |before| Pair::of(Some(before)) - live);
 
     walk.ages(was, given, now, born.0);
-    let more = now.live_ages.zip(was.live_ages).map(|(now, was)| sum(&now) - sum(&was));
+    let more = now
+        .live_ages
+        .zip(was.live_ages)
+        .map(|(now, was)| sum(&now) - sum(&was));
     let more = more.unwrap_or_default();
-    now.live = walk.tally(was.live, given.live, live + Pair(more, more * Wrapping(walk.size)));
+    now.live = walk.tally(
+        was.live,
+        given.live,
+        live + Pair(more, more * Wrapping(walk.size)),
+    );
     let died = live + born - Pair::of(now.live);
     now.freed = walk.tally(was.freed, given.freed, walk.either(freed + died, freed));
 
@@ -82,13 +108,20 @@ pub(super) fn numbers(
     }
     let usual = usual_bucket(was);
     now.sizes = walk.sizes(was.sizes, given.sizes, usual, Some(Pair::of(now.live).0));
-    now.dead_sizes =
-        walk.sizes(was.dead_sizes, given.dead_sizes, usual, collected.then_some(died.0));
+    now.dead_sizes = walk.sizes(
+        was.dead_sizes,
+        given.dead_sizes,
+        usual,
+        collected.then_some(died.0),
+    );
     let had_spare = was.over_allocated.as_deref();
     let spare = given.over_allocated.as_deref();
     now.over_allocated = walk.optional(had_spare, spare, |walk, was, given| {
         let bytes = walk.coder.number(given.bytes, was.bytes);
-        Box::new(OverAllocation { bytes, sizes: walk.sizes(was.sizes, given.sizes, 0, None) })
+        Box::new(OverAllocation {
+            bytes,
+            sizes: walk.sizes(was.sizes, given.sizes, 0, None),
+        })
     });
     now.generations = walk.optional(
         was.generations.as_ref(),
@@ -97,7 +130,7 @@ pub(super) fn numbers(
     );
 }
 
-/// Objects and bytes.
+/// Holds a count of objects and their bytes.
 #[derive(Clone, Copy, Default)]
 struct Pair(Wrapping<u64>, Wrapping<u64>);
 
@@ -129,23 +162,29 @@ fn sum(counts: &[u64]) -> Wrapping<u64> {
     counts.iter().copied().map(Wrapping).sum()
 }
 
-/// The last of the fullest size buckets, living and dead together.
+/// Returns the fullest size bucket, of living and dead objects together. The last one wins a tie.
 fn usual_bucket(class: &Class) -> usize {
     let [living, dead] = [class.sizes, class.dead_sizes].map(Option::unwrap_or_default);
-    (0..SIZE_BUCKETS).max_by_key(|&at| living[at].wrapping_add(dead[at])).unwrap_or(0)
+    (0..SIZE_BUCKETS)
+        .max_by_key(|&at| living[at].wrapping_add(dead[at]))
+        .unwrap_or(0)
 }
 
 struct Walk<'a, C> {
     coder: &'a mut C,
-    /// Whether the record is of a collection.
+    /// Says whether the record is of a collection.
     collected: bool,
-    /// Of the class's mean object.
+    /// This is the mean size of the class's objects.
     size: u64,
 }
 
 impl<C: Coder> Walk<'_, C> {
     fn either<T>(&self, at_a_collection: T, otherwise: T) -> T {
-        if self.collected { at_a_collection } else { otherwise }
+        if self.collected {
+            at_a_collection
+        } else {
+            otherwise
+        }
     }
 
     /// What is absent counts as zeros.
@@ -155,10 +194,14 @@ impl<C: Coder> Walk<'_, C> {
         given: Option<&T>,
         walk: impl FnOnce(&mut Self, &T, &T) -> U,
     ) -> Option<U> {
-        (self.coder.number(given.is_some().into(), was.is_some().into()) != 0).then(|| {
-            let zeros = T::default();
-            walk(self, was.unwrap_or(&zeros), given.unwrap_or(&zeros))
-        })
+        (self
+            .coder
+            .number(given.is_some().into(), was.is_some().into())
+            != 0)
+            .then(|| {
+                let zeros = T::default();
+                walk(self, was.unwrap_or(&zeros), given.unwrap_or(&zeros))
+            })
     }
 
     fn tally(&mut self, was: Option<Tally>, given: Option<Tally>, expected: Pair) -> Option<Tally> {
@@ -179,7 +222,11 @@ impl<C: Coder> Walk<'_, C> {
                     (high << 16 | self.coder.number(given & 0xFFFF, was & 0xFFFF)) as u32,
                 )
             });
-            Tally { objects, bytes, error }
+            Tally {
+                objects,
+                bytes,
+                error,
+            }
         })
     }
 
@@ -188,21 +235,27 @@ impl<C: Coder> Walk<'_, C> {
         let had = was.live_ages.unwrap_or_default();
         // An age that nothing reached last time is taken to be beyond the class's lifetime.
         let moving_up = |age: usize| if had[age] > 0 { had[age - 1] } else { 0 };
-        now.live_ages =
-            self.optional(was.live_ages.as_ref(), given.live_ages.as_ref(), |walk, _, given| {
+        now.live_ages = self.optional(
+            was.live_ages.as_ref(),
+            given.live_ages.as_ref(),
+            |walk, _, given| {
                 std::array::from_fn(|age| {
                     let expected = match age {
                         0 | 1 => had[age],
                         ELDER => had[age].wrapping_add(moving_up(age)),
                         _ => moving_up(age),
                     };
-                    walk.coder.number(given[age], walk.either(expected, had[age]))
+                    walk.coder
+                        .number(given[age], walk.either(expected, had[age]))
                 })
-            });
+            },
+        );
 
         let has = now.live_ages.unwrap_or_default().map(Wrapping);
-        now.survival =
-            self.optional(was.survival.as_ref(), given.survival.as_ref(), |walk, was, given| {
+        now.survival = self.optional(
+            was.survival.as_ref(),
+            given.survival.as_ref(),
+            |walk, was, given| {
                 let mut survival: Ages = *was;
                 let mut next = |age: usize, more: Wrapping<u64>| {
                     let more = walk.either(more.0, 0);
@@ -210,23 +263,33 @@ impl<C: Coder> Walk<'_, C> {
                     Wrapping(survival[age].wrapping_sub(was[age]))
                 };
                 let gained = has[ELDER].0.saturating_sub(had[ELDER]);
-                let elders =
-                    next(ELDER, Wrapping(if gained > 0 { gained } else { moving_up(ELDER) }));
+                let elders = next(
+                    ELDER,
+                    Wrapping(if gained > 0 { gained } else { moving_up(ELDER) }),
+                );
                 for age in 0..ELDER {
                     let newborn = if age == 0 { born - has[0] } else { Wrapping(0) };
-                    let survivors = if age + 1 == ELDER { elders } else { has[age + 1] };
+                    let survivors = if age + 1 == ELDER {
+                        elders
+                    } else {
+                        has[age + 1]
+                    };
                     next(age, Wrapping(had[age]) + newborn - survivors);
                 }
                 survival
-            });
+            },
+        );
     }
 
     /// The spaces add up to `class`, and the old one changes only by promotion.
     fn spaces(&mut self, was: &Spaces, given: &Spaces, class: &Class, born: Pair) -> Spaces {
         let (mut new, mut old) = <(SpaceTallies, SpaceTallies)>::default();
         let of = Pair::of;
-        new.allocated =
-            self.tally(was.new.allocated, given.new.allocated, of(was.new.allocated) + born);
+        new.allocated = self.tally(
+            was.new.allocated,
+            given.new.allocated,
+            of(was.new.allocated) + born,
+        );
         old.allocated = self.tally(
             was.old.allocated,
             given.old.allocated,
@@ -234,18 +297,28 @@ impl<C: Coder> Walk<'_, C> {
         );
         let unchanged = of(was.old.live) + of(old.allocated) - of(was.old.allocated);
         old.before = self.tally(was.old.before, given.old.before, unchanged);
-        new.before =
-            self.tally(was.new.before, given.new.before, of(class.before) - of(old.before));
+        new.before = self.tally(
+            was.new.before,
+            given.new.before,
+            of(class.before) - of(old.before),
+        );
         let promoted = self.tally(was.promoted, given.promoted, of(was.promoted));
-        old.live =
-            self.tally(was.old.live, given.old.live, unchanged + of(promoted) - of(was.promoted));
+        old.live = self.tally(
+            was.old.live,
+            given.old.live,
+            unchanged + of(promoted) - of(was.promoted),
+        );
         new.live = self.tally(was.new.live, given.new.live, of(class.live) - of(old.live));
         old.freed = self.tally(
             was.old.freed,
             given.old.freed,
             of(old.allocated) + of(promoted) - of(old.live),
         );
-        new.freed = self.tally(was.new.freed, given.new.freed, of(class.freed) - of(old.freed));
+        new.freed = self.tally(
+            was.new.freed,
+            given.new.freed,
+            of(class.freed) - of(old.freed),
+        );
         Spaces { new, old, promoted }
     }
 

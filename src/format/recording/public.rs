@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::format::input::Input;
 use crate::model::{Description, HeapState, Message, Record};
 
-/// A recording, as an iterator over its records. Each has every class of its heap.
+/// Iterates over the records of a recording. Each has every class of its heap.
 ///
 /// ```no_run
 /// let mut recording = heaptop::Recording::open("shop.heaptop")?;
@@ -23,7 +23,7 @@ pub struct Recording {
     reader: Reader,
     description: Description,
     heaps: BTreeMap<u32, HeapState>,
-    /// Why the rest of the file is not read.
+    /// Says why the rest of the file is not read.
     refusal: Option<String>,
 }
 
@@ -31,7 +31,7 @@ impl Recording {
     /// Opens the file at `path`; `-` is standard input.
     ///
     /// # Errors
-    /// If it cannot be read, is no recording, or needs a later release.
+    /// Fails if the file cannot be read, is no recording, or needs a later release.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let input = Input::open(path.as_ref(), Arc::default())?;
         let other = Error::new(
@@ -46,17 +46,25 @@ impl Recording {
             return Err(other);
         };
         let description = Arc::unwrap_or_clone(description);
-        Ok(Self { reader, description, heaps: BTreeMap::new(), refusal: None })
+        Ok(Self {
+            reader,
+            description,
+            heaps: BTreeMap::new(),
+            refusal: None,
+        })
     }
 
-    /// The target, with every heap that the records so far belong to.
+    /// Returns the target, with every heap that the records so far belong to.
     pub fn description(&self) -> &Description {
         &self.description
     }
 
-    /// What could not be read so far, such as the end of a file that was cut off.
+    /// Returns what could not be read so far, such as the end of a file that was cut off.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.reader.warnings().map(|warning| warning.text).chain(self.refusal.clone())
+        self.reader
+            .warnings()
+            .map(|warning| warning.text)
+            .chain(self.refusal.clone())
     }
 }
 

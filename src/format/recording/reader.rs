@@ -17,22 +17,22 @@ pub(in crate::format) struct Reader {
     decoder: Decoder,
     description: Option<Description>,
     heaps: BTreeMap<u32, Link>,
-    /// Where the first damage is, and in how many places there is some.
+    /// This is the offset of the first damage, and the number of damaged places.
     damage: Option<(u64, u64)>,
     damaged_since_a_record: bool,
     cut_at: Option<u64>,
 }
 
-/// The last record of a heap that could be read.
+/// Describes the last record of a heap that could be read.
 struct Link {
     checksum: u32,
-    /// Its `seq`, less the records that were dropped before they were written.
+    /// This is the record's `seq`, minus the records that were dropped before they were written.
     written: u64,
-    /// Those that were written and cannot be read.
+    /// Counts the records that were written and cannot be read.
     lost: u64,
 }
 
-/// A frame that can be decoded after those given before it.
+/// This frame can be decoded after the frames that were given before it.
 pub(super) struct Sound {
     pub offset: u64,
     pub frame: Frame,
@@ -60,10 +60,14 @@ impl Reader {
     /// The first message is a description.
     pub(in crate::format) fn next_message(&mut self) -> Result<Option<Message>> {
         while let Some(Sound { offset, frame, .. }) = self.next_frame()? {
-            let mut message =
-                self.decoder.decode(&frame).map_err(|flaw| self.refusal(offset, &flaw))?;
+            let mut message = self
+                .decoder
+                .decode(&frame)
+                .map_err(|flaw| self.refusal(offset, &flaw))?;
             if let Some(Message::Record(record)) = &mut message
-                && let Some(Link { lost: lost @ 1.., .. }) = self.heaps.get(&record.heap)
+                && let Some(Link {
+                    lost: lost @ 1.., ..
+                }) = self.heaps.get(&record.heap)
             {
                 Arc::make_mut(record).dropped = record.dropped.saturating_add(*lost);
             }
@@ -75,8 +79,10 @@ impl Reader {
     }
 
     pub(super) fn next_frame(&mut self) -> Result<Option<Sound>> {
-        while let Some((offset, piece)) =
-            self.pieces.next().map_err(|error| unreadable(&self.name, &error))?
+        while let Some((offset, piece)) = self
+            .pieces
+            .next()
+            .map_err(|error| unreadable(&self.name, &error))?
         {
             match piece {
                 Piece::FileHeader => {}
@@ -86,7 +92,11 @@ impl Reader {
                 Piece::Frame(frame) => {
                     let (head, _) =
                         Head::of(frame.payload()).map_err(|flaw| self.refusal(offset, &flaw))?;
-                    let sound = Sound { offset, frame, head };
+                    let sound = Sound {
+                        offset,
+                        frame,
+                        head,
+                    };
                     if self.admit(&sound) {
                         return Ok(Some(sound));
                     }
@@ -94,16 +104,26 @@ impl Reader {
             }
         }
         if self.description.is_none() {
-            let cause = self
-                .warnings()
-                .next()
-                .map_or_else(|| format!("{} holds no records", self.name), |warning| warning.text);
-            return Err(Error::new(cause, "Nothing in it can be read; record again."));
+            let cause = self.warnings().next().map_or_else(
+                || format!("{} holds no records", self.name),
+                |warning| warning.text,
+            );
+            return Err(Error::new(
+                cause,
+                "Nothing in it can be read; record again.",
+            ));
         }
         Ok(None)
     }
 
-    fn admit(&mut self, Sound { offset, frame, head }: &Sound) -> bool {
+    fn admit(
+        &mut self,
+        Sound {
+            offset,
+            frame,
+            head,
+        }: &Sound,
+    ) -> bool {
         match (&head.record, &head.description) {
             // It stands again before each whole state, for a reader that lost the first.
             (None, Some(_)) if head.description == self.description => false,
@@ -129,7 +149,8 @@ impl Reader {
         }
     }
 
-    /// How many records of the heap are missing just before this one; `None` if it needs them.
+    /// Returns how many records of the heap are missing just before this one, or `None` if it
+    /// cannot be decoded without them.
     fn link(&mut self, record: &Record, head: &Head, checksum: u32) -> Option<u64> {
         let last = self.heaps.get(&record.heap);
         let written = record.seq.saturating_sub(record.dropped);
@@ -142,7 +163,14 @@ impl Reader {
             _ => 0,
         };
         let lost = last.map_or(0, |last| last.lost).saturating_add(missing);
-        self.heaps.insert(record.heap, Link { checksum, written, lost });
+        self.heaps.insert(
+            record.heap,
+            Link {
+                checksum,
+                written,
+                lost,
+            },
+        );
         Some(missing)
     }
 
@@ -159,7 +187,7 @@ impl Reader {
         )
     }
 
-    /// What could not be read so far.
+    /// Returns what could not be read so far.
     pub(in crate::format) fn warnings(&self) -> impl Iterator<Item = Warning> + use<> {
         let name = &self.name;
         let damage = self.damage.map(|(offset, places)| {

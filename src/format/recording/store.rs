@@ -14,22 +14,27 @@ use crate::error::Result;
 use crate::format::Warning;
 use crate::model::{Description, Kind, Message, Record};
 
-/// What an entry costs besides its frame.
+/// An entry takes this many bytes besides its frame.
 const OVERHEAD: usize = 96;
 
-/// What is known of a record without reading it.
+/// Holds what is known of a record without decoding it.
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
     pub heap: u32,
     pub kind: Kind,
     pub time_ns: u64,
-    /// Whether it can be decoded without those before it.
+    /// Says whether it can be decoded without those before it.
     pub whole: bool,
 }
 
 impl Mark {
     fn of(record: &Record, whole: bool) -> Self {
-        Self { heap: record.heap, kind: record.kind, time_ns: record.time_ns, whole }
+        Self {
+            heap: record.heap,
+            kind: record.kind,
+            time_ns: record.time_ns,
+            whole,
+        }
     }
 }
 
@@ -65,22 +70,33 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// Goes through the heads of the frames of `file`. Gives the warnings too, or `None` if the file
-    /// was joined from several.
+    /// Reads the heads of the frames of `file`, and returns the warnings too. Returns `None` if the
+    /// file was joined from several.
     pub(in crate::format) fn index(
         mut reader: Reader,
         file: File,
     ) -> Result<Option<(Self, Vec<Warning>)>> {
-        let mut store =
-            Self { file: Some(Window { file, start: 0, bytes: Vec::new() }), ..Self::default() };
+        let mut store = Self {
+            file: Some(Window {
+                file,
+                start: 0,
+                bytes: Vec::new(),
+            }),
+            ..Self::default()
+        };
         let mut watch = None::<Description>;
         let mut reached = BTreeMap::new();
-        while let Some(Sound { offset, frame, head }) = reader.next_frame()? {
+        while let Some(Sound {
+            offset,
+            frame,
+            head,
+        }) = reader.next_frame()?
+        {
             let in_order = match (&head.record, head.description) {
                 (Some(record), _) => reached.insert(record.heap, record.seq) < Some(record.seq),
-                (_, Some(target)) => {
-                    watch.get_or_insert_with(|| target.clone()).is_same_watch(&target)
-                }
+                (_, Some(target)) => watch
+                    .get_or_insert_with(|| target.clone())
+                    .is_same_watch(&target),
                 _ => true,
             };
             if !in_order {
@@ -88,12 +104,22 @@ impl Store {
             }
             if head.record.is_some() && store.decoded.is_empty() {
                 // A file past the limits is refused now, and not shown with nothing in it.
-                store.decoder.decode(&frame).map_err(|flaw| reader.refusal(offset, &flaw))?;
-                store.decoded.extend(head.record.as_ref().map(|record| (record.heap, store.end)));
+                store
+                    .decoder
+                    .decode(&frame)
+                    .map_err(|flaw| reader.refusal(offset, &flaw))?;
+                store
+                    .decoded
+                    .extend(head.record.as_ref().map(|record| (record.heap, store.end)));
             }
-            let mark = head.record.map(|record| Mark::of(&record, head.whole.is_some()));
+            let mark = head
+                .record
+                .map(|record| Mark::of(&record, head.whole.is_some()));
             store.add(Entry {
-                place: Place::File { offset, length: frame.bytes().len() as u32 },
+                place: Place::File {
+                    offset,
+                    length: frame.bytes().len() as u32,
+                },
                 mark,
             });
         }
@@ -102,11 +128,16 @@ impl Store {
 
     /// A message that is too large for a frame takes up a position, and is not kept.
     pub(super) fn push(&mut self, frame: Option<Frame>) {
-        let Some(frame) = frame else { return self.end += 1 };
+        let Some(frame) = frame else {
+            return self.end += 1;
+        };
         let mark = Head::of(frame.payload())
             .ok()
             .and_then(|(head, _)| Some(Mark::of(&head.record?, head.whole.is_some())));
-        self.add(Entry { place: Place::Memory(frame), mark });
+        self.add(Entry {
+            place: Place::Memory(frame),
+            mark,
+        });
     }
 
     /// Returns the positions of the messages that are kept.
@@ -120,7 +151,7 @@ impl Store {
         self.end += 1;
     }
 
-    /// The position that the next message gets.
+    /// Returns the position that the next message gets.
     pub(crate) fn end(&self) -> usize {
         self.end
     }
@@ -130,15 +161,20 @@ impl Store {
     }
 
     pub(crate) fn bytes_in(&self, range: Range<usize>) -> usize {
-        self.entries.range(range).map(|(_, entry)| entry.bytes()).sum()
+        self.entries
+            .range(range)
+            .map(|(_, entry)| entry.bytes())
+            .sum()
     }
 
-    /// The records in `range`, with their positions.
+    /// Returns the records in `range`, with their positions.
     pub(crate) fn marks(
         &self,
         range: Range<usize>,
     ) -> impl DoubleEndedIterator<Item = (usize, Mark)> {
-        self.entries.range(range).filter_map(|(&position, entry)| Some((position, entry.mark?)))
+        self.entries
+            .range(range)
+            .filter_map(|(&position, entry)| Some((position, entry.mark?)))
     }
 
     pub(crate) fn mark(&self, position: usize) -> Option<Mark> {
@@ -151,15 +187,20 @@ impl Store {
         let chains: BTreeMap<u32, usize> = wholes.map(|(at, mark)| (mark.heap, at)).collect();
         self.entries.retain(|&at, entry| {
             let needed = at >= position
-                || entry.mark.is_some_and(|mark| chains.get(&mark.heap) <= Some(&at));
+                || entry
+                    .mark
+                    .is_some_and(|mark| chains.get(&mark.heap) <= Some(&at));
             self.bytes -= if needed { 0 } else { entry.bytes() };
             needed
         });
     }
 
-    /// A record without its classes and threads, which takes next to no time.
+    /// Returns a record without its classes and threads, which needs no decoding of the body.
     pub(crate) fn summary(&mut self, position: usize) -> Option<Record> {
-        Head::of(self.frame_bytes(position)?.get(HEADER_BYTES..)?).ok()?.0.record
+        Head::of(self.frame_bytes(position)?.get(HEADER_BYTES..)?)
+            .ok()?
+            .0
+            .record
     }
 
     /// A record has the classes that it changed, or with `every_class` all of them.
@@ -170,7 +211,11 @@ impl Store {
         };
         let decoded = self.decoded.remove(&heap);
         let mut missing = Vec::new();
-        for (at, mark) in self.marks(0..position + 1).rev().filter(|(_, mark)| mark.heap == heap) {
+        for (at, mark) in self
+            .marks(0..position + 1)
+            .rev()
+            .filter(|(_, mark)| mark.heap == heap)
+        {
             if Some(at) == decoded && at != position {
                 break;
             }
@@ -192,7 +237,7 @@ impl Store {
         }
     }
 
-    /// `None` if it was forgotten, or the file has been changed under us.
+    /// Returns `None` if the frame was dropped, or if the file has changed since it was indexed.
     fn frame(&mut self, position: usize) -> Option<Frame> {
         Frame::checked(self.frame_bytes(position)?)
     }
@@ -205,7 +250,7 @@ impl Store {
     }
 }
 
-/// A file, with the part that was read last: frames are small, and mostly asked for in order.
+/// Caches the part of a file that was read last, since frames are small and mostly read in order.
 struct Window {
     file: File,
     start: u64,

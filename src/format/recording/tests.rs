@@ -14,8 +14,13 @@ use crate::model::{
 };
 
 fn description() -> Message {
-    let heaps =
-        (0..3).map(|id| HeapInfo { id, name: id.to_string(), ..HeapInfo::default() }).collect();
+    let heaps = (0..3)
+        .map(|id| HeapInfo {
+            id,
+            name: id.to_string(),
+            ..HeapInfo::default()
+        })
+        .collect();
     Message::Description(Arc::new(Description {
         heaps,
         started_ns: 1,
@@ -26,7 +31,10 @@ fn description() -> Message {
 /// The file, and its size after each message.
 fn write(messages: &[Message], max_bytes: Option<u64>) -> (Vec<u8>, Vec<usize>) {
     let folder = tempfile::tempdir().unwrap();
-    let destination = Destination { path: folder.path().join("r"), overwrite: false };
+    let destination = Destination {
+        path: folder.path().join("r"),
+        overwrite: false,
+    };
     let mut recorder = Recorder::create(&destination, max_bytes).unwrap();
     let mut encoder = super::Encoder::default();
     let size = |message| {
@@ -55,7 +63,12 @@ fn stream(records: u64, heaps: u64) -> Vec<Message> {
     let record = |at: u64| {
         let class = |id: u64| {
             let live = Some(Tally::new(at * id, at * at));
-            Arc::new(Class { id: id as u32, name: format!("class{id}"), live, ..Class::default() })
+            Arc::new(Class {
+                id: id as u32,
+                name: format!("class{id}"),
+                live,
+                ..Class::default()
+            })
         };
         let classes = vec![class(at % 7), class(7 + at % 13)];
         let heap = (at % heaps) as u32;
@@ -68,14 +81,19 @@ fn stream(records: u64, heaps: u64) -> Vec<Message> {
             ..Record::default()
         }))
     };
-    [description()].into_iter().chain((0..records).map(record)).collect()
+    [description()]
+        .into_iter()
+        .chain((0..records).map(record))
+        .collect()
 }
 
 /// Each record's heap and `seq`, and every class as it then stood.
 fn states(messages: &[Message]) -> Vec<(u32, u64, Vec<Arc<Class>>)> {
     let mut heaps: [HeapState; 3] = Default::default();
     let state = |message: &Message| {
-        let Message::Record(record) = message else { return None };
+        let Message::Record(record) = message else {
+            return None;
+        };
         heaps[record.heap as usize].apply(record);
         let mut classes = heaps[record.heap as usize].classes().to_vec();
         classes.sort_by_key(|class| class.id);
@@ -108,7 +126,10 @@ fn no_flipped_bit_goes_unnoticed() {
     for bit in 0..bytes.len() * 8 {
         let mut damaged = bytes.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
-        assert!(!read(&damaged).is_ok_and(|(_, warnings)| warnings.is_empty()), "bit {bit}");
+        assert!(
+            !read(&damaged).is_ok_and(|(_, warnings)| warnings.is_empty()),
+            "bit {bit}"
+        );
     }
 }
 
@@ -132,13 +153,31 @@ fn damage_costs_only_the_records_up_to_the_next_whole_state() {
         let (found, warnings) = read(&damaged).unwrap();
         let kept = states(&found);
         let lost = 300 - states(&found).len();
-        assert!(kept.iter().all(|state| truth.contains(state)), "round {round}");
-        assert!(lost <= 2 * 36 && kept.last() == truth.last(), "round {round} lost {lost}");
-        assert!(lost == 0 || warnings[0].contains("damaged at byte"), "round {round}");
+        assert!(
+            kept.iter().all(|state| truth.contains(state)),
+            "round {round}"
+        );
+        assert!(
+            lost <= 2 * 36 && kept.last() == truth.last(),
+            "round {round} lost {lost}"
+        );
+        assert!(
+            lost == 0 || warnings[0].contains("damaged at byte"),
+            "round {round}"
+        );
         // What was lost between two records that were read is counted.
-        let Some(Message::Record(last)) = found.last() else { panic!() };
-        let of_heap: Vec<u64> = kept.iter().filter(|it| it.0 == last.heap).map(|it| it.1).collect();
-        assert_eq!(last.dropped, last.seq + 1 - of_heap[0] - of_heap.len() as u64);
+        let Some(Message::Record(last)) = found.last() else {
+            panic!()
+        };
+        let of_heap: Vec<u64> = kept
+            .iter()
+            .filter(|it| it.0 == last.heap)
+            .map(|it| it.1)
+            .collect();
+        assert_eq!(
+            last.dropped,
+            last.seq + 1 - of_heap[0] - of_heap.len() as u64
+        );
     }
 }
 
@@ -166,11 +205,16 @@ fn a_bounded_file_always_holds_the_newest_records() {
         assert!(warnings.is_empty() && !kept.is_empty() && truth.ends_with(&kept));
     }
     let folder = tempfile::tempdir().unwrap();
-    let destination = Destination { path: folder.path().join("r"), overwrite: false };
+    let destination = Destination {
+        path: folder.path().join("r"),
+        overwrite: false,
+    };
     let mut recorder = Recorder::create(&destination, Some(300)).unwrap();
     let mut encoder = super::Encoder::default();
-    let refusal =
-        messages.iter().try_for_each(|message| recorder.write(&mut encoder, message)).unwrap_err();
+    let refusal = messages
+        .iter()
+        .try_for_each(|message| recorder.write(&mut encoder, message))
+        .unwrap_err();
     assert!(refusal.cause().contains("one record takes"));
     assert!(read(&std::fs::read(destination.path).unwrap()).is_ok());
 }
@@ -178,17 +222,39 @@ fn a_bounded_file_always_holds_the_newest_records() {
 #[test]
 fn a_later_version_and_a_text_transfer_are_named() {
     let (mut bytes, _) = write(&stream(1, 1), None);
-    let as_text: Vec<u8> = bytes.iter().copied().filter(|&byte| byte != b'\r').collect();
-    assert!(read(&as_text).unwrap_err().cause().contains("as if it were text"));
+    let as_text: Vec<u8> = bytes
+        .iter()
+        .copied()
+        .filter(|&byte| byte != b'\r')
+        .collect();
+    assert!(
+        read(&as_text)
+            .unwrap_err()
+            .cause()
+            .contains("as if it were text")
+    );
     bytes[MAGIC.len()] = 9;
-    assert!(read(&bytes).unwrap_err().cause().contains("format version 9"));
+    assert!(
+        read(&bytes)
+            .unwrap_err()
+            .cause()
+            .contains("format version 9")
+    );
 }
 
 /// A file with one whole state, whose compressed body is given.
 fn with_body(packed: &[u8]) -> Vec<u8> {
-    let head = Head { record: Some(Record::default()), whole: Some(0), ..Head::default() };
+    let head = Head {
+        record: Some(Record::default()),
+        whole: Some(0),
+        ..Head::default()
+    };
     let payload = [&minicbor::to_vec(head).unwrap(), packed].concat();
-    [&write(&[description()], None).0, Frame::new(&payload).bytes()].concat()
+    [
+        &write(&[description()], None).0,
+        Frame::new(&payload).bytes(),
+    ]
+    .concat()
 }
 
 /// With its labels, and what it says is its number of classes.
@@ -215,10 +281,17 @@ fn what_is_past_a_limit_is_refused_by_name() {
     let cause = |bytes: &[u8]| read(bytes).unwrap_err().cause().to_owned();
     assert_eq!(read(&with_body(&body(&[], 2))).unwrap().0.len(), 2);
     assert!(cause(&with_body(&body(&[], 1 << 40))).contains("limit of 1,000,000 classes"));
-    let long = Class { name: "x".repeat(70_000), ..Class::default() };
+    let long = Class {
+        name: "x".repeat(70_000),
+        ..Class::default()
+    };
     assert!(cause(&with_body(&body(&[long], 1))).contains("limit of 65,535 bytes"));
     // A zstd header that claims a terabyte.
-    let bomb = [&[0x28, 0xB5, 0x2F, 0xFD, 0xE0][..], &(1u64 << 40).to_le_bytes()].concat();
+    let bomb = [
+        &[0x28, 0xB5, 0x2F, 0xFD, 0xE0][..],
+        &(1u64 << 40).to_le_bytes(),
+    ]
+    .concat();
     assert!(cause(&with_body(&bomb)).contains("limit of 64 MiB"));
     let mut header = [&[0xF7, 0x48][..], &u32::MAX.to_le_bytes(), &[0; 4]].concat();
     header.extend((crc32fast::hash(&header) as u16).to_le_bytes());
@@ -241,11 +314,13 @@ fn number() -> impl Strategy<Value = u64> {
 
 fn tally() -> impl Strategy<Value = Option<Tally>> {
     let error = prop::option::of(prop::num::f32::POSITIVE | prop::num::f32::ZERO);
-    prop::option::of((number(), number(), error).prop_map(|(objects, bytes, error)| Tally {
-        objects,
-        bytes,
-        error,
-    }))
+    prop::option::of(
+        (number(), number(), error).prop_map(|(objects, bytes, error)| Tally {
+            objects,
+            bytes,
+            error,
+        }),
+    )
 }
 
 prop_compose! {
@@ -323,7 +398,7 @@ proptest! {
 proptest! {
     #![proptest_config(seeded(300))]
 
-    /// A checksum stops chance damage at the door, so these edits are made behind it.
+    /// A checksum stops chance damage before decoding, so these edits come with a new checksum.
     #[test]
     fn no_frame_makes_the_reader_panic(
         record in record(),

@@ -19,7 +19,7 @@ pub(crate) struct Recorder {
     file: Output,
     path: PathBuf,
     description: Option<Arc<Description>>,
-    /// Whether the last frame is the description.
+    /// Says whether the last frame is the description.
     described: bool,
     bytes: u64,
     bound: Option<Bound>,
@@ -27,7 +27,7 @@ pub(crate) struct Recorder {
 
 struct Bound {
     max_bytes: u64,
-    /// With no link in it, since the file is replaced.
+    /// This path has no symbolic link in it, since the file is replaced.
     real_path: PathBuf,
     /// The offsets from which the file can be read without what is before them.
     starts: Vec<u64>,
@@ -54,8 +54,14 @@ impl Recorder {
             real_path: path.canonicalize().unwrap_or_else(|_| path.clone()),
             starts: vec![HEADER_BYTES as u64],
         });
-        let mut recorder =
-            Self { file, path, description: None, described: false, bytes: 0, bound };
+        let mut recorder = Self {
+            file,
+            path,
+            description: None,
+            described: false,
+            bytes: 0,
+            bound,
+        };
         recorder.append(&file_header())?;
         Ok(recorder)
     }
@@ -92,7 +98,10 @@ impl Recorder {
     }
 
     fn write_within_bound(&mut self, encoder: &mut Encoder, message: &Message) -> Result<Frame> {
-        let Some(Bound { max_bytes, starts, .. }) = &self.bound else {
+        let Some(Bound {
+            max_bytes, starts, ..
+        }) = &self.bound
+        else {
             let (bytes, frame) = self.encode(encoder, message)?;
             return self.append(&bytes).map(|()| frame);
         };
@@ -156,13 +165,20 @@ impl Recorder {
     /// Drops about the older half if `more` bytes would pass the bound. Returns whether they now fit.
     fn make_room(&mut self, more: usize, max_bytes: u64) -> Result<bool> {
         let size_from = |start: u64| (HEADER_BYTES + more) as u64 + self.bytes - start;
-        let Some(bound) = self.bound.as_mut().filter(|_| self.bytes + more as u64 > max_bytes)
+        let Some(bound) = self
+            .bound
+            .as_mut()
+            .filter(|_| self.bytes + more as u64 > max_bytes)
         else {
             return Ok(true);
         };
-        let half = bound.starts.iter().find(|&&start| size_from(start) <= max_bytes * 5 / 8);
-        let Some(&start) =
-            half.or(bound.starts.last()).filter(|&&start| size_from(start) <= max_bytes)
+        let half = bound
+            .starts
+            .iter()
+            .find(|&&start| size_from(start) <= max_bytes * 5 / 8);
+        let Some(&start) = half
+            .or(bound.starts.last())
+            .filter(|&&start| size_from(start) <= max_bytes)
         else {
             return Ok(false);
         };
@@ -171,14 +187,19 @@ impl Recorder {
         for later in &mut bound.starts {
             *later -= dropped;
         }
-        let kept = self.file.commit().and_then(|()| keep_from(&bound.real_path, start));
+        let kept = self
+            .file
+            .commit()
+            .and_then(|()| keep_from(&bound.real_path, start));
         self.file = kept.map_err(|error| self.stopped(&error))?.into();
         self.bytes -= dropped;
         Ok(true)
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(|error| self.stopped(&error))?;
+        self.file
+            .write_all(bytes)
+            .map_err(|error| self.stopped(&error))?;
         self.bytes += bytes.len() as u64;
         Ok(())
     }
@@ -208,7 +229,9 @@ fn keep_from(path: &Path, start: u64) -> io::Result<File> {
     let mut old = File::open(path)?;
     old.seek(SeekFrom::Start(start))?;
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut new = tempfile::Builder::new().prefix(".heaptop-").tempfile_in(folder)?;
+    let mut new = tempfile::Builder::new()
+        .prefix(".heaptop-")
+        .tempfile_in(folder)?;
     new.write_all(&file_header())?;
     io::copy(&mut old, new.as_file_mut())?;
     Ok(new.persist(path)?)

@@ -30,7 +30,11 @@ pub unsafe extern "C" fn heaptop_begin(
         // SAFETY: it is a C string, or null.
         let cause = unsafe { text(Some(heap), cause) };
         let collection = thread.begin(kind, trigger.unwrap_or(Trigger::Program), &cause);
-        Some(Box::new(heaptop_collection(collection, Usage::default(), heap.clone())))
+        Some(Box::new(heaptop_collection(
+            collection,
+            Usage::default(),
+            heap.clone(),
+        )))
     })
 }
 
@@ -47,14 +51,17 @@ pub extern "C" fn heaptop_set(collection: Option<&mut heaptop_collection>, what:
         (HEAPTOP_FREE, |usage| &mut usage.free),
         (HEAPTOP_PAGES, |usage| &mut usage.pages),
     ];
-    with(collection, |heaptop_collection(collection, usage, heap)| match what {
-        HEAPTOP_PAUSE_NS => collection.set_pause(Duration::from_nanos(value)),
-        _ => {
-            if let Some(field) = choose(heap, &fields, what) {
-                *field(usage) = Some(value);
+    with(
+        collection,
+        |heaptop_collection(collection, usage, heap)| match what {
+            HEAPTOP_PAUSE_NS => collection.set_pause(Duration::from_nanos(value)),
+            _ => {
+                if let Some(field) = choose(heap, &fields, what) {
+                    *field(usage) = Some(value);
+                }
             }
-        }
-    });
+        },
+    );
 }
 
 /// Tells the size of one space after the collection, in bytes.
@@ -87,7 +94,10 @@ pub extern "C" fn heaptop_marker_new(
     collection: Option<&heaptop_collection>,
 ) -> Option<Box<heaptop_marker>> {
     with(collection, |collection| {
-        Some(Box::new(heaptop_marker(collection.0.marker(), collection.2.clone())))
+        Some(Box::new(heaptop_marker(
+            collection.0.marker(),
+            collection.2.clone(),
+        )))
     })
 }
 

@@ -55,19 +55,31 @@ pub unsafe extern "C" fn heaptop_heap_new(
         (HEAPTOP_SPACES, HeapConfig::spaces),
         (HEAPTOP_SIZES, HeapConfig::sizes),
         (HEAPTOP_COUNTED_AGES, |config| config.ages(Ageing::Counted)),
-        (HEAPTOP_BIRTH_STAMPS, |config| config.ages(Ageing::BirthStamps)),
+        (HEAPTOP_BIRTH_STAMPS, |config| {
+            config.ages(Ageing::BirthStamps)
+        }),
         (HEAPTOP_OVER_ALLOCATION, HeapConfig::over_allocation),
         (HEAPTOP_SUBTYPES, HeapConfig::subtypes),
-        (HEAPTOP_NEW_REPORTS_DEATHS, |config| config.reporting(Space::New, Reporting::Deaths)),
-        (HEAPTOP_OLD_REPORTS_DEATHS, |config| config.reporting(Space::Old, Reporting::Deaths)),
+        (HEAPTOP_NEW_REPORTS_DEATHS, |config| {
+            config.reporting(Space::New, Reporting::Deaths)
+        }),
+        (HEAPTOP_OLD_REPORTS_DEATHS, |config| {
+            config.reporting(Space::Old, Reporting::Deaths)
+        }),
         (HEAPTOP_COLLECTS_ON_REQUEST, HeapConfig::collects_on_request),
     ];
     with(probe, |probe| {
         // SAFETY: it is a C string, or null.
         let config = HeapConfig::new(&unsafe { text(None, name) });
-        let chosen = settings.into_iter().filter(|(flag, _)| measures & flag != 0);
+        let chosen = settings
+            .into_iter()
+            .filter(|(flag, _)| measures & flag != 0);
         let config = chosen.fold(config, |config, (_, apply)| apply(config));
-        let config = if max_classes > 0 { config.max_classes(max_classes) } else { config };
+        let config = if max_classes > 0 {
+            config.max_classes(max_classes)
+        } else {
+            config
+        };
         Some(Box::new(heaptop_heap(probe.0.heap(config))))
     })
 }
@@ -88,7 +100,11 @@ pub unsafe extern "C" fn heaptop_class(
     with(heap, |heaptop_heap(heap)| {
         // SAFETY: it is a C string, or null.
         let name = unsafe { text(Some(heap), name) };
-        if fixed_size > 0 { heap.fixed_class(&name, fixed_size).0 } else { heap.class(&name).0 }
+        if fixed_size > 0 {
+            heap.fixed_class(&name, fixed_size).0
+        } else {
+            heap.class(&name).0
+        }
     })
 }
 
@@ -161,5 +177,7 @@ pub unsafe extern "C" fn heaptop_write_average(heap: Option<&heaptop_heap>, fd: 
     }
     // SAFETY: it is not -1, and the caller keeps it open for the call. Only a copy is closed.
     let copy = unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned();
-    with(heap, |heap| errno(copy.and_then(|copy| heap.0.write_average(File::from(copy)))))
+    with(heap, |heap| {
+        errno(copy.and_then(|copy| heap.0.write_average(File::from(copy))))
+    })
 }

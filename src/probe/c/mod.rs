@@ -22,16 +22,23 @@ const SPACES: [(u32, Space); 2] = [(HEAPTOP_NEW, Space::New), (HEAPTOP_OLD, Spac
 /// Runs `work` if there is a handle. Otherwise, or if it panics, the result is zero or null.
 #[inline(always)]
 fn with<H, T: Default>(handle: Option<H>, work: impl FnOnce(H) -> T) -> T {
-    catch_unwind(AssertUnwindSafe(|| handle.map(work))).ok().flatten().unwrap_or_default()
+    catch_unwind(AssertUnwindSafe(|| handle.map(work)))
+        .ok()
+        .flatten()
+        .unwrap_or_default()
 }
 
-/// The choice with this number. A number out of range counts as misuse.
+/// Returns the choice with this number. A number out of range counts as misuse.
 #[inline]
 fn choose<T: Copy>(heap: &Heap, choices: &[(u32, T)], number: u32) -> Option<T> {
-    choices.iter().find(|choice| choice.0 == number).map(|choice| choice.1).or_else(|| {
-        heap.0.on()?.faults.count(Fault::BadArgument);
-        None
-    })
+    choices
+        .iter()
+        .find(|choice| choice.0 == number)
+        .map(|choice| choice.1)
+        .or_else(|| {
+            heap.0.on()?.faults.count(Fault::BadArgument);
+            None
+        })
 }
 
 #[inline]
@@ -47,8 +54,12 @@ fn object(heap: &Heap, class_id: u32, size: u64, space: u32, age: u32) -> Object
 /// # Safety
 /// `text` must be null or a C string.
 unsafe fn text(heap: Option<&Heap>, text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
+    let text = if text.is_null() {
+        c""
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { CStr::from_ptr(text) }
+    };
     if let (Err(_), Some(heap)) = (text.to_str(), heap.and_then(|heap| heap.0.on())) {
         heap.faults.count(Fault::BadName);
     }

@@ -50,7 +50,11 @@ pub extern "C" fn heaptop_alloc_sized(
     space: u32,
 ) {
     with(thread, |heaptop_thread(thread, heap)| {
-        thread.alloc_sized(ClassId(class_id), size, object(heap, class_id, size, space, 0).space);
+        thread.alloc_sized(
+            ClassId(class_id),
+            size,
+            object(heap, class_id, size, space, 0).space,
+        );
     });
 }
 
@@ -61,7 +65,11 @@ pub extern "C" fn heaptop_alloc_sized(
 pub extern "C" fn heaptop_inline_counters(thread: Option<&heaptop_thread>) -> *mut u64 {
     with(thread, |thread| {
         let counters: &[AtomicU64] = thread.0.inline_counters();
-        if counters.is_empty() { std::ptr::null_mut() } else { counters.as_ptr().cast_mut().cast() }
+        if counters.is_empty() {
+            std::ptr::null_mut()
+        } else {
+            counters.as_ptr().cast_mut().cast()
+        }
     })
 }
 
@@ -96,5 +104,7 @@ pub extern "C" fn heaptop_resize(
 /// Counts a class that this thread took `nanos` to initialise.
 #[unsafe(no_mangle)]
 pub extern "C" fn heaptop_class_initialized(thread: Option<&mut heaptop_thread>, nanos: u64) {
-    with(thread, |thread| thread.0.class_initialized(Duration::from_nanos(nanos)));
+    with(thread, |thread| {
+        thread.0.class_initialized(Duration::from_nanos(nanos))
+    });
 }

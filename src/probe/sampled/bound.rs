@@ -7,8 +7,8 @@ use crate::model::{Class, Tally};
 const MIN_SLACK: f64 = 1.005;
 const MAX_SLACK: f64 = 1.02;
 
-/// The factor by which all live estimates are reduced. The samples keep their weights, because
-/// cutting those at each excess would make the estimates drift downwards.
+/// All live estimates are reduced by this factor. The samples keep their weights, because cutting
+/// those at each excess would make the estimates drift downwards.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Scale(pub f64);
 
@@ -33,10 +33,17 @@ impl Scale {
         class.live = Some(live);
         class.live_noise = class.live_noise.map(|noise| self.widen(noise));
         if let Some(before) = &mut class.before {
-            before.objects = before.objects.saturating_sub(estimated.objects - live.objects);
+            before.objects = before
+                .objects
+                .saturating_sub(estimated.objects - live.objects);
             before.bytes = before.bytes.saturating_sub(estimated.bytes - live.bytes);
         }
-        for count in class.sizes.iter_mut().flatten().chain(class.live_ages.iter_mut().flatten()) {
+        for count in class
+            .sizes
+            .iter_mut()
+            .flatten()
+            .chain(class.live_ages.iter_mut().flatten())
+        {
             *count = self.objects(*count);
         }
         if let Some(spare) = &mut class.over_allocated {
@@ -52,7 +59,11 @@ impl Scale {
             return tally;
         }
         let error = tally.error.map(|error| self.widen(error));
-        Tally { objects: self.objects(tally.objects), bytes: self.bytes(tally.bytes), error }
+        Tally {
+            objects: self.objects(tally.objects),
+            bytes: self.bytes(tally.bytes),
+            error,
+        }
     }
 
     /// This rounds down, so that the sum over all classes stays within the heap.

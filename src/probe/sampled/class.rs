@@ -1,4 +1,4 @@
-//! The books of one class.
+//! Keeps the statistics of one class.
 
 use super::sample::{Estimate, Sample};
 use super::sites::Sites;
@@ -19,9 +19,9 @@ pub(super) struct ClassStatistics {
     pub unfollowed: f64,
     /// What the last census found, where no object is followed.
     pub counted: Tally,
-    /// Whether any of its objects was seen being born. Otherwise nothing is known of ages.
+    /// Says whether any of its objects was seen being born. Otherwise nothing is known of ages.
     pub has_ages: bool,
-    /// Whether its objects are looked into for spare capacity.
+    /// Says whether its objects are looked into for spare capacity.
     pub has_spare: bool,
     pub changed: bool,
 }
@@ -70,7 +70,10 @@ impl ClassStatistics {
             generations: ages_known.then(|| living.generations.min(GENERATIONS_CAP)),
             over_allocated: self.has_spare.then(|| {
                 let sizes = Some(living.spare_sizes.map(whole));
-                Box::new(OverAllocation { bytes: whole(living.spare_bytes), sizes })
+                Box::new(OverAllocation {
+                    bytes: whole(living.spare_bytes),
+                    sizes,
+                })
             }),
             ..Class::default()
         }

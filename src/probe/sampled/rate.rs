@@ -19,20 +19,22 @@ const BURST: f64 = 3000.0;
 pub(crate) struct Rate {
     interval: u32,
     since: Instant,
-    /// The process's CPU time then.
+    /// This is the process's CPU time at the start of the window.
     cpu: Duration,
     samples: u32,
     bytes: f64,
     /// The samples of each class in this window, and in the one before.
     classes: FxHashMap<u32, [u32; 2]>,
-    /// How many stacks one class gets in a window.
+    /// One class gets this many stacks in a window.
     stacks_each: u32,
     factor: f64,
 }
 
 pub(crate) fn process_cpu_time() -> Duration {
     use rustix::time::{ClockId, clock_gettime};
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+    clock_gettime(ClockId::ProcessCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
 
 impl Rate {
@@ -49,12 +51,16 @@ impl Rate {
         }
     }
 
-    /// With this many times the samples, and no more stacks.
+    /// Multiplies the number of samples, and leaves the number of stacks as it is.
     pub(crate) fn times(self, factor: f64) -> Self {
-        Self { factor, interval: (f64::from(self.interval) / factor) as u32, ..self }
+        Self {
+            factor,
+            interval: (f64::from(self.interval) / factor) as u32,
+            ..self
+        }
     }
 
-    /// The mean number of bytes between samples.
+    /// Returns the mean number of bytes between samples.
     pub(crate) fn interval(&self) -> u32 {
         self.interval
     }
@@ -65,15 +71,16 @@ impl Rate {
         self.bytes += bytes;
     }
 
-    /// The chance with which this sample of `class` is to get a stack. The busiest classes give
-    /// way, so that one which is allocated seldom and leaks has all of its.
+    /// Returns the chance with which this sample of `class` is to get a stack. The busiest classes
+    /// get fewer, so that a class which is seldom allocated and leaks has a stack for each sample.
     pub(crate) fn stack_chance(&mut self, class: u32) -> f32 {
         let [now, before] = self.classes.entry(class).or_default();
         *now += 1;
         (self.stacks_each as f32 / (*now).max(*before) as f32).min(1.0)
     }
 
-    /// The interval to change to, if it is time to look again. `cpu` gives the process's CPU time.
+    /// Returns the interval to change to, if it is time to look again. `cpu` gives the process's
+    /// CPU time.
     pub(crate) fn adapt(&mut self, now: Instant, cpu: impl FnOnce() -> Duration) -> Option<u32> {
         let elapsed = now.duration_since(self.since);
         if elapsed < WINDOW && f64::from(self.samples) < BURST * self.factor {
@@ -95,7 +102,7 @@ impl Rate {
         Some(self.interval)
     }
 
-    /// Evenly, and what a class has no use for goes to the rest.
+    /// Shares the stacks evenly among the classes. What one class does not use goes to the rest.
     fn share_stacks(&mut self, mut stacks: u32) {
         self.classes.retain(|_, counts| {
             *counts = [0, counts[0]];

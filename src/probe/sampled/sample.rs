@@ -10,22 +10,22 @@ pub(crate) struct Sample<H> {
     pub handle: Option<H>,
     pub class: u32,
     pub size: u64,
-    /// What it stands for.
+    /// The sample stands for this many objects.
     pub objects: f64,
     pub bytes: f64,
-    /// A relative error of the sampler itself, which more samples do not shrink.
+    /// This is a relative error of the sampler itself, which more samples do not shrink.
     pub sampler_error: f32,
-    /// What allocated it. Thread 0 is none.
+    /// This thread allocated the object. Thread 0 means none.
     pub thread: u32,
     pub stack: Option<Arc<Stack>>,
-    /// The chance that it had of getting one.
+    /// The sample had this chance of getting a stack.
     pub stack_chance: f32,
-    /// The bytes that it had room for and did not use, when it was last looked into.
+    /// The object had this many unused bytes when it was last inspected.
     pub spare: u32,
-    /// Whether it counts in `live` and `freed`. After a census, the census's own samples stand for
-    /// everything that was in the heap, and older ones go on only to show ages.
+    /// Says whether it counts in `live` and `freed`. After a census, the census's own samples stand
+    /// for everything that was in the heap, and older ones go on only to show ages.
     pub(super) counted: bool,
-    /// The collections before its birth, if it was seen being born.
+    /// This many collections came before the object's birth, if its birth was seen.
     pub(super) born: Option<u32>,
     pub(super) survived: u8,
 }
@@ -49,12 +49,14 @@ impl<H> Sample<H> {
         }
     }
 
-    /// Whether chance picked it. What a census counted and cannot follow has no error.
+    /// Says whether the sample was picked by chance. What a census counted and cannot track has no
+    /// error.
     fn is_drawn(&self) -> bool {
         self.handle.is_some() || self.born.is_some()
     }
 
-    /// An allocation picked by a sampler that fires once in `interval` bytes on average.
+    /// Makes the sample for an allocation that was picked by a sampler which fires once in
+    /// `interval` bytes on average.
     pub(crate) fn allocated(handle: Option<H>, class: u32, size: u64, interval: u32) -> Self {
         // The chance that at least one of the object's bytes is picked.
         let chance = -(-(size.max(1) as f64) / f64::from(interval)).exp_m1();
@@ -62,14 +64,14 @@ impl<H> Sample<H> {
     }
 }
 
-/// A Horvitz-Thompson estimate.
+/// This is a Horvitz-Thompson estimate.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Estimate {
     pub objects: f64,
     pub bytes: f64,
-    /// Of `bytes`.
+    /// This is the variance of `bytes`.
     pub variance: f64,
-    /// An error of `bytes` that is not from chance.
+    /// This error of `bytes` does not come from chance.
     sampler_error: f64,
 }
 
@@ -78,7 +80,7 @@ impl Estimate {
         self.add_drawn_again(sample, 1.0);
     }
 
-    /// For a sum over those samples that a second draw has picked, with this `chance`.
+    /// Adds a sample that a second draw has picked with this `chance`.
     pub(super) fn add_drawn_again<H>(&mut self, sample: &Sample<H>, chance: f64) {
         let bytes = sample.bytes / chance;
         self.objects += sample.objects / chance;
@@ -107,10 +109,14 @@ impl Estimate {
         };
         let objects = self.objects.round() as u64;
         let bytes = self.bytes.round() as u64;
-        Tally { objects, bytes, error: Some(coarse(error)) }
+        Tally {
+            objects,
+            bytes,
+            error: Some(coarse(error)),
+        }
     }
 
-    /// The relative error from chance alone, if that is the smaller part.
+    /// Returns the relative error from chance alone, if that is the smaller part.
     pub(super) fn noise(&self) -> Option<f32> {
         let noise = self.variance.sqrt();
         (noise < self.sampler_error).then(|| coarse(noise / self.bytes))

@@ -10,8 +10,8 @@ use super::sample::{Estimate, Sample};
 use crate::model::Site;
 
 const MAX_SITES: usize = 6;
-/// Of what has a stack: a stack with this share stands alone, and a site with less than the second
-/// is left out.
+/// A stack with this share of the bytes that have a stack gets its own row. A site with less than
+/// the next constant is left out.
 const OWN_ROW: f64 = 0.1;
 const SMALLEST: f64 = 0.01;
 
@@ -27,23 +27,38 @@ pub(super) struct Sites<'a>(FxHashMap<*const Stack, (&'a Stack, Estimate)>);
 impl<'a> Sites<'a> {
     pub(super) fn add<H>(&mut self, sample: &'a Sample<H>) {
         if let Some(stack) = &sample.stack {
-            let (_, live) =
-                self.0.entry(Arc::as_ptr(stack)).or_insert((stack, Estimate::default()));
+            let (_, live) = self
+                .0
+                .entry(Arc::as_ptr(stack))
+                .or_insert((stack, Estimate::default()));
             live.add_drawn_again(sample, sample.stack_chance.into());
         }
     }
 
-    /// The largest first. One line of code that many callers reach would be lost among its stacks,
-    /// so small ones that agree up to that line are joined, and keep the frames that they share.
+    /// Returns the sites, largest first. One line of code that many callers reach would be lost
+    /// among its stacks. So small stacks that agree up to that line are joined, and keep the frames
+    /// that they share.
     pub(super) fn largest(&self) -> Vec<Site> {
         let all: f64 = self.0.values().map(|(_, live)| live.bytes).sum();
         let mut joined: BTreeMap<_, (&Stack, usize, Estimate)> = BTreeMap::new();
         for &(stack, live) in self.0.values() {
             let alone = live.bytes >= all * OWN_ROW;
-            let line = stack.frames.len().min(stack.own_frame.unwrap_or(0) as usize + 1);
-            let key = (alone, if alone { &stack.frames[..] } else { &stack.frames[..line] });
+            let line = stack
+                .frames
+                .len()
+                .min(stack.own_frame.unwrap_or(0) as usize + 1);
+            let key = (
+                alone,
+                if alone {
+                    &stack.frames[..]
+                } else {
+                    &stack.frames[..line]
+                },
+            );
             let (first, shared, sum) =
-                joined.entry(key).or_insert((stack, usize::MAX, Estimate::default()));
+                joined
+                    .entry(key)
+                    .or_insert((stack, usize::MAX, Estimate::default()));
             *shared = first
                 .frames
                 .iter()
@@ -53,7 +68,9 @@ impl<'a> Sites<'a> {
                 .count();
             *sum = sum.plus(live);
         }
-        let large = joined.into_values().filter(|(.., live)| live.bytes >= all * SMALLEST);
+        let large = joined
+            .into_values()
+            .filter(|(.., live)| live.bytes >= all * SMALLEST);
         let mut sites = Vec::from_iter(large.map(|(stack, shared, live)| Site {
             frames: stack.frames[..shared].to_vec(),
             own_frame: stack.own_frame,

@@ -13,23 +13,25 @@ use crate::model::{Class, Site, Tally};
 
 const MAX_FOLLOWED: usize = 60_000;
 
-/// How the runtime tells whether a followed object has died.
+/// The runtime tells through this whether a tracked object has died.
 pub(crate) trait Watcher<H> {
     fn is_dead(&mut self, handle: &H) -> bool;
     fn release(&mut self, handle: H);
 }
 
-/// Which objects a collection can have found dead.
+/// Says which objects a collection can have found dead.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
-    /// Those born since the last collection that could. A concurrent cycle cannot: until one does,
-    /// they stay out of `live`, which they would swamp with garbage.
+    /// Says whether the collection tests the objects that were born since the last one that did. A
+    /// concurrent cycle does not. Until they are tested they stay out of `live`, which they would
+    /// fill with garbage.
     pub newborn: bool,
-    /// Of the rest, those that have survived at most this many collections.
+    /// Among the other objects, the collection tests those that have survived at most this many
+    /// collections.
     pub up_to_age: u8,
 }
 
-/// The classes that have changed, and beside them the sites of each, by its id.
+/// Holds the classes that have changed, and beside them the sites of each, by its id.
 #[derive(Default)]
 pub(crate) struct Changes {
     pub classes: Vec<Arc<Class>>,
@@ -39,14 +41,14 @@ pub(crate) struct Changes {
 pub(crate) struct SampledStatistics<H> {
     classes: Vec<ClassStatistics>,
     pub threads: ThreadStatistics,
-    /// Both in order of birth.
+    /// Both lists are in order of birth.
     tested: Vec<Sample<H>>,
     newborn: Vec<Sample<H>>,
     thin_at: usize,
     collections: u32,
     /// A census has counted the garbage too, and no collection has run since.
     with_garbage: bool,
-    /// Whether `live` is what [`recount`](Self::recount) was told.
+    /// Says whether `live` is what [`recount`](Self::recount) was told.
     recounted: bool,
     scale: Scale,
     random: fastrand::Rng,
@@ -70,7 +72,11 @@ impl<H> SampledStatistics<H> {
 
     /// Classes are numbered from 0, in the order that they are added.
     pub(crate) fn add_class(&mut self, name: String, has_spare: bool) {
-        self.classes.push(ClassStatistics { name, has_spare, ..ClassStatistics::default() });
+        self.classes.push(ClassStatistics {
+            name,
+            has_spare,
+            ..ClassStatistics::default()
+        });
     }
 
     pub(crate) fn name(&self, class: u32) -> Option<&str> {
@@ -79,7 +85,10 @@ impl<H> SampledStatistics<H> {
 
     /// Counts an allocation. One with no handle counts in `allocated`, and in the error of `live`.
     pub(crate) fn add(&mut self, sample: Sample<H>) {
-        let sample = Sample { born: Some(self.collections), ..sample };
+        let sample = Sample {
+            born: Some(self.collections),
+            ..sample
+        };
         let stats = &mut self.classes[sample.class as usize];
         stats.allocated.add(&sample);
         self.threads.allocate(&sample);
@@ -106,7 +115,12 @@ impl<H> SampledStatistics<H> {
         self.tested.retain_mut(|sample| {
             let in_reach = sample.survived <= reach.up_to_age;
             let stats = &mut self.classes[sample.class as usize];
-            if in_reach && sample.handle.as_ref().is_some_and(|handle| watcher.is_dead(handle)) {
+            if in_reach
+                && sample
+                    .handle
+                    .as_ref()
+                    .is_some_and(|handle| watcher.is_dead(handle))
+            {
                 stats.bury(sample);
                 if sample.born.is_some() {
                     self.threads.free(sample);
@@ -153,8 +167,8 @@ impl<H> SampledStatistics<H> {
         self.with_garbage = true;
     }
 
-    /// Takes in a count of the whole heap, where no object is followed and such counts are all
-    /// that is known of the living.
+    /// Takes in a count of the whole heap. Where no object is tracked, such counts are all that is
+    /// known of the live objects.
     pub(crate) fn recount(&mut self, counts: &[(u32, Tally)]) {
         for stats in &mut self.classes {
             stats.changed |= !self.recounted || stats.counted.objects > 0;
@@ -193,7 +207,10 @@ impl<H> SampledStatistics<H> {
     }
 
     pub(crate) fn unfollowed_bytes(&self) -> u64 {
-        self.classes.iter().map(|stats| stats.unfollowed).sum::<f64>() as u64
+        self.classes
+            .iter()
+            .map(|stats| stats.unfollowed)
+            .sum::<f64>() as u64
     }
 
     pub(crate) fn with_garbage(&self) -> bool {
@@ -205,7 +222,11 @@ impl<H> SampledStatistics<H> {
         if self.followed() > self.thin_at {
             // Most newborns are about to die, so they pay first where they are many.
             let longer = self.newborn.len() > self.tested.len() / 2;
-            let samples = if longer { &mut self.newborn } else { &mut self.tested };
+            let samples = if longer {
+                &mut self.newborn
+            } else {
+                &mut self.tested
+            };
             thin(samples, &mut self.random, watcher);
             self.thin_at = MAX_FOLLOWED.max(self.followed() * 9 / 8);
         }
@@ -230,7 +251,11 @@ impl<H> SampledStatistics<H> {
         // Each class can gain up to a byte by rounding.
         let most = bytes + self.classes.len() as f64;
         let is_count = self.with_garbage || self.recounted;
-        let scale = if is_count { Scale::NONE } else { self.scale.fitted(most, heap_used) };
+        let scale = if is_count {
+            Scale::NONE
+        } else {
+            self.scale.fitted(most, heap_used)
+        };
         if std::mem::replace(&mut self.scale, scale) != scale {
             for sample in &self.tested {
                 self.classes[sample.class as usize].changed = true;
@@ -246,14 +271,24 @@ impl<H> SampledStatistics<H> {
     /// Returns what has changed since the last call. The heap holds `used` bytes.
     pub(crate) fn take_changes(&mut self, used: u64) -> Changes {
         let mut living: FxHashMap<u32, LiveSums> = FxHashMap::default();
-        for sample in self.tested.iter().filter(|at| self.classes[at.class as usize].changed) {
+        for sample in self
+            .tested
+            .iter()
+            .filter(|at| self.classes[at.class as usize].changed)
+        {
             living.entry(sample.class).or_default().add(sample);
         }
         let mut changes = Changes::default();
-        for (id, stats) in (0..).zip(&mut self.classes).filter(|(_, stats)| stats.changed) {
+        for (id, stats) in (0..)
+            .zip(&mut self.classes)
+            .filter(|(_, stats)| stats.changed)
+        {
             stats.changed = false;
             let mut living = living.remove(&id).unwrap_or_default();
-            let unfollowed = stats.unfollowed.min(used as f64 - living.total.bytes).max(0.0);
+            let unfollowed = stats
+                .unfollowed
+                .min(used as f64 - living.total.bytes)
+                .max(0.0);
             living.total.variance += (unfollowed / 2.0).powi(2);
             let mut class = stats.to_class(id, &living);
             self.scale.apply(&mut class);

@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::model::{Class, Tally};
 
-const EVERYTHING: Reach = Reach { newborn: true, up_to_age: u8::MAX };
+const EVERYTHING: Reach = Reach {
+    newborn: true,
+    up_to_age: u8::MAX,
+};
 
 /// Handles are numbers; the test says which of them are dead.
 struct Fates<F> {
@@ -23,7 +26,10 @@ impl<F: Fn(u64) -> bool> Watcher<u64> for Fates<F> {
 }
 
 fn fates<F: Fn(u64) -> bool>(dead: F) -> Fates<F> {
-    Fates { dead, released: HashSet::new() }
+    Fates {
+        dead,
+        released: HashSet::new(),
+    }
 }
 
 fn statistics() -> SampledStatistics<u64> {
@@ -63,9 +69,15 @@ fn thinning_keeps_the_total_and_the_share_that_will_die() {
     assert_eq!(statistics.followed() + nothing_dies.released.len(), 400_000);
     assert_eq!(only_class(&mut statistics).live.unwrap().bytes, 400_000_000);
 
-    statistics.collect(EVERYTHING, &mut fates(|handle| handle % 3 == 0 && handle < 300_000));
+    statistics.collect(
+        EVERYTHING,
+        &mut fates(|handle| handle % 3 == 0 && handle < 300_000),
+    );
     let live = only_class(&mut statistics).live.unwrap();
-    assert!((live.bytes as f64 - 300e6).abs() < 4.0 * live.error_bytes(), "{live:?}");
+    assert!(
+        (live.bytes as f64 - 300e6).abs() < 4.0 * live.error_bytes(),
+        "{live:?}"
+    );
     assert!(live.error.unwrap() < 0.01);
 
     let followed = statistics.followed();
@@ -79,8 +91,10 @@ fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
     let mut statistics = statistics();
     statistics.add(standing_for(10.0, 1));
     statistics.collect(EVERYTHING, &mut fates(|_| false));
-    statistics
-        .census(&[(0, Tally::new(50, 5000))], vec![standing_for(20.0, 2), standing_for(30.0, 3)]);
+    statistics.census(
+        &[(0, Tally::new(50, 5000))],
+        vec![standing_for(20.0, 2), standing_for(30.0, 3)],
+    );
     let class = only_class(&mut statistics);
     assert!(statistics.with_garbage());
     assert_eq!(class.live, Some(Tally::new(50, 5000)));
@@ -89,7 +103,10 @@ fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
 
     statistics.collect(EVERYTHING, &mut fates(|handle| handle < 3));
     let class = only_class(&mut statistics);
-    assert_eq!((class.live.unwrap().bytes, class.freed.unwrap().bytes), (3000, 2000));
+    assert_eq!(
+        (class.live.unwrap().bytes, class.freed.unwrap().bytes),
+        (3000, 2000)
+    );
     assert_eq!(class.survival, Some([0, 10, 0, 0, 0, 0, 0, 0]));
     assert_eq!(class.generations, None, "what is left is of unknown age");
 }
@@ -98,10 +115,19 @@ fn a_census_counts_sampled_objects_once_and_keeps_their_ages() {
 fn a_concurrent_cycle_leaves_the_newborn_untested() {
     let mut statistics = statistics();
     statistics.add(standing_for(10.0, 1));
-    statistics.collect(Reach { newborn: false, up_to_age: u8::MAX }, &mut fates(|_| false));
+    statistics.collect(
+        Reach {
+            newborn: false,
+            up_to_age: u8::MAX,
+        },
+        &mut fates(|_| false),
+    );
     assert_eq!(only_class(&mut statistics).live.unwrap().bytes, 0);
     statistics.collect(EVERYTHING, &mut fates(|_| true));
-    assert_eq!(only_class(&mut statistics).survival, Some([10, 0, 0, 0, 0, 0, 0, 0]));
+    assert_eq!(
+        only_class(&mut statistics).survival,
+        Some([10, 0, 0, 0, 0, 0, 0, 0])
+    );
 }
 
 #[test]
@@ -121,7 +147,11 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
         rate.adapt(now, || Duration::ZERO).is_some()
     });
     assert_eq!(samples_until_change, Some(3000));
-    assert!((500_000..524_288).contains(&rate.interval()), "{}", rate.interval());
+    assert!(
+        (500_000..524_288).contains(&rate.interval()),
+        "{}",
+        rate.interval()
+    );
 }
 
 #[test]
@@ -132,7 +162,10 @@ fn what_is_not_followed_widens_the_error_as_far_as_the_heap_has_room() {
     statistics.collect(EVERYTHING, &mut fates(|_| false));
     let live = only_class(&mut statistics).live.unwrap();
     let unfollowed = statistics.unfollowed_bytes();
-    assert_eq!((live.bytes, live.error_bytes(), unfollowed), (100, 2450.0, 9000));
+    assert_eq!(
+        (live.bytes, live.error_bytes(), unfollowed),
+        (100, 2450.0, 9000)
+    );
 }
 
 #[test]
@@ -145,15 +178,20 @@ fn a_busy_program_gets_samples_by_its_work_and_a_rare_class_gets_all_its_stacks(
         rate.stack_chance(class);
     }
     assert_eq!(rate.adapt(start + second, || second), Some(1_666_666));
-    assert_eq!([0, 1].map(|class| rate.stack_chance(class)), [170.0 / 990.0, 1.0]);
+    assert_eq!(
+        [0, 1].map(|class| rate.stack_chance(class)),
+        [170.0 / 990.0, 1.0]
+    );
 }
 
 #[test]
 fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
     let mut statistics = statistics();
     let mut add = |frames: &[&str], objects, chance| {
-        let stack =
-            Stack { frames: frames.iter().map(|&it| it.into()).collect(), own_frame: Some(1) };
+        let stack = Stack {
+            frames: frames.iter().map(|&it| it.into()).collect(),
+            own_frame: Some(1),
+        };
         let mut sample = standing_for(objects, 0);
         (sample.stack, sample.stack_chance) = (Some(stack.into()), chance);
         statistics.add(sample);
@@ -165,8 +203,18 @@ fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
     add(&["copy", "tiny"], 1.0, 1.0);
     statistics.collect(EVERYTHING, &mut fates(|_| false));
     let sites = statistics.take_changes(5000).sites.remove(0).1;
-    let sites = Vec::from_iter(sites.iter().map(|site| (site.frames.join(" "), site.live.objects)));
-    assert_eq!(sites, [("copy line big".into(), 100), ("copy line shared".into(), 30)]);
+    let sites = Vec::from_iter(
+        sites
+            .iter()
+            .map(|site| (site.frames.join(" "), site.live.objects)),
+    );
+    assert_eq!(
+        sites,
+        [
+            ("copy line big".into(), 100),
+            ("copy line shared".into(), 30)
+        ]
+    );
     statistics.forget_stacks();
     assert_eq!(statistics.take_changes(5000).sites, [(0, Vec::new())]);
 }
@@ -175,7 +223,13 @@ fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
 fn garbage_stays_in_doubt_until_a_collection_tests_the_newborn() {
     let mut statistics = statistics();
     statistics.census(&[(0, Tally::new(1, 100))], vec![standing_for(1.0, 1)]);
-    statistics.collect(Reach { newborn: false, ..EVERYTHING }, &mut fates(|_| false));
+    statistics.collect(
+        Reach {
+            newborn: false,
+            ..EVERYTHING
+        },
+        &mut fates(|_| false),
+    );
     assert!(statistics.with_garbage());
     statistics.collect(EVERYTHING, &mut fates(|_| false));
     assert!(!statistics.with_garbage());
@@ -185,7 +239,9 @@ fn garbage_stays_in_doubt_until_a_collection_tests_the_newborn() {
 fn threads_that_exited_long_ago_count_only_in_the_total() {
     let mut statistics = statistics();
     for thread in 1..=100 {
-        statistics.threads.hear(ThreadNews::Named(thread, thread.to_string()));
+        statistics
+            .threads
+            .hear(ThreadNews::Named(thread, thread.to_string()));
         let mut sample = standing_for(1.0, thread.into());
         sample.thread = thread;
         statistics.add(sample);
@@ -194,8 +250,14 @@ fn threads_that_exited_long_ago_count_only_in_the_total() {
     statistics.collect(EVERYTHING, &mut fates(|handle| handle % 2 == 0));
     let all = statistics.threads.all();
     let each = statistics.threads.each();
-    assert_eq!((all.allocated.objects, all.freed.objects, each.len()), (100, 50, 32));
-    assert!(each.iter().all(|it| it.exited && it.activity.freed.objects == (it.id + 1) % 2));
+    assert_eq!(
+        (all.allocated.objects, all.freed.objects, each.len()),
+        (100, 50, 32)
+    );
+    assert!(
+        each.iter()
+            .all(|it| it.exited && it.activity.freed.objects == (it.id + 1) % 2)
+    );
 }
 
 #[test]
@@ -243,13 +305,19 @@ fn live_estimates_are_reduced_to_fit_the_heap_and_come_back() {
     statistics.keep_within(2_000_000);
     let reduced = only_class(&mut statistics);
     let live = reduced.live.unwrap();
-    assert!((1_950_000..=2_000_000).contains(&live.bytes) && live.error > Some(0.75), "{live:?}");
+    assert!(
+        (1_950_000..=2_000_000).contains(&live.bytes) && live.error > Some(0.75),
+        "{live:?}"
+    );
     assert_eq!(reduced.sizes.unwrap().iter().sum::<u64>(), live.objects);
     assert_eq!(reduced.before.unwrap().bytes, live.bytes);
     assert!(statistics.reduction() > 0.79);
 
     statistics.keep_within(2_010_000);
-    assert!(statistics.take_changes(0).classes.is_empty(), "a small change sends no class again");
+    assert!(
+        statistics.take_changes(0).classes.is_empty(),
+        "a small change sends no class again"
+    );
     statistics.keep_within(11_000_000);
     assert_eq!(only_class(&mut statistics).live, Some(estimated));
 }

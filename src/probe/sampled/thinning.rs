@@ -38,8 +38,11 @@ pub(super) fn thin<H>(
             continue;
         };
         let both = samples[first].bytes + sample.bytes;
-        let (kept, gone) =
-            if random.f64() * both < sample.bytes { (second, first) } else { (first, second) };
+        let (kept, gone) = if random.f64() * both < sample.bytes {
+            (second, first)
+        } else {
+            (first, second)
+        };
         samples[kept].objects *= both / samples[kept].bytes;
         samples[kept].bytes = both;
         if let Some(handle) = samples[gone].handle.take() {

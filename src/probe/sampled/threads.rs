@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::sample::{Estimate, Sample};
 use crate::model::{Activity, Thread};
 
-/// Threads past these count only in the total.
+/// Threads past this number count only in the total.
 const MAX_THREADS: usize = 1000;
 const MAX_EXITED: usize = 32;
 
@@ -22,7 +22,11 @@ struct Sums {
 
 impl Sums {
     fn activity(&self) -> Activity {
-        Activity { allocated: self.allocated.tally(), freed: self.freed.tally(), triggered: None }
+        Activity {
+            allocated: self.allocated.tally(),
+            freed: self.freed.tally(),
+            triggered: None,
+        }
     }
 }
 
@@ -43,12 +47,18 @@ impl ThreadStatistics {
             _ => {}
         }
         if self.exited.len() > MAX_EXITED {
-            self.exited.pop_front().map(|oldest| self.named.remove(&oldest));
+            self.exited
+                .pop_front()
+                .map(|oldest| self.named.remove(&oldest));
         }
     }
 
     fn sums(&mut self, thread: u32) -> impl Iterator<Item = &mut Sums> {
-        self.named.get_mut(&thread).map(|(_, sums)| sums).into_iter().chain([&mut self.all])
+        self.named
+            .get_mut(&thread)
+            .map(|(_, sums)| sums)
+            .into_iter()
+            .chain([&mut self.all])
     }
 
     pub(super) fn allocate<H>(&mut self, sample: &Sample<H>) {
@@ -66,9 +76,10 @@ impl ThreadStatistics {
     /// Adds what was counted and not sampled.
     pub(crate) fn count(&mut self, thread: u32, done: &Activity) {
         for sums in self.sums(thread) {
-            for (sum, more) in
-                [(&mut sums.allocated, done.allocated), (&mut sums.freed, done.freed)]
-            {
+            for (sum, more) in [
+                (&mut sums.allocated, done.allocated),
+                (&mut sums.freed, done.freed),
+            ] {
                 sum.objects += more.objects as f64;
                 sum.bytes += more.bytes as f64;
             }

@@ -1,4 +1,4 @@
-//! The books of one heap.
+//! Keeps the statistics of one heap.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub(in crate::probe) struct Accumulator {
     averages: Vec<Average>,
     /// The class of each sub-type id.
     subtype_classes: Vec<u32>,
-    /// The classes that the next minor collection can change; it skips the rest.
+    /// The next minor collection can change these classes, and skips the rest.
     awake: BTreeSet<u32>,
     /// All that was reported since a collection last began or ended.
     pending: Report,
@@ -42,7 +42,7 @@ pub(in crate::probe) struct Accumulator {
     last_usage: Usage,
     last_major_pause: Option<Duration>,
     last_record: Option<Instant>,
-    /// Whether threads have counted anything since then.
+    /// Says whether threads have counted anything since the last record.
     pub has_news: bool,
 }
 
@@ -76,7 +76,8 @@ impl Accumulator {
     ) -> (Option<Record>, Option<Box<Report>>) {
         match entry {
             Entry::Class { name, size } => {
-                self.classes.push(ClassStatistics::new(self.classes.len() as u32, name, size));
+                self.classes
+                    .push(ClassStatistics::new(self.classes.len() as u32, name, size));
                 self.published.push(None);
                 self.averages.push(Average::default());
             }
@@ -132,7 +133,11 @@ impl Accumulator {
                     }
                     0
                 });
-                (Space::New, size_bucket(size), Tally::new(by, by.saturating_mul(size)))
+                (
+                    Space::New,
+                    size_bucket(size),
+                    Tally::new(by, by.saturating_mul(size)),
+                )
             }
             Cell::Bucket(space, bucket) => (space, bucket.into(), Tally::new(by, 0)),
             Cell::Bytes(space) => (space, 0, Tally::new(0, by)),
@@ -150,7 +155,8 @@ impl Accumulator {
                 Event::Subtype => self.subtype_classes[id as usize],
                 _ => id,
             };
-            self.awake.extend(self.pending.rows(event).map(|(_, id, _)| class_of(id)));
+            self.awake
+                .extend(self.pending.rows(event).map(|(_, id, _)| class_of(id)));
         }
     }
 
@@ -188,8 +194,13 @@ impl Accumulator {
 
         let summary = summary?;
         let triggered = Some((summary.trigger == Trigger::Allocation).into());
-        let done = Activity { freed: unreported, triggered, ..Activity::default() };
-        self.threads.credit(summary.thread, done, ClassInit::default());
+        let done = Activity {
+            freed: unreported,
+            triggered,
+            ..Activity::default()
+        };
+        self.threads
+            .credit(summary.thread, done, ClassInit::default());
         if summary.kind == Kind::Major {
             self.majors += 1;
             self.last_major_pause = Some(summary.pause);
@@ -198,7 +209,10 @@ impl Accumulator {
             }
         }
         let classes = self.changed_classes();
-        self.last_usage = Usage { live: Some(self.live_bytes), ..summary.usage.clone() };
+        self.last_usage = Usage {
+            live: Some(self.live_bytes),
+            ..summary.usage.clone()
+        };
         Some(Record {
             kind: summary.kind,
             time_ns: summary.time_ns,
@@ -206,25 +220,35 @@ impl Accumulator {
             forced: summary.trigger == Trigger::Monitor,
             pause_ns: Some(summary.pause.as_nanos() as u64),
             accuracy: self.config.accuracy,
-            usage: Usage { dead: Some(dead), ..self.last_usage.clone() },
+            usage: Usage {
+                dead: Some(dead),
+                ..self.last_usage.clone()
+            },
             classes,
             ..self.record(faults)
         })
     }
 
-    /// Also puts to sleep the classes that have come to rest.
+    /// Also takes the classes that no longer change off the list of active ones.
     fn changed_classes(&mut self) -> Vec<Arc<Class>> {
         let mut changed = Vec::new();
         self.awake.retain(|&id| {
             let stats = &self.classes[id as usize];
             let published = &mut self.published[id as usize];
-            let Some(class) = stats.to_class(&self.config.accuracy) else { return false };
+            let Some(class) = stats.to_class(&self.config.accuracy) else {
+                return false;
+            };
             if published.as_deref() == Some(&class) {
                 return stats.has_new_objects();
             }
-            let was = published.as_ref().and_then(|class| class.live).unwrap_or_default();
-            self.live_bytes =
-                self.live_bytes.wrapping_sub(was.bytes).wrapping_add(stats.live().bytes);
+            let was = published
+                .as_ref()
+                .and_then(|class| class.live)
+                .unwrap_or_default();
+            self.live_bytes = self
+                .live_bytes
+                .wrapping_sub(was.bytes)
+                .wrapping_add(stats.live().bytes);
             changed.push(published.insert(Arc::new(class)).clone());
             true
         });
@@ -232,32 +256,46 @@ impl Accumulator {
     }
 
     pub(in crate::probe) fn until_tick(&self) -> Duration {
-        self.last_record.map_or(Duration::ZERO, |at| TICK.saturating_sub(at.elapsed()))
+        self.last_record
+            .map_or(Duration::ZERO, |at| TICK.saturating_sub(at.elapsed()))
     }
 
     /// A tick moves the threads' counts and leaves the classes as the last collection left them.
-    /// Before the first one it shows all that was allocated, which is an upper bound of what lives.
+    /// Before the first one it shows all that was allocated, which is an upper bound of the live
+    /// objects.
     pub(in crate::probe) fn tick(&mut self, faults: &Faults) -> Record {
         let mut record = self.record(faults);
         record.accuracy = self.config.accuracy.between_collections();
-        record.usage = Usage { used_before: None, ..self.last_usage.clone() };
+        record.usage = Usage {
+            used_before: None,
+            ..self.last_usage.clone()
+        };
         if self.collections == 0 {
             let with_garbage = [Measure::Live, Measure::Spaces, Measure::Sizes];
             let unseen = [Measure::OverAllocated, Measure::Subtypes];
-            record.accuracy =
-                record.accuracy.relabel(&with_garbage, Accuracy::UpperBound).with(&unseen, None);
+            record.accuracy = record
+                .accuracy
+                .relabel(&with_garbage, Accuracy::UpperBound)
+                .with(&unseen, None);
             if self.open_since.is_none() {
                 self.catch_up(faults);
                 record.classes = self.changed_classes();
             }
         }
-        if let Some(open) = self.open_since.map(|at| at.elapsed()).filter(|&open| open > OVERDUE) {
-            record.notes.push(format!("A collection has been unfinished for {} s", open.as_secs()));
+        if let Some(open) = self
+            .open_since
+            .map(|at| at.elapsed())
+            .filter(|&open| open > OVERDUE)
+        {
+            record.notes.push(format!(
+                "A collection has been unfinished for {} s",
+                open.as_secs()
+            ));
         }
         record
     }
 
-    /// The parts that every record has.
+    /// Makes the parts that every record has.
     fn record(&mut self, faults: &Faults) -> Record {
         (self.last_record, self.has_news) = (Some(Instant::now()), false);
         let pause_ns = self.last_major_pause.map(|pause| pause.as_nanos() as u64);

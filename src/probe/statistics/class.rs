@@ -1,4 +1,4 @@
-//! The books of one class.
+//! Keeps the statistics of one class.
 
 use crate::model::{
     Accuracies, Ages, Class, Kind, Measure, OverAllocation, Sizes, SpaceTallies, Spaces, Subtype,
@@ -9,11 +9,11 @@ use crate::probe::population::{ELDER, NEWBORN, Population, add_counts};
 use crate::probe::report::{Event, Report};
 use crate::probe::{Ageing, GENERATIONS_CAP, HeapConfig, Reporting, Space};
 
-/// One collection, as the books of each class need to know it.
+/// Holds what the statistics of each class need to know of one collection.
 pub(super) struct Closing<'a> {
-    /// `None` if it was never finished, so that it proves nothing dead.
+    /// This is `None` if the collection was never finished, so that it proves nothing dead.
     pub kind: Option<Kind>,
-    /// The birth stamp of the objects that it makes elders.
+    /// Objects with this birth stamp reach the last age bucket in this collection.
     pub elder_stamp: u32,
     pub config: &'a HeapConfig,
     pub report: &'a Report,
@@ -22,11 +22,14 @@ pub(super) struct Closing<'a> {
 
 impl Closing<'_> {
     fn tests(&self, space: Space) -> bool {
-        self.kind.is_some_and(|kind| kind == Kind::Major || space == Space::New)
+        self.kind
+            .is_some_and(|kind| kind == Kind::Major || space == Space::New)
     }
 
     fn ages(&self, space: Space) -> bool {
-        self.config.ageing.is_some_and(|how| how == Ageing::BirthStamps || self.tests(space))
+        self.config
+            .ageing
+            .is_some_and(|how| how == Ageing::BirthStamps || self.tests(space))
     }
 
     fn reports_survivors(&self, space: Space) -> bool {
@@ -64,7 +67,7 @@ struct SubtypeStatistics {
     spaces: [Sighting; 2],
 }
 
-/// What markers saw in a space, which stands until a collection tests that space again.
+/// Holds what markers saw in a space, which stands until a collection tests that space again.
 #[derive(Default)]
 struct Sighting {
     tally: Tally,
@@ -85,18 +88,28 @@ impl Sighting {
 
 impl ClassStatistics {
     pub(super) fn new(id: u32, name: String, fixed_size: Option<u64>) -> Self {
-        Self { id, name, fixed_size, ..Self::default() }
+        Self {
+            id,
+            name,
+            fixed_size,
+            ..Self::default()
+        }
     }
 
     pub(super) fn add_subtype(&mut self, id: u32, axis: String, name: String) {
-        self.subtypes.push(SubtypeStatistics { id, axis, name, spaces: Default::default() });
+        self.subtypes.push(SubtypeStatistics {
+            id,
+            axis,
+            name,
+            spaces: Default::default(),
+        });
     }
 
     pub(super) fn live(&self) -> Tally {
         self.total(|space| space.live.tally())
     }
 
-    /// Whether a minor collection that reports nothing of this class could still change it.
+    /// Returns whether a minor collection that reports nothing of this class could still change it.
     pub(super) fn has_new_objects(&self) -> bool {
         !self.spaces[Space::New as usize].live.is_empty()
     }
@@ -114,7 +127,8 @@ impl ClassStatistics {
         (self.dead_sizes, self.dead_bytes) = Default::default();
     }
 
-    /// Enters a collection. Returns the dead that nobody reported, being what did not survive.
+    /// Enters a collection. Returns the objects that died unreported, which are those that did not
+    /// survive.
     pub(super) fn close(&mut self, closing: &Closing) -> Tally {
         let mut unreported = Tally::default();
         for space in Space::BOTH {
@@ -133,8 +147,9 @@ impl ClassStatistics {
                 let full = stats.live.elders.len() >= GENERATIONS_CAP as usize
                     && closing.reports_survivors(space);
                 let stamped = closing.config.ageing == Some(Ageing::BirthStamps) && !full;
-                self.survival[ELDER] +=
-                    stats.live.grow_older(stamped.then_some(closing.elder_stamp));
+                self.survival[ELDER] += stats
+                    .live
+                    .grow_older(stamped.then_some(closing.elder_stamp));
             }
             stats.live.admit_newborns();
             stats.spare.update(closing, Event::Spare, space, self.id);
@@ -176,7 +191,9 @@ impl ClassStatistics {
     }
 
     fn promote(&mut self, closing: &Closing) {
-        let Some(row) = closing.report.get(Event::Promoted, Space::New, self.id) else { return };
+        let Some(row) = closing.report.get(Event::Promoted, Space::New, self.id) else {
+            return;
+        };
         let mut moved = self.take(Space::New, row, closing.faults);
         moved.elders.clone_from(&row.elders);
         self.promoted += moved.tally();
@@ -211,7 +228,7 @@ impl ClassStatistics {
         self.spaces[space as usize].freed += dead.tally();
         self.dead_bytes = self.dead_bytes.saturating_add(dead.bytes);
         add_counts(&mut self.dead_sizes, &dead.sizes);
-        // Elders were counted when they became elders.
+        // The oldest objects were counted when they reached the last age bucket.
         add_counts(&mut self.survival, &dead.ages[..ELDER]);
         add_counts(&mut self.survival, &dead.ages[NEWBORN..]);
     }
@@ -220,7 +237,7 @@ impl ClassStatistics {
         of(&self.spaces[0]) + of(&self.spaces[1])
     }
 
-    /// The class as a record shows it; `None` if it has never had an object.
+    /// Returns the class as a record shows it, or `None` if it has never had an object.
     pub(super) fn to_class(&self, accuracy: &Accuracies) -> Option<Class> {
         let allocated = Some(self.total(|space| space.allocated));
         let [new, old] = &self.spaces;
@@ -241,7 +258,11 @@ impl ClassStatistics {
             freed: Some(self.total(|space| space.freed)),
             spaces: has(Measure::Spaces).then(|| {
                 let promoted = Some(self.promoted);
-                Box::new(Spaces { new: tallies(new), old: tallies(old), promoted })
+                Box::new(Spaces {
+                    new: tallies(new),
+                    old: tallies(old),
+                    promoted,
+                })
             }),
             sizes: has(Measure::Sizes).then(|| both(new.live.sizes, &old.live.sizes)),
             dead_sizes: has(Measure::DeadSizes).then_some(self.dead_sizes),
@@ -251,14 +272,20 @@ impl ClassStatistics {
                 Box::new(OverAllocation { bytes, sizes })
             }),
             subtypes: has(Measure::Subtypes).then(|| {
-                self.subtypes.iter().map(|stats| stats.to_subtype(has(Measure::Sizes))).collect()
+                self.subtypes
+                    .iter()
+                    .map(|stats| stats.to_subtype(has(Measure::Sizes)))
+                    .collect()
             }),
             survival: has(Measure::Survival).then_some(self.survival),
             live_ages: has(Measure::LiveAges).then_some(live_ages),
             generations: has(Measure::Generations).then(|| {
                 let new = &new.live.elders;
                 let old = &old.live.elders;
-                let young = live_ages[..ELDER].iter().filter(|&&objects| objects > 0).count();
+                let young = live_ages[..ELDER]
+                    .iter()
+                    .filter(|&&objects| objects > 0)
+                    .count();
                 let elders = old.len() + new.keys().filter(|at| !old.contains_key(at)).count();
                 (young + elders).min(GENERATIONS_CAP as usize) as u32
             }),

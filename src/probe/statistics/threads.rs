@@ -1,11 +1,11 @@
-//! The books of the threads, and the zeros that the runtime has set.
+//! Keeps the statistics of the threads, and the zeros that the runtime has set.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::model::{Activity, ClassInit, Record, Thread};
 use crate::probe::ThreadId;
 
-/// How many exited threads keep a row. The totals keep all of them.
+/// This many exited threads keep a row. The totals keep all of them.
 const EXITED_ROWS: usize = 32;
 
 /// Whose [`Counter`] is meant.
@@ -48,23 +48,36 @@ pub(in crate::probe) struct ThreadStatistics {
 
 impl ThreadStatistics {
     pub(super) fn join(&mut self, id: ThreadId, name: String) {
-        self.rows.insert(id, Thread { id: id.0, name, ..Thread::default() });
+        self.rows.insert(
+            id,
+            Thread {
+                id: id.0,
+                name,
+                ..Thread::default()
+            },
+        );
         self.credit(id, Activity::default(), ClassInit::default());
     }
 
     pub(super) fn exit(&mut self, id: ThreadId) {
-        self.rows.entry(id).and_modify(|thread| thread.exited = true);
+        self.rows
+            .entry(id)
+            .and_modify(|thread| thread.exited = true);
         self.exited.push_back(id);
         if self.exited.len() > EXITED_ROWS
             && let Some(oldest) = self.exited.pop_front()
         {
             self.rows.remove(&oldest);
-            self.zeros.retain(|&(scope, _), _| scope != Scope::Thread(oldest));
+            self.zeros
+                .retain(|&(scope, _), _| scope != Scope::Thread(oldest));
         }
     }
 
     pub(super) fn credit(&mut self, id: ThreadId, more: Activity, init: ClassInit) {
-        for thread in [Some(&mut self.total), self.rows.get_mut(&id)].into_iter().flatten() {
+        for thread in [Some(&mut self.total), self.rows.get_mut(&id)]
+            .into_iter()
+            .flatten()
+        {
             thread.activity.allocated += more.allocated;
             thread.activity.freed += more.freed;
             *thread.activity.triggered.get_or_insert(0) += more.triggered.unwrap_or(0);
@@ -92,7 +105,14 @@ impl ThreadStatistics {
             Scope::Global => Some(&self.total),
             Scope::Thread(id) => self.rows.get(&id),
         };
-        let Some(Thread { activity, class_init, .. }) = thread else { return 0 };
+        let Some(Thread {
+            activity,
+            class_init,
+            ..
+        }) = thread
+        else {
+            return 0;
+        };
         match counter {
             Counter::AllocatedObjects => activity.allocated.objects,
             Counter::AllocatedBytes => activity.allocated.bytes,

@@ -14,7 +14,7 @@ use crate::source::Process;
 use crate::source::ports::connect;
 use crate::source::rpc::Rpc;
 
-/// How much of a program's output is searched for the URI.
+/// This much of a program's output is searched for the URI.
 const MAX_OUTPUT_BYTES: u64 = 4 << 20;
 const CHECK_URI: &str =
     "Give the whole URI that the VM printed, such as http://127.0.0.1:8181/TOKEN=/.";
@@ -39,7 +39,10 @@ impl Address {
             .ok()
             .filter(|uri| matches!(uri.scheme_str(), Some("http" | "ws")));
         let address = uri.and_then(|uri| {
-            let token = uri.path().split('/').find(|part| !["", "ws", "devtools"].contains(part));
+            let token = uri
+                .path()
+                .split('/')
+                .find(|part| !["", "ws", "devtools"].contains(part));
             Some(Self {
                 host: uri.host()?.into(),
                 port: uri.port_u16()?,
@@ -62,7 +65,9 @@ impl Address {
     /// A VM that has a development service in front of it sends its callers there.
     fn connect_or_follow(&self, follows: bool) -> Result<Rpc> {
         let stream = self.to_string().to_socket_addrs().and_then(|all| {
-            all.map(connect).reduce(|first, next| first.or(next)).ok_or(io::ErrorKind::NotFound)?
+            all.map(connect)
+                .reduce(|first, next| first.or(next))
+                .ok_or(io::ErrorKind::NotFound)?
         });
         let stream = stream.explain(
             format_args!("cannot connect to {self}"),
@@ -83,9 +88,10 @@ impl Address {
             (Some(onward), _) if follows && onward.host == self.host => {
                 onward.connect_or_follow(false)
             }
-            (_, Some(answer)) if answer.status() == 403 => {
-                Err(Error::new(format!("the VM service at {self} refused the token"), CHECK_URI))
-            }
+            (_, Some(answer)) if answer.status() == 403 => Err(Error::new(
+                format!("the VM service at {self} refused the token"),
+                CHECK_URI,
+            )),
             _ => Err(Error::new(
                 format!("what listens at {self} is not a Dart VM service"),
                 CHECK_URI,
@@ -99,25 +105,35 @@ pub(super) fn opens_service(word: &str) -> bool {
     word.starts_with("--enable-vm-service") || word.starts_with("--observe")
 }
 
-/// What its options, the file that they name and its output say, the likeliest first. Only ports at
-/// which its user listens are given: the development service in front of it is another process.
+/// Returns the addresses from the VM's options, from the file that they name and from its output,
+/// the likeliest first. A port counts if any process of the VM's user listens there, since the
+/// development service in front of a VM is another process.
 pub(super) fn of(process: &Process) -> Vec<Address> {
-    let words = process.read("cmdline").replace("--write_service_info", "--write-service-info");
-    let named = words.split('\0').filter_map(|word| word.strip_prefix("--write-service-info="));
+    let words = process
+        .read("cmdline")
+        .replace("--write_service_info", "--write-service-info");
+    let named = words
+        .split('\0')
+        .filter_map(|word| word.strip_prefix("--write-service-info="));
     let mut texts = Vec::from_iter(
         named.filter_map(|path| read_as_its_user(process, path.trim_start_matches("file://"))),
     );
-    let output =
-        std::fs::read_link(process.proc.join("fd/1")).ok().filter(|path| path.is_absolute());
+    let output = std::fs::read_link(process.proc.join("fd/1"))
+        .ok()
+        .filter(|path| path.is_absolute());
     texts.extend(output.and_then(|path| read_as_its_user(process, path.to_str()?)));
 
     let uri = Regex::new(r#"(?:"uri": ?"|service is listening on )(http://[^"\s]+)"#)
         .expect("the pattern is valid");
     let said = texts.iter().flat_map(|text| uri.captures_iter(text));
     let mut addresses = Vec::from_iter(
-        said.filter_map(|found| Address::parse(&found[1]).ok()).filter(Address::is_local),
+        said.filter_map(|found| Address::parse(&found[1]).ok())
+            .filter(Address::is_local),
     );
-    if words.replace('_', "-").contains("--disable-service-auth-codes") {
+    if words
+        .replace('_', "-")
+        .contains("--disable-service-auth-codes")
+    {
         let option = words.split('\0').find(|word| opens_service(word));
         let port = option.map(|option| {
             option
@@ -133,22 +149,30 @@ pub(super) fn of(process: &Process) -> Vec<Address> {
         }));
     }
     if !addresses.is_empty() {
-        let ports =
-            Vec::from_iter(process.ports().into_iter().filter(|port| port.uid == process.uid));
+        let ports = Vec::from_iter(
+            process
+                .ports()
+                .into_iter()
+                .filter(|port| port.uid == process.uid),
+        );
         addresses.retain(|address| ports.iter().any(|port| port.address.port() == address.port));
     }
     addresses
 }
 
-/// The start of a plain file.
+/// Reads the start of a regular file.
 fn read_as_its_user(process: &Process, path: &str) -> Option<String> {
-    let path = std::fs::read_link(process.proc.join("cwd")).ok()?.join(path);
+    let path = std::fs::read_link(process.proc.join("cwd"))
+        .ok()?
+        .join(path);
     let read = process.as_its_user(|root| {
         let folder = root.folder(path.parent().unwrap_or(Path::new("/")))?;
         let entry = folder.entry(path.file_name().unwrap_or_default());
         let mut bytes = Vec::new();
         if entry.symlink_metadata()?.is_file() {
-            File::open(entry)?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+            File::open(entry)?
+                .take(MAX_OUTPUT_BYTES)
+                .read_to_end(&mut bytes)?;
         }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     });
@@ -167,10 +191,17 @@ mod tests {
             "http://127.0.0.1:8181/a-B_c=/devtools/?uri=x",
         ] {
             let address = Address::parse(uri).unwrap();
-            assert_eq!((&*address.to_string(), &*address.token), ("127.0.0.1:8181", "a-B_c="));
+            assert_eq!(
+                (&*address.to_string(), &*address.token),
+                ("127.0.0.1:8181", "a-B_c=")
+            );
         }
         assert!(
-            !Address::parse("https://host/a-B_c=/").err().unwrap().to_string().contains("a-B_c")
+            !Address::parse("https://host/a-B_c=/")
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("a-B_c")
         );
     }
 }

@@ -16,16 +16,17 @@ const START_OF_MARKING: &str = "StartCMark";
 const NEWS_OF_MARKING: Duration = Duration::from_millis(20);
 /// The echo that ends a profile's pause is sent right behind the profile.
 const ECHO_TIMEOUT: Duration = Duration::from_millis(100);
-/// What the VM calls a collection that a client of its service asked for.
+/// The VM gives this cause for a collection that a client of its service asked for.
 const ASKED: &str = "debugging";
 
-/// A profile that has been asked for, and has no record yet.
+/// This profile has been requested, and has no record yet.
 pub(super) struct PendingProfile {
     /// A profile that a user asked for forces a collection first, and so is exact.
     pub job: Job,
     follows_major: bool,
     pub stopwatch: Stopwatch,
-    /// The collections that it forced have records of their own, with this much of its pause.
+    /// The collections that the profile forced have records of their own, with this much of its
+    /// pause.
     collecting: Duration,
     /// This is the VM's answer, and when it came.
     pub answer: Option<(Profile, Instant)>,
@@ -33,11 +34,11 @@ pub(super) struct PendingProfile {
 
 pub(super) struct Group {
     pub id: u32,
-    /// The service's id for it, and for the isolate that it is asked through.
+    /// These are the service's ids for the group, and for the isolate that requests go through.
     pub key: String,
     pub isolate: String,
     tables: Tables,
-    /// Of the last profile.
+    /// This is the accuracy of the last profile.
     accuracy: Option<Accuracy>,
     heaps: Option<Heaps>,
     /// The VM counts this many more collections than we do: those from before the watch, and the
@@ -47,7 +48,7 @@ pub(super) struct Group {
     marking: Option<Duration>,
     pub pending: Option<PendingProfile>,
     seq: u64,
-    /// Whether the latest collection was a major one that no profile has followed.
+    /// Says whether the latest collection was a major one that no profile has followed.
     owes_profile: bool,
     /// This is the first collection since the last profile, or the start of the watch.
     changed: Option<Instant>,
@@ -59,7 +60,11 @@ pub(super) fn heap_info(id: u32, name: &str) -> HeapInfo {
         (!COUNTED.contains(&measure)).then_some("the Dart VM tells only what each class has now")
     };
     let accuracy = Accuracies::default().with(&COUNTED, Some(Accuracy::UpperBound));
-    HeapInfo { id, live_by_census: true, ..HeapInfo::new(name, accuracy, why) }
+    HeapInfo {
+        id,
+        live_by_census: true,
+        ..HeapInfo::new(name, accuracy, why)
+    }
 }
 
 impl Group {
@@ -81,7 +86,7 @@ impl Group {
         }
     }
 
-    /// What the first collection's pause is measured from.
+    /// Sets the totals that the first collection's pause is measured from.
     pub(super) fn begin_at(&mut self, heaps: Heaps) {
         if self.heaps.is_none() {
             (self.unseen, self.heaps) = (heaps.collections(), Some(heaps));
@@ -95,7 +100,10 @@ impl Group {
             Some(useful_at) if useful_at <= now => Timing::Good,
             _ => Timing::Unwanted,
         };
-        Some(Work { timing, ..Work::new(self.id, self.heaps?.usage().used?) })
+        Some(Work {
+            timing,
+            ..Work::new(self.id, self.heaps?.usage().used?)
+        })
     }
 
     /// Returns from when an unasked profile has something new to show, and does no harm. A profile
@@ -105,12 +113,19 @@ impl Group {
             return None;
         }
         let changed = self.changed?;
-        Some(if self.owes_profile { changed } else { changed + NEWS_OF_MARKING })
+        Some(if self.owes_profile {
+            changed
+        } else {
+            changed + NEWS_OF_MARKING
+        })
     }
 
     /// Returns `None` if another isolate has told of it, or if it only starts a collection.
     pub(super) fn collected(&mut self, event: Collection) -> Option<Record> {
-        let now = Heaps { new: event.new, old: event.old };
+        let now = Heaps {
+            new: event.new,
+            old: event.old,
+        };
         let was = self.heaps;
         match was {
             Some(was) if was.collections() >= now.collections() => return None,
@@ -165,13 +180,16 @@ impl Group {
     /// Returns the record of the pending profile, once its pause is known as well as it will be.
     pub(super) fn counted(&mut self, schedules: &mut Schedules) -> Option<Record> {
         let is_late = Instant::now() >= self.echo_deadline()?;
-        let pending =
-            self.pending.take_if(|pending| is_late || pending.stopwatch.elapsed().is_some())?;
+        let pending = self
+            .pending
+            .take_if(|pending| is_late || pending.stopwatch.elapsed().is_some())?;
         let (profile, answered) = pending.answer?;
         let (table, classes) = profile.into_table();
         let measured = pending.stopwatch.elapsed();
         let round_trip = answered - pending.job.began;
-        let pause = measured.unwrap_or(round_trip).saturating_sub(pending.collecting);
+        let pause = measured
+            .unwrap_or(round_trip)
+            .saturating_sub(pending.collecting);
         let is_exact = pending.job.is_asked();
         // A round trip is only an upper bound, and too loose a one to learn from.
         schedules.finish(
@@ -180,7 +198,11 @@ impl Group {
             round_trip,
             measured.map(|whole| (whole, pause)),
         );
-        self.accuracy = Some(if is_exact { Accuracy::Exact } else { Accuracy::UpperBound });
+        self.accuracy = Some(if is_exact {
+            Accuracy::Exact
+        } else {
+            Accuracy::UpperBound
+        });
         if is_exact {
             // An exact table stands until the heap changes.
             self.changed = None;

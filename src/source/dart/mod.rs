@@ -22,12 +22,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(super) struct Dart;
 
 fn is_vm(process: &Process) -> bool {
-    process.executable().is_some_and(|path| path.ends_with("/dartvm") || path.ends_with("/dart"))
+    process
+        .executable()
+        .is_some_and(|path| path.ends_with("/dartvm") || path.ends_with("/dart"))
 }
 
 impl Runtime for Dart {
     fn recognise(&self, process: &Process) -> Option<Identity> {
-        // A compiled program has only this to show for it.
+        // In a compiled program, this is the only sign of Dart.
         if !is_vm(process) && !process.has_thread("dart:io EventHa") {
             return None;
         }
@@ -41,15 +43,29 @@ impl Runtime for Dart {
     fn prepare(&self, plan: &mut Plan) {
         let has_service =
             |word: &std::ffi::OsString| address::opens_service(&word.to_string_lossy());
-        if !plan.words.first().is_some_and(|word| std::path::Path::new(word).ends_with("dart")) {
+        if !plan
+            .words
+            .first()
+            .is_some_and(|word| std::path::Path::new(word).ends_with("dart"))
+        {
             return;
         }
-        let file = tempfile::Builder::new().prefix("heaptop-dart-").suffix(".json").tempfile();
-        let Some((_, path)) = file.ok().and_then(|file| file.keep().ok()) else { return };
+        let file = tempfile::Builder::new()
+            .prefix("heaptop-dart-")
+            .suffix(".json")
+            .tempfile();
+        let Some((_, path)) = file.ok().and_then(|file| file.keep().ok()) else {
+            return;
+        };
         let mut words = vec![format!("--write-service-info={}", path.display())];
         if !plan.words.iter().any(has_service) {
             words.extend(
-                ["--enable-vm-service=0", "--no-dds", "-DSILENT_VM_SERVICE=true"].map(String::from),
+                [
+                    "--enable-vm-service=0",
+                    "--no-dds",
+                    "-DSILENT_VM_SERVICE=true",
+                ]
+                .map(String::from),
             );
         }
         plan.leftovers.push(path);
@@ -88,15 +104,20 @@ impl Runtime for Dart {
     }
 }
 
-/// For a VM that is known by its URI alone, and may be on another machine.
+/// Attaches to a VM that is known by its URI alone, and may be on another machine.
 pub(super) fn attach(address: &Address, options: &Options) -> Result<Attachment> {
     watch::attach(address, None, options)
 }
 
-/// Its arguments are left out.
+/// The program's arguments are left out.
 fn program_of(process: &Process) -> String {
     let words = process.read("cmdline");
-    let script =
-        words.split('\0').skip(1).find(|word| !word.starts_with('-') && word.contains('.'));
-    script.and_then(|path| path.rsplit('/').next()).unwrap_or(&process.command).into()
+    let script = words
+        .split('\0')
+        .skip(1)
+        .find(|word| !word.starts_with('-') && word.contains('.'));
+    script
+        .and_then(|path| path.rsplit('/').next())
+        .unwrap_or(&process.command)
+        .into()
 }

@@ -10,7 +10,7 @@ use crate::format::foreign::dart::HeapSpace;
 pub(super) struct Vm {
     pub version: String,
     pub pid: u32,
-    /// Those of the VM itself are listed apart.
+    /// The VM's own isolates are listed separately.
     pub isolates: Vec<Isolate>,
     #[serde(rename = "_currentRSS")]
     pub resident_bytes: Option<u64>,

@@ -10,7 +10,10 @@ use crate::schedule::{Job, Outcome, PauseModel, Scheduler, Unasked, Work};
 const COUNTING: PauseModel = PauseModel::new(Duration::from_millis(50), 0.4);
 const COLLECTING_AND_COUNTING: PauseModel = PauseModel::new(Duration::from_millis(50), 3.0);
 /// The share is for the round trips of all profiles. The program stands still for a part of each.
-const PROFILES: Unasked = Unasked::Repeated { share: 0.045, min_interval: TICK };
+const PROFILES: Unasked = Unasked::Repeated {
+    share: 0.045,
+    min_interval: TICK,
+};
 /// An isolate in a blocking call answers late, and that wait costs it nothing. So a round trip
 /// counts for at most this much more than its predicted pause.
 const MAX_WAIT_COUNTED: Duration = Duration::from_secs(1);
@@ -43,12 +46,18 @@ impl Schedules {
 
     pub(super) fn offers(&self, work: &Work) -> Vec<Offer> {
         let what = "This forces a major collection, and then counts every object.";
-        let offer = |action| self.exact_profiles.offer(action, work.units).described(what);
+        let offer = |action| {
+            self.exact_profiles
+                .offer(action, work.units)
+                .described(what)
+        };
         vec![offer(Action::Census), offer(Action::Collect)]
     }
 
     pub(super) fn next(&mut self, now: Instant, candidates: &[Work]) -> Option<Job> {
-        self.exact_profiles.next(now, candidates).or_else(|| self.profiles.next(now, candidates))
+        self.exact_profiles
+            .next(now, candidates)
+            .or_else(|| self.profiles.next(now, candidates))
     }
 
     /// `used` is the size that the profile found. `measured` is its whole pause, and the part of
@@ -67,7 +76,10 @@ impl Schedules {
             return self.profiles.finish(
                 Instant::now(),
                 job,
-                Outcome::Done { cost, pause: counting },
+                Outcome::Done {
+                    cost,
+                    pause: counting,
+                },
             );
         }
         if let Some(counting) = counting {
@@ -77,13 +89,24 @@ impl Schedules {
         self.exact_profiles.finish(
             Instant::now(),
             job,
-            Outcome::Done { cost: round_trip, pause: whole },
+            Outcome::Done {
+                cost: round_trip,
+                pause: whole,
+            },
         );
     }
 
     pub(super) fn fail(&mut self, job: Job) {
-        let scheduler = if job.is_asked() { &mut self.exact_profiles } else { &mut self.profiles };
-        scheduler.finish(Instant::now(), job, Outcome::failed("the isolate gave no class table"));
+        let scheduler = if job.is_asked() {
+            &mut self.exact_profiles
+        } else {
+            &mut self.profiles
+        };
+        scheduler.finish(
+            Instant::now(),
+            job,
+            Outcome::failed("the isolate gave no class table"),
+        );
     }
 
     pub(super) fn end_heap(&mut self, heap: u32) {

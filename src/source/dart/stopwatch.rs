@@ -18,7 +18,10 @@ impl Stopwatch {
     pub(super) fn new() -> Self {
         let id = fastrand::u64(..);
         let texts = ["start", "stop"].map(|mark| format!("heaptop {id} {mark}"));
-        Self { texts, milliseconds: [None; 2] }
+        Self {
+            texts,
+            milliseconds: [None; 2],
+        }
     }
 
     pub(super) fn hear(&mut self, echo: &Echo) {
@@ -30,6 +33,8 @@ impl Stopwatch {
     /// It is rounded up to a millisecond, and is `None` until both echoes have come.
     pub(super) fn elapsed(&self) -> Option<Duration> {
         let [start, stop] = self.milliseconds;
-        Some(Duration::from_millis(stop?.checked_sub(start?)?.saturating_add(1)))
+        Some(Duration::from_millis(
+            stop?.checked_sub(start?)?.saturating_add(1),
+        ))
     }
 }

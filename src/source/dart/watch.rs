@@ -23,7 +23,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// This many messages are read in a row at most, so that a busy VM cannot hold up all else.
 const MAX_BATCH: usize = 64;
 
-/// What an answer is awaited for. The number is a heap's id.
+/// Says which call an answer is awaited for. The number is a heap's id.
 enum Call {
     Vm,
     Size(u32),
@@ -68,8 +68,10 @@ pub(super) fn attach(
         }
         Ok(vm)
     };
-    let vm = begin()
-        .explain(format_args!("the VM service at {address} did not answer"), "Try again.")?;
+    let vm = begin().explain(
+        format_args!("the VM service at {address} did not answer"),
+        "Try again.",
+    )?;
     if process.is_some_and(|process| process.inner_pid != vm.pid) || vm.isolates.is_empty() {
         let cause = format!("the VM service at {address} is not running that program");
         return Err(Error::new(
@@ -92,18 +94,28 @@ pub(super) fn attach(
         ready: VecDeque::new(),
         requests,
         schedules: Schedules::new(),
-        memory: Some(ProcessMemory { resident: 0, limit: process.and_then(Process::memory_limit) }),
+        memory: Some(ProcessMemory {
+            resident: 0,
+            limit: process.and_then(Process::memory_limit),
+        }),
         next_look: Instant::now() + TICK,
         process: process.map(Process::again).transpose()?,
     };
-    watch.see(vm).explain(format_args!("the VM service at {address} hung up"), "Try again.")?;
+    watch.see(vm).explain(
+        format_args!("the VM service at {address} hung up"),
+        "Try again.",
+    )?;
     if options.census {
         // The first requests ask for a census of the main heap alone.
         for group in watch.groups.iter().skip(1) {
             remote.request(&Request::new(group.id, Action::Census))?;
         }
     }
-    Attachment { source: Box::new(watch), remote }.with_first_requests(options)
+    Attachment {
+        source: Box::new(watch),
+        remote,
+    }
+    .with_first_requests(options)
 }
 
 impl Source for Watch {
@@ -131,13 +143,17 @@ impl Watch {
     fn step(&mut self) -> io::Result<()> {
         let mut deadline = self.next_look;
         for group in &self.groups {
-            let useful_at = group.profile_is_useful_at().filter(|&at| at > Instant::now());
+            let useful_at = group
+                .profile_is_useful_at()
+                .filter(|&at| at > Instant::now());
             let times = [Some(group.next_tick), group.echo_deadline(), useful_at];
             deadline = times.into_iter().flatten().fold(deadline, Instant::min);
         }
         // What has come already is read first, since it may say that marking has started.
         for _ in 0..MAX_BATCH {
-            let Some(incoming) = self.rpc.receive(deadline, Some(self.requests.readiness()))?
+            let Some(incoming) = self
+                .rpc
+                .receive(deadline, Some(self.requests.readiness()))?
             else {
                 break;
             };
@@ -145,7 +161,11 @@ impl Watch {
             deadline = Instant::now();
         }
         for ticket in self.requests.take() {
-            if self.groups.iter().any(|group| group.id == ticket.request.heap) {
+            if self
+                .groups
+                .iter()
+                .any(|group| group.id == ticket.request.heap)
+            {
                 self.schedules.submit(ticket);
             } else {
                 ticket.refuse("the heap has ended");
@@ -171,7 +191,8 @@ impl Watch {
     }
 
     fn ask(&mut self, what: Call, method: &str, params: Value) -> io::Result<()> {
-        self.calls.insert(call(&mut self.rpc, method, params)?, what);
+        self.calls
+            .insert(call(&mut self.rpc, method, params)?, what);
         Ok(())
     }
 
@@ -186,15 +207,22 @@ impl Watch {
             }
             Some(Some(Call::Vm)) => self.see(incoming.content()?)?,
             Some(Some(Call::Size(heap))) => {
-                let heaps = incoming.content().ok().and_then(|isolate: Profile| isolate.heaps);
+                let heaps = incoming
+                    .content()
+                    .ok()
+                    .and_then(|isolate: Profile| isolate.heaps);
                 if let Some((at, heaps)) = position(&self.groups, heap).zip(heaps) {
                     self.groups[at].begin_at(heaps);
                 }
             }
             Some(Some(Call::Profile(heap))) => {
-                let Some(at) = position(&self.groups, heap) else { return Ok(()) };
+                let Some(at) = position(&self.groups, heap) else {
+                    return Ok(());
+                };
                 let group = &mut self.groups[at];
-                let Some(mut pending) = group.pending.take() else { return Ok(()) };
+                let Some(mut pending) = group.pending.take() else {
+                    return Ok(());
+                };
                 let answered = Instant::now();
                 if let Some(profile) = incoming.content().ok().filter(Profile::has_table) {
                     pending.answer = Some((profile, answered));
@@ -218,7 +246,11 @@ impl Watch {
                 }
             }
             Event::Echo(echo) => {
-                for pending in self.groups.iter_mut().filter_map(|group| group.pending.as_mut()) {
+                for pending in self
+                    .groups
+                    .iter_mut()
+                    .filter_map(|group| group.pending.as_mut())
+                {
                     pending.stopwatch.hear(&echo);
                 }
             }
@@ -228,16 +260,23 @@ impl Watch {
 
     fn see(&mut self, vm: Vm) -> io::Result<()> {
         let limit = self.memory.and_then(|memory| memory.limit);
-        self.memory = vm.resident_bytes.map(|resident| ProcessMemory { resident, limit });
+        self.memory = vm
+            .resident_bytes
+            .map(|resident| ProcessMemory { resident, limit });
         let has_ended = |group: &mut Group| {
-            vm.isolates.iter().all(|isolate| isolate.isolate_group_id != group.key)
+            vm.isolates
+                .iter()
+                .all(|isolate| isolate.isolate_group_id != group.key)
         };
         for group in self.groups.extract_if(.., has_ended) {
             self.schedules.end_heap(group.id);
         }
         for isolate in &vm.isolates {
             if let Some(at) = self.group_of(isolate)?
-                && vm.isolates.iter().all(|other| other.id != self.groups[at].isolate)
+                && vm
+                    .isolates
+                    .iter()
+                    .all(|other| other.id != self.groups[at].isolate)
             {
                 self.groups[at].isolate.clone_from(&isolate.id);
             }
@@ -247,7 +286,10 @@ impl Watch {
 
     /// Adds a heap for a group that is new.
     fn group_of(&mut self, isolate: &Isolate) -> io::Result<Option<usize>> {
-        let known = self.groups.iter().position(|group| group.key == isolate.isolate_group_id);
+        let known = self
+            .groups
+            .iter()
+            .position(|group| group.key == isolate.isolate_group_id);
         if known.is_some() || isolate.is_system_isolate {
             return Ok(known);
         }
@@ -256,11 +298,24 @@ impl Watch {
         self.target
             .heaps
             .retain(|heap| heap.id == 0 || self.groups.iter().any(|group| group.id == heap.id));
-        let name = if id == 0 { isolate.name.clone() } else { format!("{}#{id}", isolate.name) };
+        let name = if id == 0 {
+            isolate.name.clone()
+        } else {
+            format!("{}#{id}", isolate.name)
+        };
         self.target.heaps.push(heap_info(id, &name));
-        self.ready.push_back(Message::Description(Arc::new(self.target.clone())));
-        self.groups.push(Group::new(id, isolate.isolate_group_id.clone(), isolate.id.clone()));
-        self.ask(Call::Size(id), "getIsolate", json!({"isolateId": isolate.id}))?;
+        self.ready
+            .push_back(Message::Description(Arc::new(self.target.clone())));
+        self.groups.push(Group::new(
+            id,
+            isolate.isolate_group_id.clone(),
+            isolate.id.clone(),
+        ));
+        self.ask(
+            Call::Size(id),
+            "getIsolate",
+            json!({"isolateId": isolate.id}),
+        )?;
         Ok(Some(self.groups.len() - 1))
     }
 
@@ -269,7 +324,9 @@ impl Watch {
         let now = Instant::now();
         let idle = self.groups.iter().filter(|group| group.pending.is_none());
         let candidates = Vec::from_iter(idle.filter_map(|group| group.profile_work(now)));
-        let Some(job) = self.schedules.next(now, &candidates) else { return Ok(()) };
+        let Some(job) = self.schedules.next(now, &candidates) else {
+            return Ok(());
+        };
         let Some(group) = self.groups.iter_mut().find(|group| group.id == job.heap) else {
             return Ok(());
         };
@@ -296,11 +353,17 @@ impl Watch {
         if let Some(work) = self.groups[at].profile_work(now) {
             let has_table = record.accuracy != Default::default();
             record.partial = !has_table && !self.schedules.profiles.fits(&work);
-            record.notes.extend(self.schedules.profiles.note(now, &work));
+            record
+                .notes
+                .extend(self.schedules.profiles.note(now, &work));
             record.offers = self.schedules.offers(&work);
         }
         let process = self.memory;
         let answers = self.requests.answers.take();
-        self.ready.push_back(Message::Record(Arc::new(Record { process, answers, ..record })));
+        self.ready.push_back(Message::Record(Arc::new(Record {
+            process,
+            answers,
+            ..record
+        })));
     }
 }

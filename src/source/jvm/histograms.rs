@@ -19,9 +19,13 @@ use crate::schedule::{Job, Outcome, PauseModel, Scheduler, Timing, Unasked, Work
 use crate::source::Source;
 use crate::source::requests::Requests;
 
-/// How often the counters are looked at for a collection, right after which there is least garbage.
+/// The counters are checked this often for a collection, since there is least garbage right after
+/// one.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const HISTOGRAMS: Unasked = Unasked::Repeated { share: 0.02, min_interval: Duration::from_secs(2) };
+const HISTOGRAMS: Unasked = Unasked::Repeated {
+    share: 0.02,
+    min_interval: Duration::from_secs(2),
+};
 /// These are the costs for each object. ZGC and Shenandoah cannot step through their heaps. They
 /// follow references from the roots, and each object can then miss the processor's caches.
 const STEPPING: PauseModel = PauseModel::new(Duration::from_millis(20), 25.0);
@@ -36,10 +40,10 @@ struct Poller {
     ready: VecDeque<Message>,
     requests: Requests,
     tables: Histograms,
-    /// What each record starts from.
+    /// Each record starts from this one.
     template: Record,
     from_roots: bool,
-    /// Its unit of work is an object.
+    /// The scheduler's unit of work is one object.
     scheduler: Scheduler,
     object_bytes: u64,
     eden: Eden,
@@ -54,7 +58,10 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
     let counters = inspect::counters(&process);
     let identity = inspect::identity(&process);
     let why_absent = |measure| (measure != Measure::Live).then_some("it takes the agent");
-    let heap = HeapInfo { live_by_census: true, ..HeapInfo::new("main", bound(), why_absent) };
+    let heap = HeapInfo {
+        live_by_census: true,
+        ..HeapInfo::new("main", bound(), why_absent)
+    };
     let target = Description {
         pid: Some(process.pid),
         heaps: vec![heap],
@@ -65,7 +72,9 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
         .as_ref()
         .and_then(PerfData::collector)
         .is_some_and(|collector| collector.is_concurrent())
-        || ["+UseZGC", "+UseShenandoahGC"].iter().any(|flag| flags.contains(flag));
+        || ["+UseZGC", "+UseShenandoahGC"]
+            .iter()
+            .any(|flag| flags.contains(flag));
     let (requests, remote) = Requests::open()?;
     let now = Instant::now();
     let poller = Poller {
@@ -86,7 +95,10 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
         memory_limit: process.memory_limit(),
         process,
     };
-    Ok(Attachment { source: Box::new(poller), remote })
+    Ok(Attachment {
+        source: Box::new(poller),
+        remote,
+    })
 }
 
 fn bound() -> Accuracies {
@@ -124,27 +136,44 @@ impl Poller {
         let eden_capacity = counters.as_ref().and_then(|all| all.number(EDEN_CAPACITY));
         let uncounted =
             eden_capacity.unwrap_or(0) as f64 * self.eden.share_in_use(new_collections, now);
-        let by_counters =
-            usage.used.filter(|_| !self.from_roots).map(|used| used + uncounted as u64);
-        let Some(bytes) = by_counters.into_iter().chain(resident).min() else { return };
+        let by_counters = usage
+            .used
+            .filter(|_| !self.from_roots)
+            .map(|used| used + uncounted as u64);
+        let Some(bytes) = by_counters.into_iter().chain(resident).min() else {
+            return;
+        };
         if counters.as_ref().is_some_and(used_is_stale) {
             usage.used = None;
         }
 
         self.template.usage = usage;
-        self.template.process =
-            resident.map(|resident| ProcessMemory { resident, limit: self.memory_limit });
+        self.template.process = resident.map(|resident| ProcessMemory {
+            resident,
+            limit: self.memory_limit,
+        });
         let objects = bytes / self.object_bytes;
         self.template.offers = vec![self.scheduler.offer(Action::Census, objects)];
-        let timing = if new_collections > 0 { Timing::Good } else { Timing::Poor };
-        let work = Work { worst_pause: self.worst_pause(bytes), timing, ..Work::new(0, objects) };
+        let timing = if new_collections > 0 {
+            Timing::Good
+        } else {
+            Timing::Poor
+        };
+        let work = Work {
+            worst_pause: self.worst_pause(bytes),
+            timing,
+            ..Work::new(0, objects)
+        };
         if self.scheduler.is_due(now, &work)
             && self.process.check_running().is_ok()
             && let Some(job) = self.scheduler.next(now, &[work])
         {
             self.count(job);
         } else if now >= self.next_tick {
-            let mut record = Record { kind: Kind::Tick, ..self.template.clone() };
+            let mut record = Record {
+                kind: Kind::Tick,
+                ..self.template.clone()
+            };
             record.notes.extend(self.scheduler.note(now, &work));
             self.push(record);
         }
@@ -172,7 +201,7 @@ impl Poller {
         let total = reply.as_deref().ok().and_then(total_of);
         match reply.and_then(|reply| self.tables.changes(reply)) {
             Ok(mut classes) => {
-                // Gaps in the heap.
+                // These rows count gaps in the heap, and not objects.
                 classes.retain(|class| !class.name.starts_with("jdk.internal.vm.Filler"));
                 if let Some(total) = total {
                     job.units = total.objects;
@@ -180,7 +209,8 @@ impl Poller {
                     // The counters lag, and the histogram has counted all that is in the heap.
                     self.template.usage.used = self.template.usage.used.max(Some(total.bytes));
                 }
-                self.scheduler.finish(Instant::now(), job, Outcome::paused(pause));
+                self.scheduler
+                    .finish(Instant::now(), job, Outcome::paused(pause));
                 (self.template.accuracy, self.template.partial) = (bound(), false);
                 let pause_ns = Some(pause.as_nanos() as u64);
                 self.push(Record {
@@ -191,12 +221,18 @@ impl Poller {
                 });
             }
             Err(error) => {
-                let outcome = Outcome::Failed { reason: error.cause().into(), cost: pause };
+                let outcome = Outcome::Failed {
+                    reason: error.cause().into(),
+                    cost: pause,
+                };
                 self.scheduler.finish(Instant::now(), job, outcome);
                 self.template.notes.push(error.cause().into());
                 if let Some(pause) = stopped {
                     let own_pause = Some(OwnPause::new("census, failed", pause));
-                    self.push(Record { own_pause, ..self.template.clone() });
+                    self.push(Record {
+                        own_pause,
+                        ..self.template.clone()
+                    });
                 }
             }
         }
@@ -216,7 +252,16 @@ impl Poller {
 
 /// Reads the last line of a histogram, which is `Total`, the objects and the bytes.
 fn total_of(reply: &[u8]) -> Option<Tally> {
-    let last_line = reply.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?;
-    let mut numbers = str::from_utf8(last_line).ok()?.strip_prefix("Total")?.split_whitespace();
-    Some(Tally::new(numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    let last_line = reply
+        .trim_ascii_end()
+        .rsplit(|&byte| byte == b'\n')
+        .next()?;
+    let mut numbers = str::from_utf8(last_line)
+        .ok()?
+        .strip_prefix("Total")?
+        .split_whitespace();
+    Some(Tally::new(
+        numbers.next()?.parse().ok()?,
+        numbers.next()?.parse().ok()?,
+    ))
 }

@@ -12,7 +12,7 @@ use super::{Failure, Identity, Process};
 use crate::agent::jvm::perf_data::{PerfData, runtime_name};
 use crate::error::{Error, Result};
 
-/// The largest that `-XX:PerfDataMemorySize` can make the file.
+/// `-XX:PerfDataMemorySize` can make the file at most this large.
 const MAX_COUNTER_BYTES: u64 = 2 << 20;
 
 pub(super) fn is_hotspot(process: &Process) -> bool {
@@ -23,7 +23,10 @@ pub(super) fn is_hotspot(process: &Process) -> bool {
 
 pub(super) fn identity(process: &Process) -> Identity {
     let counters = counters(process);
-    let name = counters.as_ref().and_then(PerfData::program).or_else(|| program(process));
+    let name = counters
+        .as_ref()
+        .and_then(PerfData::program)
+        .or_else(|| program(process));
     Identity::new(
         name.unwrap_or_else(|| process.command.clone()),
         counters.map_or_else(
@@ -33,27 +36,35 @@ pub(super) fn identity(process: &Process) -> Identity {
     )
 }
 
-/// Its `hsperfdata` file, which lies in a folder named for a user that we may not know.
+/// Reads the JVM's `hsperfdata` file, which lies in a folder named for a user that we may not know.
 pub(super) fn counters(process: &Process) -> Option<PerfData> {
     let root = process.root().ok()?;
     let names = fs::read_dir(root.folder("/tmp").ok()?.entry(""))
         .ok()?
         .flatten()
         .map(|entry| entry.file_name());
-    names.filter(|name| name.as_encoded_bytes().starts_with(b"hsperfdata_")).find_map(|name| {
-        let folder = root.folder(Path::new("/tmp").join(name)).ok()?;
-        let path = folder.entry(process.inner_pid.to_string());
-        // Anyone can plant a link or a pipe there.
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-        file.metadata().ok().filter(|found| found.is_file() && found.uid() == process.uid)?;
-        let mut bytes = Vec::new();
-        file.take(MAX_COUNTER_BYTES).read_to_end(&mut bytes).ok()?;
-        PerfData::parse(bytes)
-    })
+    names
+        .filter(|name| name.as_encoded_bytes().starts_with(b"hsperfdata_"))
+        .find_map(|name| {
+            let folder = root.folder(Path::new("/tmp").join(name)).ok()?;
+            let path = folder.entry(process.inner_pid.to_string());
+            // Anyone can plant a link or a pipe there.
+            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let file = File::options()
+                .read(true)
+                .custom_flags(flags)
+                .open(path)
+                .ok()?;
+            file.metadata()
+                .ok()
+                .filter(|found| found.is_file() && found.uid() == process.uid)?;
+            let mut bytes = Vec::new();
+            file.take(MAX_COUNTER_BYTES).read_to_end(&mut bytes).ok()?;
+            PerfData::parse(bytes)
+        })
 }
 
-/// The main class or jar on its command line, for a JVM with no counters file.
+/// Returns the main class or jar on its command line, for a JVM with no counters file.
 fn program(process: &Process) -> Option<String> {
     const WITH_VALUE: [&str; 9] = [
         "-cp",
@@ -74,13 +85,13 @@ fn program(process: &Process) -> Option<String> {
     (process.command == "java" && !main.is_empty()).then(|| main.to_owned())
 }
 
-/// Whether a SIGQUIT would be handled, and by the JVM's own thread for it.
+/// Returns whether a SIGQUIT would be handled, and by the JVM's own thread for it.
 pub(super) fn survives_sigquit(process: &Process) -> bool {
     // JDK 8 does not name its threads, and sets its handler only once that thread runs.
     process.catches(Signal::QUIT) && (process.has_thread("Signal Dispatch") || is_jdk_8(process))
 }
 
-/// Refuses what is known not to work, so that it is spared the signal.
+/// Refuses a JVM whose options forbid an attach, so that it is never signalled.
 pub(super) fn check_settings(process: &Process) -> Result<()> {
     let counters = counters(process);
     let counters = counters.as_ref();
@@ -92,12 +103,15 @@ pub(super) fn check_settings(process: &Process) -> Result<()> {
     };
     if disabled {
         let cause = format!("process {} has attaching disabled", process.pid);
-        return Err(Error::new(cause, "Start it without -XX:+DisableAttachMechanism."));
+        return Err(Error::new(
+            cause,
+            "Start it without -XX:+DisableAttachMechanism.",
+        ));
     }
     Ok(())
 }
 
-/// What is known to keep the agent out, without trying.
+/// Returns a reason why the agent cannot be loaded, if one is known without trying.
 pub(super) fn why_no_agent(process: &Process) -> Option<String> {
     let why = match counters(process).and_then(|counters| counters.release()) {
         _ if is_jdk_8(process) => Failure::TooOld.clause(),

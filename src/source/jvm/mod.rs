@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 
 /// A JVM that has started its own threads gets this long to be ready for an attach.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(3);
-/// One that heaptop starts may take much longer to get that far, as when it touches a large heap.
+/// A JVM that heaptop starts may take much longer to get that far, as when it touches a large heap.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct HotSpot;
@@ -38,7 +38,11 @@ impl Runtime for HotSpot {
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("a JVM")?;
         let is_preloaded = is_awaited_by_us(&process) && !inspect::is_jdk_8(&process);
-        let mut preload_timeout = if is_preloaded { PRELOAD_TIMEOUT } else { Duration::ZERO };
+        let mut preload_timeout = if is_preloaded {
+            PRELOAD_TIMEOUT
+        } else {
+            Duration::ZERO
+        };
         let is_ready = |waited| is_ready(&process, waited, &mut preload_timeout);
         let attachment = match load::attach(&process, is_ready, &mut ByAttachSocket, None) {
             Ok(joined) => joined.attachment,
@@ -104,15 +108,22 @@ impl Loader for ByAttachSocket {
     fn load(&mut self, process: &Process) -> Result<Attempt, Refusal> {
         let library = Library::for_process(process)
             .map_err(|error| no_agent(format!("it has no safe place for the agent ({error})")))?;
-        let reply = socket::command(process, ["load", &library.path.to_string_lossy(), "true", ""]);
+        let reply = socket::command(
+            process,
+            ["load", &library.path.to_string_lossy(), "true", ""],
+        );
         library.remove();
         let reply = String::from_utf8_lossy(&reply?).into_owned();
         // From JDK 21 on, a load that failed has status 0 too.
-        let code =
-            reply.lines().find_map(|line| line.trim_start_matches("return code: ").parse().ok());
+        let code = reply
+            .lines()
+            .find_map(|line| line.trim_start_matches("return code: ").parse().ok());
         match (code, code.and_then(Failure::from_code)) {
             // The agent listens before the JVM replies, unless it is one that is just leaving.
-            (Some(0), _) => Ok(Attempt::Made { timeout: Duration::from_millis(20), pause: None }),
+            (Some(0), _) => Ok(Attempt::Made {
+                timeout: Duration::from_millis(20),
+                pause: None,
+            }),
             (_, Some(Failure::Starting)) => Ok(Attempt::TooEarly),
             // A copy of ours from another path may be just leaving.
             (_, Some(Failure::SamplerTaken)) if process.has_thread("heaptop") => {

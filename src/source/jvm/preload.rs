@@ -28,13 +28,17 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
         return None;
     }
     let name = plan.waiting_socket()?;
-    plan.words.insert(1, format!("-agentpath:{library}={name}").into());
+    plan.words
+        .insert(1, format!("-agentpath:{library}={name}").into());
     Some(())
 }
 
 fn takes_agent(java: &OsStr, library: &str, flags: &[String]) -> bool {
     let mut trial = Command::new(java);
-    trial.arg(format!("-agentpath:{library}={TRIAL}")).args(flags).arg("-version");
+    trial
+        .arg(format!("-agentpath:{library}={TRIAL}"))
+        .args(flags)
+        .arg("-version");
     for name in VARIABLES {
         trial.env_remove(name);
     }
@@ -55,7 +59,10 @@ fn flags_of(arguments: &[OsString]) -> Option<Vec<String>> {
 }
 
 fn add_flags(word: &str, depth: u32, flags: &mut Vec<String>) -> Option<()> {
-    if let Some(path) = word.strip_prefix('@').or(word.strip_prefix("-XX:VMOptionsFile=")) {
+    if let Some(path) = word
+        .strip_prefix('@')
+        .or(word.strip_prefix("-XX:VMOptionsFile="))
+    {
         // Reading a pipe would take the options away from the JVM.
         if depth == 0 || !Path::new(path).is_file() {
             return None;
@@ -70,7 +77,9 @@ fn add_flags(word: &str, depth: u32, flags: &mut Vec<String>) -> Option<()> {
 
 /// A quoted value is cut at its first space. At worst, the trial then fails for nothing.
 fn add_flags_in_text(text: &str, depth: u32, flags: &mut Vec<String>) -> Option<()> {
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
     for word in lines.flat_map(str::split_whitespace) {
         add_flags(&word.replace(['"', '\''], ""), depth, flags)?;
     }

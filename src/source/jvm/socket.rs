@@ -58,9 +58,14 @@ fn signal_and_connect(process: &Process) -> Result<UnixStream> {
     let doing = format!("process {} did not open its attach socket", process.pid);
     // Checked again at the last moment: it may have begun to exit, or to run something else.
     if !inspect::survives_sigquit(process) {
-        return Err(Error::new(doing, "It does not take the signal that asks for that."));
+        return Err(Error::new(
+            doing,
+            "It does not take the signal that asks for that.",
+        ));
     }
-    process.signal(Signal::QUIT).explain(&doing, "Run heaptop as its user, or with sudo.")?;
+    process
+        .signal(Signal::QUIT)
+        .explain(&doing, "Run heaptop as its user, or with sudo.")?;
     let deadline = Instant::now() + REPLY_TIMEOUT / 3;
     loop {
         let connection = connect(process);
@@ -83,7 +88,10 @@ pub(super) fn command(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
     let known_options = exchange(process, ["getversion", "options", "", ""])?;
     let [name, first, second, third] = words;
     if String::from_utf8_lossy(&known_options).contains("streaming") {
-        return exchange(process, [&format!("{name} streaming=0"), first, second, third]);
+        return exchange(
+            process,
+            [&format!("{name} streaming=0"), first, second, third],
+        );
     }
     exchange(process, words)
 }
@@ -96,11 +104,17 @@ fn exchange(process: &Process, words: [&str; 4]) -> Result<Vec<u8>> {
         .and_then(|()| connection.write_all(format!("1\0{}\0", words.join("\0")).as_bytes()))
         .and_then(|()| connection.take(MAX_REPLY_BYTES).read_to_end(&mut reply))
         .and_then(|_| {
-            reply.iter().position(|&byte| byte == b'\n').ok_or(io::ErrorKind::UnexpectedEof.into())
+            reply
+                .iter()
+                .position(|&byte| byte == b'\n')
+                .ok_or(io::ErrorKind::UnexpectedEof.into())
         })
         .map(|status| reply.split_off(status + 1))
         .explain(
-            format_args!("process {} did not answer on its attach socket", process.pid),
+            format_args!(
+                "process {} did not answer on its attach socket",
+                process.pid
+            ),
             "Run heaptop with its user and group, or with sudo; or it may be hung.",
         )
 }

@@ -9,13 +9,13 @@ const DEFAULT_PORT: u16 = 9229;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Flags {
-    /// Zero is any that is free.
+    /// Zero means any free port.
     pub port: u16,
-    /// Whether the port would be open to other machines.
+    /// Says whether the port would be open to other machines.
     pub is_public: bool,
-    /// An option with which the inspector cannot be opened or found.
+    /// Holds an option with which the inspector cannot be opened or found.
     pub forbids_inspector: Option<String>,
-    /// An option with which the agent cannot be loaded in any way.
+    /// Holds an option with which the agent cannot be loaded in any way.
     pub forbids_addons: Option<String>,
 }
 
@@ -25,14 +25,22 @@ impl Flags {
     }
 
     fn of(command_line: &str, environment: &str) -> Self {
-        let variable =
-            environment.split('\0').find_map(|entry| entry.strip_prefix("NODE_OPTIONS="));
-        let words = variable.unwrap_or_default().split_whitespace().chain(split(command_line).0);
+        let variable = environment
+            .split('\0')
+            .find_map(|entry| entry.strip_prefix("NODE_OPTIONS="));
+        let words = variable
+            .unwrap_or_default()
+            .split_whitespace()
+            .chain(split(command_line).0);
         let mut words = words.map(|word| word.trim_matches('"'));
-        let mut flags = Self { port: DEFAULT_PORT, ..Self::default() };
+        let mut flags = Self {
+            port: DEFAULT_PORT,
+            ..Self::default()
+        };
         while let Some(word) = words.next() {
-            let (name, value) =
-                word.split_once('=').map_or((word, None), |parts| (parts.0, Some(parts.1)));
+            let (name, value) = word
+                .split_once('=')
+                .map_or((word, None), |parts| (parts.0, Some(parts.1)));
             match &*name.replace('_', "-") {
                 "--inspect-port" | "--debug-port" => {
                     flags.listen_at(value.or_else(|| words.next()))
@@ -51,7 +59,7 @@ impl Flags {
         flags
     }
 
-    /// A port, a host, or both.
+    /// The value is a port, a host, or both.
     fn listen_at(&mut self, place: Option<&str>) {
         let Some(place) = place else { return };
         let (host, port) = place.rsplit_once(':').unwrap_or(("", place));
@@ -72,7 +80,12 @@ mod tests {
     fn the_last_option_for_node_itself_counts() {
         for (words, variable, port, is_public) in [
             ("app.js|--inspect=0.0.0.0:1", "", 9229, false),
-            ("--inspect-port|7000|app.js", "--inspect-port=1", 7000, false),
+            (
+                "--inspect-port|7000|app.js",
+                "--inspect-port=1",
+                7000,
+                false,
+            ),
             ("app.js", "--inspect-port=0.0.0.0:0", 0, true),
             ("--inspect=[::1]:5|app.js", "", 5, false),
             ("--inspect_port=example.test|app.js", "", 9229, true),
@@ -81,7 +94,14 @@ mod tests {
                 &format!("node|{words}").replace('|', "\0"),
                 &format!("NODE_OPTIONS={variable}"),
             );
-            assert_eq!(flags, Flags { port, is_public, ..Flags::default() });
+            assert_eq!(
+                flags,
+                Flags {
+                    port,
+                    is_public,
+                    ..Flags::default()
+                }
+            );
         }
     }
 }

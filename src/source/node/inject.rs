@@ -24,7 +24,7 @@ use crate::error::{Error, Explain, Result};
 use crate::source::library::Library;
 use crate::source::{Process, Runtime};
 
-/// The hidden command that does it.
+/// This hidden command loads the agent through the inspector.
 pub(crate) const HELPER: &str = "load-into-node";
 const USE_PTRACE: &str =
     "Run heaptop with sudo, which needs no inspector, or start the program with `heaptop run`.";
@@ -37,10 +37,19 @@ const LINGER_POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 pub(super) fn load_agent(process: &Process) -> Result<()> {
     let mut helper = Command::new("/proc/self/exe");
-    helper.arg0("heaptop").args([HELPER, &process.pid.to_string()]).process_group(0);
-    let helper = helper.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-    let mut helper =
-        helper.explain("cannot start a helper process", "Raise the limit on processes.")?;
+    helper
+        .arg0("heaptop")
+        .args([HELPER, &process.pid.to_string()])
+        .process_group(0);
+    let helper = helper
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn();
+    let mut helper = helper.explain(
+        "cannot start a helper process",
+        "Raise the limit on processes.",
+    )?;
     let mut said = helper
         .stdout
         .take()
@@ -50,7 +59,10 @@ pub(super) fn load_agent(process: &Process) -> Result<()> {
     match said.next() {
         Some(first) if first == LOADED => Ok(()),
         Some(cause) => Err(Error::new(cause, said.next().unwrap_or_default())),
-        None => Err(Error::new("the helper that loads the agent was killed", "Try again.")),
+        None => Err(Error::new(
+            "the helper that loads the agent was killed",
+            "Try again.",
+        )),
     }
 }
 
@@ -79,29 +91,40 @@ pub(crate) fn run_helper(pid: u32) {
             "Run heaptop as root, or in its container.",
         )
     };
-    Process::open(pid).and_then(visit).unwrap_or_else(|error| say(Err(error)));
+    Process::open(pid)
+        .and_then(visit)
+        .unwrap_or_else(|error| say(Err(error)));
 }
 
-/// Two helpers at once would close the inspector on each other. The turn is a socket's name, which
-/// the kernel frees however its holder ends. Anyone can take that, so the wait has a limit.
+/// Two helpers at once would close the inspector on each other. So each first binds a socket's
+/// name, which the kernel frees however its holder ends. Anyone can take that name, so the wait has
+/// a limit.
 fn wait_for_turn(process: &Process) -> Option<UnixDatagram> {
     let name = net::SocketAddr::from_abstract_name(format!("heaptop-{HELPER}-{}", process.pid));
-    within(process, TIMEOUT, POLL_INTERVAL, || UnixDatagram::bind_addr(name.as_ref().ok()?).ok())
+    within(process, TIMEOUT, POLL_INTERVAL, || {
+        UnixDatagram::bind_addr(name.as_ref().ok()?).ok()
+    })
 }
 
 struct Visit<'a> {
     process: &'a Process,
     port: u16,
-    /// The ports that it listened at before, and those that have turned out to be the program's.
+    /// These are the ports that the process listened at before, and those that have turned out to
+    /// be the program's.
     others: Vec<SocketAddr>,
     library: Library,
 }
 
 fn own_ports(process: &Process) -> Vec<SocketAddr> {
-    process.ports().into_iter().filter(|port| port.is_own).map(|port| port.address).collect()
+    process
+        .ports()
+        .into_iter()
+        .filter(|port| port.is_own)
+        .map(|port| port.address)
+        .collect()
 }
 
-/// `None` if the process has exited, or the time is up.
+/// Returns `None` if the process has exited, or the time is up.
 fn within<T>(
     process: &Process,
     time: Duration,
@@ -146,17 +169,28 @@ fn signal(process: &Process, ports_before: &mut Vec<SocketAddr>) -> Result<()> {
 }
 
 impl<'a> Visit<'a> {
-    /// Refuses whatever can be told without touching the process.
+    /// Refuses for every reason that can be found without touching the process.
     fn prepare(process: &'a Process) -> Result<Self> {
-        let refusal =
-            |what: &str, remedy| Err(Error::new(format!("process {} {what}", process.pid), remedy));
+        let refusal = |what: &str, remedy| {
+            Err(Error::new(
+                format!("process {} {what}", process.pid),
+                remedy,
+            ))
+        };
         let flags = Flags::of_process(process);
         let others = own_ports(process);
         let is_open = others.iter().any(|address| address.port() == flags.port);
-        let is_free =
-            || process.ports().iter().all(|port| port.is_own || port.address.port() != flags.port);
+        let is_free = || {
+            process
+                .ports()
+                .iter()
+                .all(|port| port.is_own || port.address.port() != flags.port)
+        };
         let holds_soon = |check: &dyn Fn() -> bool| {
-            within(process, TIMEOUT, 10 * POLL_INTERVAL, || check().then_some(())).is_some()
+            within(process, TIMEOUT, 10 * POLL_INTERVAL, || {
+                check().then_some(())
+            })
+            .is_some()
         };
         if !Node.runs(process) {
             return Err(process.exited());
@@ -171,22 +205,39 @@ impl<'a> Visit<'a> {
         } else if !is_open && flags.is_public {
             return refusal("would open its inspector to the network", USE_PTRACE);
         } else if !is_open && !holds_soon(&|| process.catches(Signal::USR1)) {
-            return refusal("does not catch the signal that opens the inspector", USE_PTRACE);
+            return refusal(
+                "does not catch the signal that opens the inspector",
+                USE_PTRACE,
+            );
         } else if !is_open && !holds_soon(&is_free) {
-            let what =
-                format!("cannot open its inspector: another process has port {}", flags.port);
-            return refusal(&what, "Free that port, or start the program with `heaptop run`.");
+            let what = format!(
+                "cannot open its inspector: another process has port {}",
+                flags.port
+            );
+            return refusal(
+                &what,
+                "Free that port, or start the program with `heaptop run`.",
+            );
         }
         let library = Library::for_process(process).explain(
             format_args!("process {} has no safe place for the agent", process.pid),
             "Give it a /tmp that is sticky and allows execution.",
         )?;
-        Ok(Self { process, port: flags.port, others, library })
+        Ok(Self {
+            process,
+            port: flags.port,
+            others,
+            library,
+        })
     }
 
     fn run(mut self, turn: Option<UnixDatagram>, say: impl Fn(Result<()>)) {
         let pid = self.process.pid;
-        let users = self.others.iter().find(|address| address.port() == self.port).copied();
+        let users = self
+            .others
+            .iter()
+            .find(|address| address.port() == self.port)
+            .copied();
         let inspector = match users {
             Some(address) => Inspector::open(address).ok(),
             None => match signal(self.process, &mut self.others) {
@@ -200,24 +251,30 @@ impl<'a> Visit<'a> {
         if let Some(inspector) = inspector {
             let loaded = self.load(inspector, users.is_none());
             self.library.remove();
-            return say(
-                loaded.explain(format_args!("process {pid} did not load the agent"), USE_PTRACE)
-            );
+            return say(loaded.explain(
+                format_args!("process {pid} did not load the agent"),
+                USE_PTRACE,
+            ));
         }
         self.library.remove();
         drop(turn);
-        // In `execSync` it waits for events too.
+        // Node also waits for events inside `execSync`.
         let may_come = users.is_none()
             && (!self.process.waits_for_events() || !self.process.children().is_empty());
-        let late = if may_come { "; one that opens within ten minutes will be closed" } else { "" };
+        let late = if may_come {
+            "; one that opens within ten minutes will be closed"
+        } else {
+            ""
+        };
         say(Err(Error::new(
             format!("process {pid} opened no inspector{late}"),
             format!(
                 "It may have its own SIGUSR1 handler, or be in a synchronous call. {USE_PTRACE}"
             ),
         )));
-        if let Some(inspector) =
-            may_come.then(|| self.find_inspector(LINGER, LINGER_POLL_INTERVAL)).flatten()
+        if let Some(inspector) = may_come
+            .then(|| self.find_inspector(LINGER, LINGER_POLL_INTERVAL))
+            .flatten()
         {
             inspector.close(Instant::now() + TIMEOUT);
         }
@@ -233,9 +290,12 @@ impl<'a> Visit<'a> {
                 let is_local = socket_addr.ip().is_loopback() || socket_addr.ip().is_unspecified();
                 socket_addr.port() == port || (is_local && (port == 0 || began.elapsed() > BUSY))
             };
-            let new =
-                own_ports(self.process).into_iter().filter(|address| !others.contains(address));
-            let address = new.filter(is_likely).max_by_key(|address| address.port() == port)?;
+            let new = own_ports(self.process)
+                .into_iter()
+                .filter(|address| !others.contains(address));
+            let address = new
+                .filter(is_likely)
+                .max_by_key(|address| address.port() == port)?;
             let opened = Inspector::open(address).ok();
             others.extend((opened.is_none() && address.port() != port).then_some(address));
             opened

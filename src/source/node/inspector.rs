@@ -15,8 +15,8 @@ const NO_BUILTINS: &str = "no getBuiltinModule";
 
 pub(super) struct Inspector {
     rpc: Rpc,
-    /// Whether `require` is to come from the console's API, as it must before Node 20.16. Setting
-    /// that up crashes a Node that is shutting down.
+    /// Says whether `require` is to come from the console's API, as it must before Node 20.16.
+    /// Setting that up crashes a Node that is shutting down.
     needs_console: bool,
 }
 
@@ -27,7 +27,10 @@ impl Inspector {
         }
         let url = format!("ws://{address}/{}", session_id(address)?);
         let rpc = Rpc::open(connect(address)?, &url).map_err(io::Error::other)?;
-        Ok(Self { rpc, needs_console: false })
+        Ok(Self {
+            rpc,
+            needs_console: false,
+        })
     }
 
     fn send(&mut self, expression: &str) -> io::Result<u64> {

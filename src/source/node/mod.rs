@@ -41,7 +41,9 @@ pub(super) struct Node;
 
 impl Runtime for Node {
     fn runs(&self, process: &Process) -> bool {
-        process.executable().is_some_and(|path| EXECUTABLE.is_match(&path))
+        process
+            .executable()
+            .is_some_and(|path| EXECUTABLE.is_match(&path))
     }
 
     fn recognise(&self, process: &Process) -> Option<Identity> {
@@ -133,13 +135,19 @@ impl Loader for ByInspector {
     fn load(&mut self, process: &Process) -> Result<Attempt, Refusal> {
         if self.visits == INSPECTOR_VISITS {
             return Err(Refusal::Final(Error::new(
-                format!("the agent in process {} could not open a socket", process.pid),
+                format!(
+                    "the agent in process {} could not open a socket",
+                    process.pid
+                ),
                 "Make room in its /tmp, and remove /tmp/heaptop-UID if it is another user's.",
             )));
         }
         self.visits += 1;
         inject::load_agent(process)?;
-        Ok(Attempt::Made { timeout: AGENT_TIMEOUT, pause: None })
+        Ok(Attempt::Made {
+            timeout: AGENT_TIMEOUT,
+            pause: None,
+        })
     }
 }
 

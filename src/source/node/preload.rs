@@ -10,7 +10,7 @@ use crate::source::library::Library;
 
 const LOADER: &str = include_str!("preload.cjs");
 
-/// Where this is not done, the program is attached to once it runs.
+/// If the agent is not preloaded, heaptop attaches once the program runs.
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     let own = std::env::var_os("NODE_OPTIONS");
     // Under the permission model, Node would stop at a file that it may not read.
@@ -23,20 +23,27 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
         .map(OsString::as_os_str)
         .chain(["package.json".as_ref()])
         .filter(is_script);
-    let words = plan.words.iter().chain(&own).map(|word| word.to_string_lossy().into_owned());
+    let words = plan
+        .words
+        .iter()
+        .chain(&own)
+        .map(|word| word.to_string_lossy().into_owned());
     let texts = words.chain(files.filter_map(|path| std::fs::read_to_string(path).ok()));
     let is_restricted = { texts }
         .any(|text| text.contains("--experimental-permission") || text.contains("--permission"));
     if is_restricted {
         return None;
     }
-    let mut options =
-        OsString::from(format!("--require={}", Library::script_for_started_programs(LOADER).ok()?));
+    let mut options = OsString::from(format!(
+        "--require={}",
+        Library::script_for_started_programs(LOADER).ok()?
+    ));
     if let Some(own) = own {
         options.extend([" ".into(), own]);
     }
     let name = plan.waiting_socket()?;
-    plan.environment.extend([("NODE_OPTIONS", options), (VARIABLE, name.into())]);
+    plan.environment
+        .extend([("NODE_OPTIONS", options), (VARIABLE, name.into())]);
     Some(())
 }
 

@@ -52,7 +52,11 @@ pub(super) fn outcome(program: &[sock_filter], call: &Call) -> Outcome {
         machine.next += 1;
         let code = u32::from(instruction.code);
         let k = instruction.k;
-        let operand = if code & BPF_X == 0 { Some(k) } else { machine.x };
+        let operand = if code & BPF_X == 0 {
+            Some(k)
+        } else {
+            machine.x
+        };
         let slot = k as usize % machine.memory.len();
         match code & 0x07 {
             BPF_LD => machine.a = load(code, k, &machine, call),
@@ -67,15 +71,21 @@ pub(super) fn outcome(program: &[sock_filter], call: &Call) -> Outcome {
                 let holds = compare(code & 0xf0, machine.a, operand);
                 for (side, skipped) in [(true, instruction.jt), (false, instruction.jf)] {
                     if holds.is_none_or(|holds| holds == side) {
-                        waiting
-                            .push(Machine { next: machine.next + usize::from(skipped), ..machine });
+                        waiting.push(Machine {
+                            next: machine.next + usize::from(skipped),
+                            ..machine
+                        });
                     }
                 }
                 continue;
             }
             _ => {
                 debug_assert_eq!(code & 0x07, BPF_RET);
-                match action(if code & BPF_A == 0 { Some(k) } else { machine.a }) {
+                match action(if code & BPF_A == 0 {
+                    Some(k)
+                } else {
+                    machine.a
+                }) {
                     Outcome::Kills => return Outcome::Kills,
                     other => mildest = mildest.min(other),
                 }
@@ -148,9 +158,14 @@ fn action(result: Option<u32>) -> Outcome {
 mod tests {
     use super::*;
 
-    /// A filter that takes `action` at `socket` unless its family is `AF_UNIX`.
+    /// Makes a filter that takes `action` at `socket` unless its family is `AF_UNIX`.
     fn filter(action: u32) -> [sock_filter; 6] {
-        let step = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
+        let step = |code: u32, jt, jf, k| sock_filter {
+            code: code as u16,
+            jt,
+            jf,
+            k,
+        };
         [
             step(BPF_LD | BPF_ABS, 0, 0, 0),
             step(BPF_JMP | BPF_JEQ, 0, 3, libc::SYS_socket as u32),
@@ -171,14 +186,27 @@ mod tests {
                 (libc::SYS_socket, &[]),
             ];
             calls.map(|(number, arguments)| {
-                outcome(&filter(action), &Call { name: "", number, arguments, is_required: true })
+                outcome(
+                    &filter(action),
+                    &Call {
+                        name: "",
+                        number,
+                        arguments,
+                        is_required: true,
+                    },
+                )
             })
         };
         use Outcome::{Allowed, Fails, Kills};
-        assert_eq!(outcomes(libc::SECCOMP_RET_ERRNO | 1), [Allowed, Allowed, Fails, Allowed]);
-        for action in
-            [libc::SECCOMP_RET_KILL_PROCESS, libc::SECCOMP_RET_KILL_THREAD, libc::SECCOMP_RET_TRAP]
-        {
+        assert_eq!(
+            outcomes(libc::SECCOMP_RET_ERRNO | 1),
+            [Allowed, Allowed, Fails, Allowed]
+        );
+        for action in [
+            libc::SECCOMP_RET_KILL_PROCESS,
+            libc::SECCOMP_RET_KILL_THREAD,
+            libc::SECCOMP_RET_TRAP,
+        ] {
             assert_eq!(outcomes(action), [Allowed, Allowed, Kills, Kills]);
         }
     }

@@ -7,9 +7,9 @@ use super::Step;
 pub(super) struct Call {
     pub name: &'static str,
     pub number: i64,
-    /// The first arguments, where they are known and filters are known to look at them.
+    /// These are the first arguments, where they are known and filters are known to look at them.
     pub arguments: &'static [Option<u64>],
-    /// Otherwise the step works when the call fails.
+    /// False if the step still works when the call fails.
     pub is_required: bool,
 }
 
@@ -79,7 +79,9 @@ pub(super) fn of(step: Step) -> Vec<Call> {
         Step::Injection => INJECTION.into(),
         Step::JvmListener => [THREAD, JVM_LISTENER].concat().concat(),
         Step::JvmCommand => JVM_COMMAND.concat(),
-        Step::NodeInspector => [&THREAD[..], &[NODE_LOOP], &NODE_INSPECTOR].concat().concat(),
+        Step::NodeInspector => [&THREAD[..], &[NODE_LOOP], &NODE_INSPECTOR]
+            .concat()
+            .concat(),
         Step::NodeTracing => [&THREAD[..], &[NODE_LOOP]].concat().concat(),
     }
 }

@@ -48,9 +48,9 @@ impl Needs {
     }
 }
 
-/// One limit of the process.
+/// Describes one limit of the process.
 struct Bound {
-    /// What it limits, in the plural.
+    /// This names what is limited, in the plural.
     what: &'static str,
     name: &'static str,
     room: Room,
@@ -67,15 +67,23 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
     let needs = Needs::of(steps, process.resident_bytes().unwrap_or(0));
     let mut bounds = resource_limits(process, &status, &limits, &needs);
     bounds.extend(shared_limits(process, &needs));
-    let Some(bound) = bounds.into_iter().find(|bound| bound.room.free() < MARGIN * bound.needed)
+    let Some(bound) = bounds
+        .into_iter()
+        .find(|bound| bound.room.free() < MARGIN * bound.needed)
     else {
         return Ok(());
     };
     let [free, limit, needed] =
         [bound.room.free(), bound.room.limit, MARGIN * bound.needed].map(|amount| {
-            if bound.is_bytes { ByteSize(amount).to_string() } else { amount.to_string() }
+            if bound.is_bytes {
+                ByteSize(amount).to_string()
+            } else {
+                amount.to_string()
+            }
         });
-    let Bound { what, name, remedy, .. } = bound;
+    let Bound {
+        what, name, remedy, ..
+    } = bound;
     let pid = process.pid;
     Err(Error::new(
         format!(
@@ -92,7 +100,7 @@ fn soft(limit: Limit) -> Option<u64> {
     }
 }
 
-/// The limits that `prlimit` sets.
+/// Returns the limits that `prlimit` sets.
 fn resource_limits(
     process: &Process,
     status: &Status,
@@ -103,7 +111,10 @@ fn resource_limits(
         Some(Bound {
             what,
             name,
-            room: Room { limit: soft(limit)?, used },
+            room: Room {
+                limit: soft(limit)?,
+                used,
+            },
             needed,
             is_bytes: ["as", "data"].contains(&option),
             remedy: format!(
@@ -127,7 +138,14 @@ fn resource_limits(
             needs.descriptors,
         ),
         tasks.and_then(|tasks| {
-            bound("threads", "RLIMIT_NPROC", "nproc", limits.max_processes, tasks, needs.threads)
+            bound(
+                "threads",
+                "RLIMIT_NPROC",
+                "nproc",
+                limits.max_processes,
+                tasks,
+                needs.threads,
+            )
         }),
         bound(
             "address space",
@@ -137,7 +155,14 @@ fn resource_limits(
             bytes(status.vmsize),
             address_space,
         ),
-        bound("memory", "RLIMIT_DATA", "data", limits.max_data_size, bytes(status.vmdata), data),
+        bound(
+            "memory",
+            "RLIMIT_DATA",
+            "data",
+            limits.max_data_size,
+            bytes(status.vmdata),
+            data,
+        ),
     ];
     bounds.into_iter().flatten().collect()
 }
@@ -150,10 +175,14 @@ fn tasks_of_user(status: &Status, limit: Option<u64>, needed: u64) -> Option<u64
         return None;
     }
     let all = Process::all().filter_map(|process| process.status());
-    Some(all.filter(|other| other.ruid == status.ruid).map(|other| other.threads).sum())
+    Some(
+        all.filter(|other| other.ruid == status.ruid)
+            .map(|other| other.threads)
+            .sum(),
+    )
 }
 
-/// The limits of its cgroups and of the machine.
+/// Returns the limits of its cgroups and of the machine.
 fn shared_limits(process: &Process, needs: &Needs) -> Vec<Bound> {
     let bound = |what, name, room, needed, remedy: &str| Bound {
         what,
@@ -169,25 +198,59 @@ fn shared_limits(process: &Process, needs: &Needs) -> Vec<Bound> {
         bounds.push(bound("threads", "its cgroup", room, needs.threads, remedy));
     }
     let (monitor, remedy) = if process.shares_our_cgroup() {
-        (MONITOR_MEMORY / MARGIN, "Raise the limit, or run heaptop outside that cgroup.")
+        (
+            MONITOR_MEMORY / MARGIN,
+            "Raise the limit, or run heaptop outside that cgroup.",
+        )
     } else {
-        (0, "Raise the limit: MemoryMax= in systemd, `docker update --memory` in Docker.")
+        (
+            0,
+            "Raise the limit: MemoryMax= in systemd, `docker update --memory` in Docker.",
+        )
     };
     for room in process.cgroup_memory() {
-        bounds.push(bound("memory", "its cgroup", room, needs.memory + monitor, remedy));
+        bounds.push(bound(
+            "memory",
+            "its cgroup",
+            room,
+            needs.memory + monitor,
+            remedy,
+        ));
     }
-    if let Ok(Meminfo { mem_total: limit, mem_available: Some(free), swap_free, .. }) =
-        Meminfo::current()
+    if let Ok(Meminfo {
+        mem_total: limit,
+        mem_available: Some(free),
+        swap_free,
+        ..
+    }) = Meminfo::current()
     {
-        let room = Room { limit, used: limit.saturating_sub(free + swap_free) };
+        let room = Room {
+            limit,
+            used: limit.saturating_sub(free + swap_free),
+        };
         let needed = needs.memory + MONITOR_MEMORY / MARGIN;
-        bounds.push(bound("memory", "the machine", room, needed, "Free some memory first."));
+        bounds.push(bound(
+            "memory",
+            "the machine",
+            room,
+            needed,
+            "Free some memory first.",
+        ));
     }
     if let Ok(limit) = procfs::sys::vm::max_map_count() {
-        let room = Room { limit, used: process.read("maps").lines().count() as u64 };
+        let room = Room {
+            limit,
+            used: process.read("maps").lines().count() as u64,
+        };
         let needed = needs.threads * MAPPINGS_PER_THREAD;
         let remedy = "Raise that with sysctl.";
-        bounds.push(bound("memory mappings", "vm.max_map_count", room, needed, remedy));
+        bounds.push(bound(
+            "memory mappings",
+            "vm.max_map_count",
+            room,
+            needed,
+            remedy,
+        ));
     }
     bounds
 }

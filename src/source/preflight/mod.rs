@@ -22,14 +22,14 @@ use super::Process;
 use crate::error::{Error, Result};
 use crate::ipc::rendezvous::user_folder;
 
-/// Something that runs in the target for heaptop, and needs its resources.
+/// A step runs in the target for heaptop, and needs the target's resources.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
-    /// The agent of any runtime, with its threads and sockets.
+    /// The agent of any runtime starts, with its threads and sockets.
     Agent,
     /// CPython's agent counts every block.
     ExactCounting,
-    /// The code that ptrace has the main thread run.
+    /// The main thread runs the code that ptrace has injected.
     Injection,
     /// HotSpot starts its attach listener.
     JvmListener,
@@ -50,9 +50,15 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
     seccomp::check(process, steps)?;
     #[cfg(not(target_arch = "x86_64"))]
-    if process.status().is_some_and(|status| status.seccomp > Some(0)) {
+    if process
+        .status()
+        .is_some_and(|status| status.seccomp > Some(0))
+    {
         let cause = format!("process {} has a seccomp filter", process.pid);
-        return Err(Error::new(cause, "heaptop can judge such filters only on x86-64."));
+        return Err(Error::new(
+            cause,
+            "heaptop can judge such filters only on x86-64.",
+        ));
     }
     Ok(())
 }
@@ -60,8 +66,12 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
 /// The agent makes its socket in a folder under `/tmp`, and one for each monitor under `TMPDIR`.
 fn check_folders(process: &Process) -> Result<()> {
     let environment = process.read("environ");
-    let temporary = environment.split('\0').find_map(|entry| entry.strip_prefix("TMPDIR="));
-    let temporary = temporary.filter(|path| path.starts_with('/')).unwrap_or("/tmp");
+    let temporary = environment
+        .split('\0')
+        .find_map(|entry| entry.strip_prefix("TMPDIR="));
+    let temporary = temporary
+        .filter(|path| path.starts_with('/'))
+        .unwrap_or("/tmp");
     let own = user_folder(process.inner_user(process.uid).unwrap_or(process.uid));
     let writable = |path: &Path| {
         process.as_its_user(|root| {
@@ -80,7 +90,10 @@ fn check_folders(process: &Process) -> Result<()> {
         }
         answer => (own.as_path(), answer),
     };
-    for (path, answer) in [sockets, (Path::new(temporary), writable(Path::new(temporary)))] {
+    for (path, answer) in [
+        sockets,
+        (Path::new(temporary), writable(Path::new(temporary))),
+    ] {
         if let Err(error) = answer {
             let pid = process.pid;
             let path = path.display();

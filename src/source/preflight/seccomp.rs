@@ -28,15 +28,25 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
 
     let pid = process.pid;
     let own_count = filter_count(&std::fs::read_to_string("/proc/self/status").unwrap_or_default());
-    let filters = (own_count == 0).then(|| trace::seccomp_filters(process, &threads)).flatten();
+    let filters = (own_count == 0)
+        .then(|| trace::seccomp_filters(process, &threads))
+        .flatten();
     let outcome: &dyn Fn(&Call) -> Outcome = match &filters {
         Some(filters) => &|call| {
-            filters.iter().map(|filter| bpf::outcome(filter, call)).max().unwrap_or(Outcome::Kills)
+            filters
+                .iter()
+                .map(|filter| bpf::outcome(filter, call))
+                .max()
+                .unwrap_or(Outcome::Kills)
         },
         // heaptop runs in the same container or service, and has inherited the same filters.
-        None if count == own_count && process.shares_our_cgroup() => {
-            &|call| if trial::kills(call) { Outcome::Kills } else { Outcome::Allowed }
-        }
+        None if count == own_count && process.shares_our_cgroup() => &|call| {
+            if trial::kills(call) {
+                Outcome::Kills
+            } else {
+                Outcome::Allowed
+            }
+        },
         // The one filter of a container is its runtime's, and the default of each only returns errors.
         None if count == 1 && CONTAINER_ID.is_match(&process.read("cgroup")) => return Ok(()),
         None => {
@@ -58,8 +68,11 @@ pub(super) fn check(process: &Process, steps: &[Step]) -> Result<()> {
             _ => {}
         }
     }
-    let (what, names) =
-        if killing.is_empty() { ("forbids", failing) } else { ("would kill it at", killing) };
+    let (what, names) = if killing.is_empty() {
+        ("forbids", failing)
+    } else {
+        ("would kill it at", killing)
+    };
     if names.is_empty() {
         return Ok(());
     }

@@ -51,7 +51,9 @@ pub(super) fn has_interpreter(process: &Process) -> Result<bool> {
     let Some(python) = candidates.find(|image| image.symbol("Py_GetVersion").is_some()) else {
         return Ok(false);
     };
-    let version = python.symbol("Py_Version").and_then(|address| images.memory.u64(address));
+    let version = python
+        .symbol("Py_Version")
+        .and_then(|address| images.memory.u64(address));
     let [major, minor] = match version {
         Some(version) => [(version >> 24) as u8, (version >> 16) as u8],
         None if python.symbol("PyGC_Enable").is_some() => [3, 10],

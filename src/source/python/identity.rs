@@ -14,7 +14,7 @@ static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:lib|platform-)?(python|pypy)[\d.]*[dmt]*(?:-c)?(?:\.so[\d.]*)?$")
         .expect("the pattern is valid")
 });
-/// In the path of the interpreter, of its library or of one of its own modules.
+/// Matches the version in the path of the interpreter, of its library or of one of its own modules.
 static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"python([23])\.(\d+)(t?)(?:[dm.][^/]*|/lib-dynload/.*)?$")
         .expect("the pattern is valid")
@@ -22,7 +22,8 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) enum Flavour {
     PyPy,
-    /// With its version and whether it is free-threaded, where the names tell.
+    /// The version, and whether the build is free-threaded, are known only where the file names
+    /// show them.
     CPython(Option<(u8, u8, bool)>),
 }
 
@@ -33,14 +34,30 @@ pub(super) fn is_interpreter(path: &str) -> bool {
 pub(super) fn flavour(process: &Process) -> Option<Flavour> {
     let executable = process.executable()?;
     let mappings = process.mappings();
-    let paths = || mappings.iter().map(|mapping| &mapping.path).filter(|path| path.contains("py"));
-    let interpreter = paths().find(|path| is_interpreter(path)).or(Some(&executable));
-    if interpreter.filter(|path| is_interpreter(path))?.rsplit('/').next()?.contains("pypy") {
+    let paths = || {
+        mappings
+            .iter()
+            .map(|mapping| &mapping.path)
+            .filter(|path| path.contains("py"))
+    };
+    let interpreter = paths()
+        .find(|path| is_interpreter(path))
+        .or(Some(&executable));
+    if interpreter
+        .filter(|path| is_interpreter(path))?
+        .rsplit('/')
+        .next()?
+        .contains("pypy")
+    {
         return Some(Flavour::PyPy);
     }
     let version = paths().find_map(|path| {
         let parts = VERSION.captures(path)?;
-        Some((parts[1].parse().ok()?, parts[2].parse().ok()?, !parts[3].is_empty()))
+        Some((
+            parts[1].parse().ok()?,
+            parts[2].parse().ok()?,
+            !parts[3].is_empty(),
+        ))
     });
     Some(Flavour::CPython(version))
 }
@@ -63,9 +80,11 @@ pub(super) fn of(process: &Process) -> Option<Identity> {
 }
 
 pub(super) fn is_uwsgi(process: &Process) -> bool {
-    process
-        .executable()
-        .is_some_and(|path| path.rsplit('/').next().is_some_and(|name| name.starts_with("uwsgi")))
+    process.executable().is_some_and(|path| {
+        path.rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with("uwsgi"))
+    })
 }
 
 /// A uWSGI that has not forked yet may still become a master. One that waits for requests by
@@ -82,8 +101,13 @@ fn is_uwsgi_master(process: &Process) -> bool {
 /// That master runs no Python and need never release the GIL, so an agent in it would only wait.
 pub(super) fn refuse_uwsgi_master(process: &Process) -> Result<()> {
     let is_worker = |child: &Process| is_uwsgi(process) && child.is_fork_of(process);
-    let workers =
-        Vec::from_iter(process.children().into_iter().filter(is_worker).map(|child| child.pid));
+    let workers = Vec::from_iter(
+        process
+            .children()
+            .into_iter()
+            .filter(is_worker)
+            .map(|child| child.pid),
+    );
     if workers.is_empty() || !is_uwsgi_master(process) {
         return Ok(());
     }

@@ -39,7 +39,10 @@ impl Runtime for CPython {
         let deadline = Instant::now() + ATTACH_TIMEOUT;
         loop {
             let Joined { target, attachment } = connect(&process, options)?;
-            let live = target.heaps.first().and_then(|heap| heap.accuracy.of(Measure::Live));
+            let live = target
+                .heaps
+                .first()
+                .and_then(|heap| heap.accuracy.of(Measure::Live));
             if !options.exact || live == Some(Accuracy::Exact) {
                 return attachment.with_first_requests(options);
             }
@@ -47,7 +50,10 @@ impl Runtime for CPython {
             drop(attachment);
             if Instant::now() > deadline || process.exits_within(POLL_INTERVAL) {
                 return Err(Error::new(
-                    format!("process {} is already being watched without --exact", process.pid),
+                    format!(
+                        "process {} is already being watched without --exact",
+                        process.pid
+                    ),
                     "Quit that heaptop first, or leave the option out.",
                 ));
             }
@@ -59,7 +65,11 @@ fn connect(process: &Process, options: &Options) -> Result<Joined> {
     let is_preloaded = preload::was_arranged_for(process) && !identity::is_uwsgi(process);
     let argument = |activity| (activity != Activity::CompiledCode).then_some(options.exact.into());
     let mut by_ptrace = ByPtrace::new(Entry {
-        steps: if options.exact { &[Step::Agent, Step::ExactCounting] } else { &[Step::Agent] },
+        steps: if options.exact {
+            &[Step::Agent, Step::ExactCounting]
+        } else {
+            &[Step::Agent]
+        },
         own_faults: &[],
         function: FUNCTION,
         argument: &argument,

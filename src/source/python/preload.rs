@@ -9,10 +9,13 @@ use crate::agent::python::entry::{EXACT, VARIABLE, changes_allocator};
 use crate::source::launch::{Plan, is_awaited_by_us};
 use crate::source::library::Library;
 
-/// Where this is not done, the interpreter is attached to once it runs.
+/// If the agent is not preloaded, heaptop attaches once the interpreter runs.
 pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
     // A program built with a sanitizer, for one, refuses to start with a preloaded library.
-    let names_python = plan.words.iter().any(|word| word.to_string_lossy().contains("python"));
+    let names_python = plan
+        .words
+        .iter()
+        .any(|word| word.to_string_lossy().contains("python"));
     if !names_python && !is_script(Path::new(plan.words.first()?)) {
         return None;
     }
@@ -21,12 +24,15 @@ pub(super) fn arrange(plan: &mut Plan) -> Option<()> {
         libraries.extend([":".into(), own]);
     }
     let value = plan.waiting_socket()? + if plan.exact { EXACT } else { "" };
-    plan.environment.extend([("LD_PRELOAD", libraries), (VARIABLE, value.into())]);
+    plan.environment
+        .extend([("LD_PRELOAD", libraries), (VARIABLE, value.into())]);
     Some(())
 }
 
 fn is_script(program: &Path) -> bool {
-    let path = std::env::var_os("PATH").filter(|_| program.iter().count() == 1).unwrap_or_default();
+    let path = std::env::var_os("PATH")
+        .filter(|_| program.iter().count() == 1)
+        .unwrap_or_default();
     let file = std::env::split_paths(&path)
         .find_map(|split_path| std::fs::File::open(split_path.join(program)).ok());
     let mut start = [0; 2];

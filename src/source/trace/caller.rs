@@ -6,8 +6,14 @@ use crate::source::image::Images;
 /// The return address is among this many words at the top of the stack, in every glibc.
 const STACK_WORDS: u64 = 24;
 const FUNCTIONS: [&str; 2] = ["epoll_wait", "epoll_pwait"];
-/// The starts of the file names of CPython's `select` module, libuv, uvloop and gevent's loops.
-const LOOPS: [&str; 5] = ["select.", "libuv.", "loop.cpython", "corecext.", "_corecffi."];
+/// The file names of CPython's `select` module, libuv, uvloop and gevent's loops start with these.
+const LOOPS: [&str; 5] = [
+    "select.",
+    "libuv.",
+    "loop.cpython",
+    "corecext.",
+    "_corecffi.",
+];
 /// An executable or a library that exports one of these has such a loop built in.
 const BUILT_IN_LOOPS: [&str; 2] = ["Py_GetVersion", "uv_run"];
 
@@ -17,20 +23,33 @@ pub(super) fn is_in_event_loop(images: &Images, stack: u64) -> bool {
     let mut words = (0..STACK_WORDS).filter_map(|at| images.memory.u64(stack.wrapping_add(8 * at)));
     // The stack has stale addresses too, so only one that follows a call of these functions counts.
     let follows_call = |&word: &u64| {
-        images.mapping_at(word).is_some_and(|mapping| mapping.is_executable)
+        images
+            .mapping_at(word)
+            .is_some_and(|mapping| mapping.is_executable)
             && callee(images, word).is_some_and(|callee| functions.contains(&Some(callee)))
     };
-    let Some(caller) = words.find(follows_call).and_then(|word| images.mapping_at(word)) else {
+    let Some(caller) = words
+        .find(follows_call)
+        .and_then(|word| images.mapping_at(word))
+    else {
         return false;
     };
     let has_loop_built_in = images
         .matching(|mapping| mapping.path == caller.path)
-        .any(|image| BUILT_IN_LOOPS.iter().any(|name| image.symbol(name).is_some()));
+        .any(|image| {
+            BUILT_IN_LOOPS
+                .iter()
+                .any(|name| image.symbol(name).is_some())
+        });
     // A server that embeds CPython, such as uWSGI, can have that in its executable beside a loop
     // of its own.
     let is_embedder = caller.path == images.executable
-        && !["python", "node"].iter().any(|name| caller.file_name().starts_with(name));
-    LOOPS.iter().any(|name| caller.file_name().starts_with(name))
+        && !["python", "node"]
+            .iter()
+            .any(|name| caller.file_name().starts_with(name));
+    LOOPS
+        .iter()
+        .any(|name| caller.file_name().starts_with(name))
         || (has_loop_built_in && !is_embedder)
 }
 

@@ -28,13 +28,13 @@ const STUB_MASK: u64 = !(0b11 << 31);
 const RESTART: [i64; 3] = [-512, -513, -514];
 const RESTART_WITH_TIME_LEFT: i64 = -516;
 
-/// The agent's file, ready for one process to load. Dropping this removes the file.
+/// Holds the agent's file, ready for one process to load. Dropping this removes the file.
 pub(in crate::source) struct Injector {
     process: Process,
     library: Library,
     /// The addresses of [`stub::IMPORTS`] in the process.
     imports: Vec<u64>,
-    /// Where the stub's code goes.
+    /// The stub's code is written to this address.
     place: u64,
 }
 
@@ -50,16 +50,27 @@ impl Injector {
         let imports = stub::IMPORTS.iter().map(|name| images.libc_symbol(name));
         let Some(imports) = imports.collect() else {
             let remedy = "Use a build of the runtime that can load extension modules.";
-            return Err(unavailable("is linked statically, and cannot load the agent", remedy));
+            return Err(unavailable(
+                "is linked statically, and cannot load the agent",
+                remedy,
+            ));
         };
         let Some(padding) = images.padding(stub::MAX_BYTES) else {
-            return Err(unavailable("has no room for the code that loads the agent", RUN_INSTEAD));
+            return Err(unavailable(
+                "has no room for the code that loads the agent",
+                RUN_INSTEAD,
+            ));
         };
         let library = Library::for_process(process).explain(
             format_args!("process {pid} has no safe place for the agent"),
             "Give it a /tmp that is sticky and allows execution.",
         )?;
-        Ok(Self { process: process.again()?, library, imports, place: padding.start })
+        Ok(Self {
+            process: process.again()?,
+            library,
+            imports,
+            place: padding.start,
+        })
     }
 
     /// Returns for how long the main thread was kept from its work. The agent may not have started:
@@ -67,8 +78,11 @@ impl Injector {
     pub(in crate::source) fn inject(&self, entry: &Entry) -> Result<Duration, Refusal> {
         let process = &self.process;
         let pid = self.process.pid;
-        let code =
-            stub::loader(&self.imports, entry.function, self.library.path.as_os_str().as_bytes());
+        let code = stub::loader(
+            &self.imports,
+            entry.function,
+            self.library.path.as_os_str().as_bytes(),
+        );
         let caught = process.caught_signals();
         let divert = |stopped: &Stopped, images: &Images| {
             let began = Instant::now();
@@ -79,13 +93,17 @@ impl Injector {
             let Some(argument) = activity.filter(|_| !is_in_stub).and_then(entry.argument) else {
                 return Ok(None);
             };
-            Ok(self.divert(stopped, &code, mask, argument)?.then_some(began))
+            Ok(self
+                .divert(stopped, &code, mask, argument)?
+                .then_some(began))
         };
         let deadline = Instant::now() + SAFE_POINT_TIMEOUT;
         let began =
             visit_thread(process, pid, deadline, divert).map_err(|miss| self.explain(miss))?;
         // The stub's last act is to put the thread's signal mask back.
-        while process.status().is_some_and(|status| is_stub_mask(status.sigblk))
+        while process
+            .status()
+            .is_some_and(|status| is_stub_mask(status.sigblk))
             && began.elapsed() < SAFE_POINT_TIMEOUT
             && !process.exits_within(POLL_INTERVAL)
         {}
@@ -111,7 +129,14 @@ impl Injector {
         // The `syscall` instruction has two bytes.
         let resume = now.rip - 2 * u64::from(restarts);
         let deadline = SystemTime::now() + LOAD_TIMEOUT;
-        let frame = Frame { mask, restarts, argument, deadline, resume }.words();
+        let frame = Frame {
+            mask,
+            restarts,
+            argument,
+            deadline,
+            resume,
+        }
+        .words();
         let rsp = now.rsp - RED_ZONE - size_of_val(&frame) as u64;
         // The stack may end just there.
         if tracee.write(rsp, &frame).is_err() {
@@ -165,7 +190,10 @@ fn check_state(process: &Process) -> Result<(), Refusal> {
             "Detach that debugger or tracer first.",
         )));
     }
-    if process.status_field("x86_Thread_features").is_some_and(|list| list.contains("shstk")) {
+    if process
+        .status_field("x86_Thread_features")
+        .is_some_and(|list| list.contains("shstk"))
+    {
         let cause = format!("process {pid} runs with a shadow stack");
         return Err(Refusal::Unavailable(Error::new(cause, RUN_INSTEAD)));
     }
@@ -193,8 +221,16 @@ fn restarts(registers: &user_regs_struct) -> bool {
 
 /// Returns `None` where the thread may hold a lock of the C library.
 fn activity(stopped: &Stopped, images: &Images, may_be_in_handler: bool) -> Option<Activity> {
-    const DELICATE: [&str; 8] =
-        ["libc.", "libc-", "ld-", "libdl", "libpthread", "libgcc_s", "libnss_", "agent-"];
+    const DELICATE: [&str; 8] = [
+        "libc.",
+        "libc-",
+        "ld-",
+        "libdl",
+        "libpthread",
+        "libgcc_s",
+        "libnss_",
+        "agent-",
+    ];
     let registers = &stopped.registers;
     // The stack of a coroutine or a signal handler may be too small.
     if images.mapping_at(registers.rsp)?.path != "[stack]" {
@@ -206,7 +242,9 @@ fn activity(stopped: &Stopped, images: &Images, may_be_in_handler: bool) -> Opti
     if restarts(registers) || resume::has_failed_with_eintr(registers) {
         return is_plain_wait(registers).then_some(Activity::Blocked);
     }
-    let code = images.mapping_at(registers.rip).filter(|_| !may_be_in_handler)?;
+    let code = images
+        .mapping_at(registers.rip)
+        .filter(|_| !may_be_in_handler)?;
     let name = code.file_name();
     if code.path.is_empty() || code.path.starts_with("[anon:") {
         return Some(Activity::CompiledCode);
@@ -216,8 +254,8 @@ fn activity(stopped: &Stopped, images: &Images, may_be_in_handler: bool) -> Opti
     (code.path.starts_with('/') && !is_delicate).then_some(Activity::NativeCode)
 }
 
-/// Whether the system call is not one within `fork` or `malloc`, nor a wait for one of the C
-/// library's own locks.
+/// Returns whether the system call is neither within `fork` or `malloc`, nor a wait for one of the
+/// C library's own locks.
 fn is_plain_wait(registers: &user_regs_struct) -> bool {
     match registers.orig_rax as i64 {
         libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork => false,

@@ -36,7 +36,7 @@ const LISTEN_TIMEOUT: Duration = Duration::from_millis(250);
 /// A library that is not there after this many attempts cannot be loaded.
 const LOAD_ATTEMPTS: u32 = 3;
 
-/// What the main thread was doing when it was stopped. In each case it holds none of the C
+/// Says what the main thread was doing when it was stopped. In each case it holds none of the C
 /// library's locks.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Activity {
@@ -50,7 +50,7 @@ pub(super) enum Activity {
     CompiledCode,
 }
 
-/// How a runtime's agent is started.
+/// Says how a runtime's agent is started.
 pub(super) struct Entry<'a> {
     /// These say what the agent will do in the process.
     pub steps: &'a [Step],
@@ -71,7 +71,11 @@ pub(super) struct ByPtrace<'a> {
 
 impl<'a> ByPtrace<'a> {
     pub(super) fn new(entry: Entry<'a>) -> Self {
-        Self { entry, injector: None, attempts: 0 }
+        Self {
+            entry,
+            injector: None,
+            attempts: 0,
+        }
     }
 }
 
@@ -92,7 +96,10 @@ impl Loader for ByPtrace<'_> {
             Some(injector) => injector,
             None => self.injector.insert(Injector::prepare(process)?),
         };
-        Ok(Attempt::Made { timeout: LISTEN_TIMEOUT, pause: Some(injector.inject(&self.entry)?) })
+        Ok(Attempt::Made {
+            timeout: LISTEN_TIMEOUT,
+            pause: Some(injector.inject(&self.entry)?),
+        })
     }
 
     fn is_own_fault(&self, failure: &str) -> bool {

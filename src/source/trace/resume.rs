@@ -22,9 +22,9 @@ use crate::source::image::Images;
 
 /// With this in `rax`, the kernel makes the call again unless a signal handler runs first.
 const RESTART_UNLESS_HANDLED: i64 = -514;
-/// `IOV_MAX`
+/// This is `IOV_MAX`.
 const MAX_PIECES: u64 = 1024;
-/// The words of a `struct msghdr`, of which the third and fourth are its pieces and their number.
+/// A `struct msghdr` has this many words. The third and fourth are its pieces and their number.
 const MESSAGE_WORDS: u64 = 7;
 /// These have done nothing when they fail with `EINTR`.
 const REPEATABLE: [i64; 18] = [
@@ -62,7 +62,7 @@ pub(super) fn repeat(tracee: &Tracee, registers: &mut user_regs_struct) -> io::R
     Ok(())
 }
 
-/// The arguments of a call for the rest of a transfer, and the data that they point to.
+/// Holds the arguments of a call for the rest of a transfer, and the data that they point to.
 struct Rest {
     second: u64,
     third: u64,
@@ -86,7 +86,9 @@ pub(super) fn finish_transfer(
         return Ok(false);
     };
     let code = stub::rest_of_transfer();
-    let Some(padding) = images.padding(stub::MAX_BYTES) else { return Ok(false) };
+    let Some(padding) = images.padding(stub::MAX_BYTES) else {
+        return Ok(false);
+    };
     let place = padding.end - 8 * code.len() as u64;
     let stack = data_at(rest.data.len());
     tracee.write(place, &code)?;
@@ -116,8 +118,15 @@ fn rest_of(
     now: &user_regs_struct,
     data_at: impl Fn(usize) -> u64,
 ) -> Option<Rest> {
-    let done = u64::try_from(now.rax as i64).ok().filter(|&done| done > 0)?;
-    let same = Rest { second: now.rsi, third: now.rdx, fourth: now.r10, data: Vec::new() };
+    let done = u64::try_from(now.rax as i64)
+        .ok()
+        .filter(|&done| done > 0)?;
+    let same = Rest {
+        second: now.rsi,
+        third: now.rdx,
+        fourth: now.r10,
+        data: Vec::new(),
+    };
     let left_of = |all: u64| all.checked_sub(done).filter(|&left| left > 0);
     let words = |at: u64, count: u64| {
         (0..count)
@@ -127,13 +136,23 @@ fn rest_of(
     let flags = now.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK);
     match now.orig_rax as i64 {
         SYS_recvfrom if flags != libc::MSG_WAITALL || !is_stream(process, now.rdi) => None,
-        SYS_write | SYS_sendto | SYS_recvfrom => {
-            Some(Rest { second: now.rsi + done, third: left_of(now.rdx)?, ..same })
-        }
-        SYS_sendfile => Some(Rest { fourth: left_of(now.r10)?, ..same }),
+        SYS_write | SYS_sendto | SYS_recvfrom => Some(Rest {
+            second: now.rsi + done,
+            third: left_of(now.rdx)?,
+            ..same
+        }),
+        SYS_sendfile => Some(Rest {
+            fourth: left_of(now.r10)?,
+            ..same
+        }),
         SYS_writev => {
             let data = pieces_after(words(now.rsi, 2 * now.rdx.min(MAX_PIECES))?, done)?;
-            Some(Rest { second: data_at(data.len()), third: data.len() as u64 / 2, data, ..same })
+            Some(Rest {
+                second: data_at(data.len()),
+                third: data.len() as u64 / 2,
+                data,
+                ..same
+            })
         }
         SYS_sendmsg => {
             let message = words(now.rsi, MESSAGE_WORDS)?;
@@ -143,7 +162,11 @@ fn rest_of(
             let first_piece = start + 8 * MESSAGE_WORDS;
             let count = pieces.len() as u64 / 2;
             let message = [message[0], message[1], first_piece, count, 0, 0, 0];
-            Some(Rest { second: start, data: [&message[..], &pieces].concat(), ..same })
+            Some(Rest {
+                second: start,
+                data: [&message[..], &pieces].concat(),
+                ..same
+            })
         }
         _ => None,
     }

@@ -19,15 +19,15 @@ const MAX_RESTARTED_WAIT: Duration = Duration::from_millis(10);
 /// A seccomp filter must be read soon enough for a refusal to come within a second.
 const FILTER_TIMEOUT: Duration = Duration::from_millis(700);
 
-/// A thread that is stopped, and that goes on unharmed when this is dropped.
+/// Holds a thread that is stopped. The thread goes on unharmed when this is dropped.
 pub(super) struct Stopped {
     pub tracee: Tracee,
     pub registers: user_regs_struct,
-    /// Whether it was waiting in the event loop of CPython or Node.
+    /// Says whether it was waiting in the event loop of CPython or Node.
     pub is_in_event_loop: bool,
 }
 
-/// Why a thread was not stopped, or was of no use.
+/// Says why a thread was not stopped, or was of no use.
 pub(super) enum Miss {
     /// It stayed in a call that a stop would break, which the text describes.
     Blocked(String),
@@ -45,7 +45,11 @@ pub(super) fn visit_thread<T: Send>(
     let trace = move || {
         let mut images = Images::open(process).map_err(Miss::Failed)?;
         let mut refusals = 0;
-        let mut look = Look { process, thread, last: None };
+        let mut look = Look {
+            process,
+            thread,
+            last: None,
+        };
         loop {
             let miss = match look.again(&images).map_err(Miss::Failed)? {
                 Some(call) => Miss::Blocked(call),
@@ -110,9 +114,11 @@ fn system_call(process: &Process, thread: u32) -> io::Result<Option<SystemCall>>
         words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()),
     );
     Ok(match (number, values.split_first_chunk()) {
-        (Some(number), Some((&arguments, &[stack_pointer, _]))) => {
-            Some(SystemCall { number, arguments, stack_pointer })
-        }
+        (Some(number), Some((&arguments, &[stack_pointer, _]))) => Some(SystemCall {
+            number,
+            arguments,
+            stack_pointer,
+        }),
         _ => None,
     })
 }
@@ -121,7 +127,7 @@ fn system_call(process: &Process, thread: u32) -> io::Result<Option<SystemCall>>
 struct Look<'a> {
     process: &'a Process,
     thread: u32,
-    /// When it was last looked at, and how often it had gone to sleep by then.
+    /// This is when the thread was last looked at, and how often it had gone to sleep by then.
     last: Option<(Instant, Option<u64>)>,
 }
 
@@ -132,8 +138,11 @@ impl Look<'_> {
         let status = self.process.thread_status(self.thread);
         let sleeps = status.and_then(|status| status.voluntary_ctxt_switches);
         let last = self.last.replace((now, sleeps));
-        let Some(SystemCall { number: call, arguments, stack_pointer }) =
-            system_call(self.process, self.thread)?
+        let Some(SystemCall {
+            number: call,
+            arguments,
+            stack_pointer,
+        }) = system_call(self.process, self.thread)?
         else {
             return Ok(None);
         };
@@ -162,7 +171,10 @@ fn stop(
 ) -> io::Result<Option<Stopped>> {
     let tracee = Tracee::stop(thread, deadline)?;
     // A signal that the program handles would have broken the call without us.
-    if tracee.pending_signal().is_some_and(|signal| process.catches_number(signal)) {
+    if tracee
+        .pending_signal()
+        .is_some_and(|signal| process.catches_number(signal))
+    {
         return Ok(None);
     }
     let mut registers = tracee.registers()?;
@@ -176,5 +188,9 @@ fn stop(
     if resume::finish_transfer(process, images, &tracee, &registers)? || !tracee.is_held_by_us() {
         return Ok(None);
     }
-    Ok(Some(Stopped { tracee, registers, is_in_event_loop }))
+    Ok(Some(Stopped {
+        tracee,
+        registers,
+        is_in_event_loop,
+    }))
 }

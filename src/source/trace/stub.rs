@@ -4,11 +4,12 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// The part of the stack that interrupted code may be using below its pointer.
+/// Interrupted code may be using this many bytes below its stack pointer.
 pub(super) const RED_ZONE: u64 = 128;
-/// Both pieces fit this, the loader with its path at the start and the other at the end.
+/// Both pieces of code fit in this many bytes. The loader and its path are at the start, and the
+/// other piece is at the end.
 pub(super) const MAX_BYTES: u64 = 640;
-/// The functions of the C library that the loader calls, in the order of its table.
+/// The loader calls these functions of the C library. They are in the order of its table.
 pub(super) const IMPORTS: [&str; 8] = [
     "__errno_location",
     "dlopen",
@@ -23,14 +24,14 @@ pub(super) const IMPORTS: [&str; 8] = [
 pub(super) const REST_FRAME_WORDS: u64 = 5;
 const LOADER_STACK_BYTES: u64 = 1 << 20;
 
-/// What the loader finds on the stack, which is [`RED_ZONE`] short of where it was.
+/// The loader finds this on the stack, [`RED_ZONE`] bytes below the thread's stack pointer.
 pub(super) struct Frame {
     /// The thread's signal mask. The loader runs with signals blocked.
     pub mask: u64,
-    /// Whether `resume` is a system call that was interrupted, to be made again.
+    /// Says whether `resume` is a system call that was interrupted, to be made again.
     pub restarts: bool,
     pub argument: u64,
-    /// The thread waits for the library until then.
+    /// The thread waits for the library until this time.
     pub deadline: SystemTime,
     pub resume: u64,
 }
@@ -40,7 +41,14 @@ impl Frame {
         let deadline = self.deadline.duration_since(UNIX_EPOCH).unwrap_or_default();
         let seconds = deadline.as_secs();
         let nanos = deadline.subsec_nanos().into();
-        [self.mask, self.restarts.into(), self.argument, seconds, nanos, self.resume]
+        [
+            self.mask,
+            self.restarts.into(),
+            self.argument,
+            seconds,
+            nanos,
+            self.resume,
+        ]
     }
 }
 
@@ -122,17 +130,21 @@ unsafe extern "C" {
     static heaptop_stub_end: u8;
 }
 
-/// The code that loads `library` and calls its `function`. `imports` are the addresses of [`IMPORTS`].
+/// Returns the code that loads `library` and calls its `function`. `imports` are the addresses of
+/// [`IMPORTS`].
 pub(super) fn loader(imports: &[u64], function: &str, library: &[u8]) -> Vec<u64> {
     // SAFETY: the two labels are in this order in one read-only section.
     let mut code = unsafe { between(&raw const heaptop_stub_loader, &raw const heaptop_stub_end) };
     code.extend(imports);
-    code.extend(words(&[format!("{function:\0<16}").as_bytes(), library, &[0; 8]].concat()));
+    code.extend(words(
+        &[format!("{function:\0<16}").as_bytes(), library, &[0; 8]].concat(),
+    ));
     assert!(8 * (code.len() + rest_of_transfer().len()) as u64 <= MAX_BYTES);
     code
 }
 
-/// The code that makes the system call in the registers, and adds its result to an earlier one.
+/// Returns the code that makes the system call in the registers, and adds its result to an earlier
+/// one.
 pub(super) fn rest_of_transfer() -> Vec<u64> {
     // SAFETY: the two labels are in this order in one read-only section.
     unsafe { between(&raw const heaptop_stub_rest, &raw const heaptop_stub_loader) }
@@ -146,7 +158,12 @@ unsafe fn between(start: *const u8, end: *const u8) -> Vec<u64> {
 }
 
 fn words(bytes: &[u8]) -> Vec<u64> {
-    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word))
+        .collect()
 }
 
 #[cfg(test)]

@@ -10,17 +10,17 @@ use libc::{c_uint, sock_filter, user_regs_struct};
 const PTRACE_GETSIGMASK: c_uint = 0x420a;
 const PTRACE_SETSIGMASK: c_uint = 0x420b;
 const PTRACE_SECCOMP_GET_FILTER: c_uint = 0x420c;
-/// `BPF_MAXINSNS`
+/// This is `BPF_MAXINSNS`.
 const MAX_FILTER_LENGTH: usize = 4096;
 /// A heaptop that is stopped while it holds a thread is continued within this time.
 const WATCHDOG_INTERVAL: Duration = Duration::from_millis(20);
-/// How a stop that we asked for is reported.
+/// The kernel reports a stop that we asked for with this status.
 const INTERRUPTED: i32 = libc::SIGTRAP | libc::PTRACE_EVENT_STOP << 8;
 
-/// Dropping it lets the thread go on.
+/// Dropping a tracee lets the thread go on.
 pub(super) struct Tracee {
     thread: libc::pid_t,
-    /// How the kernel reported its stop.
+    /// The kernel reported the stop with this status.
     status: i32,
 }
 
@@ -72,12 +72,12 @@ impl Tracee {
         }
     }
 
-    /// Otherwise it stopped for a signal, before our request reached it.
+    /// Returns false if the thread stopped for a signal before our request reached it.
     pub(super) fn is_held_by_us(&self) -> bool {
         self.status == INTERRUPTED
     }
 
-    /// The signal that it was about to take, and must still get.
+    /// Returns the signal that the thread was about to take, and must still get.
     pub(super) fn pending_signal(&self) -> Option<i32> {
         (self.status >> 8 == 0).then_some(self.status)
     }
@@ -85,7 +85,15 @@ impl Tracee {
     pub(super) fn seccomp_filters(&self) -> io::Result<Vec<Vec<sock_filter>>> {
         let mut filters = Vec::new();
         loop {
-            let mut program = vec![sock_filter { code: 0, jt: 0, jf: 0, k: 0 }; MAX_FILTER_LENGTH];
+            let mut program = vec![
+                sock_filter {
+                    code: 0,
+                    jt: 0,
+                    jf: 0,
+                    k: 0
+                };
+                MAX_FILTER_LENGTH
+            ];
             let index = filters.len() as u64;
             let buffer = program.as_mut_ptr() as u64;
             // SAFETY: it writes one filter, and the buffer has room for the longest that can be.
@@ -102,16 +110,28 @@ impl Tracee {
         let mut registers = MaybeUninit::<user_regs_struct>::uninit();
         // SAFETY: it fills the struct unless it fails.
         unsafe {
-            ptrace(libc::PTRACE_GETREGS, self.thread, 0, registers.as_mut_ptr() as u64)?;
+            ptrace(
+                libc::PTRACE_GETREGS,
+                self.thread,
+                0,
+                registers.as_mut_ptr() as u64,
+            )?;
             Ok(registers.assume_init())
         }
     }
 
-    /// All at once.
+    /// Sets all registers in one call.
     pub(super) fn set_registers(&self, registers: &user_regs_struct) -> io::Result<()> {
         // SAFETY: it reads the struct.
-        unsafe { ptrace(libc::PTRACE_SETREGS, self.thread, 0, &raw const *registers as u64) }
-            .map(drop)
+        unsafe {
+            ptrace(
+                libc::PTRACE_SETREGS,
+                self.thread,
+                0,
+                &raw const *registers as u64,
+            )
+        }
+        .map(drop)
     }
 
     pub(super) fn signal_mask(&self) -> io::Result<u64> {
@@ -125,7 +145,7 @@ impl Tracee {
         unsafe { ptrace(PTRACE_SETSIGMASK, self.thread, 8, &raw const mask as u64) }.map(drop)
     }
 
-    /// Also where the process itself cannot write.
+    /// This can also write where the process itself cannot.
     pub(super) fn write(&self, address: u64, words: &[u64]) -> io::Result<()> {
         // SAFETY: the word is a value, and the address is not one of ours.
         let write =
@@ -151,10 +171,19 @@ impl Watchdog {
         // The kernel does not repeat a timer whose signal has no handler.
         static HANDLER: std::sync::Once = std::sync::Once::new();
         HANDLER.call_once(|| {
-            drop(signal_hook::flag::register(libc::SIGCONT, std::sync::Arc::default()))
+            drop(signal_hook::flag::register(
+                libc::SIGCONT,
+                std::sync::Arc::default(),
+            ))
         });
-        let interval = libc::timespec { tv_sec: 0, tv_nsec: WATCHDOG_INTERVAL.as_nanos() as _ };
-        let times = libc::itimerspec { it_interval: interval, it_value: interval };
+        let interval = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: WATCHDOG_INTERVAL.as_nanos() as _,
+        };
+        let times = libc::itimerspec {
+            it_interval: interval,
+            it_value: interval,
+        };
         // SAFETY: zeros are a valid `sigevent`, and each pointer is to a local of the right type.
         unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();

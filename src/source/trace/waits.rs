@@ -13,7 +13,7 @@ use rustix::net::sockopt::{Timeout, socket_timeout};
 
 use crate::source::Process;
 
-/// What a stop does to a system call that is blocked.
+/// Says what a stop does to a system call that is blocked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Effect {
     /// The call is made again, with the time that it had left, so the program cannot tell.
@@ -35,7 +35,13 @@ pub(super) fn effect_of_stop(
     arguments: [u64; 6],
     socket: impl FnOnce(i32) -> Option<OwnedFd>,
 ) -> Effect {
-    let timed_if = |is_timed| if is_timed { Effect::RestartsTimeout } else { Effect::Invisible };
+    let timed_if = |is_timed| {
+        if is_timed {
+            Effect::RestartsTimeout
+        } else {
+            Effect::Invisible
+        }
+    };
     let waits_for_all = |flags: u64| flags as i32 & libc::MSG_WAITALL != 0;
     match call {
         SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall | SYS_pause
@@ -98,16 +104,26 @@ mod tests {
         let effect = |flags: i32, timeout| {
             let (socket, _peer) = UnixStream::pair().unwrap();
             socket.set_read_timeout(timeout).unwrap();
-            effect_of_stop(SYS_recvfrom, [3, 0, 0, flags as u64, 0, 0], |_| Some(socket.into()))
+            effect_of_stop(SYS_recvfrom, [3, 0, 0, flags as u64, 0, 0], |_| {
+                Some(socket.into())
+            })
         };
         assert_eq!(effect(0, None), Effect::Invisible);
-        assert_eq!(effect(0, Some(Duration::from_secs(1))), Effect::RestartsTimeout);
+        assert_eq!(
+            effect(0, Some(Duration::from_secs(1))),
+            Effect::RestartsTimeout
+        );
         assert_eq!(effect(libc::MSG_WAITALL, None), Effect::Breaks);
     }
 
     #[test]
     fn a_call_that_is_not_known_counts_as_one_that_breaks() {
-        for call in [libc::SYS_write, libc::SYS_connect, libc::SYS_io_uring_enter, 9999] {
+        for call in [
+            libc::SYS_write,
+            libc::SYS_connect,
+            libc::SYS_io_uring_enter,
+            9999,
+        ] {
             assert_eq!(effect_of_stop(call, [0; 6], |_| None), Effect::Breaks);
         }
     }

@@ -13,8 +13,14 @@ use crate::tui::state::{App, Target};
 use crate::tui::theme::{ACCENT, FAINT, GOOD, PLAIN};
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
-    let (Some(table), Some(selected)) = (&app.table, app.selected_row()) else { return };
-    let panel_height = if area.height < 12 { 0 } else { (area.height / 4).clamp(7, 11) };
+    let (Some(table), Some(selected)) = (&app.table, app.selected_row()) else {
+        return;
+    };
+    let panel_height = if area.height < 12 {
+        0
+    } else {
+        (area.height / 4).clamp(7, 11)
+    };
     let [list, panels] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(panel_height)]).areas(area);
 
@@ -40,7 +46,12 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         }
     };
     let headings = columns.iter().map(heading).collect();
-    let grid = Grid { headings, rows: table.len(), selected: app.selected_index(), total: true };
+    let grid = Grid {
+        headings,
+        rows: table.len(),
+        selected: app.selected_index(),
+        total: true,
+    };
     grid.draw(canvas, list, |row, column, width| {
         table
             .row(heap, row)
@@ -53,7 +64,15 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         } else {
             "No class matches."
         };
-        explain(canvas.picture, Rect { y: list.y + 2, height: list.height - 2, ..list }, why);
+        explain(
+            canvas.picture,
+            Rect {
+                y: list.y + 2,
+                height: list.height - 2,
+                ..list
+            },
+            why,
+        );
     }
 
     let [sizes, survival] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
@@ -62,10 +81,13 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     subject.draw_survival(canvas.picture, survival);
 }
 
-/// The worst suspect among the classes of `row`.
+/// Returns the worst suspect among the classes of `row`.
 pub(super) fn suspect_in<'a>(app: &'a App, row: &Row) -> Option<&'a Suspect> {
     let of_classes = matches!(row.key, RowKey::Class(_) | RowKey::Group(_));
-    app.findings.as_ref().filter(|_| of_classes)?.about(row.positions())
+    app.findings
+        .as_ref()
+        .filter(|_| of_classes)?
+        .about(row.positions())
 }
 
 fn cell(app: &App, heap: &HeapHistory, row: &Row, column: Column, width: usize) -> Line<'static> {
@@ -97,7 +119,11 @@ fn name(row: &Row, width: usize, look: Option<(&str, ratatui::style::Style)>) ->
     let room = width.saturating_sub(indent.len() + fold.chars().count() + mark.chars().count());
     let name = names::shorten(&row.name, room);
     let is_package = matches!(row.key, RowKey::Group(_)) && !row.name.contains('$');
-    let (package, simple) = if is_package { ("", &*name) } else { split_package(&name) };
+    let (package, simple) = if is_package {
+        ("", &*name)
+    } else {
+        split_package(&name)
+    };
     Line::from(vec![
         Span::styled(indent + package, FAINT),
         Span::styled(simple.to_owned() + &mark, look.map_or(PLAIN, |look| look.1)),

@@ -23,7 +23,9 @@ const MIN_PANEL_HEIGHT: u16 = 7;
 type Panel<'a> = &'a dyn Fn(&mut Buffer, Rect);
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistory) {
-    let (Some(table), Some(row)) = (&app.table, &app.selected_row()) else { return };
+    let (Some(table), Some(row)) = (&app.table, &app.selected_row()) else {
+        return;
+    };
     let subject = Subject::of(app, row, table.in_full(heap, row)).unnamed();
     let facts = facts(&subject, row);
     let panels: [Panel; 6] = [
@@ -36,7 +38,11 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     ];
 
     let title = line_of(area, 0);
-    let window = Rect { y: area.y + title.height, height: area.height - title.height, ..area };
+    let window = Rect {
+        y: area.y + title.height,
+        height: area.height - title.height,
+        ..area
+    };
     let top_height = (facts.len() as u16 + 2).max(window.height / 3);
     let panel_height = (window.height.saturating_sub(top_height) / 3).max(MIN_PANEL_HEIGHT);
     let inner_width = area.width.saturating_sub(2).into();
@@ -45,8 +51,13 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         .map(|class| origins::panels(app, &subject, class, inner_width))
         .unwrap_or_default();
     let height_of = |text: &origins::Text| text.lines.len().min(MAX_TEXT_LINES) as u16 + 2;
-    let heights =
-        [texts.iter().map(height_of).sum(), top_height, panel_height, panel_height, panel_height];
+    let heights = [
+        texts.iter().map(height_of).sum(),
+        top_height,
+        panel_height,
+        panel_height,
+        panel_height,
+    ];
     let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, heights.iter().sum()));
     let [mut above, top, bands @ ..] =
         Layout::vertical(heights.map(Constraint::Length)).areas::<5>(sheet.area);
@@ -74,13 +85,18 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     let scroll = app.detail_scroll.min(max_scroll);
     (canvas.geometry.max_scroll, canvas.geometry.lines) =
         (max_scroll, window.top()..window.bottom());
-    let visible = sheet.content.into_iter().skip(scroll * usize::from(area.width));
+    let visible = sheet
+        .content
+        .into_iter()
+        .skip(scroll * usize::from(area.width));
     for (at, cell) in window.positions().zip(visible) {
         canvas.picture[at] = cell;
     }
     heading(app, row, area.width).render(title, canvas.picture);
     if scroll < max_scroll {
-        Line::from(Span::styled(" ↓ more ", ACCENT)).right_aligned().render(title, canvas.picture);
+        Line::from(Span::styled(" ↓ more ", ACCENT))
+            .right_aligned()
+            .render(title, canvas.picture);
     }
 }
 
@@ -100,7 +116,11 @@ fn heading(app: &App, row: &Row, width: u16) -> Line<'static> {
 }
 
 fn legend(subject: &Subject) -> &'static str {
-    match subject.accuracy.of(Measure::Live).or(subject.accuracy.of(Measure::Allocated)) {
+    match subject
+        .accuracy
+        .of(Measure::Live)
+        .or(subject.accuracy.of(Measure::Allocated))
+    {
         Some(Accuracy::Exact) => "exact",
         Some(Accuracy::Estimated) => "~ estimated, ± one standard error",
         Some(Accuracy::UpperBound) => "≤ includes garbage",
@@ -131,38 +151,69 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
             format!("{mark}{}", units::count(tally.objects)),
             error.unwrap_or_default()
         );
-        Some(fact(label, format!("{mark}{}", units::bytes(tally.bytes)), objects))
+        Some(fact(
+            label,
+            format!("{mark}{}", units::bytes(tally.bytes)),
+            objects,
+        ))
     };
     let bytes = |label, measure, bytes: Option<u64>, more: &str| {
-        Some(fact(label, format!("{}{}", mark(measure), units::bytes(bytes?)), more.into()))
+        Some(fact(
+            label,
+            format!("{}{}", mark(measure), units::bytes(bytes?)),
+            more.into(),
+        ))
     };
     let generations = |count| {
-        fact("generations", format!("{}{count}", mark(Measure::Generations)), String::new())
+        fact(
+            "generations",
+            format!("{}{count}", mark(Measure::Generations)),
+            String::new(),
+        )
     };
-    let mean_size = class
-        .live
-        .and_then(|live| live.bytes.saturating_add(live.objects / 2).checked_div(live.objects));
+    let mean_size = class.live.and_then(|live| {
+        live.bytes
+            .saturating_add(live.objects / 2)
+            .checked_div(live.objects)
+    });
     let facts = [
         tally("live", Measure::Live, class.live),
         tally("before GC", Measure::Before, class.before),
         tally("allocated", Measure::Allocated, class.allocated),
         tally("freed", Measure::Freed, class.freed),
         bytes("allocating", Measure::Allocated, figures.rate, " a second"),
-        figures
-            .average
-            .map(|_| fact("average", Column::Average.text(figures), " after major GCs".into())),
+        figures.average.map(|_| {
+            fact(
+                "average",
+                Column::Average.text(figures),
+                " after major GCs".into(),
+            )
+        }),
         bytes("mean size", Measure::Live, mean_size, ""),
-        bytes("spare", Measure::OverAllocated, figures.over_allocated, " held and not used"),
+        bytes(
+            "spare",
+            Measure::OverAllocated,
+            figures.over_allocated,
+            " held and not used",
+        ),
         class.generations.map(generations),
     ];
     facts.into_iter().flatten().collect()
 }
 
 fn draw_history(sheet: &mut Buffer, area: Rect, heap: &HeapHistory, row: &Row) {
-    let span = heap.trend_span().filter(|_| !matches!(row.key, RowKey::Subtype(..)));
+    let span = heap
+        .trend_span()
+        .filter(|_| !matches!(row.key, RowKey::Subtype(..)));
     let caption =
         span.map(|(start, end)| format!("last {}", span_in_words(heap, end.saturating_sub(start))));
-    let inside = panel(sheet, area, "History", "live bytes", &caption.unwrap_or_default());
+    let inside = panel(
+        sheet,
+        area,
+        "History",
+        "live bytes",
+        &caption.unwrap_or_default(),
+    );
     if span.is_none() {
         return explain(sheet, inside, "None is kept yet.");
     }
@@ -185,7 +236,9 @@ fn draw_spaces(sheet: &mut Buffer, area: Rect, subject: &Subject) {
     };
     let mark = units::mark(subject.accuracy.of(Measure::Spaces));
     let text = |tally: Option<Tally>| {
-        tally.map(|tally| format!("{mark}{}", units::bytes(tally.bytes))).unwrap_or_default()
+        tally
+            .map(|tally| format!("{mark}{}", units::bytes(tally.bytes)))
+            .unwrap_or_default()
     };
     let promoted = spaces.promoted.map(|promoted| {
         format!(
@@ -197,7 +250,10 @@ fn draw_spaces(sheet: &mut Buffer, area: Rect, subject: &Subject) {
     let inside = panel(sheet, area, "Spaces", "", &promoted.unwrap_or_default());
     let line = |label: &str, of: fn(&SpaceTallies) -> Option<Tally>| {
         let values = format!("{:>12}{:>12}", text(of(&spaces.new)), text(of(&spaces.old)));
-        Line::from(vec![Span::styled(format!(" {label:<12}"), FAINT), Span::raw(values)])
+        Line::from(vec![
+            Span::styled(format!(" {label:<12}"), FAINT),
+            Span::raw(values),
+        ])
     };
     let lines = vec![
         Line::styled(format!("{:>25}{:>12}", "NEW", "OLD"), FAINT.patch(STRONG)),

@@ -16,7 +16,10 @@ const FILTER_EXAMPLES: &str = "text  a|b  !name  /regex/  live>1MiB";
 /// Returns where the cursor belongs, if it is to be seen.
 pub(super) fn draw(picture: &mut Buffer, area: Rect, app: &App) -> Option<Position> {
     if let Some(Overlay::Filter { text, hint, .. }) = &app.overlay {
-        let mut line = Line::from(vec![Span::styled(" /", HEADING), Span::raw(printable(text))]);
+        let mut line = Line::from(vec![
+            Span::styled(" /", HEADING),
+            Span::raw(printable(text)),
+        ]);
         let cursor = Position::new(area.x.saturating_add(line.width() as u16), area.y);
         line.push_span(match hint {
             Some(hint) => Span::styled(format!("   {}", printable(hint)), NOTE),
@@ -52,7 +55,10 @@ fn keys(app: &App, width: u16) -> Line<'static> {
     fitting(parts.collect(), width)
 }
 
-/// A key and what it does.
+/// Formats a key and what it does.
 pub(super) fn hint(key: &str, does: &str) -> Vec<Span<'static>> {
-    vec![Span::styled(format!(" {key}"), HEADING), Span::raw(format!(" {does} "))]
+    vec![
+        Span::styled(format!(" {key}"), HEADING),
+        Span::raw(format!(" {does} ")),
+    ]
 }

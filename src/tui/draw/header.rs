@@ -33,7 +33,11 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
     }
     draw_tabs(canvas, line_of(area, lines.len()), app);
     let height = area.height.min(lines.len() as u16 + 1);
-    Rect { y: area.y + height, height: area.height - height, ..area }
+    Rect {
+        y: area.y + height,
+        height: area.height - height,
+        ..area
+    }
 }
 
 fn title(app: &App, width: u16) -> Line<'static> {
@@ -45,14 +49,21 @@ fn title(app: &App, width: u16) -> Line<'static> {
         status.push(Span::styled(format!("{dropped} dropped  "), NOTE));
     }
     if let Some(recording) = &app.recording {
-        status.push(Span::styled(format!("● REC {}  ", units::bytes(recording.bytes)), BAD));
+        status.push(Span::styled(
+            format!("● REC {}  ", units::bytes(recording.bytes)),
+            BAD,
+        ));
     }
     let (state, style) = state(app);
     status.push(Span::styled(format!(" {state} "), badge(style)));
 
     let room = width.saturating_sub(status.iter().map(Span::width).sum::<usize>() as u16 + 1);
-    let detail =
-        |text: String| vec![Span::styled(" · ", FAINT), Span::raw(printable(&text).into_owned())];
+    let detail = |text: String| {
+        vec![
+            Span::styled(" · ", FAINT),
+            Span::raw(printable(&text).into_owned()),
+        ]
+    };
     let program = names::shorten(&target.program, usize::from(room / 2).max(12));
     let mut parts = vec![
         (2, vec![Span::styled(" heaptop ", HEADING)]),
@@ -79,7 +90,11 @@ fn state(app: &App) -> (String, Style) {
     let playback = &app.playback;
     let ended = app.playback.present().end.is_some();
     let number = |heap: Option<&HeapHistory>| heap.map_or(0, |heap| moment_number(heap).1);
-    let latest = number(app.heap_id().ok().and_then(|id| playback.present().heap(id)));
+    let latest = number(
+        app.heap_id()
+            .ok()
+            .and_then(|id| playback.present().heap(id)),
+    );
     let place = format!("{}/{latest}", number(app.heap()));
     match (playback.motion(), playback.is_live(), app.silence()) {
         (Motion::Playing, ..) => (format!("REPLAY ▶ {}× {place}", playback.speed()), COOL),
@@ -95,7 +110,10 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     let record = heap.latest();
     let moments = heap.timeline.moments();
     let figure = |label: &str, value: String| {
-        vec![Span::styled(format!(" {label}"), FAINT), Span::raw(value + " ")]
+        vec![
+            Span::styled(format!(" {label}"), FAINT),
+            Span::raw(value + " "),
+        ]
     };
     let of = |limit: Option<u64>| {
         Vec::from_iter(
@@ -104,27 +122,46 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     };
     let mut parts = Vec::new();
     if let Some(used) = record.usage.used.or(record.usage.live) {
-        parts.extend([(0, figure("heap ", units::bytes(used))), (2, of(record.usage.limit))]);
-        let after: Vec<f64> =
-            moments.iter().filter_map(|moment| Some(moment.after? as f64)).collect();
+        parts.extend([
+            (0, figure("heap ", units::bytes(used))),
+            (2, of(record.usage.limit)),
+        ]);
+        let after: Vec<f64> = moments
+            .iter()
+            .filter_map(|moment| Some(moment.after? as f64))
+            .collect();
         let spread: Vec<f64> = (1..=8)
             .filter_map(|at| after.get((after.len() * at / 8).saturating_sub(1)).copied())
             .collect();
-        parts.push((7, vec![Span::styled(chart::sparkline(&spread, 0.0) + " ", ACCENT)]));
+        parts.push((
+            7,
+            vec![Span::styled(chart::sparkline(&spread, 0.0) + " ", ACCENT)],
+        ));
     }
     if let Some(process) = record.process {
-        parts.extend([(3, figure("rss ", units::bytes(process.resident))), (8, of(process.limit))]);
+        parts.extend([
+            (3, figure("rss ", units::bytes(process.resident))),
+            (8, of(process.limit)),
+        ]);
     }
     let (what, number) = moment_number(heap);
     parts.push((0, vec![Span::styled(format!(" {what} #{number} "), STRONG)]));
-    if let Some(last) =
-        heap.pauses.latest.front().filter(|last| last.pause_ns.is_some() || !heap.is_snapshots())
+    if let Some(last) = heap
+        .pauses
+        .latest
+        .front()
+        .filter(|last| last.pause_ns.is_some() || !heap.is_snapshots())
     {
-        let pause = last.pause_ns.map(|pause| format!(" {}", units::duration(pause)));
+        let pause = last
+            .pause_ns
+            .map(|pause| format!(" {}", units::duration(pause)));
         let owner = if last.is_own { "heaptop's " } else { "" };
         let kind = collections::kind_of(last);
         let text = format!("{owner}{kind}{} ", pause.unwrap_or_default());
-        parts.push((1, vec![Span::styled(text, if last.is_own { NOTE } else { PLAIN })]));
+        parts.push((
+            1,
+            vec![Span::styled(text, if last.is_own { NOTE } else { PLAIN })],
+        ));
     }
     // This keeps heaptop's pauses in sight when later collections have taken the place above.
     let own = heap.pauses.own;
@@ -132,17 +169,24 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     if own.count > u64::from(is_shown_above) {
         parts.push((3, figure("by heaptop ", units::duration(own.longest_ns))));
         if own.count > 1 {
-            parts.push((4, vec![Span::styled(format!("max of {} ", own.count), FAINT)]));
+            parts.push((
+                4,
+                vec![Span::styled(format!("max of {} ", own.count), FAINT)],
+            ));
         }
     }
     let pauses = heap.pauses.of(None);
     for (rank, label, percent) in [(9, "p50 ", 50.0), (4, "p99 ", 99.0)] {
         parts.extend(
-            pauses.percentile(percent).map(|nanos| (rank, figure(label, units::duration(nanos)))),
+            pauses
+                .percentile(percent)
+                .map(|nanos| (rank, figure(label, units::duration(nanos)))),
         );
     }
-    if let Some((rate, accuracy)) =
-        heap.timeline.allocation_rate().zip(record.accuracy.of(Measure::Allocated))
+    if let Some((rate, accuracy)) = heap
+        .timeline
+        .allocation_rate()
+        .zip(record.accuracy.of(Measure::Allocated))
     {
         // It is the threads' total where there is one.
         let accuracy = record.accuracy.of(Measure::Threads).unwrap_or(accuracy);
@@ -150,14 +194,18 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
             5,
             figure(
                 "alloc ",
-                format!("{}{}/s", units::mark(Some(accuracy)), units::bytes(rate as u64)),
+                format!(
+                    "{}{}/s",
+                    units::mark(Some(accuracy)),
+                    units::bytes(rate as u64)
+                ),
             ),
         ));
     }
     fitting(parts, width)
 }
 
-/// The mark and the style of a suspect, wherever it is shown.
+/// Returns the mark and the style of a suspect, wherever it is shown.
 pub(super) fn suspect_look(suspect: &Suspect) -> (&'static str, Style) {
     look(suspect.verdict)
 }
@@ -172,14 +220,18 @@ fn look(verdict: Verdict) -> (&'static str, Style) {
 }
 
 fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
-    let Some(findings) = &app.findings else { return Line::default() };
+    let Some(findings) = &app.findings else {
+        return Line::default();
+    };
     if let Reason::Suspect(suspect) = &findings.reason {
         let (mark, style) = suspect_look(suspect);
         let word = suspect.verdict.word();
         let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
         let whole = verdict::evidence(findings, suspect);
-        let brief =
-            whole.replace(TOGETHER, "").replace("collections", "GCs").replace("heap full", "full");
+        let brief = whole
+            .replace(TOGETHER, "")
+            .replace("collections", "GCs")
+            .replace("heap full", "full");
         let cut_at = |word| brief.split(word).next().unwrap_or_default();
         // The line of code matters more than the rest of the evidence.
         let from = suspect
@@ -188,13 +240,18 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
             .map(|frame| format!(", from {}", printable(&names::without_packages(frame))));
         let with_site = |text: &str| text.to_owned() + from.as_deref().unwrap_or("");
         let wordings = [&*whole, &brief, cut_at(","), cut_at(" over")].map(with_site);
-        let wordings =
-            wordings.iter().map(String::as_str).chain(from.as_deref().map(|clause| &clause[2..]));
+        let wordings = wordings
+            .iter()
+            .map(String::as_str)
+            .chain(from.as_deref().map(|clause| &clause[2..]));
         let simple = split_package(&suspect.name).1.width().min(16);
         let needed = [suspect.name.width(), 16, 16, simple, simple]
             .map(|width| width.min(suspect.name.width()));
         let fits = |&(evidence, needed): &(&str, usize)| beside(evidence) >= needed;
-        let (evidence, _) = wordings.zip(needed).find(fits).unwrap_or((cut_at(" over"), 0));
+        let (evidence, _) = wordings
+            .zip(needed)
+            .find(fits)
+            .unwrap_or((cut_at(" over"), 0));
         let name = names::shorten(&suspect.name, beside(evidence).max(8));
         let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
         return Line::from(vec![claim, Span::styled(evidence.to_owned(), style)]);
@@ -210,7 +267,10 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     }
     let (mark, style) = look(findings.verdict());
     Line::styled(
-        format!(" {}", format!("{mark} {}", verdict::headline(findings)).trim_start()),
+        format!(
+            " {}",
+            format!("{mark} {}", verdict::headline(findings)).trim_start()
+        ),
         style,
     )
 }
@@ -219,7 +279,7 @@ fn awaits_majors(findings: &Findings) -> bool {
     matches!(findings.reason, Reason::Missing(Missing::Majors { .. }))
 }
 
-/// The most pressing first.
+/// Returns the caveats, the most pressing first.
 fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     let mut caveats = Vec::new();
     let mut add =
@@ -231,10 +291,15 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
                 format!("Ended: {reason}, with status {status}. Its last words are under Output."),
             ),
             (true, _) => add(BAD, format!("Ended: {reason}. This is its last record.")),
-            (false, _) => add(FAINT, format!("Ended: {reason}. Space plays it from the start.")),
+            (false, _) => add(
+                FAINT,
+                format!("Ended: {reason}. Space plays it from the start."),
+            ),
         }
     }
-    let Some(heap) = app.heap() else { return caveats };
+    let Some(heap) = app.heap() else {
+        return caveats;
+    };
     if !heap.workers().is_empty() {
         add(NOTE, verdict::workers(heap.workers()));
     }
@@ -256,7 +321,11 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     if let Some(what) = record.left_out().filter(|_| record.lacks_classes()) {
         add(NOTE, format!("The table is partial: {what}."));
     } else if record.partial {
-        let why = if width >= 100 { ", as it follows objects born since the attach" } else { "" };
+        let why = if width >= 100 {
+            ", as it follows objects born since the attach"
+        } else {
+            ""
+        };
         let coverage = match heap.explained().map(|share| units::percent(share.min(1.0))) {
             Some(share) => format!("The table explains ~{share} of the heap{why}."),
             None if heap.is_snapshots() => {
@@ -280,16 +349,32 @@ fn draw_tabs(canvas: &mut Canvas, area: Rect, app: &App) {
     for tab in app.tabs() {
         let label = Span::styled(
             format!(" {tab:?} "),
-            if tab == app.tab() { badge(ACCENT) } else { ratatui::style::Color::Reset.into() },
+            if tab == app.tab() {
+                badge(ACCENT)
+            } else {
+                ratatui::style::Color::Reset.into()
+            },
         );
-        let place = Rect { x, width: label.width() as u16, ..area }.intersection(area);
+        let place = Rect {
+            x,
+            width: label.width() as u16,
+            ..area
+        }
+        .intersection(area);
         x += label.width() as u16;
         label.render(place, canvas.picture);
         canvas.geometry.targets.push((place, Target::Tab(tab)));
     }
     if app.tab() == View::Classes {
-        let rest = Rect { x, width: area.right().saturating_sub(x + 1), ..area }.intersection(area);
-        fitting(table_notes(app), rest.width).right_aligned().render(rest, canvas.picture);
+        let rest = Rect {
+            x,
+            width: area.right().saturating_sub(x + 1),
+            ..area
+        }
+        .intersection(area);
+        fitting(table_notes(app), rest.width)
+            .right_aligned()
+            .render(rest, canvas.picture);
     }
 }
 
@@ -320,7 +405,11 @@ fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
         notes.push(note(2, FAINT, format!("{all} classes")));
     } else {
         notes.push(note(0, ACCENT, format!("/{}", printable(filter.text()))));
-        notes.push(note(2, FAINT, format!("{} of {all}", total.positions().len())));
+        notes.push(note(
+            2,
+            FAINT,
+            format!("{} of {all}", total.positions().len()),
+        ));
     }
     notes
 }

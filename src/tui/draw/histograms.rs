@@ -12,13 +12,13 @@ use crate::report::{names, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
 
-/// What the selected row stands for, as one class.
+/// Holds what the selected row stands for, as one class.
 pub(super) struct Subject<'a> {
     app: &'a App,
     row: &'a Row,
     pub class: Class,
     pub accuracy: Accuracies,
-    /// Whether the panels' titles have its name.
+    /// Says whether the panels' titles have its name.
     named: bool,
 }
 
@@ -34,16 +34,31 @@ impl<'a> Subject<'a> {
                 ..Class::default()
             };
         }
-        Self { app, row, class, accuracy, named: true }
+        Self {
+            app,
+            row,
+            class,
+            accuracy,
+            named: true,
+        }
     }
 
     pub(super) fn unnamed(self) -> Self {
-        Self { named: false, ..self }
+        Self {
+            named: false,
+            ..self
+        }
     }
 
     pub(super) fn draw_sizes(&self, picture: &mut Buffer, area: Rect) {
         let bars = self.size_bars(self.class.sizes, ACCENT);
-        self.draw(picture, area, ("Sizes", Measure::Sizes), "live objects, by size", bars);
+        self.draw(
+            picture,
+            area,
+            ("Sizes", Measure::Sizes),
+            "live objects, by size",
+            bars,
+        );
     }
 
     pub(super) fn draw_dead_sizes(&self, picture: &mut Buffer, area: Rect) {
@@ -58,8 +73,13 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn draw_over_allocation(&self, picture: &mut Buffer, area: Rect) {
-        let bars =
-            self.size_bars(self.class.over_allocated.as_ref().and_then(|spare| spare.sizes), NOTE);
+        let bars = self.size_bars(
+            self.class
+                .over_allocated
+                .as_ref()
+                .and_then(|spare| spare.sizes),
+            NOTE,
+        );
         self.draw(
             picture,
             area,
@@ -98,21 +118,33 @@ impl<'a> Subject<'a> {
         bars: Option<Vec<Bar>>,
     ) {
         let room = usize::from(area.width).saturating_sub(title.len() + 8);
-        let name = if self.named { names::shorten(&self.row.name, room) } else { String::new() };
+        let name = if self.named {
+            names::shorten(&self.row.name, room)
+        } else {
+            String::new()
+        };
         let Some(bars) = bars else {
             let inside = panel(picture, area, title, &name, "");
             return explain(picture, inside, &self.why_absent(measure));
         };
-        let count = bars.iter().fold(0u64, |sum, bar| sum.saturating_add(bar.count));
-        let caption =
-            format!("{}{} {what}", units::mark(self.accuracy.of(measure)), units::count(count));
+        let count = bars
+            .iter()
+            .fold(0u64, |sum, bar| sum.saturating_add(bar.count));
+        let caption = format!(
+            "{}{} {what}",
+            units::mark(self.accuracy.of(measure)),
+            units::count(count)
+        );
         let inside = panel(picture, area, title, &name, &caption);
         chart::bars(picture, inside, &bars);
     }
 
     pub(super) fn why_absent(&self, measure: Measure) -> String {
         let info = self.app.heap_info();
-        match (&self.row.key, info.and_then(|info| info.why_absent(measure))) {
+        match (
+            &self.row.key,
+            info.and_then(|info| info.why_absent(measure)),
+        ) {
             (_, Some(why)) => format!("Absent: {}.", printable(why)),
             _ if !info.is_some_and(|info| info.accuracy.has(measure)) => {
                 "Absent: this source does not report it.".into()
@@ -124,17 +156,29 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Up to the largest bucket in use, so that the usual ones have room for their labels.
+    /// The bars go up to the largest bucket in use, so that the usual ones have room for their
+    /// labels.
     fn size_bars(&self, sizes: Option<Sizes>, style: Style) -> Option<Vec<Bar>> {
         let sizes = sizes?;
         let limits = &self.app.playback.shown().description.size_limits;
-        let used = sizes.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+        let used = sizes
+            .iter()
+            .rposition(|&count| count > 0)
+            .map_or(0, |last| last + 1);
         let label = |bucket: usize| match (limits.get(bucket), limits.last()) {
             (Some(&limit), _) => size_label(limit),
             (None, Some(&last)) => format!(">{}", size_label(last)),
             (None, None) => String::new(),
         };
-        Some((0..used.max(8)).map(|at| Bar { label: label(at), count: sizes[at], style }).collect())
+        Some(
+            (0..used.max(8))
+                .map(|at| Bar {
+                    label: label(at),
+                    count: sizes[at],
+                    style,
+                })
+                .collect(),
+        )
     }
 }
 
@@ -148,8 +192,16 @@ fn size_label(bytes: u64) -> String {
 
 fn age_bars(ages: Option<Ages>, style: Style) -> Option<Vec<Bar>> {
     let bar = |(age, count): (usize, u64)| match age + 1 {
-        AGE_BUCKETS => Bar { label: format!("{age}+"), count, style: NOTE },
-        _ => Bar { label: age.to_string(), count, style },
+        AGE_BUCKETS => Bar {
+            label: format!("{age}+"),
+            count,
+            style: NOTE,
+        },
+        _ => Bar {
+            label: age.to_string(),
+            count,
+            style,
+        },
     };
     Some(ages?.into_iter().enumerate().map(bar).collect())
 }

@@ -25,7 +25,7 @@ use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
 use super::state::{App, Geometry, View};
 use super::theme::{FAINT, HEADING};
 
-/// Where a view draws, and notes where it put things.
+/// A view draws on this, and notes here where it put things.
 struct Canvas<'a> {
     picture: &'a mut Buffer,
     geometry: Geometry,
@@ -33,8 +33,14 @@ struct Canvas<'a> {
 
 pub(super) fn draw(frame: &mut Frame, app: &App) -> Geometry {
     let area = frame.area();
-    let geometry = Geometry { first_row: app.geometry.first_row, ..Geometry::default() };
-    let mut canvas = Canvas { picture: frame.buffer_mut(), geometry };
+    let geometry = Geometry {
+        first_row: app.geometry.first_row,
+        ..Geometry::default()
+    };
+    let mut canvas = Canvas {
+        picture: frame.buffer_mut(),
+        geometry,
+    };
     let [top, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(area);
     let body = header::draw(&mut canvas, top, app);
     match (app.view, app.heap()) {
@@ -68,8 +74,18 @@ fn no_records(app: &App) -> String {
 
 /// Draws a frame with a title, and a caption on its lower edge. Returns what is inside it.
 fn panel(picture: &mut Buffer, area: Rect, title: &str, about: &str, caption: &str) -> Rect {
-    let padded = |text: &str| if text.is_empty() { String::new() } else { format!(" {text} ") };
-    let about = if about.is_empty() { String::new() } else { format!("· {about} ") };
+    let padded = |text: &str| {
+        if text.is_empty() {
+            String::new()
+        } else {
+            format!(" {text} ")
+        }
+    };
+    let about = if about.is_empty() {
+        String::new()
+    } else {
+        format!("· {about} ")
+    };
     let block = Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(FAINT)
@@ -87,19 +103,31 @@ fn panel(picture: &mut Buffer, area: Rect, title: &str, about: &str, caption: &s
 fn explain(picture: &mut Buffer, area: Rect, why: &str) {
     let lines = (why.len() as u16).div_ceil(area.width.max(1));
     let above = area.height.saturating_sub(lines) / 2;
-    let area = Rect { y: area.y + above, height: area.height - above, ..area };
-    Paragraph::new(why).style(FAINT).centered().wrap(Wrap { trim: true }).render(area, picture);
+    let area = Rect {
+        y: area.y + above,
+        height: area.height - above,
+        ..area
+    };
+    Paragraph::new(why)
+        .style(FAINT)
+        .centered()
+        .wrap(Wrap { trim: true })
+        .render(area, picture);
 }
 
-/// Line `index` of `area`, which is empty if there is no such line.
+/// Returns line `index` of `area`, which is empty if there is no such line.
 fn line_of(area: Rect, index: usize) -> Rect {
     area.rows().nth(index).unwrap_or_default()
 }
 
-/// The parts that fit in `width`, in order. Each has a rank, and the highest give way first.
+/// Returns the parts that fit in `width`, in order. Those with the highest rank are dropped first.
 fn fitting<'a>(mut parts: Vec<(u8, Vec<Span<'a>>)>, width: u16) -> Line<'a> {
     let total = |parts: &[(u8, Vec<Span>)]| {
-        parts.iter().flat_map(|part| &part.1).map(Span::width).sum::<usize>()
+        parts
+            .iter()
+            .flat_map(|part| &part.1)
+            .map(Span::width)
+            .sum::<usize>()
     };
     while parts.len() > 1 && total(&parts) > width.into() {
         let least = (0..parts.len()).max_by_key(|&at| parts[at].0).unwrap_or(0);

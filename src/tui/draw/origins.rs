@@ -12,7 +12,7 @@ use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 /// The numbers on the left take this many columns.
 const INDENT: usize = 18;
 
-/// A panel's title, what it is about, its caption and its lines.
+/// Holds a panel's title, its subject, its caption and its lines.
 pub(super) struct Text {
     pub title: &'static str,
     pub about: &'static str,
@@ -20,7 +20,7 @@ pub(super) struct Text {
     pub lines: Vec<Line<'static>>,
 }
 
-/// Those that the source has, for a row of one class.
+/// Returns the panels that the source can fill, for a row of one class.
 pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) -> Vec<Text> {
     let hint = |text: &str| vec![Line::styled(format!(" {text}"), FAINT)];
     let sites = match &class.sites {
@@ -37,13 +37,19 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
     let naming = app.playback.shown().description.naming;
     let (caption, holders) = match class.holders.as_deref() {
         Some(holders) => (caption(holders), holder_lines(holders, &naming, width)),
-        None if app.offer(Action::Holders).is_some() => {
-            (String::new(), hint("w finds what holds these, after stating its pause."))
-        }
+        None if app.offer(Action::Holders).is_some() => (
+            String::new(),
+            hint("w finds what holds these, after stating its pause."),
+        ),
         None => Default::default(),
     };
     let panels = [
-        Text { title: "Holders", about: "from a root", caption, lines: holders },
+        Text {
+            title: "Holders",
+            about: "from a root",
+            caption,
+            lines: holders,
+        },
         Text {
             title: "Sites",
             about: "where the live objects were allocated",
@@ -51,11 +57,17 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
             lines: sites,
         },
     ];
-    panels.into_iter().filter(|panel| !panel.lines.is_empty()).collect()
+    panels
+        .into_iter()
+        .filter(|panel| !panel.lines.is_empty())
+        .collect()
 }
 
 fn numbers(amount: String, share: f64) -> Span<'static> {
-    Span::raw(format!("{amount:>10}{:>6}  ", units::percent(share.min(1.0))))
+    Span::raw(format!(
+        "{amount:>10}{:>6}  ",
+        units::percent(share.min(1.0))
+    ))
 }
 
 /// The largest site has its callers too.
@@ -73,7 +85,11 @@ fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'stat
             share,
             Span::styled(fitted(site.telling_frame().unwrap_or("")), STRONG),
         ]));
-        let inner = site.frames.get(..own).and_then(<[_]>::last).map(|frame| ("in", frame));
+        let inner = site
+            .frames
+            .get(..own)
+            .and_then(<[_]>::last)
+            .map(|frame| ("in", frame));
         let callers = site
             .frames
             .iter()
@@ -92,7 +108,10 @@ fn caption(holders: &Holders) -> String {
     let objects = units::count(holders.objects);
     let pause = units::duration(holders.pause_ns);
     let cut = if holders.partial { "given up at " } else { "" };
-    format!("{cut}{objects} objects after GC #{}, in a pause of {pause}", holders.collections)
+    format!(
+        "{cut}{objects} objects after GC #{}, in a pause of {pause}",
+        holders.collections
+    )
 }
 
 fn holder_lines(holders: &Holders, naming: &Naming, width: usize) -> Vec<Line<'static>> {
@@ -105,9 +124,13 @@ fn holder_lines(holders: &Holders, naming: &Naming, width: usize) -> Vec<Line<'s
         return vec![Line::styled(format!(" {why}"), FAINT)];
     }
     let matters = |chain: &&Chain| chain.objects.saturating_mul(100) >= holders.objects;
-    let chains =
-        holders.chains.iter().take(holders.chains.iter().take_while(matters).count().max(1));
-    chains.flat_map(|chain| chain_lines(chain, holders.objects, naming, width)).collect()
+    let chains = holders
+        .chains
+        .iter()
+        .take(holders.chains.iter().take_while(matters).count().max(1));
+    chains
+        .flat_map(|chain| chain_lines(chain, holders.objects, naming, width))
+        .collect()
 }
 
 fn chain_lines(chain: &Chain, all: u64, naming: &Naming, width: usize) -> Vec<Line<'static>> {
@@ -124,12 +147,17 @@ fn chain_lines(chain: &Chain, all: u64, naming: &Naming, width: usize) -> Vec<Li
         let arrow = if at > 0 { "→ " } else { "" };
         let link = printable(&names::without_packages(link)).into_owned();
         if at > 0
-            && lines.last().is_some_and(|line| line.width() + arrow.width() + link.width() > width)
+            && lines
+                .last()
+                .is_some_and(|line| line.width() + arrow.width() + link.width() > width)
         {
             lines.push(Line::raw(" ".repeat(INDENT)));
         }
         if let Some(line) = lines.last_mut() {
-            line.extend([Span::styled(arrow, ACCENT), Span::styled(format!("{link} "), style)])
+            line.extend([
+                Span::styled(arrow, ACCENT),
+                Span::styled(format!("{link} "), style),
+            ])
         }
     }
     lines

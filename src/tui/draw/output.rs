@@ -12,7 +12,7 @@ use super::{Canvas, explain};
 use crate::model::printable;
 use crate::tui::state::App;
 
-/// Logs are full of these. Any other escape sequence is shown as text.
+/// Logs are full of colour codes, so those are removed. Any other escape sequence is shown as text.
 static COLOURS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
 
@@ -24,10 +24,17 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let height = usize::from(area.height);
     let width = usize::from(area.width).saturating_sub(1);
     let first = lines.len().saturating_sub(height + scroll);
-    let rows: Vec<String> =
-        lines.range(first..).take(height).flat_map(|line| wrap(line, width)).collect();
+    let rows: Vec<String> = lines
+        .range(first..)
+        .take(height)
+        .flat_map(|line| wrap(line, width))
+        .collect();
     // Where wrapping leaves too many, it is the end that matters while following it.
-    let hidden = if *scroll == 0 { rows.len().saturating_sub(height) } else { 0 };
+    let hidden = if *scroll == 0 {
+        rows.len().saturating_sub(height)
+    } else {
+        0
+    };
     for (text, place) in rows[hidden..].iter().zip(area.rows()) {
         Line::raw(format!(" {text}")).render(place, canvas.picture);
     }

@@ -13,19 +13,37 @@ use crate::tui::state::{App, Geometry, Overlay, Target, View, choosable};
 use crate::tui::theme::{FAINT, HEADING, PLAIN, SELECTED, STRONG};
 
 const MEANINGS: [(&str, &str); 5] = [
-    ("~ ≤", "estimated; an upper bound. No mark: exact. No column: absent"),
-    ("△ ▲", "growing; leaking, which major collections did not undo"),
-    ("GENS", "collections that live objects were born in; a leak's rises"),
-    ("Survival", "objects that died after 0 to 6 collections, or outlived 7"),
-    ("Filter", "text  a|b  !name  /regex/  live>1MiB; a space means \"and\""),
+    (
+        "~ ≤",
+        "estimated; an upper bound. No mark: exact. No column: absent",
+    ),
+    (
+        "△ ▲",
+        "growing; leaking, which major collections did not undo",
+    ),
+    (
+        "GENS",
+        "collections that live objects were born in; a leak's rises",
+    ),
+    (
+        "Survival",
+        "objects that died after 0 to 6 collections, or outlived 7",
+    ),
+    (
+        "Filter",
+        "text  a|b  !name  /regex/  live>1MiB; a space means \"and\"",
+    ),
 ];
 
 pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let (title, caption, lines, keep_in_view) = match &app.overlay {
         None | Some(Overlay::Filter { .. }) => return,
-        Some(Overlay::Help { scroll }) => {
-            ("Help", "↑ ↓ scroll, any other key closes", help(area.width), Err(*scroll))
-        }
+        Some(Overlay::Help { scroll }) => (
+            "Help",
+            "↑ ↓ scroll, any other key closes",
+            help(area.width),
+            Err(*scroll),
+        ),
         Some(Overlay::Columns { selected }) => (
             "Columns",
             "space shows or hides, Esc closes",
@@ -34,26 +52,42 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         ),
         Some(Overlay::Confirm(action)) => ("Are you sure?", "", question(app, *action), Ok(0)),
         Some(Overlay::Leaving) => {
-            let choices =
-                [hint("s", "stop it"), hint("l", "leave it running"), hint("Esc", "stay")].concat();
+            let choices = [
+                hint("s", "stop it"),
+                hint("l", "leave it running"),
+                hint("Esc", "stay"),
+            ]
+            .concat();
             (
                 "Quit",
                 "",
-                vec![Line::raw(" The program is still running."), Line::default(), choices.into()],
+                vec![
+                    Line::raw(" The program is still running."),
+                    Line::default(),
+                    choices.into(),
+                ],
                 Ok(0),
             )
         }
     };
     let width = lines.iter().map(Line::width).max().unwrap_or(0) as u16 + 3;
     // A sliver of the view beside the box would only look like a second border.
-    let width = if width + 6 > area.width { area.width } else { width };
-    let place =
-        area.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16 + 2));
+    let width = if width + 6 > area.width {
+        area.width
+    } else {
+        width
+    };
+    let place = area.centered(
+        Constraint::Length(width),
+        Constraint::Length(lines.len() as u16 + 2),
+    );
     Clear.render(place, canvas.picture);
     let inside = panel(canvas.picture, place, title, "", caption);
     canvas.geometry.max_scroll = lines.len().saturating_sub(inside.height.into());
-    let scroll = keep_in_view
-        .map_or_else(|scroll| scroll, |line| (line + 1).saturating_sub(inside.height.into()));
+    let scroll = keep_in_view.map_or_else(
+        |scroll| scroll,
+        |line| (line + 1).saturating_sub(inside.height.into()),
+    );
     Paragraph::new(lines)
         .scroll((scroll.min(canvas.geometry.max_scroll) as u16, 0))
         .render(inside, canvas.picture);
@@ -66,22 +100,42 @@ fn help(width: u16) -> Vec<Line<'static>> {
             Span::raw(format!("{text:<text_width$}")),
         ]
     };
-    let per_column = if width >= 78 { BINDINGS.len().div_ceil(2) } else { BINDINGS.len() };
+    let per_column = if width >= 78 {
+        BINDINGS.len().div_ceil(2)
+    } else {
+        BINDINGS.len()
+    };
     let line = |index: usize| -> Line {
-        let bindings = BINDINGS.iter().skip(index).step_by(per_column).zip([(10, 27), (8, 0)]);
+        let bindings = BINDINGS
+            .iter()
+            .skip(index)
+            .step_by(per_column)
+            .zip([(10, 27), (8, 0)]);
         bindings
             .flat_map(|(Binding { label, help, .. }, (key, text))| entry(label, help, key, text))
             .collect()
     };
-    let meanings =
-        MEANINGS.iter().map(|(mark, meaning)| Line::from_iter(entry(mark, meaning, 10, 0)));
-    (0..per_column).map(line).chain([Line::default()]).chain(meanings).collect()
+    let meanings = MEANINGS
+        .iter()
+        .map(|(mark, meaning)| Line::from_iter(entry(mark, meaning, 10, 0)));
+    (0..per_column)
+        .map(line)
+        .chain([Line::default()])
+        .chain(meanings)
+        .collect()
 }
 
 fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
     let line = |(index, column)| {
-        let present = app.table.as_ref().is_some_and(|table| table.columns.contains(&column));
-        let tick = if app.hidden_columns.contains(&column) { ' ' } else { 'x' };
+        let present = app
+            .table
+            .as_ref()
+            .is_some_and(|table| table.columns.contains(&column));
+        let tick = if app.hidden_columns.contains(&column) {
+            ' '
+        } else {
+            'x'
+        };
         let is_it = |(_, target): &(Rect, Target)| matches!(target, Target::Column(shown) if *shown == column);
         let crowded = tick == 'x' && app.view == View::Classes && !drawn.targets.iter().any(is_it);
         let spec = column.spec();
@@ -92,7 +146,10 @@ fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
         } else {
             ""
         };
-        let text = format!(" [{tick}] {:<10} {:<43}{absent:>7}", spec.title, spec.meaning);
+        let text = format!(
+            " [{tick}] {:<10} {:<43}{absent:>7}",
+            spec.title, spec.meaning
+        );
         Line::styled(
             text,
             if index == selected {
@@ -107,7 +164,7 @@ fn columns(app: &App, selected: usize, drawn: &Geometry) -> Vec<Line<'static>> {
     choosable().enumerate().map(line).collect()
 }
 
-/// The price follows the heap for as long as the question is open.
+/// The predicted pause is updated for as long as the question is open.
 fn question(app: &App, action: Action) -> Vec<Line<'static>> {
     let what = match action {
         Action::Census => "A census counts every object in the heap.",
@@ -117,16 +174,27 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",
     };
     let offer = app.offer(action);
-    let what =
-        format!(" {}", printable(offer.and_then(|offer| offer.what.as_deref()).unwrap_or(what)));
+    let what = format!(
+        " {}",
+        printable(
+            offer
+                .and_then(|offer| offer.what.as_deref())
+                .unwrap_or(what)
+        )
+    );
     let cost = match offer.and_then(|offer| offer.pause_ns) {
-        Some(pause) => format!(" It stops the program for about {}.", units::duration(pause)),
+        Some(pause) => format!(
+            " It stops the program for about {}.",
+            units::duration(pause)
+        ),
         None => " It stops the program, for a time that is not known.".into(),
     };
     let mut lines = vec![Line::raw(what), Line::styled(cost, STRONG)];
     // In some runtimes a census is a collection.
     if action != Action::Collect {
-        lines.push(Line::raw(" Until the answer comes, Esc asks the program to end it early."));
+        lines.push(Line::raw(
+            " Until the answer comes, Esc asks the program to end it early.",
+        ));
     }
     if action != Action::Holders {
         lines.push(Line::raw(" A collection that has begun cannot be ended."));

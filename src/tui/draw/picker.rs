@@ -17,17 +17,30 @@ const NOTHING_FOUND: &str = "Nothing to attach to: no process of a supported run
 
 /// Returns how many rows a page has.
 pub(in crate::tui) fn draw_picker(frame: &mut Frame, picker: &Picker) -> usize {
-    let heights =
-        [Constraint::Length(2), Constraint::Fill(1), Constraint::Length(4), Constraint::Length(1)];
+    let heights = [
+        Constraint::Length(2),
+        Constraint::Fill(1),
+        Constraint::Length(4),
+        Constraint::Length(1),
+    ];
     let [title, list, notice, footer] = Layout::vertical(heights).areas(frame.area());
-    let mut canvas = Canvas { picture: frame.buffer_mut(), geometry: Default::default() };
-    Line::from(vec![Span::styled(" heaptop ", HEADING), Span::raw(" Choose a process to watch")])
-        .render(title, canvas.picture);
+    let mut canvas = Canvas {
+        picture: frame.buffer_mut(),
+        geometry: Default::default(),
+    };
+    Line::from(vec![
+        Span::styled(" heaptop ", HEADING),
+        Span::raw(" Choose a process to watch"),
+    ])
+    .render(title, canvas.picture);
 
     let headings = vec![
         Heading::new("PID", 7, 0),
         Heading::new("NAME", 0, 0),
-        Heading { left_aligned: true, ..Heading::new("RUNTIME", 21, 1) },
+        Heading {
+            left_aligned: true,
+            ..Heading::new("RUNTIME", 21, 1)
+        },
         Heading::new("RESIDENT", 9, 2),
         Heading::new("UID", 6, 3),
     ];
@@ -37,18 +50,20 @@ pub(in crate::tui) fn draw_picker(frame: &mut Frame, picker: &Picker) -> usize {
         selected: picker.index(),
         total: false,
     };
-    grid.draw(&mut canvas, list, |row, column, width| match (picker.candidates.get(row), column) {
-        (Some(candidate), 0) => candidate.pid.to_string().into(),
-        (Some(candidate), 1) => {
-            let role = candidate.role_in_brackets();
-            (names::shorten(&candidate.name, width.saturating_sub(role.len())) + &role).into()
+    grid.draw(&mut canvas, list, |row, column, width| {
+        match (picker.candidates.get(row), column) {
+            (Some(candidate), 0) => candidate.pid.to_string().into(),
+            (Some(candidate), 1) => {
+                let role = candidate.role_in_brackets();
+                (names::shorten(&candidate.name, width.saturating_sub(role.len())) + &role).into()
+            }
+            (Some(candidate), 2) => candidate.runtime.clone().into(),
+            (Some(candidate), 3) => units::bytes(candidate.resident_bytes).into(),
+            (Some(candidate), _) => candidate.uid.to_string().into(),
+            (None, 1) => "demo: a shop that leaks".into(),
+            (None, 2) => Line::styled("built-in runtime", FAINT),
+            (None, _) => Line::default(),
         }
-        (Some(candidate), 2) => candidate.runtime.clone().into(),
-        (Some(candidate), 3) => units::bytes(candidate.resident_bytes).into(),
-        (Some(candidate), _) => candidate.uid.to_string().into(),
-        (None, 1) => "demo: a shop that leaks".into(),
-        (None, 2) => Line::styled("built-in runtime", FAINT),
-        (None, _) => Line::default(),
     });
 
     let text = match &picker.problem {
@@ -57,8 +72,16 @@ pub(in crate::tui) fn draw_picker(frame: &mut Frame, picker: &Picker) -> usize {
         None if picker.candidates.is_empty() => Paragraph::new(NOTHING_FOUND),
         None => Paragraph::default(),
     };
-    text.wrap(Wrap { trim: true }).render(notice.inner(Margin::new(1, 0)), canvas.picture);
-    Line::from([hint("↑ ↓", "choose"), hint("Enter", "attach"), hint("q", "quit")].concat())
-        .render(footer, canvas.picture);
+    text.wrap(Wrap { trim: true })
+        .render(notice.inner(Margin::new(1, 0)), canvas.picture);
+    Line::from(
+        [
+            hint("↑ ↓", "choose"),
+            hint("Enter", "attach"),
+            hint("q", "quit"),
+        ]
+        .concat(),
+    )
+    .render(footer, canvas.picture);
     canvas.geometry.lines.len()
 }

@@ -11,7 +11,7 @@ use crate::report::{names, units};
 use crate::tui::state::{App, COUNTS, Target};
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 
-/// The width of a count, its rank, and how it is written.
+/// This is the width of a count, its rank, and how it is written.
 type Look = (u16, u8, fn(u64) -> String);
 
 const FORMATS: [Look; COUNTS.len()] = [
@@ -28,12 +28,17 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let rows = app.thread_rows();
     let info = app.heap_info();
     let Some(all) = rows.first() else {
-        return explain(canvas.picture, area, "Absent: this source does not report threads.");
+        return explain(
+            canvas.picture,
+            area,
+            "Absent: this source does not report threads.",
+        );
     };
     let [list, legend] = Layout::vertical([Constraint::Fill(1), Constraint::Length(2)]).areas(area);
     // Column 0 is the name.
-    let columns: Vec<usize> =
-        (0..=COUNTS.len()).filter(|&at| at == 0 || all.counts[at - 1].is_some()).collect();
+    let columns: Vec<usize> = (0..=COUNTS.len())
+        .filter(|&at| at == 0 || all.counts[at - 1].is_some())
+        .collect();
     let heading = |&at: &usize| Heading {
         rising: (at == app.threads.sort_column()).then_some(app.threads.inverted != (at == 0)),
         target: Some(Target::ThreadColumn(at)),
@@ -42,7 +47,10 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
             None => Heading::new("THREAD", 0, 0),
         }
     };
-    let mark = units::mark(app.heap().and_then(|heap| heap.latest().accuracy.of(Measure::Threads)));
+    let mark = units::mark(
+        app.heap()
+            .and_then(|heap| heap.latest().accuracy.of(Measure::Threads)),
+    );
     let grid = Grid {
         headings: columns.iter().map(heading).collect(),
         rows: rows.len(),

@@ -37,10 +37,14 @@ impl<'a> TimeAxis<'a> {
     fn of(moments: &'a [Moment]) -> Self {
         let time = |moment: Option<&Moment>| moment.map_or(0, |moment| moment.time_ns);
         let start = time(moments.first());
-        Self { moments, start, span: time(moments.last()).saturating_sub(start) }
+        Self {
+            moments,
+            start,
+            span: time(moments.last()).saturating_sub(start),
+        }
     }
 
-    /// The highest value in each of `width` columns.
+    /// Returns the highest value in each of `width` columns.
     fn columns(&self, width: usize, points: impl Iterator<Item = (u64, f64)>) -> Vec<Option<f64>> {
         let mut columns = vec![None; width];
         for (time, value) in points {
@@ -57,7 +61,9 @@ impl<'a> TimeAxis<'a> {
     fn of_moments(&self, width: usize, value: impl Fn(&Moment) -> Option<u64>) -> Vec<Option<f64>> {
         self.columns(
             width,
-            self.moments.iter().filter_map(|moment| Some((moment.time_ns, value(moment)? as f64))),
+            self.moments
+                .iter()
+                .filter_map(|moment| Some((moment.time_ns, value(moment)? as f64))),
         )
     }
 }
@@ -73,8 +79,17 @@ fn fill<'a>(columns: impl Iterator<Item = &'a mut Option<f64>>) {
 fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAxis) {
     let legend = "░ before and █ after each collection, ";
     let span = span_in_words(heap, axis.span);
-    let about = format!("{}last {span}", if heap.is_snapshots() { "" } else { legend });
-    let inside = panel(picture, area, "Heap", &about, &usage(&heap.latest().usage, area.width));
+    let about = format!(
+        "{}last {span}",
+        if heap.is_snapshots() { "" } else { legend }
+    );
+    let inside = panel(
+        picture,
+        area,
+        "Heap",
+        &about,
+        &usage(&heap.latest().usage, area.width),
+    );
     let width = chart::plot_width(inside);
     let mut before = axis.of_moments(width, |moment| moment.peak);
     let mut after = axis.of_moments(width, |moment| moment.after);
@@ -88,12 +103,19 @@ fn draw_heap(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &TimeAx
     chart::shade(picture, plot, &before, top);
     chart::area(picture, plot, &after, top, ACCENT);
     if !heap.is_snapshots() {
-        picture.set_style(Rect::new(area.x + 22, area.y, 1, 1).intersection(area), ACCENT);
+        picture.set_style(
+            Rect::new(area.x + 22, area.y, 1, 1).intersection(area),
+            ACCENT,
+        );
     }
 }
 
 fn usage(usage: &Usage, width: u16) -> String {
-    let sizes = [("live", usage.live), ("dead", usage.dead), ("free", usage.free)];
+    let sizes = [
+        ("live", usage.live),
+        ("dead", usage.dead),
+        ("free", usage.free),
+    ];
     let mut parts: Vec<String> = sizes
         .iter()
         .filter_map(|(name, size)| Some(format!("{name} {}", units::bytes((*size)?))))
@@ -101,7 +123,11 @@ fn usage(usage: &Usage, width: u16) -> String {
     parts.extend(usage.pages.map(|pages| format!("{pages} pages")));
     for (name, space) in [("old", usage.old), ("new", usage.new)] {
         parts.extend(space.map(|space| {
-            format!("{name} {} of {}", units::bytes(space.used), units::bytes(space.capacity))
+            format!(
+                "{name} {} of {}",
+                units::bytes(space.used),
+                units::bytes(space.capacity)
+            )
         }));
     }
     while parts.len() > 1 && parts.join(" · ").width() + 4 > width.into() {
@@ -115,14 +141,20 @@ fn draw_allocation(picture: &mut Buffer, area: Rect, heap: &HeapHistory, axis: &
     let Some(accuracy) = heap.latest().accuracy.of(Measure::Allocated) else {
         return explain(picture, inside, "Absent: this source does not report it.");
     };
-    let mut rates =
-        axis.columns(chart::plot_width(inside), heap.timeline.allocation_rates().into_iter());
+    let mut rates = axis.columns(
+        chart::plot_width(inside),
+        heap.timeline.allocation_rates().into_iter(),
+    );
     fill(rates.iter_mut().rev());
     let top = chart::highest(&rates);
     let plot = chart::scale(
         picture,
         inside,
-        &format!("{}{}", units::mark(Some(accuracy)), units::bytes(top as u64)),
+        &format!(
+            "{}{}",
+            units::mark(Some(accuracy)),
+            units::bytes(top as u64)
+        ),
     );
     chart::area(picture, plot, &rates, top, GOOD);
 }
@@ -147,18 +179,37 @@ fn draw_pauses(picture: &mut Buffer, area: Rect, axis: &TimeAxis) {
     }
     // The title doubles as the key to the colours.
     for (offset, length, style) in [(11, 5, COOL), (21, 5, NOTE)] {
-        picture.set_style(Rect::new(area.x + offset, area.y, length, 1).intersection(area), style);
+        picture.set_style(
+            Rect::new(area.x + offset, area.y, length, 1).intersection(area),
+            style,
+        );
     }
 }
 
 fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory) {
-    let inside = panel(picture, area, "Largest classes", "live bytes, each on its own scale", "");
-    // The table at hand serves if it is in this order.
-    let query = || Query { sort: Sort::default(), ..app.query.clone() };
-    let at_hand = app.table.as_ref().filter(|table| table.sort == Sort::default());
+    let inside = panel(
+        picture,
+        area,
+        "Largest classes",
+        "live bytes, each on its own scale",
+        "",
+    );
+    // The table that is already built is reused if it has this order.
+    let query = || Query {
+        sort: Sort::default(),
+        ..app.query.clone()
+    };
+    let at_hand = app
+        .table
+        .as_ref()
+        .filter(|table| table.sort == Sort::default());
     let by_size = OnceCell::new();
     let table = at_hand.unwrap_or_else(|| by_size.get_or_init(|| Table::of(heap, &query())));
-    let largest = table.rows(heap).skip(1).filter(|row| row.depth == 0).take(inside.height.into());
+    let largest = table
+        .rows(heap)
+        .skip(1)
+        .filter(|row| row.depth == 0)
+        .take(inside.height.into());
     let rows = Vec::from_iter(largest.filter(|row| row.figures.live.is_some()));
     if rows.is_empty() {
         return explain(picture, inside, "Not known until a collection.");
@@ -171,8 +222,10 @@ fn draw_largest(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory)
             " ".repeat(name_width.saturating_sub(name.width())),
             Column::Live.text(&row.figures)
         );
-        let values = heap
-            .live_over_time(row.positions(), usize::from(line.width).saturating_sub(label.width()));
+        let values = heap.live_over_time(
+            row.positions(),
+            usize::from(line.width).saturating_sub(label.width()),
+        );
         let style = suspect_in(app, row).map_or(ACCENT, |suspect| suspect_look(suspect).1);
         let shape = chart::sparkline(&values, heap.noise_of(row.positions(), row.figures.live));
         Line::from(vec![Span::raw(label), Span::styled(shape, style)]).render(line, picture);

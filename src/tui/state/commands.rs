@@ -9,7 +9,7 @@ use crate::model::{Action, Offer, Request};
 use crate::tui::keys::Command;
 
 impl App {
-    /// Whether the footer should offer `command` now.
+    /// Returns whether the footer should offer `command` now.
     pub(in crate::tui) fn offers(&self, command: Command) -> bool {
         let classes = self.view == View::Classes;
         let present = self.playback.present();
@@ -21,9 +21,10 @@ impl App {
             Command::Zero => self.view == View::Threads,
             Command::Speed(_) => !self.playback.is_live(),
             Command::Record => self.target_runs() || self.recording.is_some(),
-            Command::NextSuspect => {
-                self.findings.as_ref().is_some_and(|findings| !findings.suspects.is_empty())
-            }
+            Command::NextSuspect => self
+                .findings
+                .as_ref()
+                .is_some_and(|findings| !findings.suspects.is_empty()),
             Command::NextHeap => present.description.heaps.len() > 1,
             Command::Census => self.offer(Action::Census).is_some(),
             Command::Collect => self.offer(Action::Collect).is_some(),
@@ -37,7 +38,7 @@ impl App {
         self.playback.is_live() && self.playback.present().end.is_none()
     }
 
-    /// What a live target says now of `action`, if it takes it.
+    /// Returns the live target's current offer for `action`, if it has one.
     pub(in crate::tui) fn offer(&self, action: Action) -> Option<&Offer> {
         let present = Some(self.playback.present()).filter(|_| self.target_runs())?;
         let offers = &present.heap(self.heap_id().ok()?)?.latest().offers;
@@ -66,8 +67,11 @@ impl App {
             Command::Filter => {
                 self.show(View::Classes);
                 let before = self.query.filter.clone();
-                self.overlay =
-                    Some(Overlay::Filter { text: before.text().into(), hint: None, before });
+                self.overlay = Some(Overlay::Filter {
+                    text: before.text().into(),
+                    hint: None,
+                    before,
+                });
             }
             Command::SortBy(direction) => self.sort_by_neighbour(direction),
             Command::Invert if self.view == View::Threads => self.threads.inverted ^= true,
@@ -79,8 +83,11 @@ impl App {
             Command::Columns => self.overlay = Some(Overlay::Columns { selected: 0 }),
             Command::Baseline => self.toggle_baseline(),
             Command::Zero => {
-                let record =
-                    self.playback.shown().heap(heap).filter(|_| self.view == View::Threads);
+                let record = self
+                    .playback
+                    .shown()
+                    .heap(heap)
+                    .filter(|_| self.view == View::Threads);
                 if !record.is_some_and(|record| self.threads.zero(record.latest())) {
                     self.tell("In Threads, select a row and sort by the count that is to start from zero.");
                 }
@@ -108,9 +115,10 @@ impl App {
 
             Command::Record if self.offers(command) => return Some(Effect::ToggleRecording),
             Command::Record => self.tell("Only a running target can be recorded."),
-            Command::Census => {
-                self.confirm(Action::Census, "No census is needed: the table has the whole heap.")
-            }
+            Command::Census => self.confirm(
+                Action::Census,
+                "No census is needed: the table has the whole heap.",
+            ),
             Command::Collect => {
                 self.confirm(Action::Collect, "This target does not collect on request.")
             }
@@ -118,13 +126,18 @@ impl App {
             Command::Holders if self.selected_class().is_none() => {
                 self.tell("Select one class first.")
             }
-            Command::Holders => {
-                self.confirm(Action::Holders, "This target cannot tell what holds an object.")
-            }
+            Command::Holders => self.confirm(
+                Action::Holders,
+                "This target cannot tell what holds an object.",
+            ),
             Command::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
             Command::Suspend => return Some(Effect::Suspend),
             Command::Quit if self.program_runs => self.overlay = Some(Overlay::Leaving),
-            Command::Quit => return Some(Effect::Quit { stop_program: false }),
+            Command::Quit => {
+                return Some(Effect::Quit {
+                    stop_program: false,
+                });
+            }
         }
         None
     }
@@ -165,10 +178,15 @@ impl App {
 
     fn next_heap(&mut self, current: u32) {
         let heaps = &self.playback.present().description.heaps;
-        let at = heaps.iter().position(|heap| heap.id == current).unwrap_or(0);
-        self.heap_name = heaps.get(around(at, 1, heaps.len())).map(|heap| heap.name.clone());
+        let at = heaps
+            .iter()
+            .position(|heap| heap.id == current)
+            .unwrap_or(0);
+        self.heap_name = heaps
+            .get(around(at, 1, heaps.len()))
+            .map(|heap| heap.name.clone());
         if self.heap_id().is_ok_and(|heap| heap != current) {
-            // Class ids mean something else there.
+            // Class ids mean something else in another heap.
             (self.selected, self.query.baseline) = (RowKey::Total, None);
             self.query.opened.clear();
         }

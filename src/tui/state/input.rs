@@ -23,7 +23,9 @@ impl App {
                 match self.overlay.take() {
                     // Ctrl-C at the question leaves the program alone.
                     Some(Overlay::Leaving) if control && command == Some(Command::Quit) => {
-                        Some(Effect::Quit { stop_program: false })
+                        Some(Effect::Quit {
+                            stop_program: false,
+                        })
                     }
                     Some(overlay) if !control || command.is_none() => self.in_overlay(overlay, key),
                     overlay => {
@@ -47,7 +49,13 @@ impl App {
         match (overlay, key.code, command_for(key)) {
             (Overlay::Filter { before, .. }, KeyCode::Esc, _) => self.set_filter(before),
             (Overlay::Filter { hint: None, .. }, KeyCode::Enter, _) => {}
-            (Overlay::Filter { mut text, before, .. }, code, command) => {
+            (
+                Overlay::Filter {
+                    mut text, before, ..
+                },
+                code,
+                command,
+            ) => {
                 match (code, key.modifiers.contains(KeyModifiers::CONTROL), command) {
                     (KeyCode::Char('u'), true, _) => text.clear(),
                     (KeyCode::Char('w'), true, _) => {
@@ -90,7 +98,9 @@ impl App {
 
             (Overlay::Confirm(action), KeyCode::Char('y' | 'Y'), _) => return self.ask_for(action),
             (Overlay::Leaving, KeyCode::Char(choice @ ('s' | 'l')), _) => {
-                return Some(Effect::Quit { stop_program: choice == 's' });
+                return Some(Effect::Quit {
+                    stop_program: choice == 's',
+                });
             }
             _ => {}
         }
@@ -110,11 +120,18 @@ impl App {
     }
 
     fn on_click(&mut self, x: u16, y: u16) {
-        let clicked = self.geometry.targets.iter().find(|(area, _)| area.contains((x, y).into()));
+        let clicked = self
+            .geometry
+            .targets
+            .iter()
+            .find(|(area, _)| area.contains((x, y).into()));
         match clicked.map(|&(_, target)| target) {
             Some(Target::Tab(view)) => self.show(view),
             Some(Target::Column(column)) => {
-                let again = self.table.as_ref().is_some_and(|table| table.sort.column == column);
+                let again = self
+                    .table
+                    .as_ref()
+                    .is_some_and(|table| table.sort.column == column);
                 self.sort_by(column, again && !self.query.sort.inverted);
             }
             Some(Target::ThreadColumn(column)) => {

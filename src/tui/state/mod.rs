@@ -25,7 +25,7 @@ const OUTPUT_LINES: usize = 5000;
 /// A live target that is silent for this long is stopped, or stuck in a collection.
 const SILENCE: Duration = Duration::from_secs(3);
 
-/// What the command line chose.
+/// Holds what the command line chose.
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub filter: Filter,
@@ -42,7 +42,7 @@ pub(super) enum Event {
     Time,
 }
 
-/// What the screen wants done outside itself.
+/// The screen asks for these effects outside itself.
 #[derive(Debug, PartialEq)]
 pub(super) enum Effect {
     Quit { stop_program: bool },
@@ -54,7 +54,7 @@ pub(super) enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum View {
     Classes,
-    /// Of the selected row; it belongs to the Classes tab.
+    /// The detail shows the selected row, and belongs to the Classes tab.
     Detail,
     Timeline,
     Threads,
@@ -62,11 +62,19 @@ pub(super) enum View {
     Output,
 }
 
-/// What takes the keys in place of the view.
+/// An overlay takes the keys in place of the view.
 pub(super) enum Overlay {
-    Filter { text: String, hint: Option<String>, before: Filter },
-    Help { scroll: usize },
-    Columns { selected: usize },
+    Filter {
+        text: String,
+        hint: Option<String>,
+        before: Filter,
+    },
+    Help {
+        scroll: usize,
+    },
+    Columns {
+        selected: usize,
+    },
     Confirm(Action),
     Leaving,
 }
@@ -75,7 +83,7 @@ pub(super) struct Recording {
     pub bytes: u64,
 }
 
-/// Where the last picture put things, for the mouse and for paging.
+/// Records where the last frame put things, for the mouse and for paging.
 #[derive(Clone, Default)]
 pub(super) struct Geometry {
     /// The lines that the rows of the list are on, and the first row that is shown.
@@ -95,11 +103,11 @@ pub(super) enum Target {
 
 pub(super) struct App {
     pub playback: Playback,
-    /// The name of the heap that is shown; by default the main one.
+    /// This names the heap that is shown. The default is the main one.
     heap_name: Option<String>,
     pub view: View,
     pub overlay: Option<Overlay>,
-    /// A line for the footer, until the next key or the time given.
+    /// The footer shows this line until the next key or the given time.
     pub notice: Option<(String, Option<Instant>)>,
 
     pub query: Query,
@@ -107,16 +115,17 @@ pub(super) struct App {
     selected: RowKey,
     pub detail_scroll: usize,
     pub threads: ThreadList,
-    /// The `seq` of the selected collection; by default the latest.
+    /// This is the `seq` of the selected collection. The default is the latest.
     pub collection: Option<u64>,
     /// What a program that we started has written, and how many lines up from its end we are.
     pub output: Option<(VecDeque<String>, usize)>,
 
-    /// Derived from the history and the query by [`refresh`](Self::refresh).
+    /// [`refresh`](Self::refresh) derives the table from the history and the query.
     pub table: Option<Table>,
     earlier_table: Option<Table>,
     pub findings: Option<Findings>,
-    /// Whether records have come since. With many classes the two cannot be renewed for each.
+    /// Says whether records have come since the table was built. With many classes it cannot be
+    /// rebuilt for each record.
     pub is_table_stale: bool,
     pub are_findings_stale: bool,
 
@@ -126,7 +135,7 @@ pub(super) struct App {
     pub program_status: Option<u8>,
     pub geometry: Geometry,
     pub drawn_at: Option<Instant>,
-    /// When the last message came, and the last event.
+    /// These are the times of the last message and of the last event.
     heard_at: Option<Instant>,
     now: Option<Instant>,
 }
@@ -139,7 +148,11 @@ impl App {
             view: View::Classes,
             overlay: None,
             notice: None,
-            query: Query { filter: settings.filter, sort: settings.sort, ..Query::default() },
+            query: Query {
+                filter: settings.filter,
+                sort: settings.sort,
+                ..Query::default()
+            },
             hidden_columns: BTreeSet::new(),
             selected: RowKey::Total,
             detail_scroll: 0,
@@ -164,7 +177,8 @@ impl App {
 
     pub(super) fn update(&mut self, event: Event, now: Instant) -> Option<Effect> {
         self.now = Some(now);
-        self.notice.take_if(|(_, until)| until.is_some_and(|until| until <= now));
+        self.notice
+            .take_if(|(_, until)| until.is_some_and(|until| until <= now));
         if self.playback.advance(now) {
             self.history_changed();
         }
@@ -195,25 +209,34 @@ impl App {
         None
     }
 
-    /// When the screen next changes with no input.
+    /// Returns when the screen next changes with no input.
     pub(super) fn wake_at(&self) -> Option<Instant> {
-        let overdue =
-            self.heard_at.zip(self.now).map(|(heard, now)| (heard + SILENCE).max(now + TICK));
+        let overdue = self
+            .heard_at
+            .zip(self.now)
+            .map(|(heard, now)| (heard + SILENCE).max(now + TICK));
         let notice_ends = self.notice.as_ref().and_then(|notice| notice.1);
-        [self.playback.due(), overdue.filter(|_| self.target_runs()), notice_ends]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.playback.due(),
+            overdue.filter(|_| self.target_runs()),
+            notice_ends,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
-    /// For how long a live target has sent nothing, if that is too long.
+    /// Returns for how long a live target has sent nothing, if that is too long.
     pub(super) fn silence(&self) -> Option<Duration> {
         Some(self.now?.duration_since(self.heard_at?))
             .filter(|&silence| silence >= SILENCE && self.playback.is_live())
     }
 
     pub(super) fn tell(&mut self, notice: impl AsRef<str>) {
-        self.notice = Some((printable(notice.as_ref()).into(), self.now.map(|now| now + NOTICE)));
+        self.notice = Some((
+            printable(notice.as_ref()).into(),
+            self.now.map(|now| now + NOTICE),
+        ));
     }
 
     /// A failure stays until a key shows that someone has been there to see it.
@@ -229,11 +252,14 @@ impl App {
         self.earlier_table = self.table.take();
     }
 
-    /// Works out what is missing. It is put off until a picture or a key needs it.
+    /// Builds the table and the verdict if they are missing. This is put off until a frame or a key
+    /// needs them.
     pub(super) fn refresh(&mut self) {
         if self.table.is_none() {
             let earlier = self.earlier_table.take();
-            self.table = self.heap().map(|heap| Table::of(heap, &self.query).after(earlier));
+            self.table = self
+                .heap()
+                .map(|heap| Table::of(heap, &self.query).after(earlier));
         }
         if self.findings.is_none() {
             self.renew_findings();
@@ -244,8 +270,11 @@ impl App {
         self.table = self.heap().map(|heap| Table::of(heap, &self.query));
         (self.earlier_table, self.is_table_stale) = (None, false);
         // The next picture needs it, and this is where the time for that is counted.
-        if let Some(((table, heap), row)) =
-            self.table.as_ref().zip(self.heap()).zip(self.selected_row())
+        if let Some(((table, heap), row)) = self
+            .table
+            .as_ref()
+            .zip(self.heap())
+            .zip(self.selected_row())
         {
             table.histograms(heap, &row);
         }
@@ -260,13 +289,19 @@ impl App {
         self.are_findings_stale = false;
     }
 
-    /// The heap that is shown, or why there is none.
+    /// Returns the heap that is shown, or why there is none.
     pub(super) fn heap_id(&self) -> Result<u32> {
-        self.playback.present().description.choose_heap(self.heap_name.as_deref())
+        self.playback
+            .present()
+            .description
+            .choose_heap(self.heap_name.as_deref())
     }
 
     pub(super) fn heap_info(&self) -> Option<&HeapInfo> {
-        self.playback.present().description.heap(self.heap_id().ok()?)
+        self.playback
+            .present()
+            .description
+            .heap(self.heap_id().ok()?)
     }
 
     pub(super) fn heap(&self) -> Option<&HeapHistory> {
@@ -280,34 +315,51 @@ impl App {
     /// The total stands in while the selected row is filtered out or does not exist yet.
     pub(super) fn selected_index(&self) -> usize {
         let shown = self.table.as_ref().zip(self.heap());
-        shown.and_then(|(table, heap)| table.index_of(heap, &self.selected)).unwrap_or(0)
+        shown
+            .and_then(|(table, heap)| table.index_of(heap, &self.selected))
+            .unwrap_or(0)
     }
 
     pub(super) fn selected_row(&self) -> Option<Row> {
         self.row(self.selected_index())
     }
 
-    /// `None` for a row of several classes.
+    /// Returns `None` for a row of several classes.
     pub(super) fn selected_class(&self) -> Option<&Class> {
-        let RowKey::Class(id) = self.selected_row()?.key else { return None };
+        let RowKey::Class(id) = self.selected_row()?.key else {
+            return None;
+        };
         self.heap()?.state.class(id).map(|class| &**class)
     }
 
-    /// The columns that are present and not hidden.
+    /// Returns the columns that are present and not hidden.
     pub(super) fn columns(&self) -> Vec<Column> {
-        let Some(table) = &self.table else { return Vec::new() };
+        let Some(table) = &self.table else {
+            return Vec::new();
+        };
         let shown =
             |column: &Column| !self.hidden_columns.contains(column) || *column == table.sort.column;
         table.columns.iter().copied().filter(shown).collect()
     }
 
     pub(super) fn tabs(&self) -> Vec<View> {
-        let tabs = [View::Classes, View::Timeline, View::Threads, View::Collections];
-        tabs.into_iter().chain(self.output.as_ref().map(|_| View::Output)).collect()
+        let tabs = [
+            View::Classes,
+            View::Timeline,
+            View::Threads,
+            View::Collections,
+        ];
+        tabs.into_iter()
+            .chain(self.output.as_ref().map(|_| View::Output))
+            .collect()
     }
 
-    /// The tab that the view belongs to.
+    /// Returns the tab that the view belongs to.
     pub(super) fn tab(&self) -> View {
-        if self.view == View::Detail { View::Classes } else { self.view }
+        if self.view == View::Detail {
+            View::Classes
+        } else {
+            self.view
+        }
     }
 }

@@ -8,32 +8,42 @@ use crate::tui::keys::Stride;
 
 impl App {
     pub(in crate::tui) fn thread_rows(&self) -> Vec<ThreadRow> {
-        self.heap().map(|heap| self.threads.rows(heap.latest())).unwrap_or_default()
+        self.heap()
+            .map(|heap| self.threads.rows(heap.latest()))
+            .unwrap_or_default()
     }
 
-    /// The selected row of the view's list, and how many rows there are.
+    /// Returns the selected row of the view's list, and how many rows there are.
     pub(in crate::tui) fn place(&self) -> (usize, usize) {
         match self.view {
-            View::Classes => (self.selected_index(), self.table.as_ref().map_or(0, Table::len)),
-            View::Detail => {
-                (self.detail_scroll.min(self.geometry.max_scroll), self.geometry.max_scroll + 1)
-            }
+            View::Classes => (
+                self.selected_index(),
+                self.table.as_ref().map_or(0, Table::len),
+            ),
+            View::Detail => (
+                self.detail_scroll.min(self.geometry.max_scroll),
+                self.geometry.max_scroll + 1,
+            ),
             View::Timeline => (0, 0),
             View::Threads => {
                 let rows = self.thread_rows();
                 (
-                    rows.iter().position(|row| row.id == self.threads.selected).unwrap_or(0),
+                    rows.iter()
+                        .position(|row| row.id == self.threads.selected)
+                        .unwrap_or(0),
                     rows.len(),
                 )
             }
             View::Collections => self.heap().map_or((0, 0), |heap| {
                 let all = &heap.pauses.latest;
                 (
-                    all.iter().position(|listed| Some(listed.seq) == self.collection).unwrap_or(0),
+                    all.iter()
+                        .position(|listed| Some(listed.seq) == self.collection)
+                        .unwrap_or(0),
                     all.len(),
                 )
             }),
-            // Its place is the first line that is shown.
+            // The position in this view is the first line that is shown.
             View::Output => self.output.as_ref().map_or((0, 0), |(lines, scroll)| {
                 let last = lines.len().saturating_sub(self.geometry.lines.len());
                 (last.saturating_sub(*scroll), last + 1)
@@ -58,12 +68,15 @@ impl App {
             View::Threads => self.threads.selected = self.thread_rows()[index].id,
             View::Collections => {
                 // The top row follows the latest.
-                self.collection =
-                    self.heap().filter(|_| index > 0).map(|heap| heap.pauses.latest[index].seq);
+                self.collection = self
+                    .heap()
+                    .filter(|_| index > 0)
+                    .map(|heap| heap.pauses.latest[index].seq);
             }
-            View::Output => {
-                self.output.iter_mut().for_each(|(_, scroll)| *scroll = length - 1 - index)
-            }
+            View::Output => self
+                .output
+                .iter_mut()
+                .for_each(|(_, scroll)| *scroll = length - 1 - index),
         }
     }
 
@@ -85,12 +98,18 @@ impl App {
 
     pub(super) fn sort_by_neighbour(&mut self, direction: isize) {
         if self.view == View::Threads {
-            self.threads.column =
-                Some(around(self.threads.sort_column(), direction, COUNTS.len() + 1));
+            self.threads.column = Some(around(
+                self.threads.sort_column(),
+                direction,
+                COUNTS.len() + 1,
+            ));
             self.threads.inverted = false;
         } else if let Some(table) = &self.table {
             let columns = self.columns();
-            let at = columns.iter().position(|&column| column == table.sort.column).unwrap_or(0);
+            let at = columns
+                .iter()
+                .position(|&column| column == table.sort.column)
+                .unwrap_or(0);
             self.sort_by(columns[around(at, direction, columns.len())], false);
         }
     }
@@ -99,7 +118,10 @@ impl App {
     pub(super) fn set_open(&mut self, open: bool) {
         let at = self.selected_index();
         let Some(row) = self.row(at) else { return };
-        let mut above = (0..at).rev().take_while(|_| row.depth > 0).filter_map(|at| self.row(at));
+        let mut above = (0..at)
+            .rev()
+            .take_while(|_| row.depth > 0)
+            .filter_map(|at| self.row(at));
         let parent = above.find(|above| above.depth < row.depth);
         let key = match (open, row.open, parent) {
             (true, Some(_), _) | (false, Some(true), _) => row.key,
@@ -129,15 +151,21 @@ impl App {
             .map_or(0, |at| around(at, 1, keys.len()));
         match keys.into_iter().nth(next) {
             Some(key) => {
-                (self.selected, self.view) =
-                    (key, if self.view == View::Detail { self.view } else { View::Classes })
+                (self.selected, self.view) = (
+                    key,
+                    if self.view == View::Detail {
+                        self.view
+                    } else {
+                        View::Classes
+                    },
+                )
             }
             None => self.tell("No class in the table is a suspect."),
         }
     }
 }
 
-/// The next of `length` places, going round.
+/// Returns the next of `length` places, and wraps around at the end.
 pub(super) fn around(at: usize, direction: isize, length: usize) -> usize {
     (at as isize + direction).rem_euclid(length.max(1) as isize) as usize
 }

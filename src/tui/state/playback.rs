@@ -6,23 +6,23 @@ use crate::analysis::History;
 use crate::archive::{Archive, Stored};
 use crate::tui::keys::Stride;
 
-/// A replay does not sit through a longer silence.
+/// A replay shortens a longer silence to this.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
-/// The most messages that are played between two pictures.
+/// At most this many messages are played between two frames.
 const MAX_CATCH_UP: usize = 500;
 
 pub(in crate::tui) struct Playback {
     archive: Archive,
     held: Option<Held>,
     live: bool,
-    /// As a power of two.
+    /// The speed is two to the power of this.
     speed: i8,
 }
 
 struct Held {
     position: usize,
     history: History,
-    /// While playing: when the next message is due.
+    /// While the replay plays, the next message is due at this time.
     due: Option<Instant>,
 }
 
@@ -35,7 +35,12 @@ pub(in crate::tui) enum Motion {
 
 impl Playback {
     pub(super) fn new(archive: Archive, live: bool) -> Self {
-        Self { archive, held: None, live, speed: 0 }
+        Self {
+            archive,
+            held: None,
+            live,
+            speed: 0,
+        }
     }
 
     pub(in crate::tui) fn present(&self) -> &History {
@@ -43,7 +48,9 @@ impl Playback {
     }
 
     pub(in crate::tui) fn shown(&self) -> &History {
-        self.held.as_ref().map_or(self.present(), |held| &held.history)
+        self.held
+            .as_ref()
+            .map_or(self.present(), |held| &held.history)
     }
 
     pub(in crate::tui) fn archive(&self) -> &Archive {
@@ -82,7 +89,11 @@ impl Playback {
             Motion::Following if self.live || self.present().end.is_none() => {
                 let position = self.archive.end();
                 let history = self.present().clone();
-                self.held = Some(Held { position, history, due: None });
+                self.held = Some(Held {
+                    position,
+                    history,
+                    due: None,
+                });
             }
             motion => {
                 if motion == Motion::Following {
@@ -98,14 +109,25 @@ impl Playback {
     /// Returns whether there was anywhere to go.
     pub(super) fn step(&mut self, heap: u32, stride: Stride, direction: isize) -> bool {
         let stops = self.archive.stops(heap);
-        let position = self.held.as_ref().map_or(self.archive.end(), |held| held.position);
-        let current = stops.partition_point(|&stop| stop <= position).saturating_sub(1);
+        let position = self
+            .held
+            .as_ref()
+            .map_or(self.archive.end(), |held| held.position);
+        let current = stops
+            .partition_point(|&stop| stop <= position)
+            .saturating_sub(1);
         let next = stride.apply(current, direction, stops.len() / 10, stops.len());
         if direction > 0 && (stride == Stride::End || (next == current && !self.live)) {
             return self.held.take().is_some();
         }
-        let Some(&target) = stops.get(next) else { return false };
-        self.held = Some(Held { position: target, history: self.archive.seek(target), due: None });
+        let Some(&target) = stops.get(next) else {
+            return false;
+        };
+        self.held = Some(Held {
+            position: target,
+            history: self.archive.seek(target),
+            due: None,
+        });
         target != position
     }
 
@@ -117,14 +139,22 @@ impl Playback {
     pub(super) fn advance(&mut self, now: Instant) -> bool {
         let speed = self.speed();
         for played in 0..MAX_CATCH_UP {
-            let Some(Held { position, history, due: Some(due) }) = &mut self.held else {
+            let Some(Held {
+                position,
+                history,
+                due: Some(due),
+            }) = &mut self.held
+            else {
                 return played > 0;
             };
             if *due > now {
                 return played > 0;
             }
             self.archive.apply(*position, history);
-            let times = self.archive.time_at(*position).zip(self.archive.time_at(*position + 1));
+            let times = self
+                .archive
+                .time_at(*position)
+                .zip(self.archive.time_at(*position + 1));
             let gap =
                 Duration::from_nanos(times.map_or(0, |(this, next)| next.saturating_sub(this)));
             *due = (*due).max(now.checked_sub(LONGEST_GAP).unwrap_or(now))

@@ -3,10 +3,11 @@
 use super::{App, Effect, View};
 use crate::model::{Action, Answer, Holders, Kind, Message, Record, Request};
 
-/// A request whose answer has not come.
+/// This request has not been answered yet.
 pub(super) struct Pending {
     request: Request,
-    /// The result of an earlier search for the same class, which is not the answer to this one.
+    /// This is the result of an earlier search for the same class, which is not the answer to this
+    /// one.
     earlier_holders: Option<Box<Holders>>,
 }
 
@@ -27,8 +28,12 @@ impl Pending {
         if record.heap != self.request.heap {
             return false;
         }
-        let paused_for =
-            |work| record.own_pause.as_ref().is_some_and(|own| own.cause.starts_with(work));
+        let paused_for = |work| {
+            record
+                .own_pause
+                .as_ref()
+                .is_some_and(|own| own.cause.starts_with(work))
+        };
         match self.request.action {
             Action::Collect => record.forced && record.kind.is_collection(),
             // Some sources take censuses of their own accord, which pause nothing.
@@ -38,8 +43,10 @@ impl Pending {
                     || (record.kind == Kind::Census && record.pause_ns.is_some())
             }
             _ => {
-                let class =
-                    record.classes.iter().find(|class| Some(class.id) == self.request.class);
+                let class = record
+                    .classes
+                    .iter()
+                    .find(|class| Some(class.id) == self.request.class);
                 paused_for("search for holders")
                     || class.is_some_and(|class| class.holders != self.earlier_holders)
             }
@@ -50,15 +57,23 @@ impl Pending {
 impl App {
     pub(super) fn ask_for(&mut self, action: Action) -> Option<Effect> {
         let heap = self.heap_id().ok()?;
-        let class =
-            self.selected_class().map(|class| class.id).filter(|_| action == Action::Holders);
+        let class = self
+            .selected_class()
+            .map(|class| class.id)
+            .filter(|_| action == Action::Holders);
         if class.is_some() {
             self.show(View::Detail);
         }
         let at_present = class.and_then(|id| self.playback.present().heap(heap)?.state.class(id));
         let earlier_holders = at_present.and_then(|class| class.holders.clone());
-        let request = Request { class, ..Request::new(heap, action) };
-        self.pending.push(Pending { request: request.clone(), earlier_holders });
+        let request = Request {
+            class,
+            ..Request::new(heap, action)
+        };
+        self.pending.push(Pending {
+            request: request.clone(),
+            earlier_holders,
+        });
         self.tell(match action {
             Action::Collect => "Asked. Esc cancels, unless the collection has begun.",
             _ => "Asked. Esc cancels until the answer comes.",
@@ -82,8 +97,10 @@ impl App {
         let mut refusal = None;
         match message {
             Message::Record(record) => {
-                refusal =
-                    self.pending.iter().find_map(|asked| asked.answer_in(record)?.refusal.as_ref());
+                refusal = self
+                    .pending
+                    .iter()
+                    .find_map(|asked| asked.answer_in(record)?.refusal.as_ref());
                 self.pending.retain(|asked| !asked.is_answered_by(record));
             }
             Message::End(_) => self.pending.clear(),

@@ -6,15 +6,22 @@ use std::collections::HashMap;
 use crate::model::{Activity, ClassInit, Record};
 
 /// The titles of the counts in a [`ThreadRow`].
-pub(in crate::tui) const COUNTS: [&str; 7] =
-    ["ALLOCATED", "OBJECTS", "FREED", "OBJECTS", "GCs", "CLASSES", "INIT TIME"];
+pub(in crate::tui) const COUNTS: [&str; 7] = [
+    "ALLOCATED",
+    "OBJECTS",
+    "FREED",
+    "OBJECTS",
+    "GCs",
+    "CLASSES",
+    "INIT TIME",
+];
 
 pub(in crate::tui) struct ThreadRow {
-    /// `None` is all threads.
+    /// `None` stands for all threads.
     pub id: Option<u64>,
     pub name: String,
     pub exited: bool,
-    /// Each since its zero, and whether the user has moved that.
+    /// Each count starts at its zero, and comes with whether the user has moved that zero.
     pub counts: [Option<(u64, bool)>; COUNTS.len()],
 }
 
@@ -24,7 +31,7 @@ pub(in crate::tui) struct ThreadList {
     /// 0 is the name, and the counts follow.
     pub column: Option<usize>,
     pub inverted: bool,
-    /// By heap, thread and count. The stream stays cumulative.
+    /// The key is the heap, the thread and the count. The stream stays cumulative.
     zeros: HashMap<(u32, Option<u64>, usize), u64>,
 }
 
@@ -33,16 +40,26 @@ impl ThreadList {
         self.column.unwrap_or(1)
     }
 
-    /// All threads first. Empty where the source has none.
+    /// Returns the rows, with that of all threads first. There are none if the source has no
+    /// threads.
     pub(in crate::tui) fn rows(&self, record: &Record) -> Vec<ThreadRow> {
         let row = |id, name: &str, exited, activity: &Activity, init| {
             let raw = raw_counts(activity, init);
             let counts = std::array::from_fn(|count| {
                 let zero = self.zeros.get(&(record.heap, id, count));
-                raw[count]
-                    .map(|raw| (raw.saturating_sub(zero.copied().unwrap_or(0)), zero.is_some()))
+                raw[count].map(|raw| {
+                    (
+                        raw.saturating_sub(zero.copied().unwrap_or(0)),
+                        zero.is_some(),
+                    )
+                })
             });
-            ThreadRow { id, name: name.to_owned(), exited, counts }
+            ThreadRow {
+                id,
+                name: name.to_owned(),
+                exited,
+                counts,
+            }
         };
         let threads = record.threads.iter();
         let mut rows: Vec<_> = threads
@@ -63,23 +80,38 @@ impl ThreadList {
         if self.inverted {
             rows.reverse();
         }
-        let all =
-            record.activity.map(|all| row(None, "All threads", false, &all, record.class_init));
+        let all = record
+            .activity
+            .map(|all| row(None, "All threads", false, &all, record.class_init));
         all.into_iter().chain(rows).collect()
     }
 
     /// Moves the zero of the sorted count in the selected row. Returns false if there is none.
     pub(super) fn zero(&mut self, record: &Record) -> bool {
-        let Some(count) = self.sort_column().checked_sub(1) else { return false };
-        let row = self.rows(record).into_iter().find(|row| row.id == self.selected);
-        let Some((shown, _)) = row.and_then(|row| row.counts[count]) else { return false };
-        *self.zeros.entry((record.heap, self.selected, count)).or_default() += shown;
+        let Some(count) = self.sort_column().checked_sub(1) else {
+            return false;
+        };
+        let row = self
+            .rows(record)
+            .into_iter()
+            .find(|row| row.id == self.selected);
+        let Some((shown, _)) = row.and_then(|row| row.counts[count]) else {
+            return false;
+        };
+        *self
+            .zeros
+            .entry((record.heap, self.selected, count))
+            .or_default() += shown;
         true
     }
 }
 
 fn raw_counts(activity: &Activity, init: Option<ClassInit>) -> [Option<u64>; COUNTS.len()] {
-    let Activity { allocated, freed, triggered } = *activity;
+    let Activity {
+        allocated,
+        freed,
+        triggered,
+    } = *activity;
     [
         Some(allocated.bytes),
         Some(allocated.objects),

@@ -17,11 +17,27 @@ fn the_verdict_and_the_detail_name_the_line_and_the_holder() {
 #[test]
 fn holders_are_asked_for_one_class_and_only_after_a_yes() {
     let mut screen = Screen::new(true, stream::with_origins());
-    screen.keys("w").shows("Select one class").keys("sw").shows("for about 100 ms").keys("n");
+    screen
+        .keys("w")
+        .shows("Select one class")
+        .keys("sw")
+        .shows("for about 100 ms")
+        .keys("n");
     assert_eq!(screen.effects, []);
     screen.keys("wyS");
-    let request = |action, class| Effect::Request(Request { class, ..Request::new(0, action) });
+    let request = |action, class| {
+        Effect::Request(Request {
+            class,
+            ..Request::new(0, action)
+        })
+    };
     let class = screen.app.selected_class().map(|class| class.id);
     assert!(class.is_some());
-    assert_eq!(screen.effects, [request(Action::Holders, class), request(Action::StopSites, None)]);
+    assert_eq!(
+        screen.effects,
+        [
+            request(Action::Holders, class),
+            request(Action::StopSites, None)
+        ]
+    );
 }

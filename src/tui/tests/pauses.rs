@@ -46,7 +46,10 @@ impl Screen {
         let mut json = Vec::new();
         summary.write_text(&mut text).unwrap();
         summary.write_json(&mut json).unwrap();
-        (String::from_utf8(text).unwrap(), serde_json::from_slice(&json).unwrap())
+        (
+            String::from_utf8(text).unwrap(),
+            serde_json::from_slice(&json).unwrap(),
+        )
     }
 }
 
@@ -54,8 +57,10 @@ fn own_pause(kind: Kind, millis: u64) -> impl FnOnce(&mut Record) {
     move |record| {
         record.kind = kind;
         if kind == Kind::Tick {
-            record.own_pause =
-                Some(OwnPause::new("search for holders", Duration::from_millis(millis)));
+            record.own_pause = Some(OwnPause::new(
+                "search for holders",
+                Duration::from_millis(millis),
+            ));
         } else {
             record.forced = kind.is_collection();
             record.pause_ns = Some(millis * 1_000_000);
@@ -66,9 +71,15 @@ fn own_pause(kind: Kind, millis: u64) -> impl FnOnce(&mut Record) {
 #[test]
 fn every_pause_of_ours_is_marked_and_counted() {
     let mut screen = Screen::exact();
-    screen.next_record(own_pause(Kind::Census, 40)).shows("heaptop's census 40 ms");
-    screen.next_record(own_pause(Kind::Tick, 800)).shows("heaptop's pause 800 ms");
-    screen.next_record(own_pause(Kind::Major, 90)).shows("heaptop's major 90 ms");
+    screen
+        .next_record(own_pause(Kind::Census, 40))
+        .shows("heaptop's census 40 ms");
+    screen
+        .next_record(own_pause(Kind::Tick, 800))
+        .shows("heaptop's pause 800 ms");
+    screen
+        .next_record(own_pause(Kind::Major, 90))
+        .shows("heaptop's major 90 ms");
     screen.next_record(|record| (record.kind, record.pause_ns) = (Kind::Minor, Some(1000)));
     screen.shows("by heaptop 800 ms");
     screen.keys("\t\t\t");
@@ -89,7 +100,10 @@ fn esc_cancels_a_request_until_its_answer_has_come() {
     ] {
         let mut screen = Screen::exact();
         screen.next_record(|_| {}).keys(keys).shows("Esc cancels");
-        screen.next_record(|record| record.kind = Kind::Major).wait(10.0).shows("Esc cancel ");
+        screen
+            .next_record(|record| record.kind = Kind::Major)
+            .wait(10.0)
+            .shows("Esc cancel ");
         assert_eq!(screen.keys("␛␛").actions(), [action, Action::Cancel]);
 
         screen.keys(keys).next_record(own_pause(answer, 5));
@@ -116,9 +130,20 @@ fn a_refusal_ends_the_wait_and_is_shown_with_its_reason() {
 #[test]
 fn the_holders_from_a_released_agent_are_an_answer_too() {
     let mut screen = Screen::exact();
-    let mut class = screen.next_record(|_| {}).keys("swy").app.selected_class().unwrap().clone();
-    let holders =
-        Holders { collections: 1, pause_ns: 1, objects: 0, partial: false, chains: vec![] };
+    let mut class = screen
+        .next_record(|_| {})
+        .keys("swy")
+        .app
+        .selected_class()
+        .unwrap()
+        .clone();
+    let holders = Holders {
+        collections: 1,
+        pause_ns: 1,
+        objects: 0,
+        partial: false,
+        chains: vec![],
+    };
     class.holders = Some(holders.into());
     screen.next_record(|record| record.classes.push(Arc::new(class)));
     assert_eq!(screen.keys("␛").actions(), [Action::Holders]);
@@ -145,7 +170,10 @@ fn a_concurrent_cycle_shows_no_zero_freed_and_no_young_garbage() {
         let moments = screen.app.heap().unwrap().timeline.moments();
         assert_eq!(moments.last().unwrap().after, Some(420 * MIB));
         let shown = screen.keys("\t\t\t").text();
-        let row = shown.lines().find(|line| line.contains("concurrent")).unwrap();
+        let row = shown
+            .lines()
+            .find(|line| line.contains("concurrent"))
+            .unwrap();
         assert!(row.trim_end().ends_with("600 MiB"), "{row}");
     }
 }

@@ -37,14 +37,22 @@ fn description(accuracy: Accuracies) -> Description {
 }
 
 fn stream(description: Description, records: impl IntoIterator<Item = Record>) -> Vec<Message> {
-    let records = records.into_iter().map(|record| Message::Record(Arc::new(record)));
-    [Message::Description(Arc::new(description))].into_iter().chain(records).collect()
+    let records = records
+        .into_iter()
+        .map(|record| Message::Record(Arc::new(record)));
+    [Message::Description(Arc::new(description))]
+        .into_iter()
+        .chain(records)
+        .collect()
 }
 
 /// Sixty collections, two a second.
 static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
     let probe = Probe::new("", "");
-    let config = HeapConfig::new("main").spaces().sizes().ages(Ageing::BirthStamps);
+    let config = HeapConfig::new("main")
+        .spaces()
+        .sizes()
+        .ages(Ageing::BirthStamps);
     let heap = probe.heap(config.over_allocation().subtypes().collects_on_request());
     let mut ids = CLASSES.map(|(name, ..)| heap.class(name));
     ids[2] = ids[1];
@@ -97,8 +105,15 @@ static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
             ..Usage::default()
         });
         let time_ns = 1_767_605_412_000_000_000 + u64::from(round) * 500_000_000;
-        let process = Some(ProcessMemory { resident: 30 * MIB, limit: None });
-        Record { time_ns, process, ..heap.latest().unwrap() }
+        let process = Some(ProcessMemory {
+            resident: 30 * MIB,
+            limit: None,
+        });
+        Record {
+            time_ns,
+            process,
+            ..heap.latest().unwrap()
+        }
     };
     (0..60).map(round).collect()
 });
@@ -131,8 +146,12 @@ pub(super) fn sampled() -> Vec<Message> {
         record.offers = vec![Offer::new(Action::Census, Some(1_200_000_000))];
         change_classes(&mut record, |class| {
             class.keep(&estimated);
-            let tallies =
-                [&mut class.live, &mut class.before, &mut class.allocated, &mut class.freed];
+            let tallies = [
+                &mut class.live,
+                &mut class.before,
+                &mut class.allocated,
+                &mut class.freed,
+            ];
             for tally in tallies.into_iter().flatten() {
                 tally.error = Some(0.04);
             }
@@ -144,7 +163,9 @@ pub(super) fn sampled() -> Vec<Message> {
 
 /// With sites, and with holders for the first class. One frame and one link are hostile.
 pub(super) fn with_origins() -> Vec<Message> {
-    let accuracy = RECORDS[0].accuracy.with(&[Measure::Sites], Some(Accuracy::Estimated));
+    let accuracy = RECORDS[0]
+        .accuracy
+        .with(&[Measure::Sites], Some(Accuracy::Estimated));
     let site = |frames: &[&str], live| Site {
         frames: frames.iter().map(|&it| it.into()).collect(),
         own_frame: Some(1),
@@ -167,7 +188,10 @@ pub(super) fn with_origins() -> Vec<Message> {
                 "shop.Shop.checkout(Shop.java:20)",
                 "shop.Api.post(Api.java:7)",
             ];
-            class.sites = Some(vec![site(&checkout, part(2)), site(&["a", "b\x1b[2J"], part(10))]);
+            class.sites = Some(vec![
+                site(&checkout, part(2)),
+                site(&["a", "b\x1b[2J"], part(10)),
+            ]);
             let long = [
                 "thread",
                 "…",
@@ -200,7 +224,11 @@ pub(super) fn with_origins() -> Vec<Message> {
         });
         let offers =
             [Action::StopSites, Action::Holders].map(|it| Offer::new(it, Some(100_000_000)));
-        Record { accuracy, offers: offers.into(), ..record }
+        Record {
+            accuracy,
+            offers: offers.into(),
+            ..record
+        }
     });
     stream(description(accuracy), records)
 }
@@ -215,7 +243,11 @@ pub(super) fn hostile() -> Vec<Message> {
             _ => {}
         });
         record.threads[0].name = "thread\x07".into();
-        Record { cause: Some(evil.into()), notes: vec![evil.replace("evil", "note")], ..record }
+        Record {
+            cause: Some(evil.into()),
+            notes: vec![evil.replace("evil", "note")],
+            ..record
+        }
     });
     let target = Description {
         program: "\x1bc".into(),
@@ -232,7 +264,11 @@ pub(super) fn extreme() -> Vec<Message> {
         let [a, b, time_ns] = [(); 3].map(|()| [0, 1, u64::MAX, random.u64(..)][random.usize(..4)]);
         let error = Some([f32::NAN, f32::INFINITY, -1.0][random.usize(..3)]);
         change_classes(&mut record, |class| {
-            let tally = Some(Tally { objects: a, bytes: b, error });
+            let tally = Some(Tally {
+                objects: a,
+                bytes: b,
+                error,
+            });
             (class.live, class.allocated, class.sizes, class.survival) =
                 (tally, tally, Some([a; 16]), Some([b; 8]));
             class.generations = Some(a as u32);
@@ -244,8 +280,14 @@ pub(super) fn extreme() -> Vec<Message> {
             capacity: Some(b),
             ..Usage::default()
         };
-        record.class_init = Some(ClassInit { count: a, time_ns: b });
-        let process = Some(ProcessMemory { resident: b, limit: Some(a) });
+        record.class_init = Some(ClassInit {
+            count: a,
+            time_ns: b,
+        });
+        let process = Some(ProcessMemory {
+            resident: b,
+            limit: Some(a),
+        });
         Record {
             time_ns,
             pause_ns: Some(b),
@@ -256,5 +298,11 @@ pub(super) fn extreme() -> Vec<Message> {
             ..record
         }
     });
-    stream(Description { size_limits: vec![u64::MAX], ..description(RECORDS[0].accuracy) }, records)
+    stream(
+        Description {
+            size_limits: vec![u64::MAX],
+            ..description(RECORDS[0].accuracy)
+        },
+        records,
+    )
 }

@@ -24,13 +24,25 @@ const WITH_FILTERS_AND_CGROUPS: Named<fn(&Subject)> =
     named!(sandboxes: a_filter_that_cannot_be_read_is_trusted_only_in_a_container);
 
 pub fn trials() -> Vec<Trial> {
-    let mut subjects =
-        Vec::from_iter(Jdk::all().iter().map(|jdk| jdk.as_ref().map(Subject::of_jdk)));
-    subjects
-        .extend(python::supported().iter().map(|python| python.as_ref().map(Subject::of_python)));
-    subjects.extend(Tool::all("node").iter().map(|node| node.as_ref().map(Subject::of_node)));
+    let mut subjects = Vec::from_iter(
+        Jdk::all()
+            .iter()
+            .map(|jdk| jdk.as_ref().map(Subject::of_jdk)),
+    );
+    subjects.extend(
+        python::supported()
+            .iter()
+            .map(|python| python.as_ref().map(Subject::of_python)),
+    );
+    subjects.extend(
+        Tool::all("node")
+            .iter()
+            .map(|node| node.as_ref().map(Subject::of_node)),
+    );
     let has_filters = sandbox::confine().is_some()
-        && ["systemd-analyze", "strace"].iter().all(|name| Tool::all(name)[0].is_some());
+        && ["systemd-analyze", "strace"]
+            .iter()
+            .all(|name| Tool::all(name)[0].is_some());
     let no_ptrace = sandbox::lacking_ptrace();
     let no_root = sandbox::lacking_root().or(no_ptrace);
     let no_cgroups = sandbox::lacking_cgroups().or(no_ptrace);
@@ -44,11 +56,15 @@ pub fn trials() -> Vec<Trial> {
     ] {
         for &(name, test) in tests {
             for subject in &subjects {
-                let name =
-                    format!("{name}::{}", subject.as_ref().map_or("", |subject| &subject.version));
+                let name = format!(
+                    "{name}::{}",
+                    subject.as_ref().map_or("", |subject| &subject.version)
+                );
                 let subject = subject.clone().filter(|_| is_installed);
-                trials
-                    .push(permitted(trial(&name, subject, move |subject| test(&subject)), lacking));
+                trials.push(permitted(
+                    trial(&name, subject, move |subject| test(&subject)),
+                    lacking,
+                ));
             }
         }
     }

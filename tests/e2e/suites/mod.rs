@@ -39,7 +39,11 @@ fn trial<T: Send + 'static>(
     test: impl FnOnce(T) + Send + 'static,
 ) -> Trial {
     let ignored = needs.is_none() && std::env::var_os("HEAPTOP_REQUIRE_RUNTIMES").is_none();
-    let run = move || needs.map(test).ok_or_else(|| "its runtime is not installed".into());
+    let run = move || {
+        needs
+            .map(test)
+            .ok_or_else(|| "its runtime is not installed".into())
+    };
     Trial::test(name, run).with_ignored_flag(ignored)
 }
 
@@ -54,12 +58,18 @@ fn permitted(trial: Trial, lacking: Option<&'static str>) -> Trial {
 }
 
 fn all_permitted(trials: Vec<Trial>, lacking: Option<&'static str>) -> Vec<Trial> {
-    trials.into_iter().map(|trial| permitted(trial, lacking)).collect()
+    trials
+        .into_iter()
+        .map(|trial| permitted(trial, lacking))
+        .collect()
 }
 
 /// Takes the tools away unless what else their tests need is installed.
 fn if_installed(tools: &[Option<Tool>], is_installed: bool) -> Vec<Option<Tool>> {
-    tools.iter().map(|tool| tool.clone().filter(|_| is_installed)).collect()
+    tools
+        .iter()
+        .map(|tool| tool.clone().filter(|_| is_installed))
+        .collect()
 }
 
 /// Each of the tests on each version of a runtime.
@@ -68,8 +78,11 @@ fn with_tools(groups: &[Named<fn(&Tool)>], tools: &[Option<Tool>]) -> Vec<Trial>
     for &(name, test) in groups.iter().copied().flatten() {
         for tool in tools {
             let version = tool.as_ref().map_or("", |tool| &tool.version);
-            trials
-                .push(trial(&format!("{name}::{version}"), tool.clone(), move |tool| test(&tool)));
+            trials.push(trial(
+                &format!("{name}::{version}"),
+                tool.clone(),
+                move |tool| test(&tool),
+            ));
         }
     }
     trials

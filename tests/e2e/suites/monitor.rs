@@ -75,11 +75,15 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     let cc = support::c::has_compiler();
     let lua = support::c::lua_flags().is_some();
-    for (tests, present) in
-        PLAIN.iter().map(|&tests| (tests, true)).chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
+    for (tests, present) in PLAIN
+        .iter()
+        .map(|&tests| (tests, true))
+        .chain([(WITH_CC, cc), (WITH_LUA, cc && lua)])
     {
         trials.extend(
-            tests.iter().map(|&(name, test)| trial(name, present.then_some(()), move |()| test())),
+            tests
+                .iter()
+                .map(|&(name, test)| trial(name, present.then_some(()), move |()| test())),
         );
     }
     let reuse = |()| faults::a_reused_pid_is_another_process();
@@ -101,7 +105,9 @@ fn verdict_trials() -> Vec<Trial> {
         trials.push(trial(name, jdk.clone(), move |jdk| test(&jdk)));
     }
     let folder = answers::shared_recordings();
-    let lacking = folder.is_none().then_some("../shared/cases/recordings is not there");
+    let lacking = folder
+        .is_none()
+        .then_some("../shared/cases/recordings is not there");
     let recorded = trial("answers::no_recorded_leak_passes", folder, |folder| {
         answers::no_recorded_leak_passes(&folder)
     });

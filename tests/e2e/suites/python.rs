@@ -54,13 +54,23 @@ const WITH_HEADERS: Named<fn(&Tool)> = named!(python_layout: the_offsets_are_tho
 pub fn trials() -> Vec<Trial> {
     let pythons = support::python::supported();
     let has_gunicorn = |python: &Tool| {
-        python.command(&["-c", "import flask, gunicorn"]).output().unwrap().status.success()
+        python
+            .command(&["-c", "import flask, gunicorn"])
+            .output()
+            .unwrap()
+            .status
+            .success()
     };
-    let with_gunicorn =
-        Vec::from_iter(pythons.iter().map(|python| python.clone().filter(has_gunicorn)));
+    let with_gunicorn = Vec::from_iter(
+        pythons
+            .iter()
+            .map(|python| python.clone().filter(has_gunicorn)),
+    );
     let mut traced = with_tools(WITH_PYTHON, &pythons);
-    traced
-        .extend(with_tools(WITH_STRACE, &if_installed(&pythons, Tool::all("strace")[0].is_some())));
+    traced.extend(with_tools(
+        WITH_STRACE,
+        &if_installed(&pythons, Tool::all("strace")[0].is_some()),
+    ));
     traced.extend(with_tools(&[WITH_GUNICORN], &with_gunicorn));
     let uwsgi = Tool::all("uwsgi_python3").remove(0);
     let replaced = |_| crate::python_servers::the_workers_of_uwsgi_go_on_being_replaced();
@@ -72,7 +82,9 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = all_permitted(traced, support::sandbox::lacking_ptrace());
     trials.extend(with_tools(&[STARTED], &pythons));
     let with_headers = Vec::from_iter(
-        pythons.iter().map(|python| python.clone().filter(crate::python_layout::has_headers)),
+        pythons
+            .iter()
+            .map(|python| python.clone().filter(crate::python_layout::has_headers)),
     );
     trials.extend(with_tools(&[WITH_HEADERS], &with_headers));
     trials.extend(with_tools(&[WITH_UNFIT_PYTHON], &Tool::all("unfit_python")));

@@ -12,8 +12,13 @@ pub fn has_compiler() -> bool {
 }
 
 pub fn lua_flags() -> Option<Vec<String>> {
-    let output = Command::new("pkg-config").args(["--cflags", "--libs", "lua5.4"]).output().ok()?;
-    let flags = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+    let output = Command::new("pkg-config")
+        .args(["--cflags", "--libs", "lua5.4"])
+        .output()
+        .ok()?;
+    let flags = String::from_utf8(output.stdout)
+        .ok()
+        .filter(|_| output.status.success())?;
     Some(flags.split_whitespace().map(str::to_owned).collect())
 }
 
@@ -23,7 +28,11 @@ pub fn libraries() -> &'static Path {
     BUILT.get_or_init(|| {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi");
         let mut cargo = Command::new(env!("CARGO"));
-        stdout_of(cargo.args(["capi", "--offline", "--target-dir"]).arg(&folder));
+        stdout_of(
+            cargo
+                .args(["capi", "--offline", "--target-dir"])
+                .arg(&folder),
+        );
         folder.join("release")
     })
 }
@@ -32,9 +41,11 @@ pub fn compile(source: &str, folder: &Path, flags: &[String]) -> PathBuf {
     let program = folder.join("program");
     let mut cc = Command::new("cc");
     stdout_of(
-        cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-Iassets", source, "-o"])
-            .arg(&program)
-            .args(flags),
+        cc.args([
+            "-O2", "-Wall", "-Wextra", "-Werror", "-Iassets", source, "-o",
+        ])
+        .arg(&program)
+        .args(flags),
     );
     program
 }
@@ -55,7 +66,9 @@ pub fn start_listening(command: &mut Command) -> Program {
     let program = Program::start(command);
     let listed = format!("\"pid\":{},", program.pid());
     until("it to listen", || {
-        stdout_of(&mut heaptop(&["ps", "--json"])).contains(&listed).then_some(())
+        stdout_of(&mut heaptop(&["ps", "--json"]))
+            .contains(&listed)
+            .then_some(())
     });
     program
 }

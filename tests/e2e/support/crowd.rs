@@ -32,8 +32,19 @@ impl Crowd {
 
     fn run(self) {
         let probe = Probe::new("crowd", "test");
-        let heap = probe.heap(HeapConfig::new("main").spaces().sizes().ages(Ageing::BirthStamps));
-        let name = |at| format!("com.example.module{}.Class{}", at % 97, at * 7919 % self.classes);
+        let heap = probe.heap(
+            HeapConfig::new("main")
+                .spaces()
+                .sizes()
+                .ages(Ageing::BirthStamps),
+        );
+        let name = |at| {
+            format!(
+                "com.example.module{}.Class{}",
+                at % 97,
+                at * 7919 % self.classes
+            )
+        };
         let ids = Vec::from_iter((0..self.classes).map(|at| heap.class(&name(at))));
         let mut mutator = heap.mutator("main");
         let mut random = fastrand::Rng::with_seed(1);
@@ -82,7 +93,12 @@ impl Crowd {
 pub fn run_if_told() {
     if let Ok(told) = std::env::var(VARIABLE) {
         let numbers = Vec::from_iter(told.split(' ').map(|it| it.parse().unwrap()));
-        Crowd { classes: numbers[0], changing: numbers[1], per_second: numbers[2] }.run();
+        Crowd {
+            classes: numbers[0],
+            changing: numbers[1],
+            per_second: numbers[2],
+        }
+        .run();
         std::process::exit(0);
     }
 }

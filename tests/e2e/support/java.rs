@@ -26,18 +26,25 @@ impl Jdk {
     /// `None` stands for one that is missing.
     pub fn all() -> Vec<Option<Self>> {
         match std::env::var_os("HEAPTOP_TEST_JDKS") {
-            Some(homes) => {
-                std::env::split_paths(&homes).map(|home| Self::at(home.join("bin"))).collect()
-            }
+            Some(homes) => std::env::split_paths(&homes)
+                .map(|home| Self::at(home.join("bin")))
+                .collect(),
             None => vec![Self::at(PathBuf::new())],
         }
     }
 
     fn at(bin: PathBuf) -> Option<Self> {
-        let output = Command::new(bin.join("javac")).arg("-version").output().ok()?;
+        let output = Command::new(bin.join("javac"))
+            .arg("-version")
+            .output()
+            .ok()?;
         let version = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
-        let release =
-            version.replacen(" 1.", " ", 1).split([' ', '.', '-', '\n']).nth(1)?.parse().ok()?;
+        let release = version
+            .replacen(" 1.", " ", 1)
+            .split([' ', '.', '-', '\n'])
+            .nth(1)?
+            .parse()
+            .ok()?;
         Some(Self { bin, release })
     }
 
@@ -48,14 +55,21 @@ impl Jdk {
             let mut hasher = DefaultHasher::new();
             let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
             let sources = PROGRAMS.map(|name| format!("tests/java/{name}.java"));
-            sources.each_ref().map(|path| std::fs::read(path).unwrap()).hash(&mut hasher);
+            sources
+                .each_ref()
+                .map(|path| std::fs::read(path).unwrap())
+                .hash(&mut hasher);
             let classes = scratch.join(format!("java-{:x}", hasher.finish()));
             if !classes.exists() {
                 let fresh = tempfile::tempdir_in(scratch).unwrap();
                 let mut javac = Command::new(self.bin.join("javac"));
                 stdout_of(
                     javac
-                        .args(if self.release > 8 { ["--release", "8"] } else { ["-target", "8"] })
+                        .args(if self.release > 8 {
+                            ["--release", "8"]
+                        } else {
+                            ["-target", "8"]
+                        })
                         .arg("-d")
                         .arg(fresh.path())
                         .args(sources),
@@ -84,8 +98,14 @@ impl Jdk {
     /// A folder with all that it needs beside the system's libraries, and where `java` is in that.
     pub fn installation(&self) -> (PathBuf, PathBuf) {
         let home = self.home();
-        let folder = home.ancestors().find(|it| it.join("conda-meta").exists()).unwrap_or(&home);
-        (folder.into(), home.strip_prefix(folder).unwrap().join("bin/java"))
+        let folder = home
+            .ancestors()
+            .find(|it| it.join("conda-meta").exists())
+            .unwrap_or(&home);
+        (
+            folder.into(),
+            home.strip_prefix(folder).unwrap().join("bin/java"),
+        )
     }
 
     /// Builds one of the agents in `tests/c`.
@@ -93,10 +113,16 @@ impl Jdk {
         let library = folder.join(format!("{name}.so"));
         let include = self.home().join("include");
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-pthread", &format!("tests/c/{name}.c"), "-I"])
-            .arg(&include)
-            .arg("-I")
-            .arg(include.join("linux"));
+        cc.args([
+            "-shared",
+            "-fPIC",
+            "-pthread",
+            &format!("tests/c/{name}.c"),
+            "-I",
+        ])
+        .arg(&include)
+        .arg("-I")
+        .arg(include.join("linux"));
         stdout_of(cc.arg("-o").arg(&library));
         library
     }

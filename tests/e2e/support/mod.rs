@@ -55,13 +55,25 @@ pub fn tampered(program: &Program, how: &str) -> Command {
         "-e",
         &format!("inject=ptrace:{how}"),
     ]);
-    strace.args([HEAPTOP, "record", "--duration=1ms", "-o", "/dev/null", &program.pid()]);
+    strace.args([
+        HEAPTOP,
+        "record",
+        "--duration=1ms",
+        "-o",
+        "/dev/null",
+        &program.pid(),
+    ]);
     strace
 }
 
 /// The built-in runtime, ready to be attached.
 pub fn demo(workload: &str) -> Program {
-    let mut demo = Program::start(&mut heaptop(&["demo", "--headless", "--workload", workload]));
+    let mut demo = Program::start(&mut heaptop(&[
+        "demo",
+        "--headless",
+        "--workload",
+        workload,
+    ]));
     demo.line();
     demo
 }
@@ -80,8 +92,16 @@ pub fn unpaced_demo() -> Program {
 
 #[track_caller]
 pub fn stdout_of(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    assert!(status.success(), "{command:?}: {status}\n{}", String::from_utf8_lossy(&stderr));
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    assert!(
+        status.success(),
+        "{command:?}: {status}\n{}",
+        String::from_utf8_lossy(&stderr)
+    );
     String::from_utf8(stdout).unwrap()
 }
 
@@ -90,7 +110,11 @@ pub fn stdout_of(command: &mut Command) -> String {
 pub fn error_of(command: &mut Command) -> String {
     let Output { status, stderr, .. } = command.output().unwrap();
     let message = String::from_utf8(stderr).unwrap();
-    assert_eq!((status.code(), message.lines().count()), (Some(2), 2), "{message}");
+    assert_eq!(
+        (status.code(), message.lines().count()),
+        (Some(2), 2),
+        "{message}"
+    );
     message
 }
 
@@ -101,14 +125,21 @@ pub fn json_of(command: &mut Command) -> Value {
 
 #[track_caller]
 pub fn json_lines_of(command: &mut Command) -> Vec<Value> {
-    stdout_of(command).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    stdout_of(command)
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 /// What `heaptop ps` says of the program, if it lists it.
 pub fn listed(program: &Program) -> Option<Value> {
     let all = json_of(&mut heaptop(&["ps", "--json"]));
     let pid = program.pid().parse().ok();
-    all.as_array().unwrap().iter().find(|it| it["pid"].as_u64() == pid).cloned()
+    all.as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["pid"].as_u64() == pid)
+        .cloned()
 }
 
 /// In a report, a diff or an exported record; null if there is none.
@@ -124,12 +155,20 @@ pub fn named<'a>(within: &'a Value, name: &str) -> &'a Value {
 /// The live objects and bytes of all the classes in a report or an exported record.
 pub fn live_total(within: &Value) -> [u64; 2] {
     let classes = within["classes"].as_array().unwrap();
-    ["objects", "bytes"]
-        .map(|unit| classes.iter().map(|it| it["live"][unit].as_u64().unwrap()).sum())
+    ["objects", "bytes"].map(|unit| {
+        classes
+            .iter()
+            .map(|it| it["live"][unit].as_u64().unwrap())
+            .sum()
+    })
 }
 
 pub fn class<'a>(record: &'a Record, name: &str) -> Option<&'a Class> {
-    record.classes.iter().map(|class| &**class).find(|class| class.name == name)
+    record
+        .classes
+        .iter()
+        .map(|class| &**class)
+        .find(|class| class.name == name)
 }
 
 pub fn own_pause(record: &Record, cause: &str) -> Option<Duration> {
@@ -139,7 +178,9 @@ pub fn own_pause(record: &Record, cause: &str) -> Option<Duration> {
 
 /// The live objects of the class with this name; zero if there is none.
 pub fn objects(record: &Record, name: &str) -> u64 {
-    class(record, name).and_then(|it| it.live).map_or(0, |it| it.objects)
+    class(record, name)
+        .and_then(|it| it.live)
+        .map_or(0, |it| it.objects)
 }
 
 pub fn records(path: &Path) -> Vec<Record> {
@@ -167,7 +208,11 @@ impl Recorder {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("test.heaptop");
         let program = Program::start(record.arg("-o").arg(&path));
-        let mut recorder = Self { program, path, _folder: folder };
+        let mut recorder = Self {
+            program,
+            path,
+            _folder: folder,
+        };
         recorder.until("a first record", |_| true);
         recorder
     }
@@ -177,8 +222,14 @@ impl Recorder {
     pub fn until(&mut self, what: &str, wanted: impl Fn(&Record) -> bool) -> Record {
         until(what, || {
             let running = self.program.is_running();
-            let found = Recording::open(&self.path).into_iter().flatten().find(&wanted);
-            assert!(running || found.is_some(), "the recorder ended before {what}");
+            let found = Recording::open(&self.path)
+                .into_iter()
+                .flatten()
+                .find(&wanted);
+            assert!(
+                running || found.is_some(),
+                "the recorder ended before {what}"
+            );
             found
         })
     }
@@ -206,6 +257,10 @@ impl Recorder {
     }
 
     pub fn export(&self, options: &[&str]) -> Vec<Value> {
-        json_lines_of(heaptop(&["export", "--format", "jsonl"]).args(options).arg(&self.path))
+        json_lines_of(
+            heaptop(&["export", "--format", "jsonl"])
+                .args(options)
+                .arg(&self.path),
+        )
     }
 }

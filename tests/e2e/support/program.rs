@@ -26,7 +26,10 @@ impl Program {
         let output = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = channel();
         std::thread::spawn(move || {
-            output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|it| sender.send(it))
         });
         Self { child, lines }
     }
@@ -64,8 +67,10 @@ impl Program {
     }
 
     pub fn is_traced(&self) -> bool {
-        let threads =
-            procfs::process::Process::new(self.child.id() as i32).unwrap().tasks().unwrap();
+        let threads = procfs::process::Process::new(self.child.id() as i32)
+            .unwrap()
+            .tasks()
+            .unwrap();
         threads
             .flatten()
             .filter_map(|thread| thread.status().ok())
@@ -111,12 +116,16 @@ impl Program {
 
     #[track_caller]
     pub fn wait_until_left_alone(&self) {
-        until("the agent to leave", || self.threads_of_ours().is_empty().then_some(()));
+        until("the agent to leave", || {
+            self.threads_of_ours().is_empty().then_some(())
+        });
     }
 
     /// The names of its threads that are heaptop's.
     pub fn threads_of_ours(&self) -> Vec<String> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))
+            .unwrap()
+            .flatten();
         let names =
             threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
         names.filter(|name| name.starts_with("heaptop")).collect()
@@ -133,7 +142,9 @@ impl Program {
     }
 
     pub fn descriptors(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/fd", self.pid()))
+            .unwrap()
+            .count()
     }
 }
 
@@ -159,6 +170,13 @@ pub fn ports(pid: &str) -> Vec<u16> {
             .iter()
             .any(|descriptor| matches!(descriptor, FDTarget::Socket(own) if *own == inode))
     };
-    let sockets = process.tcp().unwrap().into_iter().filter(|it| it.state == TcpState::Listen);
-    sockets.filter(|it| is_own(it.inode)).map(|it| it.local_address.port()).collect()
+    let sockets = process
+        .tcp()
+        .unwrap()
+        .into_iter()
+        .filter(|it| it.state == TcpState::Listen);
+    sockets
+        .filter(|it| is_own(it.inode))
+        .map(|it| it.local_address.port())
+        .collect()
 }

@@ -48,7 +48,13 @@ impl Pty {
                 tell.notify_all();
             }
         });
-        Self { keyboard: pair.master.take_writer().unwrap(), pair, child, emulator, changed }
+        Self {
+            keyboard: pair.master.take_writer().unwrap(),
+            pair,
+            child,
+            emulator,
+            changed,
+        }
     }
 
     pub fn keys(&mut self, keys: &str) {
@@ -56,8 +62,19 @@ impl Pty {
     }
 
     pub fn resize(&self, cols: u16, rows: u16) {
-        self.emulator.lock().unwrap().screen_mut().set_size(cells(rows), cells(cols));
-        self.pair.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        self.emulator
+            .lock()
+            .unwrap()
+            .screen_mut()
+            .set_size(cells(rows), cells(cols));
+        self.pair
+            .master
+            .resize(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
     }
 
     #[track_caller]
@@ -69,8 +86,16 @@ impl Pty {
             if let Some(found) = check(screen) {
                 return found;
             }
-            assert!(Instant::now() < deadline, "timed out waiting for {what}:\n{}", text(screen));
-            emulator = self.changed.wait_timeout(emulator, Duration::from_secs(1)).unwrap().0;
+            assert!(
+                Instant::now() < deadline,
+                "timed out waiting for {what}:\n{}",
+                text(screen)
+            );
+            emulator = self
+                .changed
+                .wait_timeout(emulator, Duration::from_secs(1))
+                .unwrap()
+                .0;
         }
     }
 
@@ -78,7 +103,9 @@ impl Pty {
     #[track_caller]
     pub fn shows(&self, texts: &[&str]) -> String {
         let has_all = |shown: &String| texts.iter().all(|text| shown.contains(text));
-        self.until(&format!("{texts:?}"), |screen| Some(text(screen)).filter(has_all))
+        self.until(&format!("{texts:?}"), |screen| {
+            Some(text(screen)).filter(has_all)
+        })
     }
 
     pub fn pid(&self) -> String {
@@ -86,8 +113,11 @@ impl Pty {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap(), signal)
-            .unwrap();
+        kill_process(
+            Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap(),
+            signal,
+        )
+        .unwrap();
     }
 
     pub fn is_raw(&self) -> bool {
@@ -102,7 +132,9 @@ impl Pty {
         self.until("the normal screen", |it| {
             (!it.alternate_screen() && !it.hide_cursor() && no_mouse(it)).then_some(())
         });
-        until("the terminal's normal mode", || (!self.is_raw()).then_some(()));
+        until("the terminal's normal mode", || {
+            (!self.is_raw()).then_some(())
+        });
     }
 
     /// Waits for the exit, and checks that the terminal is as it was.
@@ -168,13 +200,19 @@ fn cells(count: u16) -> std::num::NonZeroU16 {
 }
 
 pub fn text(screen: &vt100::Screen) -> String {
-    screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
+    screen
+        .rows(0, screen.size().1.get())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The first word of each row of the class table, below its total.
 pub fn class_names(screen: &vt100::Screen) -> Vec<String> {
-    let rows =
-        screen.rows(0, screen.size().1.get()).skip_while(|row| !row.starts_with(" All ")).skip(1);
+    let rows = screen
+        .rows(0, screen.size().1.get())
+        .skip_while(|row| !row.starts_with(" All "))
+        .skip(1);
     let rows = rows.take_while(|row| !row.starts_with('╭'));
-    rows.filter_map(|row| row.split_whitespace().next().map(str::to_owned)).collect()
+    rows.filter_map(|row| row.split_whitespace().next().map(str::to_owned))
+        .collect()
 }

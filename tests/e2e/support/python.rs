@@ -14,7 +14,10 @@ pub fn minor(python: &Tool) -> u32 {
 /// Its standard error joins its output, where a test sees any line that it did not expect.
 pub fn command(python: &Tool, words: &str) -> Command {
     let mut command = Command::new("sh");
-    command.args(["-c", r#"exec "$0" -B "$@" 2>&1"#]).arg(&python.path).args(words.split(' '));
+    command
+        .args(["-c", r#"exec "$0" -B "$@" 2>&1"#])
+        .arg(&python.path)
+        .args(words.split(' '));
     command.current_dir(PROGRAMS);
     command
 }
@@ -34,5 +37,6 @@ pub fn tell(program: &mut Program, code: &str) {
 /// The interpreters to test. `None` stands for one that is missing, or of another version.
 pub fn supported() -> Vec<Option<Tool>> {
     let all = Tool::all("python").into_iter();
-    all.map(|python| python.filter(|python| (10..=14).contains(&minor(python)))).collect()
+    all.map(|python| python.filter(|python| (10..=14).contains(&minor(python))))
+        .collect()
 }

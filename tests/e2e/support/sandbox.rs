@@ -31,7 +31,11 @@ pub fn lacking_root() -> Option<&'static str> {
 pub fn lacking_ptrace() -> Option<&'static str> {
     let sibling = Program::start(&mut Command::new("cat"));
     let mut tracer = Command::new(std::env::current_exe().unwrap());
-    let is_permitted = tracer.env(TRACE_VARIABLE, sibling.pid()).status().unwrap().success();
+    let is_permitted = tracer
+        .env(TRACE_VARIABLE, sibling.pid())
+        .status()
+        .unwrap()
+        .success();
     (!is_permitted).then_some("it needs the permission to trace processes")
 }
 
@@ -49,7 +53,9 @@ pub fn trace_if_told() {
 pub fn confine() -> Option<&'static Path> {
     static BUILT: OnceLock<Option<PathBuf>> = OnceLock::new();
     let build = || {
-        let found = Command::new("pkg-config").args(["--exists", "libseccomp"]).status();
+        let found = Command::new("pkg-config")
+            .args(["--exists", "libseccomp"])
+            .status();
         if !c::has_compiler() || !found.is_ok_and(|status| status.success()) {
             return None;
         }
@@ -67,7 +73,10 @@ pub fn confine() -> Option<&'static Path> {
 pub fn filter(rules: &str) -> String {
     let expand = |rule: &str| match rule.split_once('=') {
         Some((action, calls)) => {
-            format!("{action}={}", calls_in(calls.split(',').collect()).join(","))
+            format!(
+                "{action}={}",
+                calls_in(calls.split(',').collect()).join(",")
+            )
         }
         None => rule.into(),
     };
@@ -86,7 +95,9 @@ fn calls_in(names: Vec<&str>) -> Vec<String> {
             let listing = stdout_of(Command::new("systemd-analyze").args(["syscall-filter", name]));
             let members = listing.lines().skip(1).map(str::trim);
             calls.extend(calls_in(
-                members.filter(|line| !line.is_empty() && !line.starts_with('#')).collect(),
+                members
+                    .filter(|line| !line.is_empty() && !line.starts_with('#'))
+                    .collect(),
             ));
         } else {
             calls.push(name.into());
@@ -108,7 +119,10 @@ pub fn wrapped(wrapper: &str, command: &Command) -> Command {
 
 /// heaptop as it is where ptrace is not permitted.
 pub fn heaptop_without_ptrace(args: &[&str]) -> Command {
-    wrapped(&filter("allow errno=ptrace"), Command::new(HEAPTOP).args(args))
+    wrapped(
+        &filter("allow errno=ptrace"),
+        Command::new(HEAPTOP).args(args),
+    )
 }
 
 /// A cgroup under our own, which is removed at the end.
@@ -118,8 +132,9 @@ impl Cgroup {
     /// Returns `None` where this user or this machine cannot make one that has the controller.
     pub fn new(controller: &str, name: &str) -> Option<Self> {
         let groups = procfs::process::Process::myself().ok()?.cgroups().ok()?.0;
-        let version_1 =
-            groups.iter().find(|group| group.controllers.iter().any(|it| it == controller));
+        let version_1 = groups
+            .iter()
+            .find(|group| group.controllers.iter().any(|it| it == controller));
         let own = match version_1 {
             Some(group) => format!("/sys/fs/cgroup/{controller}{}", group.pathname),
             None => format!("/sys/fs/cgroup{}", groups.last()?.pathname),
@@ -132,24 +147,34 @@ impl Cgroup {
 
     pub fn limit_file(&self, controller: &str) -> PathBuf {
         let version_1 = self.0.join("memory.limit_in_bytes");
-        if version_1.exists() { version_1 } else { self.0.join(format!("{controller}.max")) }
+        if version_1.exists() {
+            version_1
+        } else {
+            self.0.join(format!("{controller}.max"))
+        }
     }
 
     /// The start of a command line that runs the rest in this cgroup.
     pub fn wrapper(&self) -> String {
-        format!(r#"sh -c 'echo $$ > "$0/cgroup.procs" && exec "$@"' '{}'"#, self.0.display())
+        format!(
+            r#"sh -c 'echo $$ > "$0/cgroup.procs" && exec "$@"' '{}'"#,
+            self.0.display()
+        )
     }
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        until("the cgroup to be empty", || std::fs::remove_dir(&self.0).ok());
+        until("the cgroup to be empty", || {
+            std::fs::remove_dir(&self.0).ok()
+        });
     }
 }
 
 pub fn lacking_cgroups() -> Option<&'static str> {
     let name = format!("heaptop-test-{}", std::process::id());
-    let can_make =
-        ["memory", "pids"].iter().all(|controller| Cgroup::new(controller, &name).is_some());
+    let can_make = ["memory", "pids"]
+        .iter()
+        .all(|controller| Cgroup::new(controller, &name).is_some());
     lacking_root().or((!can_make).then_some("it needs the permission to make cgroups"))
 }

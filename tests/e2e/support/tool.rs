@@ -18,12 +18,22 @@ impl Tool {
             let said =
                 String::from_utf8(Command::new(&path).arg("--version").output().ok()?.stdout)
                     .ok()?;
-            let numbers = said.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
+            let numbers = said
+                .split(|c: char| !c.is_ascii_digit())
+                .filter(|part| !part.is_empty());
             let release = Vec::from_iter(numbers.take(1 + usize::from(name.ends_with("python"))));
-            Some(Self { path, version: format!("{name}{}", release.join(".")) })
+            Some(Self {
+                path,
+                version: format!("{name}{}", release.join(".")),
+            })
         };
         std::env::split_paths(&listed.unwrap_or_else(|| {
-            if name.ends_with("python") { format!("{name}3") } else { name.into() }.into()
+            if name.ends_with("python") {
+                format!("{name}3")
+            } else {
+                name.into()
+            }
+            .into()
         }))
         .map(at)
         .collect()

@@ -67,14 +67,21 @@ impl Subject {
     }
 
     pub fn command(&self, wrapper: &str) -> Command {
-        wrapped(wrapper, Command::new(&self.program).args(&self.words).current_dir(&self.folder))
+        wrapped(
+            wrapper,
+            Command::new(&self.program)
+                .args(&self.words)
+                .current_dir(&self.folder),
+        )
     }
 
     /// Returns `None` if it cannot run so.
     pub fn start(&self, wrapper: &str) -> Option<Program> {
         let mut program = Program::start(&mut self.command(wrapper));
         // A JVM may warn of its sandbox first.
-        std::iter::from_fn(|| program.next_line()).any(|line| line == "ready").then_some(program)
+        std::iter::from_fn(|| program.next_line())
+            .any(|line| line == "ready")
+            .then_some(program)
     }
 }
 
@@ -141,14 +148,20 @@ impl<'a> Twins<'a> {
             .stderr(Stdio::piped());
         let mut monitor = record.spawn().unwrap();
         let is_census = |record: &Record| {
-            if self.subject.runtime == Runtime::Node { record.heap > 0 } else { !record.partial }
+            if self.subject.runtime == Runtime::Node {
+                record.heap > 0
+            } else {
+                !record.partial
+            }
         };
         let is_table = |record: &Record| {
             !record.classes.is_empty() && (!self.options.contains(&"--census") || is_census(record))
         };
-        let is_watched = until("a record or a refusal", || match monitor.try_wait().unwrap() {
-            Some(_) => Some(false),
-            None => records(&path).iter().any(is_table).then_some(true),
+        let is_watched = until("a record or a refusal", || {
+            match monitor.try_wait().unwrap() {
+                Some(_) => Some(false),
+                None => records(&path).iter().any(is_table).then_some(true),
+            }
         });
         let after = began.elapsed();
         let watched = exercise(program, self.work);
@@ -158,8 +171,15 @@ impl<'a> Twins<'a> {
         if is_watched {
             return Outcome::Watched { notes: said };
         }
-        assert_eq!((output.status.code(), said.lines().count()), (Some(2), 2), "{name}: {said}");
-        Outcome::Refused { message: said, after }
+        assert_eq!(
+            (output.status.code(), said.lines().count()),
+            (Some(2), 2),
+            "{name}: {said}"
+        );
+        Outcome::Refused {
+            message: said,
+            after,
+        }
     }
 
     fn start(&self) -> Option<(Program, String)> {
@@ -176,8 +196,9 @@ fn exercise(mut program: Program, work: &str) -> (Option<i32>, Vec<String>) {
     program.try_say(work);
     program.close_input();
     // What a JVM logs has the time in it.
-    let lines =
-        std::iter::from_fn(|| program.next_line()).filter(|line| !line.starts_with('[')).collect();
+    let lines = std::iter::from_fn(|| program.next_line())
+        .filter(|line| !line.starts_with('['))
+        .collect();
     (program.wait().code(), lines)
 }
 
@@ -222,7 +243,12 @@ impl Tally {
     /// A test must not pass because nothing ran.
     #[track_caller]
     pub fn finish(self, version: &str, what: &str) {
-        let Self { watched, refused, cannot_run, slowest_refusal } = self;
+        let Self {
+            watched,
+            refused,
+            cannot_run,
+            slowest_refusal,
+        } = self;
         println!(
             "{version}, {what}: {watched} watched, {refused} refused within {slowest_refusal:.1?}, {cannot_run} cannot run"
         );

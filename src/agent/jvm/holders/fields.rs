@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use crate::agent::jvm::vm::{Frame, Jvmti, Local};
 
 /// JVMTI numbers the fields of all a class's interfaces first, and then those of the classes from
-/// `Object` down to it. Gives the first count, and the names that follow. `tags` tells classes apart.
+/// `Object` down to it. Returns the first count, and the names that follow. `tags` tells classes
+/// apart.
 pub(super) fn numbered(tags: Jvmti, frame: &Frame, class: Local) -> Option<(usize, Vec<String>)> {
-    let lineage =
-        Vec::from_iter(std::iter::successors(Some(class), |&class| frame.superclass(class)));
+    let lineage = Vec::from_iter(std::iter::successors(Some(class), |&class| {
+        frame.superclass(class)
+    }));
     let mut unvisited = lineage.clone();
     let mut seen = BTreeSet::new();
     let mut first = 0;
@@ -20,6 +22,9 @@ pub(super) fn numbered(tags: Jvmti, frame: &Frame, class: Local) -> Option<(usiz
             }
         }
     }
-    let names = lineage.into_iter().rev().map(|class| tags.field_names(class));
+    let names = lineage
+        .into_iter()
+        .rev()
+        .map(|class| tags.field_names(class));
     Some((first, names.collect::<Option<Vec<_>>>()?.concat()))
 }

@@ -17,7 +17,7 @@ use super::vm::{Frame, Jni, Jvmti, Local, Via};
 use crate::model::{Chain, Holders, clip_name};
 use crate::schedule::Limit;
 
-/// Ways that read alike are joined, so more are looked at than are given.
+/// Paths with the same text are joined, so the search keeps more paths than it reports.
 const WAYS: usize = 40;
 const CHAINS: usize = 5;
 
@@ -30,7 +30,11 @@ pub(super) fn find(
     limit: &Limit,
 ) -> Option<Holders> {
     Jvmti::with_own_tags(vm, jni, |tags, frame| {
-        let search = Search { jni, tags, classes: tags.loaded_classes(frame)? };
+        let search = Search {
+            jni,
+            tags,
+            classes: tags.loaded_classes(frame)?,
+        };
         let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|known| known.id == row);
         search.run(frame, wanted, time_limit, limit)
     })
@@ -39,7 +43,7 @@ pub(super) fn find(
 struct Search<'a> {
     jni: Jni,
     tags: Jvmti,
-    /// Each is tagged with one more than its place here. Holding them keeps them loaded.
+    /// Each class is tagged with its index here plus one. Holding the classes keeps them loaded.
     classes: Vec<Local<'a>>,
 }
 
@@ -65,15 +69,22 @@ impl Search<'_> {
         let pause_ns = began.elapsed().as_nanos() as u64;
 
         let mut ways = Vec::from_iter(
-            (0..=PathId::MAX).zip(walk.found.iter().copied()).filter(|way| way.1 > 0),
+            (0..=PathId::MAX)
+                .zip(walk.found.iter().copied())
+                .filter(|way| way.1 > 0),
         );
         ways.sort_by_key(|&(_, objects)| Reverse(objects));
         let mut joined: BTreeMap<Vec<String>, u64> = BTreeMap::new();
         for &(path, objects) in ways.iter().take(WAYS) {
-            *joined.entry(self.links(walk.paths.get(path), &name)).or_default() += objects;
+            *joined
+                .entry(self.links(walk.paths.get(path), &name))
+                .or_default() += objects;
         }
-        let mut chains =
-            Vec::from_iter(joined.into_iter().map(|(links, objects)| Chain { links, objects }));
+        let mut chains = Vec::from_iter(
+            joined
+                .into_iter()
+                .map(|(links, objects)| Chain { links, objects }),
+        );
         chains.sort_by_key(|chain| Reverse(chain.objects));
         chains.truncate(CHAINS);
         Some(Holders {
@@ -90,10 +101,15 @@ impl Search<'_> {
             self.tags.set_tag(class, tag);
         }
         let signatures = Vec::from_iter(
-            self.classes.iter().map(|&class| self.tags.signature(class).unwrap_or_default()),
+            self.classes
+                .iter()
+                .map(|&class| self.tags.signature(class).unwrap_or_default()),
         );
         let named = |name: &str| {
-            signatures.iter().position(|signature| signature == name).map(|at| self.classes[at])
+            signatures
+                .iter()
+                .position(|signature| signature == name)
+                .map(|at| self.classes[at])
         };
         let reference = named("Ljava/lang/ref/Reference;");
         let soft = named("Ljava/lang/ref/SoftReference;");
@@ -103,8 +119,9 @@ impl Search<'_> {
                 ancestor.is_some_and(|ancestor| frame.extends(class, ancestor))
             };
             let weak_field = || {
-                let (first, names) =
-                    self.jni.in_frame(|frame| fields::numbered(self.tags, frame, class))?;
+                let (first, names) = self
+                    .jni
+                    .in_frame(|frame| fields::numbered(self.tags, frame, class))?;
                 Some((first + names.iter().position(|name| name == "referent")?) as i32)
             };
             Class {
@@ -112,7 +129,9 @@ impl Search<'_> {
                 is_leaf: is_primitive_array(signature)
                     || (signature == "Ljava/lang/String;" && !wants_text),
                 is_class: signature == "Ljava/lang/Class;",
-                weak_field: (extends(reference) && !extends(soft)).then(weak_field).flatten(),
+                weak_field: (extends(reference) && !extends(soft))
+                    .then(weak_field)
+                    .flatten(),
             }
         };
         [Class::default()]
@@ -133,8 +152,11 @@ impl Search<'_> {
 
     fn field(&self, tag: u32, number: i32) -> String {
         let name = self.jni.in_frame(|frame| {
-            let (first, names) =
-                fields::numbered(self.tags, frame, self.class(tag).filter(|_| number != ELEMENT)?)?;
+            let (first, names) = fields::numbered(
+                self.tags,
+                frame,
+                self.class(tag).filter(|_| number != ELEMENT)?,
+            )?;
             names.into_iter().nth((number as usize).checked_sub(first)?)
         });
         self.name(tag) + &name.map(|name| format!(".{name}")).unwrap_or_default()
@@ -149,13 +171,19 @@ impl Search<'_> {
                     .jni
                     .in_frame(|jni| self.tags.signature(self.tags.declaring_class(jni, method)?));
                 let method = self.tags.method_name(method).unwrap_or_default();
-                format!("local in {}.{method}", class_name(&class.unwrap_or_default()))
+                format!(
+                    "local in {}.{method}",
+                    class_name(&class.unwrap_or_default())
+                )
             }
             Via::NativeLocal | Via::NativeGlobal => "native code".into(),
             Via::Thread => "thread".into(),
             _ => "the JVM".into(),
         });
-        let steps = path.steps().iter().map(|step| self.field(step.class, step.field));
+        let steps = path
+            .steps()
+            .iter()
+            .map(|step| self.field(step.class, step.field));
         let links = root
             .into_iter()
             .chain(path.gap.then(|| "…".into()))

@@ -8,7 +8,7 @@
 use super::paths::{ELEMENT, PathId, Paths, Step, UNKNOWN};
 use crate::agent::jvm::vm::{Edge, Onward, Via};
 
-/// An array is wide, or a list long, from here on.
+/// An array with this many elements counts as wide, and a list with this many nodes counts as long.
 const WIDE: u32 = 128;
 const LONG: u8 = 32;
 /// Every so many elements of a run are tagged, which ends the runs that were found after them.
@@ -16,31 +16,31 @@ const MILESTONES: u32 = 64;
 /// Objects that are found again after their turn keep a tag. This many take about 40 MB.
 const MAX_TAGS: u64 = 1_000_000;
 
-/// What the walk needs to know of a class. Its place in the list is its tag.
+/// Holds what the walk needs to know of a class. The index of the class in the list is its tag.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Class {
     pub wanted: bool,
-    /// Nothing that is wanted can be behind its objects.
+    /// Objects of a leaf class cannot lead to an object of the wanted class.
     pub is_leaf: bool,
     pub is_class: bool,
-    /// The field of a weak or phantom reference, which holds nothing.
+    /// This is the referent field of a weak or phantom reference, which keeps nothing alive.
     pub weak_field: Option<i32>,
 }
 
-/// How an object was reached.
+/// Records how an object was reached.
 #[derive(Clone, Copy, Default)]
 struct Mark {
     path: PathId,
-    /// Through how many objects of its own class.
+    /// Counts the objects of its own class that the path to the object passes through.
     hops: u8,
-    /// The turn of the object that it was found in.
+    /// This is the turn of the object that it was found in.
     turn: u32,
-    /// Among the first elements of an array, whose turns come after those of its runs.
+    /// True for the first elements of an array, whose turns come after those of its runs.
     early: bool,
 }
 
 impl Mark {
-    /// Negative, as the positive ones are those of classes.
+    /// The tag is negative, because classes have the positive tags.
     fn tag(self) -> i64 {
         !(i64::from(self.turn) << 25
             | i64::from(self.early) << 24
@@ -61,15 +61,16 @@ impl Mark {
 pub(super) struct Walk<'a> {
     classes: &'a [Class],
     pub paths: Paths,
-    /// The wanted objects, by their way.
+    /// Counts the wanted objects for each path.
     pub found: Vec<u64>,
     must_stop: &'a dyn Fn() -> bool,
     pub gave_up: bool,
-    /// The object that is being gone through, and how many elements it has shown.
+    /// This is the object whose references are being visited, and how many elements it has
+    /// reported.
     current: Mark,
     elements: u32,
     turn: u32,
-    /// Each with its class, in the order of their turns.
+    /// The runs are in the order of their turns, each with its class.
     runs: Vec<(u32, Mark)>,
     tags: u64,
     edges: u32,
@@ -92,9 +93,12 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A class that was loaded after the tags were given is the first.
+    /// A class that was loaded after the tags were given counts as the first class.
     fn class(&self, tag: i64) -> (u32, Class) {
-        let at = usize::try_from(tag).ok().filter(|&at| at < self.classes.len()).unwrap_or(0);
+        let at = usize::try_from(tag)
+            .ok()
+            .filter(|&at| at < self.classes.len())
+            .unwrap_or(0);
         (at as u32, self.classes[at])
     }
 
@@ -109,9 +113,10 @@ impl<'a> Walk<'a> {
         match edge.via {
             Via::OwnClass => self.begin(edge, from, referrer),
             Via::Field(field) if referrer.weak_field == Some(field) => return Onward::Skip,
-            // We hold every class ourselves.
+            // The agent holds a reference to every class, so that reference is no root of the
+            // program.
             Via::NativeLocal if referee.is_class => return Onward::Skip,
-            // A class starts ways of its own.
+            // A class starts paths of its own.
             _ if referee.is_class => {}
             _ if referee.is_leaf && !referee.wanted => return Onward::Skip,
             _ => self.mark(edge, from, to),
@@ -124,8 +129,14 @@ impl<'a> Walk<'a> {
         if tagged.is_some() {
             (edge.from_tag, self.tags) = (0, self.tags - 1);
         }
-        let in_run =
-            || self.runs.iter().rev().take(256).find(|run| run.0 == class).map(|run| run.1);
+        let in_run = || {
+            self.runs
+                .iter()
+                .rev()
+                .take(256)
+                .find(|run| run.0 == class)
+                .map(|run| run.1)
+        };
         let mark = tagged.or_else(in_run);
         if let Some(mark) = mark {
             let pending = |(_, run): &(u32, Mark)| {
@@ -133,14 +144,22 @@ impl<'a> Walk<'a> {
             };
             self.runs.truncate(self.runs.partition_point(pending));
         }
-        (self.current, self.elements) =
-            (mark.unwrap_or(Mark { path: UNKNOWN, ..Mark::default() }), 0);
+        (self.current, self.elements) = (
+            mark.unwrap_or(Mark {
+                path: UNKNOWN,
+                ..Mark::default()
+            }),
+            0,
+        );
         self.turn = self.turn.saturating_add(1);
         self.found[usize::from(self.current.path)] += u64::from(wanted);
     }
 
     fn mark(&mut self, edge: &mut Edge, from: u32, to: u32) {
-        let mut mark = Mark { turn: self.turn, ..Mark::default() };
+        let mut mark = Mark {
+            turn: self.turn,
+            ..Mark::default()
+        };
         let current = self.current;
         let mut in_run = false;
         match edge.via {
@@ -153,7 +172,13 @@ impl<'a> Walk<'a> {
                 mark.path = self.paths.after(current.path, Step { class: from, field })
             }
             Via::Element(_) => {
-                mark.path = self.paths.after(current.path, Step { class: from, field: ELEMENT });
+                mark.path = self.paths.after(
+                    current.path,
+                    Step {
+                        class: from,
+                        field: ELEMENT,
+                    },
+                );
                 self.elements += 1;
                 mark.early = self.elements <= WIDE;
                 if !mark.early {
@@ -178,7 +203,12 @@ impl<'a> Walk<'a> {
             } else {
                 mark.path
             };
-            edge.to_tag = Mark { path, hops: mark.hops.max(earlier.hops), ..mark }.tag();
+            edge.to_tag = Mark {
+                path,
+                hops: mark.hops.max(earlier.hops),
+                ..mark
+            }
+            .tag();
         } else if !in_run {
             (edge.to_tag, self.tags) = (mark.tag(), self.tags + 1);
         } else if self

@@ -17,16 +17,16 @@ use super::{Jni, Jvmti};
 use crate::agent::guard::panic_if_told;
 use crate::support::spawn;
 
-/// The JDKs that are known to use the word for nothing else.
+/// These JDKs are known to use the word for nothing else.
 const RELEASES: RangeInclusive<u32> = 11..=25;
-/// A word counts as the countdown only if it holds the foretold number at each of these.
+/// A word counts as the countdown only if it holds the predicted number at each of these intervals.
 const TRIAL_INTERVALS: [u32; 3] = [1 << 21, 1 << 20, 1 << 19];
 /// A thread's JNI environment is within this many bytes of the start of its structure.
 const MAX_THREAD_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::agent) struct Countdown {
-    /// How many bytes before a thread's JNI environment it lies.
+    /// The countdown lies this many bytes before a thread's JNI environment.
     before_env: usize,
     pub tlab: Tlab,
 }
@@ -52,7 +52,8 @@ impl Countdown {
         first.filter(|_| first == second && first == third)
     }
 
-    /// The one word that holds what HotSpot would have drawn for a countdown in its place.
+    /// Finds the one word that holds the number which HotSpot would have drawn for a countdown at
+    /// that address.
     fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Self> {
         let thread = thread_up_to_env(jni, jvmti)?;
         let tlab = Tlab::within(&thread)?;
@@ -62,7 +63,10 @@ impl Countdown {
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
         match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
-            [address] => Some(Self { before_env: thread.end - address, tlab }),
+            [address] => Some(Self {
+                before_env: thread.end - address,
+                tlab,
+            }),
             _ => None,
         }
     }
@@ -77,7 +81,7 @@ impl Countdown {
     }
 }
 
-/// The current thread's structure, from its start to its JNI environment.
+/// Returns the current thread's structure, from its start to its JNI environment.
 fn thread_up_to_env(jni: Jni, jvmti: Jvmti) -> Option<Range<usize>> {
     // SAFETY: the field is read from the current thread's object, if its class has such a field.
     let start = jni.in_frame(|_| unsafe {
@@ -93,10 +97,13 @@ fn thread_up_to_env(jni: Jni, jvmti: Jvmti) -> Option<Range<usize>> {
         .filter(|thread| start.is_multiple_of(8) && thread.len() < MAX_THREAD_BYTES)
 }
 
-/// What HotSpot draws for a new thread whose countdown is at `address`: a step of `lrand48` from
-/// there, turned into an exponential number with a logarithm that looks at ten bits.
+/// Returns the number that HotSpot draws for a new thread whose countdown is at `address`. HotSpot
+/// takes one step of `lrand48` from the address, and makes the result exponential with a logarithm
+/// that looks at ten bits.
 fn first_draw(address: usize, interval: u32) -> u64 {
-    let state = u64::from(address as u32).wrapping_mul(0x5_DEEC_E66D).wrapping_add(0xB);
+    let state = u64::from(address as u32)
+        .wrapping_mul(0x5_DEEC_E66D)
+        .wrapping_add(0xB);
     let uniform = (state << 16 >> 38) as f64 + 1.0;
     let rounded = f64::from_bits(uniform.to_bits() >> 42 << 42 | 1 << 41);
     exponential(rounded / f64::from(1 << 26), interval)

@@ -11,20 +11,20 @@ use jni_simple::{
 use super::{Frame, Jvmti, Local, Method};
 use crate::agent::guard::{guarded, has_panicked};
 
-/// What a heap walk is told of each object: its class's tag, its size and its own tag.
-/// It may not call the JVM, and returns whether to go on.
+/// A heap walk calls this for each object, with its class's tag, its size and its own tag. It may
+/// not call the JVM, and returns whether to go on.
 pub(in crate::agent) type Visitor<'a> = &'a mut dyn FnMut(i64, u64, &mut i64) -> bool;
 
-/// How one object, or a root, refers to another.
+/// Says how one object, or a root, refers to another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::agent) enum Via {
-    /// From an object to its class. It is the first that is told of each object.
+    /// An object refers to its class. The JVM reports this reference first for each object.
     OwnClass,
-    /// By its number among those of the class.
+    /// The field is named by its index among the fields of the class.
     Field(i32),
     Element(i32),
     Static(i32),
-    /// From a class to its loader, its constants and the like.
+    /// A class refers to its loader, its constants and the like.
     PartOfClass,
     Local(Method),
     NativeLocal,
@@ -33,7 +33,7 @@ pub(in crate::agent) enum Via {
     OtherRoot,
 }
 
-/// One reference. The tags can be changed.
+/// Describes one reference. The visitor may change the tags.
 pub(in crate::agent) struct Edge {
     pub via: Via,
     pub from_class: i64,
@@ -59,7 +59,7 @@ impl Jvmti {
         }
     }
 
-    /// The objects that have one of `tags`, each with its tag.
+    /// Returns the objects that have one of `tags`, each with its tag.
     pub(in crate::agent) fn tagged<'f>(
         self,
         _: &'f Frame,
@@ -100,14 +100,22 @@ impl Jvmti {
             // waits; `tag` is valid for this call.
             let (visitor, tag) = unsafe { (&mut *visitor.cast::<Visitor>(), &mut *tag) };
             let go_on = guarded(|| visitor(class_tag, size as u64, tag));
-            if go_on == Some(true) { 0 } else { JVMTI_VISIT_ABORT }
+            if go_on == Some(true) {
+                0
+            } else {
+                JVMTI_VISIT_ABORT
+            }
         }
-        let callbacks =
-            jvmtiHeapCallbacks { heap_iteration_callback: Some(visit), ..Default::default() };
+        let callbacks = jvmtiHeapCallbacks {
+            heap_iteration_callback: Some(visit),
+            ..Default::default()
+        };
         let visitor: *mut Visitor = &mut visitor;
         // SAFETY: see above, and `visit`.
-        let outcome =
-            unsafe { self.0.IterateThroughHeap(0, null_mut(), &callbacks, visitor.cast()) };
+        let outcome = unsafe {
+            self.0
+                .IterateThroughHeap(0, null_mut(), &callbacks, visitor.cast())
+        };
         outcome.is_ok() && !has_panicked()
     }
 
@@ -156,8 +164,13 @@ impl Jvmti {
                         _ => Via::OtherRoot,
                     };
                     let from = if from_tag.is_null() { 0 } else { *from_tag };
-                    let mut edge =
-                        Edge { via, from_class, from_tag: from, to_class, to_tag: *to_tag };
+                    let mut edge = Edge {
+                        via,
+                        from_class,
+                        from_tag: from,
+                        to_class,
+                        to_tag: *to_tag,
+                    };
                     let onward = guarded(|| (*follower.cast::<Follower>())(&mut edge));
                     if edge.from_tag != from && !from_tag.is_null() {
                         *from_tag = edge.from_tag;
@@ -177,9 +190,13 @@ impl Jvmti {
         // passed as an `int`.
         unsafe {
             let follow = std::mem::transmute::<Callback, jvmtiHeapReferenceCallback>(follow);
-            let callbacks =
-                jvmtiHeapCallbacks { heap_reference_callback: Some(follow), ..Default::default() };
-            self.0.FollowReferences(0, null_mut(), null_mut(), &callbacks, follower.cast()).is_ok()
+            let callbacks = jvmtiHeapCallbacks {
+                heap_reference_callback: Some(follow),
+                ..Default::default()
+            };
+            self.0
+                .FollowReferences(0, null_mut(), null_mut(), &callbacks, follower.cast())
+                .is_ok()
                 && !has_panicked()
         }
     }

@@ -11,7 +11,7 @@ use jni_simple::{
 use super::{Frame, Jni, Local};
 use crate::agent::jvm::failure::Failure;
 
-/// One JVMTI environment, with its own tags, capabilities and events.
+/// Wraps one JVMTI environment, which has its own tags, capabilities and events.
 #[derive(Clone, Copy)]
 pub(in crate::agent) struct Jvmti(pub(super) JVMTIEnv);
 
@@ -22,7 +22,8 @@ impl Jvmti {
         Self(env)
     }
 
-    /// Whether the JVM can serve us. It may be asked on the JVM's own thread before anything else.
+    /// Checks that the JVM has what the agent needs. This may be called on the JVM's own thread
+    /// before anything else.
     pub(in crate::agent) fn check(vm: JavaVM) -> Result<(), Failure> {
         Self::new(vm).map(Self::dispose)
     }
@@ -30,8 +31,13 @@ impl Jvmti {
     pub(in crate::agent) fn new(vm: JavaVM) -> Result<Self, Failure> {
         // SAFETY: see above. A thread that is not attached gets an error.
         let env = unsafe { vm.GetEnv(JVMTI_VERSION_11) };
-        env.map(Self)
-            .map_err(|code| if code == JNI_EDETACHED { Failure::Starting } else { Failure::TooOld })
+        env.map(Self).map_err(|code| {
+            if code == JNI_EDETACHED {
+                Failure::Starting
+            } else {
+                Failure::TooOld
+            }
+        })
     }
 
     pub(in crate::agent) fn open(
@@ -109,7 +115,9 @@ impl Jvmti {
     pub(in crate::agent) fn tag(self, object: Local) -> Option<i64> {
         let mut tag = 0;
         // SAFETY: see above.
-        unsafe { self.0.GetTag(object.0, &mut tag) }.is_ok().then_some(tag)
+        unsafe { self.0.GetTag(object.0, &mut tag) }
+            .is_ok()
+            .then_some(tag)
     }
 
     pub(in crate::agent) fn set_tag(self, object: Local, tag: i64) {
@@ -120,7 +128,9 @@ impl Jvmti {
     pub(in crate::agent) fn size(self, object: Local) -> Option<u64> {
         let mut size = 0;
         // SAFETY: see above.
-        unsafe { self.0.GetObjectSize(object.0, &mut size) }.is_ok().then_some(size as u64)
+        unsafe { self.0.GetObjectSize(object.0, &mut size) }
+            .is_ok()
+            .then_some(size as u64)
     }
 
     pub(in crate::agent) fn property(self, name: &str) -> Option<String> {

@@ -13,7 +13,7 @@ impl Jni {
         (!unsafe { self.0.ExceptionCheck() } && !value.is_null()).then_some(value)
     }
 
-    /// What `java.lang.Runtime` says the heap holds now, and the most that it can.
+    /// Returns the used size and the limit of the heap, as `java.lang.Runtime` reports them.
     pub(in crate::agent) fn heap_used_and_limit(self) -> Option<(u64, u64)> {
         let env = self.0;
         // SAFETY: see above.
@@ -27,22 +27,25 @@ impl Jni {
                     env.CallLongMethod0(runtime, fine(env.GetMethodID(class, name, "()J"))?);
                 (!env.ExceptionCheck()).then_some(bytes as u64)
             };
-            Some((call("totalMemory")?.saturating_sub(call("freeMemory")?), call("maxMemory")?))
+            Some((
+                call("totalMemory")?.saturating_sub(call("freeMemory")?),
+                call("maxMemory")?,
+            ))
         })
     }
 }
 
-/// A `GarbageCollectorMXBean`. It leaks unless it is released.
+/// Wraps a `GarbageCollectorMXBean`. It leaks unless it is released.
 pub(in crate::agent) struct CycleCounter {
     pub name: String,
-    /// How many parts of the heap it collects.
+    /// The collector collects this many memory pools.
     pub pools: i32,
     bean: jobject,
     count: jmethodID,
 }
 
 impl CycleCounter {
-    /// `None` if the JVM lacks the module `java.management`.
+    /// Returns `None` if the JVM lacks the module `java.management`.
     pub(in crate::agent) fn all(jni: Jni) -> Option<Vec<Self>> {
         let env = jni.0;
         let fine = |value| jni.fine(value);
@@ -67,8 +70,11 @@ impl CycleCounter {
                 "getName",
                 "()Ljava/lang/String;",
             )?;
-            let count =
-                method("java/lang/management/GarbageCollectorMXBean", "getCollectionCount", "()J")?;
+            let count = method(
+                "java/lang/management/GarbageCollectorMXBean",
+                "getCollectionCount",
+                "()J",
+            )?;
             let get_pools = method(
                 "java/lang/management/MemoryManagerMXBean",
                 "getMemoryPoolNames",
@@ -79,7 +85,12 @@ impl CycleCounter {
                 let name =
                     env.GetStringUTFChars_as_string(fine(env.CallObjectMethod0(bean, get_name))?)?;
                 let pools = env.GetArrayLength(fine(env.CallObjectMethod0(bean, get_pools))?);
-                Some(Self { name, pools, bean: fine(env.NewGlobalRef(bean))?, count })
+                Some(Self {
+                    name,
+                    pools,
+                    bean: fine(env.NewGlobalRef(bean))?,
+                    count,
+                })
             };
             Some((0..env.GetArrayLength(beans)).map_while(counter).collect())
         })
@@ -109,7 +120,7 @@ pub(in crate::agent) struct Containers {
     layouts: Vec<Layout>,
 }
 
-/// The class is of the boot loader, so it is never unloaded and its field ids stay good.
+/// The class belongs to the boot loader, so it is never unloaded and its field ids stay valid.
 struct Layout {
     name: &'static str,
     class: Weak,
@@ -132,7 +143,11 @@ impl Containers {
         let reference_bytes = jni.in_frame(|_| unsafe {
             let object = fine(env.FindClass("java/lang/Object"))?;
             let size = |length| {
-                jvmti.size(Local::new(fine(env.NewObjectArray(length, object, null_mut()))?))
+                jvmti.size(Local::new(fine(env.NewObjectArray(
+                    length,
+                    object,
+                    null_mut(),
+                ))?))
             };
             Some((size(18)? - size(2)?) as u32 / 16)
         });
@@ -143,12 +158,14 @@ impl Containers {
                 let field =
                     |name: &str, signature: &str| fine(env.GetFieldID(class, name, signature));
                 let filled = match array {
-                    "elements" => {
-                        Filled::Ring { head: field("head", "I")?, tail: field("tail", "I")? }
-                    }
-                    "value" => {
-                        Filled::Text { count: field("count", "I")?, coder: field("coder", "B")? }
-                    }
+                    "elements" => Filled::Ring {
+                        head: field("head", "I")?,
+                        tail: field("tail", "I")?,
+                    },
+                    "value" => Filled::Text {
+                        count: field("count", "I")?,
+                        coder: field("coder", "B")?,
+                    },
                     _ => Filled::Size(field("size", "I")?),
                 };
                 Some(Layout {
@@ -165,8 +182,14 @@ impl Containers {
             ("java.util.ArrayDeque", "elements", "[Ljava/lang/Object;"),
             ("java.lang.StringBuilder", "value", "[B"),
         ];
-        let layouts = known.into_iter().filter(|_| reference_bytes.is_some()).filter_map(layout);
-        Self { reference_bytes: reference_bytes.unwrap_or(0), layouts: layouts.collect() }
+        let layouts = known
+            .into_iter()
+            .filter(|_| reference_bytes.is_some())
+            .filter_map(layout);
+        Self {
+            reference_bytes: reference_bytes.unwrap_or(0),
+            layouts: layouts.collect(),
+        }
     }
 
     pub(in crate::agent) fn knows(&self, class: &str) -> bool {
@@ -195,9 +218,10 @@ impl Containers {
             let int = |field| i64::from(env.GetIntField(object, field));
             let (filled, unit) = match layout.filled {
                 Filled::Size(size) => (int(size), self.reference_bytes),
-                Filled::Ring { head, tail } => {
-                    ((int(tail) - int(head)).rem_euclid(length.max(1)), self.reference_bytes)
-                }
+                Filled::Ring { head, tail } => (
+                    (int(tail) - int(head)).rem_euclid(length.max(1)),
+                    self.reference_bytes,
+                ),
                 Filled::Text { count, coder } => {
                     (int(count) << (env.GetByteField(object, coder) & 1), 1)
                 }

@@ -26,7 +26,7 @@ pub(super) use structs::Internals;
 use crate::agent::guard::guarded;
 use crate::probe::sampled::Watcher;
 
-/// A reference that is valid on this thread until its frame ends.
+/// A local reference is valid on this thread until its frame ends.
 #[derive(Clone, Copy)]
 pub(super) struct Local<'frame>(jobject, PhantomData<&'frame ()>);
 
@@ -38,13 +38,13 @@ impl Local<'_> {
     }
 }
 
-/// A weak global reference. It leaks unless it is given to [`Watcher::release`].
+/// Wraps a weak global reference, which leaks unless it is given to [`Watcher::release`].
 pub(super) struct Weak(jobject);
 
 // SAFETY: global references may be used from any thread that is attached to the JVM.
 unsafe impl Send for Weak {}
 
-/// The JVM, as the current thread may call it. It is neither `Send` nor `Sync`.
+/// Lets the current thread call the JVM. It is neither `Send` nor `Sync`.
 #[derive(Clone, Copy)]
 pub(super) struct Jni(JNIEnv, PhantomData<*const ()>);
 
@@ -73,7 +73,7 @@ impl Jni {
         }
     }
 
-    /// `None` if the JVM has no memory left for one.
+    /// Returns `None` if the JVM has no memory left for one.
     pub(super) fn weak(self, object: Local) -> Option<Weak> {
         // SAFETY: `object` is live. A failure raises an error, which must not reach the program.
         unsafe {
@@ -92,7 +92,11 @@ impl Jni {
         unsafe {
             // The capacity reserves nothing; it only keeps `-Xcheck:jni` from warning.
             let pushed = self.0.PushLocalFrame(65_536) == 0;
-            let result = if pushed { guarded(|| work(&Frame(self))).flatten() } else { None };
+            let result = if pushed {
+                guarded(|| work(&Frame(self))).flatten()
+            } else {
+                None
+            };
             if self.0.ExceptionCheck() {
                 self.0.ExceptionClear();
             }
@@ -116,7 +120,7 @@ impl Watcher<Weak> for Jni {
     }
 }
 
-/// The scope of some local references.
+/// Local references that are made in a frame are freed when it is dropped.
 pub(super) struct Frame(Jni);
 
 impl Frame {

@@ -7,20 +7,20 @@ use jni_simple::{jint, jmethodID, jobject, jvmtiThreadInfo};
 
 use super::{Frame, Jvmti, Local};
 
-/// The place of `GetStackTrace`, which the binding lacks, in the table of functions.
+/// This is the index of `GetStackTrace` in the table of functions. The binding lacks that function.
 const GET_STACK_TRACE: usize = 103;
 
-/// A `jmethodID`. It may be asked about only while its class cannot be unloaded.
+/// Wraps a `jmethodID`, which may be used only while its class cannot be unloaded.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(in crate::agent) struct Method(pub(super) usize);
 
-/// A `jvmtiFrameInfo`.
+/// This has the layout of a `jvmtiFrameInfo`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub(in crate::agent) struct Position {
     pub method: Method,
-    /// Negative in a native method.
+    /// The index is negative in a native method.
     pub bytecode: i64,
 }
 
@@ -31,7 +31,7 @@ impl Method {
 }
 
 impl Jvmti {
-    /// The innermost frames of the current thread.
+    /// Returns the innermost frames of the current thread.
     pub(in crate::agent) fn stack(self, frames: &mut [Position]) -> &[Position] {
         type Function =
             extern "system" fn(*mut c_void, jobject, jint, jint, *mut Position, *mut jint) -> jint;
@@ -40,13 +40,25 @@ impl Jvmti {
         // SAFETY: an environment points at the table, whose order and signatures the specification
         // fixes. The buffer has room for as many frames as are asked for.
         let get = unsafe { *(*env.cast::<*const Function>()).add(GET_STACK_TRACE) };
-        let error = get(env, null_mut(), 0, frames.len() as jint, frames.as_mut_ptr(), &mut count);
+        let error = get(
+            env,
+            null_mut(),
+            0,
+            frames.len() as jint,
+            frames.as_mut_ptr(),
+            &mut count,
+        );
         &frames[..if error == 0 { count as usize } else { 0 }]
     }
 
     pub(in crate::agent) fn method_name(self, method: Method) -> Option<String> {
         // SAFETY: see above, and `Method`.
-        unsafe { self.text(|name| self.0.GetMethodName(method.id(), name, null_mut(), null_mut())) }
+        unsafe {
+            self.text(|name| {
+                self.0
+                    .GetMethodName(method.id(), name, null_mut(), null_mut())
+            })
+        }
     }
 
     pub(in crate::agent) fn declaring_class(self, _: &Frame, method: Method) -> Option<Local<'_>> {
@@ -70,8 +82,12 @@ impl Jvmti {
         let table = unsafe {
             self.list(|count, table| self.0.GetLineNumberTable(method.id(), count, table))
         }?;
-        let begun = table.into_iter().filter(|entry| entry.start_location <= bytecode);
-        begun.max_by_key(|entry| entry.start_location).map(|entry| entry.line_number)
+        let begun = table
+            .into_iter()
+            .filter(|entry| entry.start_location <= bytecode);
+        begun
+            .max_by_key(|entry| entry.start_location)
+            .map(|entry| entry.line_number)
     }
 
     /// It leaves two references in the frame.
@@ -87,20 +103,23 @@ impl Jvmti {
         }
     }
 
-    /// The names of the fields that `class` itself declares, static ones included.
+    /// Returns the names of the fields that `class` itself declares, static ones included.
     pub(in crate::agent) fn field_names(self, class: Local) -> Option<Vec<String>> {
         // SAFETY: see above. The ids are of this class.
         unsafe {
             let fields =
                 self.list(|count, fields| self.0.GetClassFields(class.0, count, fields))?;
             let name = |field| {
-                self.text(|name| self.0.GetFieldName(class.0, field, name, null_mut(), null_mut()))
+                self.text(|name| {
+                    self.0
+                        .GetFieldName(class.0, field, name, null_mut(), null_mut())
+                })
             };
             fields.into_iter().map(name).collect()
         }
     }
 
-    /// Those that it names itself.
+    /// Returns the interfaces that the class itself declares.
     pub(in crate::agent) fn interfaces<'f>(
         self,
         _: &'f Frame,
@@ -110,7 +129,12 @@ impl Jvmti {
         unsafe {
             let interfaces =
                 self.list(|count, list| self.0.GetImplementedInterfaces(class.0, count, list))?;
-            Some(interfaces.into_iter().map(|interface| Local::new(interface)).collect())
+            Some(
+                interfaces
+                    .into_iter()
+                    .map(|interface| Local::new(interface))
+                    .collect(),
+            )
         }
     }
 }
@@ -125,7 +149,7 @@ impl Frame {
         }
     }
 
-    /// Both must be classes.
+    /// Both arguments must be classes.
     pub(in crate::agent) fn extends(&self, class: Local, ancestor: Local) -> bool {
         // SAFETY: both are live classes.
         unsafe { self.0.0.IsAssignableFrom(class.0, ancestor.0) }

@@ -22,8 +22,9 @@ impl Spaces {
         let fields = Fields::find()?;
         let heap = pointer_at(fields.address(c"Universe", c"_collectedHeap")?)?;
         let generation = |name| {
-            let offset =
-                fields.offset(c"SerialHeap", name).or(fields.offset(c"GenCollectedHeap", name));
+            let offset = fields
+                .offset(c"SerialHeap", name)
+                .or(fields.offset(c"GenCollectedHeap", name));
             pointer_at(heap + offset?)
         };
         let old_offset = fields.offset(c"TenuredGeneration", c"_the_space")?;
@@ -65,7 +66,11 @@ impl Spaces {
 
 fn young_spaces(fields: &Fields, class: &CStr, generation: usize) -> Option<[usize; 3]> {
     let space = |name| pointer_at(generation + fields.offset(class, name)?);
-    Some([space(c"_eden_space")?, space(c"_from_space")?, space(c"_to_space")?])
+    Some([
+        space(c"_eden_space")?,
+        space(c"_from_space")?,
+        space(c"_to_space")?,
+    ])
 }
 
 /// Returns `None` for a null pointer.

@@ -5,20 +5,25 @@ use std::ops::Range;
 
 use crate::agent::jvm::perf_data::{PerfData, until_nul};
 
-/// What the agent reads from the JVM's memory. Each address stays valid until the JVM exits.
+/// Holds the addresses that the agent reads in the JVM's memory. Each stays valid until the JVM
+/// exits.
 pub(in crate::agent) struct Internals {
     counters: Range<usize>,
     total_collections: Option<usize>,
-    /// Under G1, the size of a region.
+    /// This is the size of a region under G1.
     pub region_bytes: Option<u64>,
 }
 
 impl Internals {
-    /// `None` if the JVM keeps no performance counters.
+    /// Returns `None` if the JVM keeps no performance counters.
     pub(in crate::agent) fn find() -> Option<Self> {
         let fields = Fields::find()?;
-        // SAFETY: each of these is a static of a pointer type or of `size_t`.
-        let word = |class, name| fields.address(class, name).map(|at| unsafe { read::<usize>(at) });
+        let word = |class, name| {
+            fields
+                .address(class, name)
+                // SAFETY: each of these is a static of a pointer type or of `size_t`.
+                .map(|at| unsafe { read::<usize>(at) })
+        };
         let counters = word(c"PerfMemory", c"_start")?..word(c"PerfMemory", c"_end")?;
         let heap = word(c"Universe", c"_collectedHeap").filter(|&heap| heap != 0);
         let offset = fields.offset(c"CollectedHeap", c"_total_collections");
@@ -35,7 +40,7 @@ impl Internals {
         PerfData::parse(self.bytes(0..self.counters.len()))
     }
 
-    /// The number at a place that [`PerfData::place`] gave.
+    /// Returns the number at a place that [`PerfData::place`] gave.
     pub(in crate::agent) fn number(&self, place: &Range<usize>) -> u64 {
         let address = self.counters.start + place.start;
         assert!(address + 8 <= self.counters.end && address.is_multiple_of(8));
@@ -50,17 +55,22 @@ impl Internals {
     fn bytes(&self, place: Range<usize>) -> Vec<u8> {
         assert!(place.end <= self.counters.len());
         // SAFETY: just checked to be among the counters.
-        place.map(|at| unsafe { read(self.counters.start + at) }).collect()
+        place
+            .map(|at| unsafe { read(self.counters.start + at) })
+            .collect()
     }
 
-    /// What G1 counts as collections, which takes in its Cleanup pauses and not its Remark pauses.
+    /// Returns G1's count of collections, which includes its Cleanup pauses and leaves out its
+    /// Remark pauses.
     pub(in crate::agent) fn total_collections(&self) -> Option<u32> {
         // SAFETY: the field is an `unsigned int` of the heap object, which is never freed.
-        self.total_collections.map(|address| unsafe { read(address) })
+        self.total_collections
+            .map(|address| unsafe { read(address) })
     }
 }
 
-/// Where a thread's structure has its allocated bytes, and the start, top and end of its TLAB.
+/// Returns where a thread's structure has its allocated bytes, and the start, top and end of its
+/// TLAB.
 pub(super) fn tlab_fields() -> Option<[usize; 4]> {
     let fields = Fields::find()?;
     let buffer = fields.offset(c"Thread", c"_tlab")?;
@@ -80,7 +90,7 @@ pub(super) unsafe fn read<T>(address: usize) -> T {
     unsafe { std::ptr::with_exposed_provenance::<T>(address).read_volatile() }
 }
 
-/// `gHotSpotVMStructs`, whose entries are laid out as the symbols beside it say.
+/// Reads `gHotSpotVMStructs`. The symbols beside that table give the layout of its entries.
 pub(super) struct Fields {
     first: usize,
     stride: usize,
@@ -98,7 +108,12 @@ impl Fields {
         let symbol = |name: &CStr| {
             // SAFETY: `jvm` is a handle, or null for the default scope. Each symbol that we name
             // is a pointer or a `uint64_t`.
-            unsafe { libc::dlsym(jvm, name.as_ptr()).cast::<usize>().as_ref().copied() }
+            unsafe {
+                libc::dlsym(jvm, name.as_ptr())
+                    .cast::<usize>()
+                    .as_ref()
+                    .copied()
+            }
         };
         Some(Self {
             first: symbol(c"gHotSpotVMStructs")?,
@@ -110,12 +125,13 @@ impl Fields {
         })
     }
 
-    /// Where a static field is.
+    /// Returns the address of a static field.
     pub(super) fn address(&self, class: &CStr, name: &CStr) -> Option<usize> {
-        self.column(class, name, self.address_at).filter(|&address| address != 0)
+        self.column(class, name, self.address_at)
+            .filter(|&address| address != 0)
     }
 
-    /// Where an instance field is within its object.
+    /// Returns the offset of an instance field within its object.
     pub(super) fn offset(&self, class: &CStr, name: &CStr) -> Option<usize> {
         self.column(class, name, self.offset_at)
     }

@@ -20,7 +20,12 @@ impl Tlab {
     pub(super) fn within(thread: &Range<usize>) -> Option<Self> {
         let [earlier, start, top, end] =
             tlab_fields()?.map(|at| thread.len().checked_sub(at).filter(|&offset| offset >= 8));
-        Some(Self { earlier: earlier?, start: start?, top: top?, end: end? })
+        Some(Self {
+            earlier: earlier?,
+            start: start?,
+            top: top?,
+            end: end?,
+        })
     }
 
     pub(in crate::agent) fn is_held(self, jni: Jni) -> bool {

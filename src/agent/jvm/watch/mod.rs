@@ -20,12 +20,12 @@ use crate::probe::sampled::{Reach, SampledStatistics};
 
 /// The first samples are sent early, so that the screen is not empty for a whole tick.
 const FIRST_TICK: Duration = Duration::from_millis(200);
-/// How often a concurrent cycle is asked whether it has ended.
+/// The agent checks this often whether a concurrent cycle has ended.
 const CYCLE_POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// Young collections of G1 can be mixed ones, so old samples are looked at now and then.
 const TENURED_CHECK: Duration = Duration::from_secs(1);
-/// Looking into an object keeps it through a marking cycle that is under way. So old ones are
-/// looked into only after a major collection, never twice in a row, and at most this often.
+/// Reading an object's fields keeps it alive through a marking cycle that is under way. So old
+/// objects are read only after a major collection, never twice in a row, and at most this often.
 const SPARE_CHECK: Duration = Duration::from_secs(5);
 /// No collector keeps an object in its young space for more collections than this.
 const MAX_YOUNG_AGE: u8 = 16;
@@ -37,7 +37,7 @@ pub(super) struct Watch<'a> {
     publisher: &'a Publisher,
     statistics: &'a mut SampledStatistics<Weak>,
     classifier: Classifier,
-    /// Under a concurrent collector, in place of the classifier.
+    /// Under a concurrent collector, this takes the place of the classifier.
     cycles: Option<&'a mut Cycles>,
     /// The number of the last pause that was dealt with.
     pause: u64,
@@ -51,7 +51,8 @@ pub(super) struct Watch<'a> {
     has_census: bool,
     census_was_refused: bool,
     tenured_checked: Instant,
-    /// When all spare capacity was last measured, and whether a major collection has passed since.
+    /// This is when all spare capacity was last measured, and whether a major collection has run
+    /// since.
     spare_checked: (Instant, bool),
     next_tick: Instant,
 }
@@ -72,12 +73,19 @@ impl Runtime for Watch<'_> {
             Action::Census if !self.offers_census() => ticket.grant(),
             Action::Census => self.schedules.census.submit(ticket),
             Action::Collect => self.schedules.collection.submit(ticket),
-            Action::Holders if request.class.and_then(|id| self.statistics.name(id)).is_none() => {
+            Action::Holders
+                if request
+                    .class
+                    .and_then(|id| self.statistics.name(id))
+                    .is_none() =>
+            {
                 ticket.refuse("the heap has no such class");
             }
             Action::Holders => self.schedules.holders.submit(ticket),
             Action::StartSites | Action::StopSites if self.hooks.sampler.follows() => {
-                self.hooks.sampler.take_stacks(request.action == Action::StartSites);
+                self.hooks
+                    .sampler
+                    .take_stacks(request.action == Action::StartSites);
                 if !self.hooks.sampler.takes_stacks() {
                     self.statistics.forget_stacks();
                 }
@@ -157,13 +165,17 @@ impl<'a> Watch<'a> {
         self.after_walk(self.pause);
     }
 
-    /// Where samples are followed, one census is all that is ever needed.
+    /// Where samples are tracked, one census is all that is ever needed.
     fn offers_census(&self) -> bool {
         !self.hooks.sampler.follows() || !(self.has_census || self.pending_census.is_some())
     }
 
     fn after_pause(&mut self, pause: &Pause) {
-        if let Some(kind) = self.cycles.as_ref().and_then(|cycles| cycles.superseded_by(pause)) {
+        if let Some(kind) = self
+            .cycles
+            .as_ref()
+            .and_then(|cycles| cycles.superseded_by(pause))
+        {
             self.close_cycles(Some(kind));
         }
         self.pause = pause.number - 1;
@@ -175,7 +187,9 @@ impl<'a> Watch<'a> {
             }
             None => self.classifier.classify(pause),
         };
-        let with_major = collections.iter().any(|collection| collection.record.kind == Kind::Major);
+        let with_major = collections
+            .iter()
+            .any(|collection| collection.record.kind == Kind::Major);
         for collection in collections {
             let left = collection.record.usage.used.unwrap_or(pause.after.used());
             self.collect(collection, with_major, left);
@@ -188,26 +202,37 @@ impl<'a> Watch<'a> {
         let dealt_with = self.pause;
         let jni = self.tools.jni;
         let waiting = || sampler.pauses() > dealt_with;
-        while let Some(mut cycle) =
-            self.cycles.as_mut().and_then(|cycles| cycles.finished(jni, superseded, waiting))
+        while let Some(mut cycle) = self
+            .cycles
+            .as_mut()
+            .and_then(|cycles| cycles.finished(jni, superseded, waiting))
         {
-            cycle.record.usage =
-                Usage { used_before: cycle.record.usage.used_before, ..self.usage_now() };
+            cycle.record.usage = Usage {
+                used_before: cycle.record.usage.used_before,
+                ..self.usage_now()
+            };
             let used = cycle.record.usage.used.unwrap_or(0);
             self.collect(cycle, false, used);
         }
     }
 
-    /// `with_major` is whether a full collection ran in the same pause.
+    /// `with_major` says whether a full collection ran in the same pause.
     fn collect(
         &mut self,
-        Collection { mut record, tests_newborns }: Collection,
+        Collection {
+            mut record,
+            tests_newborns,
+        }: Collection,
         with_major: bool,
         left: u64,
     ) {
         panic_if_told("collection");
         let is_major = record.kind == Kind::Major;
-        let Tools { mut jni, containers, .. } = self.tools;
+        let Tools {
+            mut jni,
+            containers,
+            ..
+        } = self.tools;
         let up_to_age = match is_major {
             // The full collection has run already, and the deaths among older objects are its own.
             false if with_major => 0,
@@ -217,18 +242,31 @@ impl<'a> Watch<'a> {
         if up_to_age == u8::MAX {
             self.tenured_checked = Instant::now();
         }
-        self.statistics.collect(Reach { newborn: tests_newborns, up_to_age }, &mut jni);
+        self.statistics.collect(
+            Reach {
+                newborn: tests_newborns,
+                up_to_age,
+            },
+            &mut jni,
+        );
         let all = is_major && self.spare_checked.1 && self.spare_checked.0.elapsed() >= SPARE_CHECK;
-        self.statistics
-            .measure_spare(all, |class, object| containers.spare_bytes(jni, class, object));
+        self.statistics.measure_spare(all, |class, object| {
+            containers.spare_bytes(jni, class, object)
+        });
         if is_major {
-            self.spare_checked =
-                if all { (Instant::now(), false) } else { (self.spare_checked.0, true) };
+            self.spare_checked = if all {
+                (Instant::now(), false)
+            } else {
+                (self.spare_checked.0, true)
+            };
             self.hooks.sampler.renew_allowance();
         }
         // A concurrent cycle of G1 says nothing of how long a full collection takes.
         if let Some(pause_ns) = record.pause_ns.filter(|_| is_major && tests_newborns) {
-            self.schedules.collection.model.learn(left, Duration::from_nanos(pause_ns));
+            self.schedules
+                .collection
+                .model
+                .learn(left, Duration::from_nanos(pause_ns));
         }
         self.left_by_collection = Some(left);
         record.forced = self.collections_asked > 0 && record.cause.as_deref() == Some(FORCED_CAUSE);
@@ -244,9 +282,13 @@ impl<'a> Watch<'a> {
 
     /// Enters the samples that the next collection will test.
     fn take_in(&mut self) {
-        let cycle = self.cycles.as_ref().and_then(|cycles| cycles.first_open_pause());
-        let horizon =
-            cycle.filter(|_| self.hooks.sampler.follows()).map_or(self.pause, |first| first - 1);
+        let cycle = self
+            .cycles
+            .as_ref()
+            .and_then(|cycles| cycles.first_open_pause());
+        let horizon = cycle
+            .filter(|_| self.hooks.sampler.follows())
+            .map_or(self.pause, |first| first - 1);
         self.take_in_up_to(horizon);
     }
 
@@ -275,7 +317,10 @@ impl<'a> Watch<'a> {
                 self.statistics.recount(&census.counts);
             }
             let pause_ns = Some(census.pause.as_nanos() as u64);
-            self.publish(Record { pause_ns, ..self.between_collections(Kind::Census) });
+            self.publish(Record {
+                pause_ns,
+                ..self.between_collections(Kind::Census)
+            });
         }
         self.pause = number;
     }

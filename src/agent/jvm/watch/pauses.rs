@@ -10,30 +10,47 @@ use crate::schedule::{Limit, Outcome, Work};
 
 impl Watch<'_> {
     pub(super) fn sizes(&self) -> HeapSizes {
-        HeapSizes { live: self.left_by_collection.unwrap_or(self.used), used: self.used }
+        HeapSizes {
+            live: self.left_by_collection.unwrap_or(self.used),
+            used: self.used,
+        }
     }
 
     fn used_now(&self) -> Option<u64> {
         self.tools.jni.heap_used_and_limit().map(|(used, _)| used)
     }
 
-    /// The pause is learnt from the record of the collection, as those of the JVM's own are.
+    /// The scheduler learns the pause from the record of the collection, as it does for the JVM's
+    /// own collections.
     pub(super) fn collect_if_asked(&mut self) {
         let work = Work::new(0, self.sizes().live);
-        let Some(job) = self.schedules.collection.next(Instant::now(), &[work]) else { return };
+        let Some(job) = self.schedules.collection.next(Instant::now(), &[work]) else {
+            return;
+        };
         self.collections_asked += 1;
         self.tools.jvmti.force_collection();
         let outcome = Outcome::unmeasured(job.began.elapsed());
-        self.schedules.collection.finish(Instant::now(), job, outcome);
+        self.schedules
+            .collection
+            .finish(Instant::now(), job, outcome);
     }
 
     pub(super) fn search_if_asked(&mut self) {
-        if !self.schedules.holders.is_due(Instant::now(), &Work::new(0, 0)) {
+        if !self
+            .schedules
+            .holders
+            .is_due(Instant::now(), &Work::new(0, 0))
+        {
             return;
         }
-        let sizes = HeapSizes { used: self.used_now().unwrap_or(self.used), ..self.sizes() };
+        let sizes = HeapSizes {
+            used: self.used_now().unwrap_or(self.used),
+            ..self.sizes()
+        };
         let work = Work::new(0, self.schedules.holders_units(sizes));
-        let Some(job) = self.schedules.holders.next(Instant::now(), &[work]) else { return };
+        let Some(job) = self.schedules.holders.next(Instant::now(), &[work]) else {
+            return;
+        };
         let class = job.class.unwrap_or_default();
         let time_limit = self.schedules.holders_time_limit(sizes);
         let collections = self.collections();
@@ -42,19 +59,33 @@ impl Watch<'_> {
                 return;
             }
             // A released monitor reads no answers, and learns of the failure from an empty result.
-            let nothing = Holders { collections, partial: true, ..Holders::default() };
+            let nothing = Holders {
+                collections,
+                partial: true,
+                ..Holders::default()
+            };
             self.publisher.set_holders(0, class, nothing);
             let outcome = Outcome::failed("the JVM refused the search");
             return self.schedules.holders.finish(Instant::now(), job, outcome);
         };
         let pause = Duration::from_nanos(found.pause_ns);
         let (cause, outcome) = if found.partial {
-            ("search for holders, stopped early", Outcome::StoppedEarly(pause))
+            (
+                "search for holders, stopped early",
+                Outcome::StoppedEarly(pause),
+            )
         } else {
             ("search for holders", Outcome::paused(pause))
         };
         self.schedules.holders.finish(Instant::now(), job, outcome);
-        self.publisher.set_holders(0, class, Holders { collections, ..found });
+        self.publisher.set_holders(
+            0,
+            class,
+            Holders {
+                collections,
+                ..found
+            },
+        );
         self.publish_pause(cause, pause);
     }
 
@@ -69,11 +100,13 @@ impl Watch<'_> {
         }
         let Some(used) = self.used_now() else { return };
         let work = self.schedules.census_work(used);
-        let Some(job) = self.schedules.census.next(Instant::now(), &[work]) else { return };
+        let Some(job) = self.schedules.census.next(Instant::now(), &[work]) else {
+            return;
+        };
         let time_limit = || match job.limit {
-            Limit::MaxPause(max_pause) => {
-                self.schedules.census_time_limit(self.used_now()?, max_pause)
-            }
+            Limit::MaxPause(max_pause) => self
+                .schedules
+                .census_time_limit(self.used_now()?, max_pause),
             Limit::Consent(_) => Some(Duration::MAX),
         };
         let is_cancelled = || job.limit.is_cancelled();
@@ -81,7 +114,8 @@ impl Watch<'_> {
         let outcome = match census::take(self.tools, self.hooks, used, time_limit, is_cancelled) {
             census::Outcome::Counted(census) => {
                 let objects = census.counts.iter().map(|(_, count)| count.objects).sum();
-                self.schedules.learn_worst_census(used, Some(objects), census.pause);
+                self.schedules
+                    .learn_worst_census(used, Some(objects), census.pause);
                 Outcome::paused(self.pending_census.insert(census).pause)
             }
             census::Outcome::StoppedEarly(pause) => {
@@ -102,6 +136,9 @@ impl Watch<'_> {
     /// This is for a pause that was no collection and gave no census.
     fn publish_pause(&mut self, cause: &str, pause: Duration) {
         let own_pause = Some(OwnPause::new(cause, pause));
-        self.publish(Record { own_pause, ..self.between_collections(Kind::Tick) });
+        self.publish(Record {
+            own_pause,
+            ..self.between_collections(Kind::Tick)
+        });
     }
 }

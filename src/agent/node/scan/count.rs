@@ -39,13 +39,13 @@ pub(super) fn bucket(bytes: u64) -> usize {
 
 #[derive(Default)]
 pub(super) struct Count {
-    /// By the index of their map.
+    /// The index is that of the objects' map.
     pub sums: Vec<Sum>,
-    /// Of the few maps whose objects differ in size.
+    /// Only the few maps whose objects differ in size have an entry.
     pub sizes: FxHashMap<u32, Sizes>,
-    /// By the function's shared info.
+    /// The key is the function's `SharedFunctionInfo`.
     pub closures: FxHashMap<u64, Sum>,
-    /// What each function has for its prototype or its first map, and its shared info.
+    /// For each function, this has its prototype or initial map, and its `SharedFunctionInfo`.
     pub constructors: FxHashSet<(u64, u64)>,
 }
 

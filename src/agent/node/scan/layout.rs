@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use crate::agent::node::vm::constant;
 
-/// How the size of an object is found, where its map does not have it.
+/// Says how the size of an object is found, where its map does not have it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extent {
     Fixed(u32),
-    /// A header, and then as many units as the upper half of its second word says.
+    /// The object has a header, and then as many units as the upper half of its second word says.
     Counted {
         header: u8,
         unit: u8,
@@ -20,7 +20,7 @@ pub(super) enum Extent {
     Unknown,
 }
 
-/// What a row is made of.
+/// Says what kind of objects a row counts.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sort {
     /// It is named for its constructor.
@@ -32,7 +32,7 @@ pub(super) enum Sort {
 }
 
 pub(super) struct Layout {
-    /// By instance type, up to the first of JavaScript's own.
+    /// The index is the instance type, up to the first type of JavaScript's own objects.
     internal: Vec<(Sort, Extent)>,
     first_function: u64,
     pub map: u64,
@@ -48,7 +48,7 @@ pub(super) const PROTOTYPE_SLOT: usize = 7;
 pub(super) const FIRST_NON_STRING: u64 = 128;
 pub(super) const ONE_BYTE: u64 = 8;
 pub(super) const THIN: u64 = 5;
-/// In all the supported versions, the types of functions are in a row of this many.
+/// In all supported versions, the instance types of functions are this many consecutive numbers.
 const FUNCTION_TYPES: u64 = 17;
 const SYSTEM: Sort = Sort::Internal("(system)");
 const STORE: Sort = Sort::Internal("(array)");
@@ -60,7 +60,7 @@ const fn counted(header: u8, unit: u8) -> Extent {
     Extent::Counted { header, unit }
 }
 
-/// Of `FixedArray`, `type_FixedArray__FIXED_ARRAY_TYPE`.
+/// Looks up a constant such as `type_FixedArray__FIXED_ARRAY_TYPE` for `FixedArray`.
 fn type_of(class: &str) -> Option<u64> {
     let mut upper = String::new();
     for (at, letter) in class.replace("JS", "Js").char_indices() {
@@ -71,7 +71,7 @@ fn type_of(class: &str) -> Option<u64> {
 }
 
 impl Layout {
-    /// `None` for a build that lacks the constants, or compresses its pointers.
+    /// Returns `None` for a build that lacks the constants, or compresses its pointers.
     pub(super) fn get() -> Option<&'static Self> {
         static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
         LAYOUT.get_or_init(Self::find).as_ref()
@@ -88,12 +88,18 @@ impl Layout {
             ("class_String__length__int32_t", 12),
             ("FirstNonstringType", FIRST_NON_STRING),
         ];
-        if !assumed.iter().all(|&(name, value)| constant(name) == Some(value)) {
+        if !assumed
+            .iter()
+            .all(|&(name, value)| constant(name) == Some(value))
+        {
             return None;
         }
-        let shared_name =
-            ["Object", "Tagged_Object_", "Tagged_NameOrScopeInfoT_"].iter().find_map(|kind| {
-                constant(&format!("class_SharedFunctionInfo__name_or_scope_info__{kind}"))
+        let shared_name = ["Object", "Tagged_Object_", "Tagged_NameOrScopeInfoT_"]
+            .iter()
+            .find_map(|kind| {
+                constant(&format!(
+                    "class_SharedFunctionInfo__name_or_scope_info__{kind}"
+                ))
             })?;
         Some(Self {
             internal: Self::internal_types()?,
@@ -121,10 +127,13 @@ impl Layout {
             };
             set(
                 string,
-                (Sort::Internal(name), counted(16, if string & ONE_BYTE == 0 { 2 } else { 1 })),
+                (
+                    Sort::Internal(name),
+                    counted(16, if string & ONE_BYTE == 0 { 2 } else { 1 }),
+                ),
             );
         }
-        // Hash tables and dictionaries are kinds of this.
+        // Hash tables and dictionaries are subtypes of this type.
         for at in type_of("FixedArray")?..type_of("ByteArray")? {
             set(at, (STORE, WORDS));
         }
@@ -183,8 +192,22 @@ impl Layout {
         let is_function = self.is_function(instance_type);
         let (sort, extent) = match self.internal.get(instance_type as usize) {
             Some(&internal) => internal,
-            None => (if is_function { Sort::Closure } else { Sort::Receiver }, Extent::Unknown),
+            None => (
+                if is_function {
+                    Sort::Closure
+                } else {
+                    Sort::Receiver
+                },
+                Extent::Unknown,
+            ),
         };
-        (sort, if words == 0 { extent } else { Extent::Fixed(8 * words) })
+        (
+            sort,
+            if words == 0 {
+                extent
+            } else {
+                Extent::Fixed(8 * words)
+            },
+        )
     }
 }

@@ -24,17 +24,28 @@ pub(super) struct Maps {
     recent: Vec<Map>,
 }
 
-/// From the second word of a map.
+/// Reads the instance type from the second word of a map.
 pub(super) fn instance_type(word: u64) -> u64 {
     (word >> 32) & 0xffff
 }
 
 impl Maps {
     pub(super) fn new(layout: &'static Layout) -> Self {
-        // No word that is looked up is even.
-        let none = Map { pointer: 0, index: 0, sort: Sort::Gap, extent: Extent::Unknown };
+        // Every word that is looked up is odd, so an even one marks an empty slot.
+        let none = Map {
+            pointer: 0,
+            index: 0,
+            sort: Sort::Gap,
+            extent: Extent::Unknown,
+        };
         let (all, indices) = Default::default();
-        Self { layout, peek: Peek::new(), all, indices, recent: vec![none; RECENT] }
+        Self {
+            layout,
+            peek: Peek::new(),
+            all,
+            indices,
+            recent: vec![none; RECENT],
+        }
     }
 
     #[inline]
@@ -49,7 +60,7 @@ impl Maps {
         Some(self.recent[slot])
     }
 
-    /// A map's own map is one that is its own map.
+    /// A word points to a map if the map of its target is the meta map, which is its own map.
     #[inline(never)]
     fn look_up(&mut self, pointer: u64) -> Option<Map> {
         if let Some(&index) = self.indices.get(&pointer) {
@@ -64,7 +75,12 @@ impl Maps {
         }
         let fields = self.peek.word(pointer, 1)?;
         let (sort, extent) = self.layout.of(instance_type(fields), fields as u32 & 0xff);
-        let map = Map { pointer, index: self.all.len() as u32, sort, extent };
+        let map = Map {
+            pointer,
+            index: self.all.len() as u32,
+            sort,
+            extent,
+        };
         self.indices.insert(pointer, map.index);
         self.all.push(map);
         Some(map)

@@ -22,16 +22,16 @@ use self::pages::Page;
 use self::walk::Walk;
 use crate::model::{Class, Kind};
 
-/// How often a step is tried that no collection may interrupt.
+/// A step that no collection may interrupt is tried this often.
 const ATTEMPTS: usize = 12;
-/// For V8's own threads to sweep the pages after a major collection.
+/// V8's own threads get this long to sweep the pages after a major collection.
 const WAIT_FOR_SWEEP: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Tells a scan whether objects may have moved under it.
 #[derive(Default)]
 pub(super) struct Epochs {
-    /// Odd during a collection.
+    /// The count is odd during a collection.
     steps: AtomicU64,
     majors: AtomicU64,
 }
@@ -43,7 +43,8 @@ impl Epochs {
 
     /// Returns how many collections there have been.
     pub(super) fn end(&self, kind: Kind) -> u64 {
-        self.majors.fetch_add(u64::from(kind == Kind::Major), Ordering::SeqCst);
+        self.majors
+            .fetch_add(u64::from(kind == Kind::Major), Ordering::SeqCst);
         self.steps.fetch_add(1, Ordering::SeqCst).div_ceil(2)
     }
 
@@ -60,10 +61,12 @@ impl Epochs {
 
     /// Repeats `work` until it has run between two collections. Returns whether it has.
     fn between(&self, is_abandoned: &impl Fn() -> bool, mut work: impl FnMut()) -> bool {
-        (0..ATTEMPTS).map_while(|_| self.calm(is_abandoned)).any(|step| {
-            work();
-            step == self.steps.load(Ordering::SeqCst)
-        })
+        (0..ATTEMPTS)
+            .map_while(|_| self.calm(is_abandoned))
+            .any(|step| {
+                work();
+                step == self.steps.load(Ordering::SeqCst)
+            })
     }
 }
 
@@ -71,23 +74,26 @@ impl Epochs {
 pub(super) struct ScanPlan {
     /// A major collection leaves nothing young, so its survivors are the old pages once swept.
     pub follows_major: bool,
-    /// Whether to give up when another major collection comes.
+    /// Says whether the scan ends when another major collection comes.
     pub gives_way: bool,
 }
 
 pub(super) struct Scan {
     pub classes: Vec<Class>,
     pub follows_major: bool,
-    /// Otherwise a collection may have moved objects past it.
+    /// False if a collection may have moved objects past the scan.
     pub is_whole: bool,
-    /// Whether it found what was planted.
+    /// Says whether the scan found the objects that the agent planted.
     pub is_proven: bool,
 }
 
 pub(super) fn run(
     anchor: &Anchor,
     epochs: &Epochs,
-    ScanPlan { follows_major, gives_way }: ScanPlan,
+    ScanPlan {
+        follows_major,
+        gives_way,
+    }: ScanPlan,
     is_abandoned: impl Fn() -> bool,
 ) -> Option<Scan> {
     epochs.calm(&is_abandoned)?;
@@ -124,5 +130,10 @@ pub(super) fn run(
     // Names are read last, and a collection that has begun may be moving those.
     epochs.calm(&is_abandoned)?;
     let is_whole = has_young && !was_compacted();
-    (!gives_way || !was_compacted()).then_some(Scan { classes, follows_major, is_whole, is_proven })
+    (!gives_way || !was_compacted()).then_some(Scan {
+        classes,
+        follows_major,
+        is_whole,
+        is_proven,
+    })
 }

@@ -6,7 +6,7 @@ use super::layout::{FIRST_NON_STRING, Layout, ONE_BYTE, PROTOTYPE_SLOT, THIN};
 use super::maps::instance_type;
 use super::peek::{Peek, small_integer};
 
-/// Words of a map.
+/// These are indices of words in a map.
 const FLAGS: u64 = 2;
 const PROTOTYPE: u64 = 3;
 const CONSTRUCTOR_OR_PARENT: u64 = 4;
@@ -21,9 +21,9 @@ const ANONYMOUS: &str = "(anonymous)";
 pub(super) struct Namer {
     layout: &'static Layout,
     peek: Peek,
-    /// The shared infos of the functions that have each prototype.
+    /// For each prototype, this has the `SharedFunctionInfo` of the functions that use it.
     by_prototype: FxHashMap<u64, Vec<u64>>,
-    /// The constructor at the root of each map that has been passed.
+    /// Caches the constructor at the root of each map's transition tree.
     roots: FxHashMap<u64, u64>,
     names: FxHashMap<u64, String>,
 }
@@ -35,10 +35,20 @@ impl Namer {
         constructors: &FxHashSet<(u64, u64)>,
     ) -> Self {
         let (by_prototype, roots, names) = Default::default();
-        let mut namer = Self { layout, peek, by_prototype, roots, names };
+        let mut namer = Self {
+            layout,
+            peek,
+            by_prototype,
+            roots,
+            names,
+        };
         for &(slot, shared) in constructors {
             if let Some(prototype) = namer.prototype_in(slot) {
-                namer.by_prototype.entry(prototype).or_default().push(shared);
+                namer
+                    .by_prototype
+                    .entry(prototype)
+                    .or_default()
+                    .push(shared);
             }
         }
         namer
@@ -71,9 +81,17 @@ impl Namer {
         }
         let prototype = self.peek.word(map, PROTOTYPE)?;
         let base = self.root_of(map)?;
-        let is_function = self.type_of(base).is_some_and(|kind| self.layout.is_function(kind));
-        let shared = self.peek.word(base, self.layout.function_shared).filter(|_| is_function);
-        let slot = self.peek.word(base, PROTOTYPE_SLOT as u64).filter(|_| is_function);
+        let is_function = self
+            .type_of(base)
+            .is_some_and(|kind| self.layout.is_function(kind));
+        let shared = self
+            .peek
+            .word(base, self.layout.function_shared)
+            .filter(|_| is_function);
+        let slot = self
+            .peek
+            .word(base, PROTOTYPE_SLOT as u64)
+            .filter(|_| is_function);
         if slot.and_then(|slot| self.prototype_in(slot)) == Some(prototype) {
             shared
         } else {
@@ -108,7 +126,7 @@ impl Namer {
         None
     }
 
-    /// The name of a function, from its shared info.
+    /// Reads the name of a function from its `SharedFunctionInfo`.
     pub(super) fn of_shared(&mut self, shared: u64) -> &str {
         if !self.names.contains_key(&shared) {
             let name = self.read_name(shared).unwrap_or_else(|| ANONYMOUS.into());
@@ -124,7 +142,11 @@ impl Namer {
             return self.text(held);
         }
         let variables = small_integer(self.peek.word(held, 3)?);
-        let names = if variables < INLINED_NAMES { variables } else { 1 };
+        let names = if variables < INLINED_NAMES {
+            variables
+        } else {
+            1
+        };
         let after = self.layout.scope_variables + names + variables;
         [after, after + 2].into_iter().find_map(|at| {
             let name = self.peek.word(held, at)?;
@@ -132,12 +154,14 @@ impl Namer {
         })
     }
 
-    /// `None` for all but a flat string that is not empty.
+    /// Returns `None` unless the object is a flat string that is not empty.
     fn text(&mut self, mut string: u64) -> Option<String> {
         if self.type_of(string)? & !0x78 == THIN {
             string = self.peek.word(string, 2)?;
         }
-        let kind = self.type_of(string).filter(|kind| *kind < FIRST_NON_STRING && kind & 7 == 0)?;
+        let kind = self
+            .type_of(string)
+            .filter(|kind| *kind < FIRST_NON_STRING && kind & 7 == 0)?;
         let letters = small_integer(self.peek.word(string, 1)?).min(MAX_LETTERS);
         let bits = if kind & ONE_BYTE == 0 { 16 } else { 8 };
         let unit = |at| {

@@ -7,11 +7,32 @@ use super::peek::is_pointer;
 use crate::agent::node::vm::{Env, read};
 
 pub(super) const PAGE_BYTES: u64 = 256 << 10;
-/// No constants tell of these, so each is tried on a page that is known.
+/// V8 exports no constants for these layouts, so each is tried on a known page.
 const RECORDS: [Fields; 3] = [
-    Fields { is_apart: false, heap: 2, start: 3, end: 4, owner: 8, sweeping: 28 },
-    Fields { is_apart: true, heap: 3, start: 4, end: 5, owner: 9, sweeping: 30 },
-    Fields { is_apart: true, heap: 8, start: 9, end: 7, owner: 10, sweeping: 30 },
+    Fields {
+        is_apart: false,
+        heap: 2,
+        start: 3,
+        end: 4,
+        owner: 8,
+        sweeping: 28,
+    },
+    Fields {
+        is_apart: true,
+        heap: 3,
+        start: 4,
+        end: 5,
+        owner: 9,
+        sweeping: 30,
+    },
+    Fields {
+        is_apart: true,
+        heap: 8,
+        start: 9,
+        end: 7,
+        owner: 10,
+        sweeping: 30,
+    },
 ];
 const NEXT: usize = 33;
 const PREVIOUS: usize = 34;
@@ -24,10 +45,10 @@ const ISOLATE_BYTES: u64 = 1 << 20;
 /// The largest size of the old generation is within this many words of that of a semi-space.
 const LIMIT_FIELDS: usize = 8;
 
-/// The indices of words in V8's record of a page.
+/// Holds the indices of words in V8's record of a page.
 #[derive(Clone, Copy)]
 struct Fields {
-    /// Whether the page only points to its record.
+    /// Says whether the page only points to its record.
     is_apart: bool,
     heap: usize,
     start: usize,
@@ -43,13 +64,14 @@ pub(super) struct Page {
     pub is_swept: bool,
 }
 
-/// The way into one heap.
+/// Holds the addresses from which all pages of one heap can be found.
 #[derive(Clone, Copy)]
 pub(crate) struct Anchor {
     pub(super) layout: &'static Layout,
     fields: Fields,
     heap: u64,
-    /// Where V8 keeps the top and the limit of the young allocation area. The old one's are next.
+    /// V8 keeps the top and the limit of the young allocation area here. Those of the old area
+    /// follow.
     tops: u64,
 }
 
@@ -61,7 +83,11 @@ fn words<const N: usize>(address: u64) -> Option<[u64; N]> {
 impl Fields {
     fn record_around(&self, address: u64) -> Option<u64> {
         let page = address & !(PAGE_BYTES - 1);
-        if self.is_apart { words::<2>(page).map(|header| header[1]) } else { Some(page) }
+        if self.is_apart {
+            words::<2>(page).map(|header| header[1])
+        } else {
+            Some(page)
+        }
     }
 }
 
@@ -82,7 +108,12 @@ impl Anchor {
                 isolate + 8 * (words::<1024>(isolate)?.windows(3).position(is_area)? as u64 + 1);
             RECORDS.into_iter().find_map(|fields| {
                 let record: Record = words(fields.record_around(object)?)?;
-                let anchor = Self { layout, fields, heap: record[fields.heap], tops };
+                let anchor = Self {
+                    layout,
+                    fields,
+                    heap: record[fields.heap],
+                    tops,
+                };
                 // Young pages with free lists are of a collector that leaves gaps between objects.
                 let fits =
                     anchor.heap.wrapping_sub(isolate) < ISOLATE_BYTES && record[FREE_LISTS] == 0;
@@ -97,8 +128,9 @@ impl Anchor {
     pub(crate) fn young_reserve(&self, heap_limit: u64) -> Option<u64> {
         let fields = words::<512>(self.heap)?;
         fields.windows(LIMIT_FIELDS).find_map(|near| {
-            let reserve =
-                near[0].checked_mul(3).filter(|&bytes| bytes > 0 && near[0] % PAGE_BYTES == 0)?;
+            let reserve = near[0]
+                .checked_mul(3)
+                .filter(|&bytes| bytes > 0 && near[0] % PAGE_BYTES == 0)?;
             near[1..]
                 .contains(&heap_limit.checked_sub(reserve).filter(|&old| old > 0)?)
                 .then_some(reserve)
@@ -117,25 +149,43 @@ impl Anchor {
 
     pub(super) fn page(&self, record: u64) -> Option<Page> {
         let record = words(record)?;
-        Some(Page { area: self.area_of(&record)?, is_swept: record[self.fields.sweeping] == 0 })
+        Some(Page {
+            area: self.area_of(&record)?,
+            is_swept: record[self.fields.sweeping] == 0,
+        })
     }
 
-    /// The records of one list from `first` on, each with its address.
+    /// Returns the records of one list from `first` on, each with its address.
     fn list(&self, first: u64, link: usize) -> impl Iterator<Item = (u64, Record)> {
         let at = |address| Some((address, self.record(address)?));
         std::iter::successors(at(first), move |(_, record)| at(record[link])).take(MAX_PAGES)
     }
 
-    /// As far as they have been filled since the last scavenge.
+    /// Returns the young pages, as far as they have been filled since the last scavenge.
     pub(super) fn young_pages(&self) -> Vec<Page> {
-        let Some([top]) = words(self.tops) else { return Vec::new() };
+        let Some([top]) = words(self.tops) else {
+            return Vec::new();
+        };
         let newest = self.fields.record_around(top.wrapping_sub(1)).unwrap_or(0);
-        let areas = self.list(newest, PREVIOUS).filter_map(|(_, record)| self.area_of(&record));
-        let filled = |area: Range<u64>| if area.contains(&top) { area.start..top } else { area };
-        areas.map(|area| Page { area: filled(area), is_swept: true }).collect()
+        let areas = self
+            .list(newest, PREVIOUS)
+            .filter_map(|(_, record)| self.area_of(&record));
+        let filled = |area: Range<u64>| {
+            if area.contains(&top) {
+                area.start..top
+            } else {
+                area
+            }
+        };
+        areas
+            .map(|area| Page {
+                area: filled(area),
+                is_swept: true,
+            })
+            .collect()
     }
 
-    /// Of every space that the heap points to, large objects and code included.
+    /// Returns the page records of every space of the heap, large objects and code included.
     pub(super) fn old_records(&self) -> Vec<u64> {
         let mut spaces = Vec::from(words::<512>(self.heap).unwrap_or([0; _]));
         spaces.retain(|&word| is_pointer(word | 1));
@@ -145,14 +195,19 @@ impl Anchor {
             let start = words::<12>(space).filter(|fields| fields[..4].contains(&self.heap))?;
             let is_first =
                 |record: Record| record[self.fields.owner] == space && record[PREVIOUS] == 0;
-            start.into_iter().find(|&word| self.record(word).is_some_and(is_first))
+            start
+                .into_iter()
+                .find(|&word| self.record(word).is_some_and(is_first))
         };
-        let lists =
-            spaces.into_iter().filter_map(first_record).flat_map(|first| self.list(first, NEXT));
+        let lists = spaces
+            .into_iter()
+            .filter_map(first_record)
+            .flat_map(|first| self.list(first, NEXT));
         lists.map(|(address, _)| address).collect()
     }
 
-    /// What the program is about to fill in the old space, which still has its last occupants.
+    /// Returns the range that the program is about to fill in the old space. It still holds dead
+    /// objects.
     pub(super) fn unused_old(&self) -> Range<u64> {
         words::<5>(self.tops).map_or(0..0, |tops| tops[3]..tops[4])
     }

@@ -7,27 +7,30 @@ const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
 const BLOCKS: usize = 1024;
 
 pub(super) struct Peek {
-    /// The number of the block in each slot. Block 0 is never readable.
+    /// This is the number of the block in each slot. Block 0 is never readable.
     held: Vec<u64>,
     blocks: Vec<[u64; BLOCK_WORDS]>,
 }
 
-/// Whether `word` could point to an object: tagged, aligned, and in user space.
+/// Returns whether `word` could point to an object: tagged, aligned, and in user space.
 pub(super) fn is_pointer(word: u64) -> bool {
     word & 7 == 1 && word >> 48 == 0 && word > 0xffff
 }
 
-/// The integer in a word that V8 has tagged as one.
+/// Returns the integer in a word that V8 has tagged as one.
 pub(super) fn small_integer(word: u64) -> u64 {
     word >> 32
 }
 
 impl Peek {
     pub(super) fn new() -> Self {
-        Self { held: vec![0; BLOCKS], blocks: vec![[0; _]; BLOCKS] }
+        Self {
+            held: vec![0; BLOCKS],
+            blocks: vec![[0; _]; BLOCKS],
+        }
     }
 
-    /// The word at `index` of the object that `pointer` points to.
+    /// Returns the word at `index` of the object that `pointer` points to.
     pub(super) fn word(&mut self, pointer: u64, index: u64) -> Option<u64> {
         let address = is_pointer(pointer).then(|| pointer - 1 + 8 * index)?;
         let block = address / BLOCK_BYTES;

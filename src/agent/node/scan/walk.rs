@@ -13,7 +13,7 @@ use crate::agent::limits::MAX_ROWS;
 use crate::agent::node::vm::read;
 use crate::model::{Class, Subtype};
 
-/// What `agent.js` plants.
+/// `agent.js` plants objects with this name, to check the scan.
 const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
 /// Node's own modules alone leave thousands in the old pages.
 const FEWEST_CLOSURES: u64 = 1000;
@@ -30,7 +30,12 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn new(anchor: &'a Anchor) -> Self {
         let buffer = vec![0; PAGE_BYTES as usize / 8];
-        Self { anchor, maps: Maps::new(anchor.layout), count: Count::default(), buffer }
+        Self {
+            anchor,
+            maps: Maps::new(anchor.layout),
+            count: Count::default(),
+            buffer,
+        }
     }
 
     pub(super) fn page(&mut self, Page { area, .. }: Page) {
@@ -46,14 +51,19 @@ impl<'a> Walk<'a> {
     fn span(&mut self, start: u64, end: u64) {
         let mut buffer = std::mem::take(&mut self.buffer);
         // A page that is longer holds one object, whose start tells all.
-        let length = if end - start > PAGE_BYTES { 16 } else { (end - start) as usize / 8 };
+        let length = if end - start > PAGE_BYTES {
+            16
+        } else {
+            (end - start) as usize / 8
+        };
         if read(start, &mut buffer[..length]).is_some() {
             self.objects(&buffer[..length], (end - start) / 8);
         }
         self.buffer = buffer;
     }
 
-    /// Where a word is no map, the program was writing; the next that is one begins an object.
+    /// A word that is no map means that the program was writing there. The next word that is a map
+    /// begins an object.
     fn objects(&mut self, words: &[u64], room: u64) {
         let mut at = 0;
         while let Some(&first) = words.get(at) {
@@ -91,7 +101,9 @@ impl<'a> Walk<'a> {
             Extent::Descriptors => 24 + 24 * (second() & 0xffff),
             Extent::BigInt => 16 + 8 * ((second() >> 1) & 0x3fff_ffff),
             Extent::Unknown => {
-                let next = words[1..].iter().position(|&word| self.maps.at(word).is_some());
+                let next = words[1..]
+                    .iter()
+                    .position(|&word| self.maps.at(word).is_some());
                 8 * next.map_or(room, |index| index as u64 + 1)
             }
         }
@@ -99,17 +111,32 @@ impl<'a> Walk<'a> {
 
     fn closure(&mut self, words: &[u64]) {
         if let Some(&shared) = words.get(self.anchor.layout.function_shared as usize) {
-            self.count.closures.entry(shared).or_default().add(1, 8 * words.len() as u64);
-            self.count.constructors.extend(words.get(PROTOTYPE_SLOT).map(|&slot| (slot, shared)));
+            self.count
+                .closures
+                .entry(shared)
+                .or_default()
+                .add(1, 8 * words.len() as u64);
+            self.count
+                .constructors
+                .extend(words.get(PROTOTYPE_SLOT).map(|&slot| (slot, shared)));
         }
     }
 
-    /// The rows, and whether what was planted is among them.
+    /// Returns the rows, and whether the planted objects are among them.
     pub(super) fn finish(self) -> (Vec<Class>, bool) {
-        let Self { anchor, maps: Maps { peek, all, .. }, count, .. } = self;
+        let Self {
+            anchor,
+            maps: Maps { peek, all, .. },
+            count,
+            ..
+        } = self;
         let mut namer = Namer::new(anchor.layout, peek, &count.constructors);
         let mut rows = BTreeMap::<String, Class>::new();
-        for (map, sum) in all.iter().zip(&count.sums).filter(|(_, sum)| sum.objects > 0) {
+        for (map, sum) in all
+            .iter()
+            .zip(&count.sums)
+            .filter(|(_, sum)| sum.objects > 0)
+        {
             let name = match map.sort {
                 Sort::Gap => continue,
                 Sort::Internal(name) => name,
@@ -122,20 +149,32 @@ impl<'a> Walk<'a> {
             *row.live.get_or_insert_default() += sum.tally();
             let sizes = row.sizes.get_or_insert_default();
             match count.sizes.get(&map.index) {
-                Some(various) => sizes.iter_mut().zip(various).for_each(|(all, more)| *all += more),
+                Some(various) => sizes
+                    .iter_mut()
+                    .zip(various)
+                    .for_each(|(all, more)| *all += more),
                 None => sizes[bucket(sum.bytes / sum.objects)] += sum.objects,
             }
         }
 
-        let objects =
-            |row: Option<&Class>| row.and_then(|class| class.live).map_or(0, |live| live.objects);
+        let objects = |row: Option<&Class>| {
+            row.and_then(|class| class.live)
+                .map_or(0, |live| live.objects)
+        };
         let is_proven = objects(rows.remove(WITNESS.0).as_ref()) >= WITNESS.1
             && objects(rows.get(CLOSURE)) >= FEWEST_CLOSURES;
         if let Some(row) = rows.get_mut(CLOSURE) {
-            row.subtypes =
-                Some(commonest_functions(count.closures.into_iter().collect(), &mut namer));
+            row.subtypes = Some(commonest_functions(
+                count.closures.into_iter().collect(),
+                &mut namer,
+            ));
         }
-        (rows.into_iter().map(|(name, row)| Class { name, ..row }).collect(), is_proven)
+        (
+            rows.into_iter()
+                .map(|(name, row)| Class { name, ..row })
+                .collect(),
+            is_proven,
+        )
     }
 }
 

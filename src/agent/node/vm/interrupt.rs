@@ -11,15 +11,15 @@ use crate::agent::node::entry::{IN_EVENT_LOOP, NO_REQUIRE};
 use crate::agent::symbols::{functions, own_path};
 use crate::support::lock;
 
-/// A request that Node has not come to by then is dropped, since its monitor has given up.
+/// A request that Node has not served within this time is dropped, since its monitor has given up.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// `require` is the only way to Node's own modules.
 const FIND_REQUIRE: &str =
     "(process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))";
 
-/// A `v8::Local` or a `v8::MaybeLocal`, which is null when it is empty.
+/// This is a `v8::Local` or a `v8::MaybeLocal`, which is null when it is empty.
 type Handle = usize;
-/// Has room for any of V8's scopes, such as a `v8::HandleScope` or a `v8::TryCatch`.
+/// This has room for any of V8's scopes, such as a `v8::HandleScope` or a `v8::TryCatch`.
 type Scope = [usize; 16];
 
 functions! {
@@ -46,9 +46,9 @@ functions! {
         "_ZN4node16RequestInterruptEPNS_11EnvironmentEPFvPvES2_";
 }
 
-/// When the agent was last asked to start, until Node has come to that.
+/// Holds the time of the last request to start the agent, until Node serves it.
 static REQUESTED: Mutex<Option<Instant>> = Mutex::new(None);
-/// How long starting the agent kept the main thread, until a record has said so.
+/// Holds the pause that starting the agent caused, until a record has reported it.
 static START_PAUSE: Mutex<Option<Duration>> = Mutex::new(None);
 
 pub(crate) fn take_start_pause() -> Option<Duration> {
@@ -67,7 +67,9 @@ unsafe extern "C" fn heaptop_node(place: u64) {
         };
         failure::report("");
         // The script that holds this lock is JavaScript too, and may be what was interrupted.
-        let Ok(mut requested) = REQUESTED.try_lock() else { return };
+        let Ok(mut requested) = REQUESTED.try_lock() else {
+            return;
+        };
         *requested = Some(Instant::now());
         // SAFETY: the first call reads a thread-local. Asking for an interrupt is allowed at any
         // time, and the library stays loaded. Under an event loop, V8 is between two operations.
@@ -111,9 +113,15 @@ extern "C" fn on_v8_interrupt(_: usize, data: *mut c_void) {
 }
 
 extern "C" fn on_interrupt(_: *mut c_void) {
-    let Ok(mut requested) = REQUESTED.try_lock() else { return };
-    let is_wanted = requested.take().is_some_and(|then| then.elapsed() < REQUEST_TIMEOUT);
-    let Some(api) = Api::get().filter(|_| is_wanted) else { return };
+    let Ok(mut requested) = REQUESTED.try_lock() else {
+        return;
+    };
+    let is_wanted = requested
+        .take()
+        .is_some_and(|then| then.elapsed() < REQUEST_TIMEOUT);
+    let Some(api) = Api::get().filter(|_| is_wanted) else {
+        return;
+    };
     let began = Instant::now();
     // SAFETY: Node or V8 is calling on the isolate's thread, where the inspector runs scripts too.
     unsafe {
@@ -153,7 +161,11 @@ unsafe fn succeeds(api: &Api, isolate: usize, context: Handle, script: &str) -> 
         (api.allow_scripts)(&mut allowing, isolate);
         (api.begin_catching)(&mut catching, isolate);
         let source = (api.string)(isolate, script.as_ptr(), 0, script.len() as c_int);
-        let compiled = if source == 0 { 0 } else { (api.compile)(context, source, 0) };
+        let compiled = if source == 0 {
+            0
+        } else {
+            (api.compile)(context, source, 0)
+        };
         let has_run = compiled != 0 && (api.run)(compiled, context) != 0;
         (api.end_catching)(&mut catching);
         (api.end_allowing)(&mut allowing);

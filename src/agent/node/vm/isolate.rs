@@ -12,10 +12,10 @@ type Hook = extern "C" fn(usize, c_int, c_int, *const c_void);
 /// Holds either of V8's structs of statistics, which are words, with room for later versions.
 type Statistics = [usize; 64];
 
-/// Of `v8::GCType`: a scavenge, a minor mark-sweep, and a mark-compact.
+/// These are the values of `v8::GCType` for a scavenge, a minor mark-sweep and a mark-compact.
 const COLLECTIONS: c_int = 1 | 2 | MARK_COMPACT;
 const MARK_COMPACT: c_int = 4;
-/// Of `v8::MemoryPressureLevel`.
+/// These are values of `v8::MemoryPressureLevel`.
 const PRESSURES: [c_int; 2] = [2, 0];
 
 functions! {
@@ -38,20 +38,20 @@ functions! {
         "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE";
 }
 
-/// One of the `v8dbg_` numbers that a build exports for debuggers.
+/// Reads one of the `v8dbg_` numbers that a build exports for debuggers.
 pub(crate) fn constant(name: &str) -> Option<u64> {
     // SAFETY: each of them is an `int` that is never written.
     let value = unsafe { *(symbols::find(&format!("v8dbg_{name}"))? as *const c_int) };
     value.try_into().ok()
 }
 
-/// What hears of an isolate's collections, on its thread. It must not run JavaScript.
+/// V8 calls these at each collection, on the isolate's thread. They must not run JavaScript.
 pub(crate) trait Hooks {
     fn before(&self, isolate: Isolate);
     fn after(&self, isolate: Isolate, kind: Kind);
 }
 
-/// The isolate that this thread has entered.
+/// Stands for the isolate that this thread has entered.
 #[derive(Clone, Copy)]
 pub(crate) struct Isolate {
     api: &'static Api,
@@ -66,7 +66,11 @@ impl Isolate {
         let api = Api::get()?;
         // SAFETY: this reads a thread-local.
         let address = unsafe { (api.current)() };
-        (address != 0).then_some(Self { api, address, not_send: PhantomData })
+        (address != 0).then_some(Self {
+            api,
+            address,
+            not_send: PhantomData,
+        })
     }
 
     pub(crate) fn address(self) -> u64 {
@@ -105,7 +109,11 @@ impl Isolate {
                 let mut space: Statistics = [0; _];
                 if (self.api.space)(self.address, &mut space, index) && space[0] != 0 {
                     let name = CStr::from_ptr(space[0] as *const c_char).to_bytes();
-                    let sum = if name.starts_with(b"new_") { &mut new } else { &mut old };
+                    let sum = if name.starts_with(b"new_") {
+                        &mut new
+                    } else {
+                        &mut old
+                    };
                     sum.capacity += space[1] as u64;
                     sum.used += space[2] as u64;
                 }
@@ -127,13 +135,13 @@ impl Isolate {
         heap[5] as u64
     }
 
-    /// Major collections, until one frees nothing more.
+    /// Runs major collections until one frees nothing more.
     pub(crate) fn collect_all(self) {
         // SAFETY: this is the isolate's thread.
         unsafe { (self.api.low_memory)(self.address) }
     }
 
-    /// One major collection, whose dead can be counted.
+    /// Runs one major collection, whose dead objects can be counted.
     pub(crate) fn collect_once(self) {
         for level in PRESSURES {
             // SAFETY: any thread may call this. On the isolate's own it collects at once.
@@ -152,6 +160,10 @@ extern "C" fn before<H: Hooks>(_: usize, _: c_int, _: c_int, data: *const c_void
 }
 
 extern "C" fn after<H: Hooks>(_: usize, kind: c_int, _: c_int, data: *const c_void) {
-    let kind = if kind == MARK_COMPACT { Kind::Major } else { Kind::Minor };
+    let kind = if kind == MARK_COMPACT {
+        Kind::Major
+    } else {
+        Kind::Minor
+    };
     hear(data, |hooks: &H, isolate| hooks.after(isolate, kind));
 }

@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, RawFd};
 enum Way {
     None,
     ProcessVmReadv,
-    /// The descriptor is of `/proc/self/mem`.
+    /// The descriptor belongs to `/proc/self/mem`.
     File(RawFd),
 }
 
@@ -28,7 +28,11 @@ pub(crate) fn reading<T>(work: impl FnOnce() -> T) -> T {
 
     let status = std::fs::read("/proc/thread-self/status").unwrap_or_default();
     let has_no_filter = String::from_utf8_lossy(&status).contains("\nSeccomp:\t0");
-    let file = if has_no_filter { None } else { File::open("/proc/self/mem").ok() };
+    let file = if has_no_filter {
+        None
+    } else {
+        File::open("/proc/self/mem").ok()
+    };
     let _reset = Reset;
     WAY.set(match &file {
         Some(file) => Way::File(file.as_raw_fd()),
@@ -41,8 +45,14 @@ pub(crate) fn reading<T>(work: impl FnOnce() -> T) -> T {
 /// Fills `words` from `address` on. The program may be writing there meanwhile.
 pub(crate) fn read(address: u64, words: &mut [u64]) -> Option<()> {
     let iov_len = size_of_val(words);
-    let to = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len };
-    let from = libc::iovec { iov_base: address as *mut _, iov_len };
+    let to = libc::iovec {
+        iov_base: words.as_mut_ptr().cast(),
+        iov_len,
+    };
+    let from = libc::iovec {
+        iov_base: address as *mut _,
+        iov_len,
+    };
     // SAFETY: the kernel writes only within `words`, where any bits are valid, and checks the
     // source. The descriptor is open for as long as it is the way.
     let copied = unsafe {

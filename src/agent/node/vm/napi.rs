@@ -15,7 +15,7 @@ type Native = extern "C" fn(Raw, Raw) -> Raw;
 type Finalize = extern "C" fn(Raw, Raw, Raw);
 type Deliver = extern "C" fn(Raw, Raw, Raw, Raw);
 
-/// `napi_closing`
+/// This is the status `napi_closing`.
 const CLOSING: c_int = 16;
 
 functions! {
@@ -39,7 +39,7 @@ functions! {
     release_queue: fn(usize, c_int) -> c_int = "napi_release_threadsafe_function";
 }
 
-/// A thread of JavaScript, during one call from it.
+/// Stands for a thread of JavaScript during one call from it.
 #[derive(Clone, Copy)]
 pub(crate) struct Env<'a> {
     api: &'static Api,
@@ -52,7 +52,7 @@ pub(crate) struct Env<'a> {
 #[repr(transparent)]
 pub(crate) struct Value<'a>(Raw, PhantomData<&'a ()>);
 
-/// A function of ours that JavaScript calls. Missing arguments are `undefined`.
+/// JavaScript can call an implementation of this as a function. Missing arguments are `undefined`.
 pub(crate) trait Call {
     fn call<'a>(env: Env<'a>, arguments: [Value<'a>; 2]) -> Option<Value<'a>>;
 }
@@ -63,10 +63,17 @@ impl<'a> Env<'a> {
     /// # Safety
     /// Node must be calling with this `napi_env`.
     unsafe fn enter<T>(raw: Raw, work: impl FnOnce(Self) -> Option<T>) -> Option<T> {
-        // SAFETY: the caller vouches for the call.
         let api = Api::get()?;
+        // SAFETY: the caller vouches for the call.
         let isolate = unsafe { Isolate::current() }?;
-        let result = guarded(|| work(Self { api, raw, isolate, call: PhantomData }));
+        let result = guarded(|| {
+            work(Self {
+                api,
+                raw,
+                isolate,
+                call: PhantomData,
+            })
+        });
         // SAFETY: as above.
         unsafe { (api.clear_exception)(raw, &mut null_mut()) };
         result.flatten()
@@ -80,7 +87,12 @@ impl<'a> Env<'a> {
         // SAFETY: the caller vouches for both.
         unsafe {
             Self::enter(raw, |env| {
-                Some((env.api.set_property)(raw, exports, name.as_ptr(), env.function::<C>()?.0))
+                Some((env.api.set_property)(
+                    raw,
+                    exports,
+                    name.as_ptr(),
+                    env.function::<C>()?.0,
+                ))
             })
         };
     }
@@ -95,7 +107,14 @@ impl<'a> Env<'a> {
         let name = c"heaptop";
         // SAFETY: the name has this length, and the library stays loaded.
         self.made(|out| unsafe {
-            make(self.raw, name.as_ptr(), name.count_bytes(), called::<C>, null_mut(), out)
+            make(
+                self.raw,
+                name.as_ptr(),
+                name.count_bytes(),
+                called::<C>,
+                null_mut(),
+                out,
+            )
         })
     }
 
@@ -114,7 +133,13 @@ impl<'a> Env<'a> {
                 return None;
             }
             let mut bytes = vec![0; length + 1];
-            (self.api.get_string)(self.raw, value.0, bytes.as_mut_ptr(), bytes.len(), &mut length);
+            (self.api.get_string)(
+                self.raw,
+                value.0,
+                bytes.as_mut_ptr(),
+                bytes.len(),
+                &mut length,
+            );
             Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
         }
     }
@@ -166,7 +191,15 @@ extern "C" fn called<C: Call>(raw: Raw, info: Raw) -> Raw {
             let mut count = 2;
             let mut given = [null_mut(); 2];
             let get = env.api.get_arguments;
-            if get(raw, info, &mut count, given.as_mut_ptr(), null_mut(), null_mut()) != 0 {
+            if get(
+                raw,
+                info,
+                &mut count,
+                given.as_mut_ptr(),
+                null_mut(),
+                null_mut(),
+            ) != 0
+            {
                 return None;
             }
             C::call(env, given.map(|given| Value(given, PhantomData))).map(|value| value.0)
@@ -175,15 +208,16 @@ extern "C" fn called<C: Call>(raw: Raw, info: Raw) -> Raw {
     result.unwrap_or(null_mut())
 }
 
-/// What a thread of JavaScript does for other threads, when its event loop turns.
+/// A thread of JavaScript runs these for other threads, when its event loop turns.
 pub(crate) trait TaskRunner: Hooks + Send + Sync + Sized {
     fn task_queue(&self) -> &ThreadSafeFunction;
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8);
-    /// Comes once, after [`ThreadSafeFunction::close`] or when the thread ends. No JavaScript can run.
+    /// This is called once, after [`ThreadSafeFunction::close`] or when the thread ends. No
+    /// JavaScript can run then.
     fn end(self: &Arc<Self>);
 }
 
-/// A thread-safe function, until Node frees it.
+/// Wraps a thread-safe function of Node-API until Node frees it.
 #[derive(Default)]
 pub(crate) struct ThreadSafeFunction(Mutex<Option<usize>>);
 
@@ -221,13 +255,13 @@ impl ThreadSafeFunction {
         Some(())
     }
 
-    /// Never waits, since the queue has no bound.
+    /// This never waits, since the queue has no bound.
     pub(crate) fn send(&self, task: u8) {
         let mut queue = lock(&self.0);
         if let Some((api, open)) = Api::get().zip(*queue) {
             // SAFETY: `finalize` takes this lock before Node frees the queue.
             let status = unsafe { (api.push)(open, usize::from(task) as Raw, 0) };
-            // That answer has released our hold.
+            // With that status, Node has already released our reference.
             queue.take_if(|_| status == CLOSING);
         }
     }

@@ -15,10 +15,11 @@ use super::gil::{Gil, with_held_gil};
 
 const BUFFERS: usize = 0;
 const OBJECTS: usize = 1;
-/// Hooks that another's cover cannot leave. They look again after this many bytes.
+/// Our hooks cannot be removed while another tool's hooks are on top of them. They try again after
+/// this many bytes.
 const IDLE_BYTES: isize = 1 << 24;
 const MARK_COUNT: usize = 1 << 22;
-/// Blocks that begin within this share a mark. So the marks in use fit the cache.
+/// Blocks that begin within this many bytes share a mark, so that the marks in use fit the cache.
 const MARK_BYTES: usize = 64;
 
 /// Gets the calls that pass the hooks' quick tests.
@@ -35,13 +36,13 @@ struct Inner(UnsafeCell<MaybeUninit<Allocator>>);
 // SAFETY: it is written only while no allocator leads to the hooks.
 unsafe impl Sync for Inner {}
 
-/// How many blocks of interest have addresses that lead to each.
+/// For each hash of an address, this counts the tracked blocks that have it.
 #[repr(align(4096))]
 struct Marks([AtomicU8; MARK_COUNT]);
 
 static INNER: [Inner; 2] = [const { Inner(UnsafeCell::new(MaybeUninit::uninit())) }; 2];
-/// The tracker hears of the allocation that takes this below zero. Interpreters with locks of their
-/// own race on it, which costs only precision.
+/// The tracker is called for the allocation that takes this below zero. Interpreters with GILs of
+/// their own race on it, which costs only precision.
 static COUNTDOWN: AtomicIsize = AtomicIsize::new(0);
 static MARKS: Marks = Marks([const { AtomicU8::new(0) }; MARK_COUNT]);
 static ALL_MARKED: AtomicU8 = AtomicU8::new(0);
@@ -51,7 +52,8 @@ fn mark_of(address: usize) -> &'static AtomicU8 {
     &MARKS.0[address / MARK_BYTES % MARK_COUNT]
 }
 
-/// Has the tracker hear when this block is freed, and when a few others are.
+/// Makes the hooks call the tracker when this block is freed. They also call it for a few other
+/// blocks.
 pub(crate) fn mark(address: usize) {
     let mark = mark_of(address);
     mark.store(mark.load(Relaxed).saturating_add(1), Relaxed);
@@ -59,7 +61,7 @@ pub(crate) fn mark(address: usize) {
 
 pub(crate) fn unmark(address: usize) {
     let mark = mark_of(address);
-    // One that has overflowed stays.
+    // A count that has overflowed stays at its maximum.
     if let count @ 1..=254 = mark.load(Relaxed) {
         mark.store(count - 1, Relaxed);
     }
@@ -72,8 +74,13 @@ pub(crate) fn may_be_marked(address: usize) -> bool {
 
 pub(crate) fn clear_marks() {
     // SAFETY: the array is whole pages of zeroed memory, and atomics may change under their readers.
-    let _ =
-        unsafe { madvise(MARKS.0.as_ptr().cast_mut().cast(), MARK_COUNT, Advice::LinuxDontNeed) };
+    let _ = unsafe {
+        madvise(
+            MARKS.0.as_ptr().cast_mut().cast(),
+            MARK_COUNT,
+            Advice::LinuxDontNeed,
+        )
+    };
 }
 
 #[inline]
@@ -108,7 +115,11 @@ unsafe extern "C-unwind" fn malloc<O: Observer, const DOMAIN: usize>(
         // SAFETY: the interpreter's call is passed on, and its new block holds nothing yet.
         unsafe { allocated::<O, DOMAIN>((inner::<DOMAIN>().malloc)(context, size), size, true) }
     }
-    let next = if is_picked(size) { picked::<O, DOMAIN> } else { inner::<DOMAIN>().malloc };
+    let next = if is_picked(size) {
+        picked::<O, DOMAIN>
+    } else {
+        inner::<DOMAIN>().malloc
+    };
     // SAFETY: the interpreter's call is passed on.
     unsafe { next(context, size) }
 }
@@ -162,7 +173,11 @@ unsafe extern "C-unwind" fn free<O: Observer, const DOMAIN: usize>(context: Raw,
             (inner::<DOMAIN>().free)(context, address);
         }
     }
-    let next = if is_of_interest(address) { marked::<O, DOMAIN> } else { inner::<DOMAIN>().free };
+    let next = if is_of_interest(address) {
+        marked::<O, DOMAIN>
+    } else {
+        inner::<DOMAIN>().free
+    };
     // SAFETY: the interpreter's call is passed on.
     unsafe { next(context, address) }
 }
@@ -173,14 +188,15 @@ fn is_of_interest(address: Raw) -> bool {
 }
 
 /// # Safety
-/// Only for a hook, with what the allocator gave. `is_stale` says that its contents do not matter.
+/// Only a hook may call this, with the block that the allocator returned. `is_stale` says that its
+/// contents do not matter.
 #[inline(always)]
 unsafe fn allocated<O: Observer, const DOMAIN: usize>(
     address: Raw,
     size: usize,
     is_stale: bool,
 ) -> Raw {
-    // SAFETY: these allocators are called with the lock held, and the block is new.
+    // SAFETY: these allocators are called with the GIL held, and the block is new.
     unsafe {
         if address != 0 {
             with_held_gil(|gil| {
@@ -196,7 +212,7 @@ unsafe fn allocated<O: Observer, const DOMAIN: usize>(
 }
 
 /// # Safety
-/// Only for a hook.
+/// Only a hook may call this.
 #[inline(always)]
 unsafe fn freeing<O: Observer>(address: Raw) {
     if address != 0 {
@@ -209,7 +225,13 @@ fn hooks<O: Observer, const DOMAIN: usize>(context: Raw) -> Allocator {
     let malloc = malloc::<O, DOMAIN>;
     let calloc = calloc::<O, DOMAIN>;
     let realloc = realloc::<O, DOMAIN>;
-    Allocator { context, malloc, calloc, realloc, free: free::<O, DOMAIN> }
+    Allocator {
+        context,
+        malloc,
+        calloc,
+        realloc,
+        free: free::<O, DOMAIN>,
+    }
 }
 
 fn outermost(gil: Gil, domain: usize) -> Allocator {
@@ -221,30 +243,36 @@ fn outermost(gil: Gil, domain: usize) -> Allocator {
     }
 }
 
-/// Whether calls come by the hook, on top or under another's.
+/// Returns whether calls pass through our hook, on top of or under another tool's hook.
 fn is_reached(gil: Gil, domain: usize) -> bool {
-    let (malloc, free) =
-        [(gil.PyMem_Malloc, gil.PyMem_Free), (gil.PyObject_Malloc, gil.PyObject_Free)][domain];
+    let (malloc, free) = [
+        (gil.PyMem_Malloc, gil.PyMem_Free),
+        (gil.PyObject_Malloc, gil.PyObject_Free),
+    ][domain];
     // No more than this, since another interpreter may write it back after we have.
     let left = COUNTDOWN.swap(1, Relaxed);
-    // SAFETY: we hold the lock.
+    // SAFETY: we hold the GIL.
     unsafe { free(malloc(1)) };
     COUNTDOWN.swap(left, Relaxed) != 1
 }
 
-/// False after `tracemalloc.stop()` has put back what it found, if it began before us.
+/// Returns false after `tracemalloc.stop()` has put back the allocators that it found, if it
+/// started before us.
 pub(crate) fn are_reached(gil: Gil) -> bool {
     is_reached(gil, BUFFERS) && is_reached(gil, OBJECTS)
 }
 
-/// With `every_free`, the tracker hears of all blocks that are freed.
+/// With `every_free`, the tracker is called for every block that is freed.
 pub(crate) fn install<O: Observer>(gil: Gil, every_free: bool) {
     clear_marks();
     ALL_MARKED.store(every_free.into(), Relaxed);
-    for domain in [BUFFERS, OBJECTS].into_iter().filter(|&domain| !is_reached(gil, domain)) {
+    for domain in [BUFFERS, OBJECTS]
+        .into_iter()
+        .filter(|&domain| !is_reached(gil, domain))
+    {
         let found = outermost(gil, domain);
         let hooks = [hooks::<O, BUFFERS>, hooks::<O, OBJECTS>][domain](found.context);
-        // Another interpreter's thread can make the trial err.
+        // A thread of another interpreter can make the trial give a wrong answer.
         if std::ptr::fn_addr_eq(found.malloc, hooks.malloc) {
             continue;
         }
@@ -261,7 +289,10 @@ pub(crate) fn remove<O: Observer>(gil: Gil) {
     count_down_from(IDLE_BYTES);
     ALL_MARKED.store(0, Relaxed);
     let ours = [hooks::<O, BUFFERS>(0), hooks::<O, OBJECTS>(0)];
-    for (domain, inner) in [(BUFFERS, inner::<BUFFERS> as fn() -> _), (OBJECTS, inner::<OBJECTS>)] {
+    for (domain, inner) in [
+        (BUFFERS, inner::<BUFFERS> as fn() -> _),
+        (OBJECTS, inner::<OBJECTS>),
+    ] {
         if std::ptr::fn_addr_eq(outermost(gil, domain).malloc, ours[domain].malloc) {
             // SAFETY: this is the allocator that all blocks really came from.
             unsafe { (gil.PyMem_SetAllocator)(domain as c_int + 1, inner()) };

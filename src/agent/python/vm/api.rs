@@ -9,7 +9,7 @@ use super::memory::word;
 use crate::agent::python::entry::VERSIONS;
 use crate::agent::symbols::{find, function};
 
-/// The address of an object, or of another of the interpreter's structs.
+/// This is the address of an object, or of another of the interpreter's structs.
 pub(super) type Raw = usize;
 type AuditHook = extern "C-unwind" fn(*const c_char, Raw, *mut c_void) -> c_int;
 
@@ -133,17 +133,26 @@ impl Version {
     fn of_this_process() -> Option<Self> {
         // SAFETY: it takes nothing and gives a C string, also before the interpreter has started.
         let text = unsafe {
-            CStr::from_ptr(function::<unsafe extern "C" fn() -> *const c_char>("Py_GetVersion")?())
+            CStr::from_ptr(function::<unsafe extern "C" fn() -> *const c_char>(
+                "Py_GetVersion",
+            )?())
         };
-        let mut numbers = text.to_str().ok()?.strip_prefix("3.")?.split(|c: char| !c.is_numeric());
-        Some(Self { minor: numbers.next()?.parse().ok()?, micro: numbers.next()?.parse().ok()? })
+        let mut numbers = text
+            .to_str()
+            .ok()?
+            .strip_prefix("3.")?
+            .split(|c: char| !c.is_numeric());
+        Some(Self {
+            minor: numbers.next()?.parse().ok()?,
+            micro: numbers.next()?.parse().ok()?,
+        })
     }
 }
 
 static API: OnceLock<Option<Api>> = OnceLock::new();
 
 impl Api {
-    /// `None` unless this process is a CPython whose layouts we know.
+    /// Returns `None` unless this process is a CPython whose layouts we know.
     pub(crate) fn get() -> Option<&'static Self> {
         let load = || {
             let api = Self::load(Version::of_this_process()?)?;
@@ -155,7 +164,7 @@ impl Api {
         API.get_or_init(load).as_ref()
     }
 
-    /// False before the interpreter has started, and once it is shutting down.
+    /// Returns false before the interpreter has started, and once it is shutting down.
     pub(crate) fn is_running(&self) -> bool {
         // SAFETY: it reads a flag, at any time and on any thread.
         unsafe { (self.Py_IsInitialized)() != 0 }

@@ -8,11 +8,11 @@ use super::object::{GC_HEADER, Object, Type};
 
 /// An object's type is within this much of the start of its block.
 const HEADERS: usize = 48;
-/// Above nearly all reference counts, but for those of immortal objects.
+/// An address is above this value, and a reference count is below it unless the object is immortal.
 const LOWEST_ADDRESS: usize = 1 << 22;
 const FLOAT_BYTES: usize = 24;
 
-/// A block that the hooks saw being allocated, and that is not yet freed.
+/// Stands for a block that the hooks saw being allocated, and that is not yet freed.
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     address: usize,
@@ -21,9 +21,9 @@ pub(crate) struct Block {
 }
 
 pub(crate) enum Content<'py> {
-    /// Of this type. It may be dead, or half made.
+    /// The block holds an object of this type, which may be dead or half made.
     Object(Type<'py>),
-    /// The attributes of an instance, which count with that.
+    /// The block holds the attributes of an instance, and counts with that instance.
     Values,
     Buffer,
     /// Nothing is written yet. Before 3.12 a whole collection can run at that point.
@@ -35,24 +35,28 @@ impl Block {
     /// These must be what the hooks saw of a block that is not freed while the value lives.
     #[inline]
     pub(crate) unsafe fn new(address: usize, size: usize, for_objects: bool) -> Self {
-        Self { address, size, for_objects }
+        Self {
+            address,
+            size,
+            for_objects,
+        }
     }
 
     pub(crate) fn address(self) -> usize {
         self.address
     }
 
-    /// What was asked for.
+    /// This is the size that was requested.
     pub(crate) fn size(self) -> usize {
         self.size
     }
 
-    /// What was set aside.
+    /// This is the size that the allocator set aside.
     pub(crate) fn bytes(self) -> u64 {
         rounded(self.size)
     }
 
-    /// Whether it is of the allocator for objects, which some buffers are too.
+    /// Says whether the block is from the allocator for objects, which also serves some buffers.
     pub(crate) fn is_for_objects(self) -> bool {
         self.for_objects
     }
@@ -60,10 +64,13 @@ impl Block {
     /// Keeps what the block held before from passing for a header.
     ///
     /// # Safety
-    /// Its contents must not matter to its owner yet.
+    /// The block's contents must not matter to its owner yet.
     #[inline]
     pub(super) unsafe fn wipe(self) {
-        for offset in (0..HEADERS).step_by(8).take_while(|offset| offset + 8 <= self.size) {
+        for offset in (0..HEADERS)
+            .step_by(8)
+            .take_while(|offset| offset + 8 <= self.size)
+        {
             // SAFETY: the word is within the block, which is aligned.
             unsafe { ((self.address + offset) as *mut usize).write(0) };
         }
@@ -71,23 +78,31 @@ impl Block {
 
     #[inline]
     fn word(self, offset: usize) -> usize {
-        // SAFETY: it is within the block.
-        if offset + 8 <= self.size { unsafe { word(self.address + offset) } } else { 0 }
+        if offset + 8 <= self.size {
+            // SAFETY: it is within the block.
+            unsafe { word(self.address + offset) }
+        } else {
+            0
+        }
     }
 
-    /// What `known` gives for the first word that it takes for a type with that preheader. In this
-    /// order, since an object's fields can point to types and its headers cannot.
+    /// Returns the result of `known` for the first word that it accepts as a type with that
+    /// preheader. The words are tried in order, since an object's fields can point to types and its
+    /// headers cannot.
     #[inline]
     fn find_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
         if !self.for_objects {
             return None;
         }
         let at = |preheader| known(self.word(preheader + SHARED.object_type), preheader);
-        at(0).or_else(|| at(GC_HEADER)).or_else(|| at(2 * GC_HEADER))
+        at(0)
+            .or_else(|| at(GC_HEADER))
+            .or_else(|| at(2 * GC_HEADER))
     }
 
-    /// The same where `known` lacks some types, and so might pass over the real one for a field. What
-    /// comes before must then look like the collector's header, and not like a count and a type.
+    /// Does the same where `known` lacks some types, and so might skip the real type and accept a
+    /// field. The words before the type must then look like the collector's header, and not like a
+    /// reference count and a type.
     #[inline]
     pub(crate) fn guess_type<T>(self, known: impl Fn(usize, usize) -> Option<T>) -> Option<T> {
         let has_header = |preheader| match self.word(preheader - GC_HEADER) {
@@ -97,36 +112,49 @@ impl Block {
         self.find_type(|word, at| known(word, at).filter(|_| at == 0 || has_header(at)))
     }
 
-    /// To be asked first, since the hashes in a table can be the addresses of types.
+    /// Call this first, since the hashes in a dict's table can be the addresses of types.
     #[inline]
     pub(crate) fn is_dict_table(self, gil: Gil) -> bool {
         // SAFETY: a table's header is shorter than this.
         let table = (self.size >= HEADERS).then(|| unsafe { DictTable::read(gil, self.address) });
-        table.flatten().is_some_and(|table| table.bytes == self.size)
+        table
+            .flatten()
+            .is_some_and(|table| table.bytes == self.size)
     }
 
-    /// For a block that is no dict table. It takes system calls to prove a type.
+    /// The block must not be a dict's table. Proving that a word is a type takes system calls.
     #[inline]
     pub(crate) fn content(self, gil: Gil<'_>) -> Content<'_> {
         let minor = gil.version.minor;
         if !self.for_objects {
             let is_values = matches!(minor, 11 | 12) && self.is_values();
-            return if is_values { Content::Values } else { Content::Buffer };
+            return if is_values {
+                Content::Values
+            } else {
+                Content::Buffer
+            };
         }
         let class = self
             .find_type(|word, at| Type::check(gil, word).filter(|found| found.preheader() == at));
         match class {
             Some(class) => Content::Object(class),
             // The free list of floats runs through their type pointers.
-            None if self.size == FLOAT_BYTES && minor < 14 => {
-                Content::Object(Type(Object { raw: gil.PyFloat_Type, gil }))
+            None if self.size == FLOAT_BYTES && minor < 14 => Content::Object(Type(Object {
+                raw: gil.PyFloat_Type,
+                gil,
+            })),
+            None if self
+                .find_type(|word, _| (word != 0).then_some(()))
+                .is_none() =>
+            {
+                Content::Blank
             }
-            None if self.find_type(|word, _| (word != 0).then_some(())).is_none() => Content::Blank,
             None => Content::Buffer,
         }
     }
 
-    /// They follow a prefix that has a byte for each and two more, and ends in its own length.
+    /// The values of an instance follow a prefix that has a byte for each value and two more, and
+    /// that ends in its own length.
     fn is_values(self) -> bool {
         [8, 16, 24, 32].into_iter().any(|prefix| {
             self.size > prefix

@@ -25,7 +25,7 @@ pub(crate) trait Listener {
     fn on_exit(gil: Gil) -> impl FnOnce() + Send;
 }
 
-/// The objects that the agent needs. They are made once for a process, and kept.
+/// Holds the objects that the agent needs. They are made once for a process, and kept.
 pub(crate) struct Interpreter {
     gc: Raw,
     callbacks: Raw,
@@ -42,9 +42,19 @@ static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
 fn python_function(gil: Gil<'_>, function: Function) -> Option<Owned<'_>> {
     let name = c"heaptop".as_ptr();
     let documentation = c"".as_ptr();
-    let method = Method { name, function, flags: TAKES_A_TUPLE, documentation };
+    let method = Method {
+        name,
+        function,
+        flags: TAKES_A_TUPLE,
+        documentation,
+    };
     // SAFETY: the definition is never freed.
-    unsafe { Owned::new(gil, (gil.PyCFunction_NewEx)(Box::leak(Box::new(method)), 0, 0)) }
+    unsafe {
+        Owned::new(
+            gil,
+            (gil.PyCFunction_NewEx)(Box::leak(Box::new(method)), 0, 0),
+        )
+    }
 }
 
 impl Interpreter {
@@ -55,7 +65,9 @@ impl Interpreter {
     fn make<L: Listener>(gil: Gil) -> Option<Self> {
         let gc = gil.built_in("gc")?;
         let on_exit = python_function(gil, on_exit::<L>)?;
-        gil.built_in("atexit")?.attribute("register")?.call(&[*on_exit])?;
+        gil.built_in("atexit")?
+            .attribute("register")?
+            .call(&[*on_exit])?;
         Some(Self {
             callbacks: gc.attribute("callbacks")?.leak(),
             gc: gc.leak(),
@@ -70,7 +82,16 @@ impl Interpreter {
 
     /// Returns `gc.callbacks`, and our entry for that list.
     fn callbacks<'py>(&self, gil: Gil<'py>) -> (Object<'py>, Object<'py>) {
-        (Object { raw: self.callbacks, gil }, Object { raw: self.on_collection, gil })
+        (
+            Object {
+                raw: self.callbacks,
+                gil,
+            },
+            Object {
+                raw: self.on_collection,
+                gil,
+            },
+        )
     }
 
     /// The program can take our entry out of `gc.callbacks`, so this call is repeated.
@@ -92,9 +113,15 @@ impl Interpreter {
 
     /// Returns the number of collections since the process started.
     pub(crate) fn collections(&self, gil: Gil) -> Option<u64> {
-        let generations = Object { raw: self.gc, gil }.attribute("get_stats")?.call(&[])?;
+        let generations = Object { raw: self.gc, gil }
+            .attribute("get_stats")?
+            .call(&[])?;
         let key = gil.string("collections")?;
-        generations.items().into_iter().map(|stats| Some(stats.item(*key)?.number())).sum()
+        generations
+            .items()
+            .into_iter()
+            .map(|stats| Some(stats.item(*key)?.number()))
+            .sum()
     }
 
     /// Runs a full collection. `is_wanted` is asked once the GIL has been taken, which can take long.
@@ -104,7 +131,9 @@ impl Interpreter {
                 return;
             }
             // The reference is released by hand, since a thread that is being ended must release nothing.
-            let function = Object { raw: self.gc, gil }.attribute("collect").map(Owned::leak);
+            let function = Object { raw: self.gc, gil }
+                .attribute("collect")
+                .map(Owned::leak);
             let Some(function) = function else { return };
             // SAFETY: it is a new reference to a function that takes no arguments.
             unsafe {
@@ -120,7 +149,10 @@ impl Interpreter {
     }
 
     pub(crate) fn name_of(&self, class: Type) -> String {
-        class.name(Object { raw: self.module_key, gil: class.0.gil })
+        class.name(Object {
+            raw: self.module_key,
+            gil: class.0.gil,
+        })
     }
 
     pub(crate) fn is_plain_class(&self, class: Type) -> bool {
@@ -147,17 +179,31 @@ unsafe fn run_callback(work: impl FnOnce(Gil)) -> Raw {
 unsafe extern "C-unwind" fn on_collection<L: Listener>(_: Raw, arguments: Raw) -> Raw {
     let parse = |gil: Gil| {
         let interpreter = INTERPRETER.get()?.as_ref()?;
-        let arguments = Object { raw: arguments, gil };
+        let arguments = Object {
+            raw: arguments,
+            gil,
+        };
         // SAFETY: a tuple has a length, and its items follow its fixed fields.
         let [phase, details] = unsafe {
             if arguments.field(SHARED.object_length) != 2 {
                 return None;
             }
             let first = arguments.class().basic_size();
-            [first, first + 8].map(|offset| Object { raw: arguments.field(offset), gil })
+            [first, first + 8].map(|offset| Object {
+                raw: arguments.field(offset),
+                gil,
+            })
         };
-        let generation = details.item(Object { raw: interpreter.generation_key, gil })?.number();
-        Some((interpreter, (phase.text()? == "stop").then_some(generation as u8)))
+        let generation = details
+            .item(Object {
+                raw: interpreter.generation_key,
+                gil,
+            })?
+            .number();
+        Some((
+            interpreter,
+            (phase.text()? == "stop").then_some(generation as u8),
+        ))
     };
     // SAFETY: the interpreter has called.
     unsafe {
@@ -190,8 +236,12 @@ static START: OnceLock<Start> = OnceLock::new();
 
 extern "C-unwind" fn on_audit(event: *const c_char, _: Raw, _: *mut c_void) -> c_int {
     static BEGUN: AtomicBool = AtomicBool::new(false);
-    // SAFETY: the interpreter gives a C string.
-    let is_run = || unsafe { CStr::from_ptr(event) }.to_bytes().starts_with(b"cpython.run_");
+    let is_run = || {
+        // SAFETY: the interpreter gives a C string.
+        unsafe { CStr::from_ptr(event) }
+            .to_bytes()
+            .starts_with(b"cpython.run_")
+    };
     if !BEGUN.load(Ordering::Relaxed)
         && is_run()
         && !BEGUN.swap(true, Ordering::Relaxed)

@@ -10,7 +10,7 @@ use super::layout::SHARED;
 use super::memory::word;
 use super::object::Object;
 
-/// An object of which we hold a reference.
+/// Owns one reference to an object.
 pub(super) struct Owned<'py>(Object<'py>);
 
 impl<'py> Deref for Owned<'py> {
@@ -49,18 +49,24 @@ impl<'py> Owned<'py> {
 
 impl<'py> Gil<'py> {
     pub(super) fn none(self) -> Object<'py> {
-        Object { raw: self._Py_NoneStruct, gil: self }
+        Object {
+            raw: self._Py_NoneStruct,
+            gil: self,
+        }
     }
 
     pub(super) fn string(self, text: &str) -> Option<Owned<'py>> {
         // SAFETY: these bytes are UTF-8.
         unsafe {
-            Owned::new(self, (self.PyUnicode_FromStringAndSize)(text.as_ptr(), text.len() as isize))
+            Owned::new(
+                self,
+                (self.PyUnicode_FromStringAndSize)(text.as_ptr(), text.len() as isize),
+            )
         }
     }
 
     pub(super) fn number(self, number: u64) -> Option<Owned<'py>> {
-        // SAFETY: we hold the lock.
+        // SAFETY: we hold the GIL.
         unsafe { Owned::new(self, (self.PyLong_FromUnsignedLongLong)(number)) }
     }
 
@@ -80,12 +86,13 @@ impl<'py> Gil<'py> {
         unsafe { Object::at(self, (self.PySys_GetObject)(name.as_ptr())) }
     }
 
-    /// One that the program has imported.
+    /// Returns a module that the program has imported.
     pub(super) fn module(self, name: &str) -> Option<Object<'py>> {
         self.sys(c"modules")?.item(*self.string(name)?)
     }
 
-    /// A private copy of a built-in module. An import would run Python code, and show in `sys.modules`.
+    /// Makes a private copy of a built-in module. An import would run Python code, and show in
+    /// `sys.modules`.
     pub(super) fn built_in(self, name: &str) -> Option<Owned<'py>> {
         let name = self.string(name)?;
         let imp = self.module("_imp")?;
@@ -99,23 +106,33 @@ impl<'py> Gil<'py> {
             spec
         };
         let module = imp.attribute("create_builtin")?.call(&[*spec])?;
-        imp.attribute("exec_builtin")?.call(&[*module]).map(|_| module)
+        imp.attribute("exec_builtin")?
+            .call(&[*module])
+            .map(|_| module)
     }
 
-    /// How many blocks the allocator has out. That is not known without pymalloc. Nor is it while
-    /// there are other interpreters, since CPython would read their allocators as they change.
+    /// Returns the allocator's count of blocks in use. That is unknown without pymalloc. It is also
+    /// unknown while there are other interpreters, since CPython would read their allocators as
+    /// they change.
     pub(crate) fn allocated_blocks(self) -> Option<u64> {
         if !self.is_only_interpreter() {
             return None;
         }
-        let count = self.sys(c"getallocatedblocks").and_then(|function| function.call(&[]));
-        count.map(|count| count.number()).filter(|&blocks| blocks > 0)
+        let count = self
+            .sys(c"getallocatedblocks")
+            .and_then(|function| function.call(&[]));
+        count
+            .map(|count| count.number())
+            .filter(|&blocks| blocks > 0)
     }
 
-    /// What `threading` calls the thread that the C library knows as `ident`.
+    /// Returns the name that `threading` has for the thread that the C library knows as `ident`.
     pub(crate) fn thread_name(self, ident: u64) -> Option<String> {
         let threads = self.module("threading")?.attribute("_active")?;
-        threads.item(*self.number(ident)?)?.attribute("_name")?.text()
+        threads
+            .item(*self.number(ident)?)?
+            .attribute("_name")?
+            .text()
     }
 }
 
@@ -141,30 +158,34 @@ impl<'py> Object<'py> {
         unsafe { Owned::new(gil, (gil.PyObject_CallObject)(self.raw, arguments.raw)) }
     }
 
-    /// Of a dict.
+    /// Looks up a key in a dict.
     pub(super) fn item(self, key: Object) -> Option<Object<'py>> {
         // SAFETY: it gives a borrowed reference, or null with no exception, also for what is no dict.
         unsafe { Object::at(self.gil, (self.gil.PyDict_GetItem)(self.raw, key.raw)) }
     }
 
-    /// Only for an `int` that the interpreter made.
+    /// The object must be an `int` that the interpreter made.
     pub(super) fn number(self) -> u64 {
         // SAFETY: it is live.
         unsafe { (self.gil.PyLong_AsUnsignedLongLongMask)(self.raw) }
     }
 
-    /// Of a list.
+    /// Returns the items of a list.
     pub(super) fn items(self) -> Vec<Object<'py>> {
         // SAFETY: a list has its length, and a pointer to that many live objects.
         unsafe {
-            let length = if self.is_list() { self.field(SHARED.object_length) } else { 0 };
+            let length = if self.is_list() {
+                self.field(SHARED.object_length)
+            } else {
+                0
+            };
             (0..length)
                 .filter_map(|at| Object::at(self.gil, word(self.field(SHARED.list_items) + at * 8)))
                 .collect()
         }
     }
 
-    /// Into a list.
+    /// Inserts an item into a list.
     pub(super) fn insert(self, at: isize, item: Object) {
         // SAFETY: both are live, and the call checks that this is a list.
         unsafe {
@@ -174,9 +195,13 @@ impl<'py> Object<'py> {
         }
     }
 
-    /// From a list. It keeps any pending exception.
+    /// Removes an item from a list, and keeps any pending exception.
     pub(super) fn remove(self, item: Object) {
-        if let Some(at) = self.items().iter().position(|listed| listed.raw == item.raw) {
+        if let Some(at) = self
+            .items()
+            .iter()
+            .position(|listed| listed.raw == item.raw)
+        {
             // SAFETY: this is a list, and that place is in it.
             unsafe { (self.gil.PyList_SetSlice)(self.raw, at as isize, at as isize + 1, 0) };
         }

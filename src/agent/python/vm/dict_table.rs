@@ -40,8 +40,16 @@ impl DictTable {
             return None;
         }
         // An index has 1, 2, 4 or 8 bytes.
-        let width = [0xff, 0xffff, 0xffff_ffff].iter().filter(|&&most| slots > most).count();
-        Some(Self::new(header, slots, slots << width, GENERAL_ENTRY_BYTES))
+        let width = [0xff, 0xffff, 0xffff_ffff]
+            .iter()
+            .filter(|&&most| slots > most)
+            .count();
+        Some(Self::new(
+            header,
+            slots,
+            slots << width,
+            GENERAL_ENTRY_BYTES,
+        ))
     }
 
     #[inline]
@@ -49,13 +57,21 @@ impl DictTable {
         if !(3..40).contains(&slots) || !(slots..=slots + 3).contains(&index_bytes) || kind > 2 {
             return None;
         }
-        let entry_bytes = if kind == 0 { GENERAL_ENTRY_BYTES } else { STRING_ENTRY_BYTES };
+        let entry_bytes = if kind == 0 {
+            GENERAL_ENTRY_BYTES
+        } else {
+            STRING_ENTRY_BYTES
+        };
         Some(Self::new(header, 1 << slots, 1 << index_bytes, entry_bytes))
     }
 
     fn new(header: usize, slots: usize, index_bytes: usize, entry_bytes: usize) -> Self {
         let entries = slots * 2 / 3;
-        Self { bytes: header + index_bytes + entries * entry_bytes, entries, entry_bytes }
+        Self {
+            bytes: header + index_bytes + entries * entry_bytes,
+            entries,
+            entry_bytes,
+        }
     }
 }
 
@@ -67,8 +83,14 @@ mod tests {
     #[test]
     fn the_smallest_tables_have_the_sizes_that_cpython_reports() {
         assert_eq!(DictTable::with_slots(40, 8).unwrap().bytes, 232 - 64);
-        assert_eq!(DictTable::with_logarithms(32, [3, 3, 0]).unwrap().bytes, 224 - 64);
-        assert_eq!(DictTable::with_logarithms(32, [3, 3, 1]).unwrap().bytes, 184 - 64);
+        assert_eq!(
+            DictTable::with_logarithms(32, [3, 3, 0]).unwrap().bytes,
+            224 - 64
+        );
+        assert_eq!(
+            DictTable::with_logarithms(32, [3, 3, 1]).unwrap().bytes,
+            184 - 64
+        );
     }
 
     #[test]

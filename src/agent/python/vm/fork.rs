@@ -18,7 +18,8 @@ use crate::agent::guard::guarded;
 
 const FORKS: [(&CStr, Function); 2] = [(c"fork", wrapper::<0>), (c"forkpty", wrapper::<1>)];
 
-/// For each of those, these are where its definition has the function, and what was there before.
+/// For each wrapped function, these are the address of the pointer in its definition and the
+/// original pointer.
 static PLACES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static ORIGINALS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// Once this returns false and our threads have gone, each wrapper takes itself off.
@@ -67,13 +68,21 @@ pub(crate) fn hide_warnings_while(api: &Api, is_needed: fn() -> bool) {
     // function only returns its definition.
     unsafe {
         let has_name = |entry: Raw, name| CStr::from_ptr(word(entry) as *const c_char) == name;
-        let table =
-            |start: Raw, size| (start..).step_by(size).take_while(|&entry| word(entry) != 0);
+        let table = |start: Raw, size| {
+            (start..)
+                .step_by(size)
+                .take_while(|&entry| word(entry) != 0)
+        };
         let mut modules = table(word(api.PyImport_Inittab), SHARED.inittab_size);
-        let Some(posix) = modules.find(|&module| has_name(module, c"posix")) else { return };
+        let Some(posix) = modules.find(|&module| has_name(module, c"posix")) else {
+            return;
+        };
         let initialise = word(posix + SHARED.inittab_function);
         let definition = std::mem::transmute::<Raw, unsafe extern "C" fn() -> Raw>(initialise)();
-        for method in table(word(definition + SHARED.module_methods), size_of::<Method>()) {
+        for method in table(
+            word(definition + SHARED.module_methods),
+            size_of::<Method>(),
+        ) {
             let Some(at) = FORKS.iter().position(|&(name, _)| has_name(method, name)) else {
                 continue;
             };
@@ -89,7 +98,10 @@ pub(crate) fn hide_warnings_while(api: &Api, is_needed: fn() -> bool) {
 
 unsafe extern "C-unwind" fn wrapper<const AT: usize>(module: Raw, nothing: Raw) -> Raw {
     let original = ORIGINALS[AT].load(Ordering::Acquire);
-    let names = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let names = std::fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
     let (ours, theirs): (Vec<_>, Vec<_>) = names
         .filter_map(|thread| std::fs::read(thread.path().join("comm")).ok())
         .partition(|name| name.starts_with(b"heaptop"));
@@ -126,8 +138,13 @@ fn add_filter<'py>(gil: Gil<'py>, function: &CStr) -> Option<(Owned<'py>, Owned<
     ))?;
     // SAFETY: the variable points to the class.
     let category = unsafe { Object::at(gil, word(gil.PyExc_DeprecationWarning)) }?;
-    let filter =
-        gil.tuple(&[*gil.string("ignore")?, *message, category, gil.none(), *gil.number(0)?])?;
+    let filter = gil.tuple(&[
+        *gil.string("ignore")?,
+        *message,
+        category,
+        gil.none(),
+        *gil.number(0)?,
+    ])?;
     let filters = module.attribute("filters")?;
     filters.insert(0, *filter);
     Some((filters, filter))

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::time::{Duration, Instant};
 
-/// The values of [`STATE`].
+/// These are the values of [`STATE`].
 const AWAY: u8 = 0;
 const WAITING: u8 = 1;
 const HOLDING: u8 = 2;
@@ -18,9 +18,9 @@ pub(super) const WAITING_TIMEOUT: Duration = Duration::from_millis(20);
 pub(super) const HOLDING_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-/// What our thread is doing with the GIL.
+/// Says what our thread is doing with the GIL.
 static STATE: AtomicU8 = AtomicU8::new(AWAY);
-/// How many threads are within `fork`.
+/// Counts the threads that are within `fork`.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Forks wait while this lives.

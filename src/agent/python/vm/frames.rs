@@ -16,7 +16,7 @@ const TAGS: usize = 3;
 const LAST_PYTHON_OWNER: u8 = 2;
 const INSTRUCTION_BYTES: c_int = 2;
 
-/// Where a code object has its fields, as its type lists them.
+/// Holds the offsets of a code object's fields, as its type lists them.
 pub(super) struct CodeLayout {
     file: usize,
     name: usize,
@@ -41,10 +41,15 @@ impl CodeLayout {
                 kind: read(entry + SHARED.member_kind),
                 offset: word(entry + SHARED.member_offset),
             };
-            entries.take_while(|&entry| word(entry) != 0).map(member).collect()
+            entries
+                .take_while(|&entry| word(entry) != 0)
+                .map(member)
+                .collect()
         };
         let offset = |name: &CStr| Some(members.iter().find(|member| member.name == name)?.offset);
-        let objects = members.iter().filter(|member| OBJECT_MEMBERS.contains(&member.kind));
+        let objects = members
+            .iter()
+            .filter(|member| OBJECT_MEMBERS.contains(&member.kind));
         Some(Self {
             file: offset(c"co_filename")?,
             name: offset(c"co_qualname").or(offset(c"co_name"))?,
@@ -62,8 +67,10 @@ impl CodeLayout {
         // SAFETY: a thread changes its frames only while it holds the GIL.
         let follow =
             |from: Raw, offset: usize| Some(unsafe { word(from + offset) }).filter(|&to| to != 0);
-        let holder =
-            gil.layout.thread_c_frame.map_or(Some(thread), |offset| follow(thread, offset));
+        let holder = gil
+            .layout
+            .thread_c_frame
+            .map_or(Some(thread), |offset| follow(thread, offset));
         let first = holder.and_then(|holder| follow(holder, gil.layout.current_frame));
         let frames =
             std::iter::successors(first, move |&frame| follow(frame, gil.layout.frame_caller));
@@ -87,7 +94,11 @@ impl CodeLayout {
             }
             Object::at(gil, word(raw + gil.layout.frame_code) & !TAGS)?
         };
-        (code.class().address() == gil.PyCode_Type).then_some(Frame { raw, code, layout: self })
+        (code.class().address() == gil.PyCode_Type).then_some(Frame {
+            raw,
+            code,
+            layout: self,
+        })
     }
 }
 
@@ -138,7 +149,11 @@ impl<'a> Frame<'a> {
             // SAFETY: the frame has a place for each local, which is null or a reference.
             unsafe {
                 let local = word(self.raw + gil.layout.frame_locals + index * 8);
-                if local & TAGS == 0 { Object::at(gil, local) } else { None }
+                if local & TAGS == 0 {
+                    Object::at(gil, local)
+                } else {
+                    None
+                }
             }
         })
     }

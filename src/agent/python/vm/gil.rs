@@ -49,7 +49,11 @@ pub(super) unsafe fn with_held_gil<T>(work: impl FnOnce(Gil) -> T) -> Option<T> 
         if api.version.minor >= 12 && word(thread + SHARED.thread_interpreter) != main() {
             return None;
         }
-        Some(work(Gil { api, thread, hold: PhantomData }))
+        Some(work(Gil {
+            api,
+            thread,
+            hold: PhantomData,
+        }))
     }
 }
 
@@ -90,7 +94,8 @@ impl Gil<'_> {
 
     pub(crate) fn thread_ids(self) -> impl Iterator<Item = u64> {
         // SAFETY: the states are live.
-        self.thread_states().map(move |state| unsafe { (self.PyThreadState_GetID)(state) })
+        self.thread_states()
+            .map(move |state| unsafe { (self.PyThreadState_GetID)(state) })
     }
 
     /// Lets other threads run during `wait`.
@@ -124,7 +129,8 @@ fn or_hang<T>(call: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// The interpreter's state for the agent's thread. The interpreter treats it as a daemon thread.
+/// Holds the interpreter's state for the agent's thread. The interpreter treats it as a daemon
+/// thread.
 pub(crate) struct ThreadState {
     api: &'static Api,
     raw: Raw,
@@ -139,7 +145,11 @@ impl ThreadState {
         }
         // SAFETY: the interpreter runs, and this does not need the GIL.
         let raw = or_hang(|| unsafe { (api.PyThreadState_New)((api.PyInterpreterState_Main)()) });
-        (raw != 0).then_some(Self { api, raw, stays_on_its_thread: PhantomData })
+        (raw != 0).then_some(Self {
+            api,
+            raw,
+            stays_on_its_thread: PhantomData,
+        })
     }
 
     /// Waits for the GIL and runs `work`. Collections are off meanwhile, since their finalizers
@@ -161,8 +171,11 @@ impl ThreadState {
             }
         }
         let (gil, _passage) = self.take_gil();
-        // SAFETY: we hold the GIL.
-        let _release = Release { gil, enables_collections: unsafe { (gil.PyGC_Disable)() } != 0 };
+        let _release = Release {
+            gil,
+            // SAFETY: we hold the GIL.
+            enables_collections: unsafe { (gil.PyGC_Disable)() } != 0,
+        };
         work(gil)
     }
 
@@ -182,7 +195,14 @@ impl ThreadState {
             // SAFETY: the state is this thread's. Once it has been freed, the call does not return.
             or_hang(|| unsafe { (self.api.PyEval_RestoreThread)(self.raw) });
             if passage.may_keep_gil() {
-                return (Gil { api: self.api, thread: self.raw, hold: PhantomData }, passage);
+                return (
+                    Gil {
+                        api: self.api,
+                        thread: self.raw,
+                        hold: PhantomData,
+                    },
+                    passage,
+                );
             }
             // SAFETY: we hold the GIL.
             unsafe { (self.api.PyEval_SaveThread)() };
@@ -199,7 +219,7 @@ impl ThreadState {
     }
 }
 
-/// A value that the GIL guards.
+/// The GIL guards the value in this cell.
 pub(crate) struct GilCell<T>(UnsafeCell<RefCell<Option<T>>>);
 
 // SAFETY: only the thread that has the `Gil` gets at the value.

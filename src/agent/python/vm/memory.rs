@@ -19,14 +19,15 @@ pub(super) unsafe fn read<T: Copy>(address: usize) -> T {
 }
 
 /// # Safety
-/// As for [`read`].
+/// The rules of [`read`] apply.
 #[inline]
 pub(super) unsafe fn word(address: usize) -> usize {
     // SAFETY: as the caller says.
     unsafe { read(address) }
 }
 
-/// Whether a word can be read there. It takes a system call that no sandbox forbids.
+/// Returns whether a word can be read at the address. This uses a system call that no sandbox
+/// forbids.
 pub(super) fn is_readable(address: usize) -> bool {
     if !address.is_multiple_of(8) || !(1 << 16..1 << 47).contains(&address) {
         return false;
@@ -41,27 +42,32 @@ pub(super) fn is_readable(address: usize) -> bool {
     }
 }
 
-/// What an allocator sets aside for a request.
+/// Returns the size that an allocator sets aside for a request.
 #[inline]
 pub(super) fn rounded(size: usize) -> u64 {
     size.max(1).next_multiple_of(GRAIN) as u64
 }
 
-/// The size of the blocks in the pool at `start`, if that is a pool.
+/// Returns the size of the blocks in the pool at `start`, if that is a pool.
 fn pool_blocks(start: usize) -> Option<usize> {
     if !is_readable(start) {
         return None;
     }
     // SAFETY: the header is within the page that was just found readable.
     let (index, last) = unsafe {
-        (read::<u32>(start + SHARED.pool_size_index), read::<u32>(start + SHARED.pool_last_offset))
+        (
+            read::<u32>(start + SHARED.pool_size_index),
+            read::<u32>(start + SHARED.pool_last_offset),
+        )
     };
     let size = (index as usize + 1) * GRAIN;
     (size <= 512 && last as usize == POOL - size).then_some(size)
 }
 
 fn starts_a_block(address: usize, size: usize) -> bool {
-    ((address % POOL) as u32).wrapping_sub(SHARED.pool_header as u32).is_multiple_of(size as u32)
+    ((address % POOL) as u32)
+        .wrapping_sub(SHARED.pool_header as u32)
+        .is_multiple_of(size as u32)
 }
 
 struct Stretch {
@@ -69,7 +75,8 @@ struct Stretch {
     seen: [u64; POOL / GRAIN / 64],
 }
 
-/// The addresses of the files that the process has mapped, where the static objects are.
+/// Holds the address ranges of the files that the process has mapped, which is where the static
+/// objects are.
 pub(crate) struct StaticData(Vec<Range<usize>>);
 
 impl StaticData {
@@ -92,11 +99,13 @@ impl StaticData {
 
     fn contains(&self, address: usize) -> bool {
         let after = self.0.partition_point(|file| file.start <= address);
-        self.0[..after].last().is_some_and(|file| file.contains(&address))
+        self.0[..after]
+            .last()
+            .is_some_and(|file| file.contains(&address))
     }
 }
 
-/// The blocks that a walk has come by.
+/// Remembers the blocks that a walk has visited.
 pub(super) struct Seen {
     stretches: FxHashMap<usize, Stretch>,
     statics: StaticData,
@@ -104,21 +113,27 @@ pub(super) struct Seen {
 
 impl Seen {
     pub(super) fn new(statics: StaticData) -> Self {
-        Self { stretches: FxHashMap::default(), statics }
+        Self {
+            stretches: FxHashMap::default(),
+            statics,
+        }
     }
 
-    /// The size of a block of the heap that was not seen before. `asked` gives what was asked for,
-    /// for one that is not pymalloc's.
+    /// Returns the size of a heap block that was not visited before. For a block that is not
+    /// pymalloc's, `asked` gives the requested size.
     #[inline]
     pub(super) fn first_visit(
         &mut self,
         block: usize,
         asked: impl FnOnce() -> usize,
     ) -> Option<u64> {
-        let stretch = self.stretches.entry(block / POOL).or_insert_with(|| Stretch {
-            blocks: pool_blocks(block / POOL * POOL),
-            seen: Default::default(),
-        });
+        let stretch = self
+            .stretches
+            .entry(block / POOL)
+            .or_insert_with(|| Stretch {
+                blocks: pool_blocks(block / POOL * POOL),
+                seen: Default::default(),
+            });
         let grain = block % POOL / GRAIN;
         let seen = &mut stretch.seen[grain / 64];
         let bit = 1 << (grain % 64);
@@ -143,7 +158,10 @@ mod tests {
     fn an_unmapped_or_unaligned_address_is_not_readable() {
         let word = 0usize;
         let address = &raw const word as usize;
-        assert_eq!([address, address + 1, 1 << 16].map(is_readable), [true, false, false]);
+        assert_eq!(
+            [address, address + 1, 1 << 16].map(is_readable),
+            [true, false, false]
+        );
     }
 
     #[test]

@@ -30,7 +30,7 @@ mod flag {
     pub const ANY_BUILT_IN: usize = !0 << 24;
 }
 
-/// The bits in the state of a `str`.
+/// These are the bits in the state of a `str`.
 mod str_state {
     pub const COMPACT: u8 = 0x20;
     pub const ASCII: u8 = 0x40;
@@ -40,7 +40,7 @@ mod str_state {
     }
 }
 
-/// A live object, of which we hold no reference.
+/// Borrows a live object, without a reference of our own.
 #[derive(Clone, Copy)]
 pub(crate) struct Object<'py> {
     pub(super) raw: Raw,
@@ -50,7 +50,7 @@ pub(crate) struct Object<'py> {
 #[derive(Clone, Copy)]
 pub(crate) struct Type<'py>(pub(super) Object<'py>);
 
-/// How a type's objects keep their contents in a block apart.
+/// Says how a type's objects keep their contents in a separate block.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Buffer {
     List,
@@ -77,11 +77,14 @@ impl<'py> Object<'py> {
 
     #[inline]
     pub(crate) fn class(self) -> Type<'py> {
-        // SAFETY: every object has its type there, and keeps it alive.
-        Type(Self { raw: unsafe { self.field(SHARED.object_type) }, gil: self.gil })
+        Type(Self {
+            // SAFETY: every object has its type there, and keeps it alive.
+            raw: unsafe { self.field(SHARED.object_type) },
+            gil: self.gil,
+        })
     }
 
-    /// Whether it is on one of the collector's lists.
+    /// Returns whether it is on one of the collector's lists.
     #[inline]
     pub(super) fn is_tracked(self) -> bool {
         // SAFETY: such an object follows a header. A static type does not, but follows other data.
@@ -96,28 +99,43 @@ impl<'py> Object<'py> {
         self.class().has(flag::DICT)
     }
 
-    /// `None` for what is no `str`, or is a very long one.
+    /// Returns `None` unless the object is a `str` of moderate length.
     pub(crate) fn text(self) -> Option<String> {
         // SAFETY: a `str` has its length there.
-        let length =
-            self.class().has(flag::STR).then(|| unsafe { self.field(SHARED.str_length) })?;
+        let length = self
+            .class()
+            .has(flag::STR)
+            .then(|| unsafe { self.field(SHARED.str_length) })?;
         let mut units = vec![0; Some(length).filter(|&length| length <= MAX_TEXT)?];
         // SAFETY: there is room for all of it, so the call cannot fail.
         unsafe { (self.gil.PyUnicode_AsUCS4)(self.raw, units.as_mut_ptr(), length as isize, 0) };
-        Some(units.into_iter().map(|unit| char::from_u32(unit).unwrap_or('\u{fffd}')).collect())
+        Some(
+            units
+                .into_iter()
+                .map(|unit| char::from_u32(unit).unwrap_or('\u{fffd}'))
+                .collect(),
+        )
     }
 
-    /// What was asked of the allocator for it, as far as its header tells.
+    /// Returns the size that was requested for the object, as far as its header shows.
     pub(super) fn asked_size(self) -> usize {
         let class = self.class();
         let minor = self.gil.version.minor;
         // SAFETY: all of these kinds have a length after their header, and a `str` then its state.
         let items = unsafe {
-            let state = if class.has(flag::STR) { read(self.raw + SHARED.str_state) } else { 0 };
+            let state = if class.has(flag::STR) {
+                read(self.raw + SHARED.str_state)
+            } else {
+                0
+            };
             if state & str_state::COMPACT != 0 {
                 let layout = &self.gil.layout;
                 let is_ascii = state & str_state::ASCII != 0;
-                let header = if is_ascii { layout.ascii_header } else { layout.unicode_header };
+                let header = if is_ascii {
+                    layout.ascii_header
+                } else {
+                    layout.unicode_header
+                };
                 let characters = self.field(SHARED.str_length) + 1;
                 return header + characters * str_state::bytes_per_character(state);
             } else if class.has(flag::INT) && minor >= 12 {
@@ -138,7 +156,8 @@ impl<'py> Object<'py> {
         class.preheader() + class.basic_size() + items * item_size + inline.unwrap_or(0)
     }
 
-    /// The block of its attributes, for a type that [keeps them apart](Type::has_values_apart).
+    /// Returns the block of the object's attributes, for a type that [keeps them
+    /// apart](Type::has_values_apart).
     pub(super) fn values(self) -> Option<usize> {
         // SAFETY: the pointer is before the GC header, tagged in 3.12, and leads past a prefix whose
         // last byte is its length. Once `__dict__` has been asked for, that is there and has them.
@@ -161,7 +180,8 @@ impl<'py> Object<'py> {
         }
     }
 
-    /// The address of its buffer and the bytes asked for that, and how many of them are unused.
+    /// Returns the address of the object's buffer, its requested size, and how many of its bytes
+    /// are unused.
     pub(super) fn buffer(self, kind: Buffer) -> Option<(usize, usize, usize)> {
         // SAFETY: these are fields of the struct that `kind` names, and a dict keeps its table alive.
         let (block, size, spare) = unsafe {
@@ -173,14 +193,24 @@ impl<'py> Object<'py> {
                 }
                 Buffer::Set => {
                     let table = self.field(SHARED.set_table);
-                    let apart = if table == self.raw + SHARED.set_small_table { 0 } else { table };
+                    let apart = if table == self.raw + SHARED.set_small_table {
+                        0
+                    } else {
+                        table
+                    };
                     let room = self.field(SHARED.set_mask) + 1;
                     let unused = room.saturating_sub(self.field(SHARED.set_used));
-                    (apart, room * SHARED.set_entry_size, unused * SHARED.set_entry_size)
+                    (
+                        apart,
+                        room * SHARED.set_entry_size,
+                        unused * SHARED.set_entry_size,
+                    )
                 }
-                Buffer::ByteArray => {
-                    (self.field(SHARED.bytearray_bytes), self.field(SHARED.bytearray_capacity), 0)
-                }
+                Buffer::ByteArray => (
+                    self.field(SHARED.bytearray_bytes),
+                    self.field(SHARED.bytearray_capacity),
+                    0,
+                ),
                 Buffer::Dict => {
                     let keys =
                         Some(self.field(SHARED.dict_keys)).filter(|&pointer| pointer != 0)?;
@@ -188,14 +218,22 @@ impl<'py> Object<'py> {
                     // The instances of a class share one table of keys, and all empty dicts another.
                     let is_own = self.field(SHARED.dict_values) == 0 && word(keys) == 1;
                     let unused = table.entries.saturating_sub(self.field(SHARED.dict_used));
-                    (keys, table.bytes, if is_own { unused * table.entry_bytes } else { 0 })
+                    (
+                        keys,
+                        table.bytes,
+                        if is_own {
+                            unused * table.entry_bytes
+                        } else {
+                            0
+                        },
+                    )
                 }
             }
         };
         (block != 0).then_some((block, size, spare))
     }
 
-    /// The unused bytes in the buffer of the container at `raw`.
+    /// Returns the unused bytes in the buffer of the container at `raw`.
     ///
     /// # Safety
     /// `raw` must be an object of that kind whose block has not been freed. It may be on a free list.
@@ -204,11 +242,17 @@ impl<'py> Object<'py> {
         // From 3.14 on the free lists run through the counts, and all these kinds are tracked.
         // SAFETY: the block is there, with room for the fields of its kind.
         let (count, keys) = unsafe { (word(raw), object.field(SHARED.dict_keys)) };
-        let is_alive = if gil.version.minor >= 14 { object.is_tracked() } else { count != 0 };
+        let is_alive = if gil.version.minor >= 14 {
+            object.is_tracked()
+        } else {
+            count != 0
+        };
         // The kind of a block is a guess, and only a dict's buffer is found through a pointer.
         let is_sound =
             kind != Buffer::Dict || (is_readable(keys) && is_readable(keys + SHARED.keys_size));
-        let buffer = (is_alive && is_sound).then(|| object.buffer(kind)).flatten();
+        let buffer = (is_alive && is_sound)
+            .then(|| object.buffer(kind))
+            .flatten();
         buffer.map_or(0, |(.., spare)| u32::try_from(spare).unwrap_or(u32::MAX))
     }
 }
@@ -224,8 +268,13 @@ impl<'py> Type<'py> {
                 return None;
             }
             // SAFETY: both ends were found readable, and a page is longer than what is between them.
-            let (references, flags, metatype) =
-                unsafe { (word(at), word(at + SHARED.type_flags), word(at + SHARED.object_type)) };
+            let (references, flags, metatype) = unsafe {
+                (
+                    word(at),
+                    word(at + SHARED.type_flags),
+                    word(at + SHARED.object_type),
+                )
+            };
             // A type that has been freed has no references.
             if references == 0 || (at != address && flags & flag::TYPE == 0) {
                 return None;
@@ -254,12 +303,12 @@ impl<'py> Type<'py> {
         self.0.raw
     }
 
-    /// Its own block, if it can be freed.
+    /// Returns the type's own block, if the type can be freed.
     pub(crate) fn block(self) -> Option<usize> {
         self.has(flag::HEAP_TYPE).then(|| self.0.raw - GC_HEADER)
     }
 
-    /// The inverse of [`block`](Self::block).
+    /// This is the inverse of [`block`](Self::block).
     #[inline]
     pub(crate) fn address_in(block: usize) -> usize {
         block + GC_HEADER
@@ -281,14 +330,14 @@ impl<'py> Type<'py> {
         unsafe { self.0.field(SHARED.type_basic_size) }
     }
 
-    /// How far into its block an object of it begins.
+    /// Returns the offset of an object of this type in its block.
     #[inline]
     pub(crate) fn preheader(self) -> usize {
         let managed = self.has(flag::MANAGED_DICT | flag::MANAGED_WEAKREF);
         GC_HEADER * (usize::from(self.has_gc()) + usize::from(managed))
     }
 
-    /// Whether an instance's attributes are in a second block, as in 3.11 and 3.12.
+    /// Returns whether an instance's attributes are in a second block, as in 3.11 and 3.12.
     #[inline]
     pub(crate) fn has_values_apart(self) -> bool {
         self.0.gil.version.minor < 13
@@ -315,7 +364,7 @@ impl<'py> Type<'py> {
         true
     }
 
-    /// The size of that block for an instance that is made now.
+    /// Returns the size of that block for an instance that is made now.
     pub(crate) fn values_bytes(self) -> u64 {
         rounded(self.values_size())
     }
@@ -324,7 +373,11 @@ impl<'py> Type<'py> {
         let cached_keys = self.0.gil.layout.type_cached_keys;
         // SAFETY: a heap type has `ht_cached_keys`, with its usable and its taken entries.
         let room = unsafe {
-            let keys = if self.has(flag::HEAP_TYPE) { self.0.field(cached_keys) } else { 0 };
+            let keys = if self.has(flag::HEAP_TYPE) {
+                self.0.field(cached_keys)
+            } else {
+                0
+            };
             if keys == 0 {
                 0
             } else {
@@ -334,7 +387,7 @@ impl<'py> Type<'py> {
         (room + 2).next_multiple_of(8) + room * 8
     }
 
-    /// `None` too where its objects are freed in a way that the hooks might not see.
+    /// Also returns `None` if objects of this type are freed in a way that the hooks might not see.
     pub(crate) fn buffer(self) -> Option<Buffer> {
         let gil = self.0.gil;
         // SAFETY: both are types.
@@ -359,7 +412,8 @@ impl<'py> Type<'py> {
             .contains(&unsafe { self.0.field(SHARED.type_free) })
     }
 
-    /// Whether it is of a `class` statement, as `model` is, and its objects are all tracked.
+    /// Returns whether the type comes from a `class` statement, as `model` does, and the collector
+    /// tracks all its objects.
     pub(crate) fn is_plain_class(self, model: usize) -> bool {
         // SAFETY: every type has this field.
         self.has_gc()
@@ -367,7 +421,8 @@ impl<'py> Type<'py> {
             && unsafe { self.0.field(SHARED.type_dealloc) } == model
     }
 
-    /// As a programmer writes it, such as `app.models.User`. `module_key` is `"__module__"`.
+    /// Returns the name as a programmer writes it, such as `app.models.User`. `module_key` is
+    /// `"__module__"`.
     pub(super) fn name(self, module_key: Object) -> String {
         let gil = self.0.gil;
         // SAFETY: a heap type has a qualified name, and a dict unless it is being cleared. Looking
@@ -378,7 +433,11 @@ impl<'py> Type<'py> {
                 let dict = Object::at(gil, self.0.field(SHARED.type_dict))?;
                 let module = Object::at(gil, (gil.PyDict_GetItem)(dict.raw, module_key.raw));
                 let module = module.and_then(Object::text)?;
-                Some(if module == "builtins" { name } else { format!("{module}.{name}") })
+                Some(if module == "builtins" {
+                    name
+                } else {
+                    format!("{module}.{name}")
+                })
             });
             qualified.flatten().unwrap_or_else(|| {
                 CStr::from_ptr(self.0.field(SHARED.type_name) as *const c_char)

@@ -22,9 +22,10 @@ const STEPS_BETWEEN_TIME_CHECKS: u32 = 2048;
 type Visit = unsafe extern "C" fn(Raw, *mut c_void) -> c_int;
 type Traverse = unsafe extern "C" fn(Raw, Visit, *mut c_void) -> c_int;
 
-/// What a walk tells. None of this may call into the interpreter in a way that allocates.
+/// A walk reports through this trait. No method may call into the interpreter in a way that
+/// allocates.
 pub(crate) trait Found {
-    /// The kind of buffer that the object's type has, and whether that has values apart.
+    /// Returns the kind of buffer that the object's type has, and whether that has values apart.
     fn shape(&mut self, object: Object) -> (Option<Buffer>, bool);
     /// It follows `shape` for the same object. `spare` is the unused bytes in its buffer.
     fn object(&mut self, block: usize, bytes: u64, spare: usize);
@@ -43,7 +44,7 @@ struct Walk<'a, F> {
     late: bool,
 }
 
-/// The heads of the collector's lists.
+/// Holds the heads of the collector's lists.
 pub(crate) struct Lists([Raw; 4]);
 
 impl Gil<'_> {
@@ -55,7 +56,11 @@ impl Gil<'_> {
             let newest = Owned::new(self, (self.PyList_New)(0))?;
             let young = word(newest.raw - GC_HEADER) & LINK;
             let after = young + 3 * GENERATION;
-            let frozen = if word(after) == young { after + 8 } else { after };
+            let frozen = if word(after) == young {
+                after + 8
+            } else {
+                after
+            };
             let heads = [young, young + GENERATION, young + 2 * GENERATION, frozen];
             let is_head = |&head: &Raw| {
                 let first = word(head) & LINK;
@@ -78,20 +83,33 @@ impl Interpreter {
     ) -> bool {
         let seen = Seen::new(statics);
         let waiting = Vec::new();
-        let mut walk =
-            Walk { gil, interpreter: self, found, seen, waiting, depth: 0, steps: 0, late: false };
+        let mut walk = Walk {
+            gil,
+            interpreter: self,
+            found,
+            seen,
+            waiting,
+            depth: 0,
+            steps: 0,
+            late: false,
+        };
         for &head in &lists.0 {
             // SAFETY: each list is a ring of headers, each before a live object, and nothing changes it.
             let next = |node: Raw| unsafe { word(node) } & LINK;
             let mut node = next(head);
             while node != head && walk.step() {
-                let object = Object { raw: node + GC_HEADER, gil };
+                let object = Object {
+                    raw: node + GC_HEADER,
+                    gil,
+                };
                 walk.count(object);
                 walk.look_into(object);
                 node = next(node);
             }
         }
-        let frames = gil.thread_states().flat_map(|thread| self.code.stack_of(gil, thread));
+        let frames = gil
+            .thread_states()
+            .flat_map(|thread| self.code.stack_of(gil, thread));
         for local in frames.flat_map(|frame| frame.locals()) {
             walk.reach(local);
         }
@@ -121,11 +139,14 @@ impl<'a, F: Found> Walk<'a, F> {
         };
         let (kind, has_values_apart) = self.found.shape(object);
         let values = has_values_apart.then(|| object.values()).flatten();
-        let values = values
-            .and_then(|address| self.seen.first_visit(address, || object.class().values_size()));
+        let values = values.and_then(|address| {
+            self.seen
+                .first_visit(address, || object.class().values_size())
+        });
         let bytes = bytes + values.unwrap_or(0);
         let buffer = kind.and_then(|kind| object.buffer(kind));
-        self.found.object(block, bytes, buffer.map_or(0, |(.., spare)| spare));
+        self.found
+            .object(block, bytes, buffer.map_or(0, |(.., spare)| spare));
         if let Some((block, asked, _)) = buffer
             && let Some(bytes) = self.seen.first_visit(block, || asked)
         {
@@ -133,8 +154,12 @@ impl<'a, F: Found> Walk<'a, F> {
         }
         if kind == Some(Buffer::Dict) && self.gil.version.minor == 10 {
             // SAFETY: this is `ma_values`, which an instance's dict has in place of a table.
-            let (values, used) =
-                unsafe { (object.field(SHARED.dict_values), object.field(SHARED.dict_used)) };
+            let (values, used) = unsafe {
+                (
+                    object.field(SHARED.dict_values),
+                    object.field(SHARED.dict_used),
+                )
+            };
             if let Some(bytes) = Some(values)
                 .filter(|&pointer| pointer != 0)
                 .and_then(|address| self.seen.first_visit(address, || used * 8))
@@ -145,7 +170,7 @@ impl<'a, F: Found> Walk<'a, F> {
         true
     }
 
-    /// A tracked object has its turn on a list.
+    /// A tracked object is visited later, through the collector's list that it is on.
     #[inline]
     fn reach(&mut self, object: Object<'a>) {
         let gil = self.gil;
@@ -156,7 +181,11 @@ impl<'a, F: Found> Walk<'a, F> {
         }
         // Other untracked containers may be half made.
         if class == gil.PyTuple_Type || class == gil.PyDict_Type || class == gil.PyCode_Type {
-            if self.depth < MAX_DEPTH { self.look_into(object) } else { self.waiting.push(object) }
+            if self.depth < MAX_DEPTH {
+                self.look_into(object)
+            } else {
+                self.waiting.push(object)
+            }
         }
     }
 
@@ -192,7 +221,10 @@ impl<'a, F: Found> Walk<'a, F> {
                 && self.step()
                 && (gil.PyDict_Next)(object.raw, &mut at, &mut key, &mut value) != 0
             {
-                for part in [key, value].into_iter().filter_map(|raw| Object::at(gil, raw)) {
+                for part in [key, value]
+                    .into_iter()
+                    .filter_map(|raw| Object::at(gil, raw))
+                {
                     self.reach(part);
                 }
             }

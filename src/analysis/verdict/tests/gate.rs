@@ -19,24 +19,57 @@ fn check(findings: &Findings, verdict: Verdict, reason: &str, remedy: &str) {
     let said = format!("{}\n{}", words::reason(findings), words::remedy(findings));
     assert_eq!(findings.verdict(), verdict, "{said}");
     assert!(said.contains(reason) && said.contains(remedy), "{said}");
-    assert_eq!(words::headline(findings) == "No class is growing.", verdict == Verdict::Steady);
+    assert_eq!(
+        words::headline(findings) == "No class is growing.",
+        verdict == Verdict::Steady
+    );
     assert!(verdict == Verdict::Leaking || findings.time_left.is_none());
 }
 
 #[test]
 fn level_numbers_are_steady_only_where_they_leave_out_garbage() {
     let level = |_: &mut Script, _| MIB;
-    check(&run(Script::exact(), Kind::Major, level), Verdict::Steady, "did not rise", "");
-    check(&run(Script::counting_references(), Kind::Tick, level), Verdict::Steady, "in 20 s", "");
+    check(
+        &run(Script::exact(), Kind::Major, level),
+        Verdict::Steady,
+        "did not rise",
+        "",
+    );
+    check(
+        &run(Script::counting_references(), Kind::Tick, level),
+        Verdict::Steady,
+        "in 20 s",
+        "",
+    );
     let young = run(Script::exact(), Kind::Minor, level);
-    check(&young, Verdict::Unknown, "3 more major collections", "three major collections");
+    check(
+        &young,
+        Verdict::Unknown,
+        "3 more major collections",
+        "three major collections",
+    );
 
-    let tables = Script::of(HeapInfo { live_by_census: true, ..HeapInfo::default() });
-    check(&run(tables, Kind::Census, level), Verdict::Unknown, "garbage", "will not help");
+    let tables = Script::of(HeapInfo {
+        live_by_census: true,
+        ..HeapInfo::default()
+    });
+    check(
+        &run(tables, Kind::Census, level),
+        Verdict::Unknown,
+        "garbage",
+        "will not help",
+    );
     let mut bounds = Script::exact();
-    bounds.template.accuracy =
-        bounds.template.accuracy.relabel(&[Measure::Live], Accuracy::UpperBound);
-    check(&run(bounds, Kind::Major, level), Verdict::Unknown, "garbage", "will not help");
+    bounds.template.accuracy = bounds
+        .template
+        .accuracy
+        .relabel(&[Measure::Live], Accuracy::UpperBound);
+    check(
+        &run(bounds, Kind::Major, level),
+        Verdict::Unknown,
+        "garbage",
+        "will not help",
+    );
 }
 
 #[test]
@@ -44,29 +77,63 @@ fn an_unknown_verdict_says_what_it_waits_for_and_how_long() {
     let after = |count: u64, is_major: fn(u64) -> bool| {
         let mut script = Script::exact();
         for at in 0..count {
-            script.collect(if is_major(at) { Kind::Major } else { Kind::Minor }, &[("A", MIB)]);
+            script.collect(
+                if is_major(at) {
+                    Kind::Major
+                } else {
+                    Kind::Minor
+                },
+                &[("A", MIB)],
+            );
         }
         Findings::of(script.heap())
     };
-    check(&after(5, |_| true), Verdict::Unknown, "about 6 s more", "for longer");
+    check(
+        &after(5, |_| true),
+        Verdict::Unknown,
+        "about 6 s more",
+        "for longer",
+    );
     let two = after(26, |at| at % 20 == 0);
-    check(&two, Verdict::Unknown, "1 more major collection, in about 15 s", "three major");
-    check(&after(60, |at| at < 15), Verdict::Unknown, "the last was 45 s ago", "three major");
+    check(
+        &two,
+        Verdict::Unknown,
+        "1 more major collection, in about 15 s",
+        "three major",
+    );
+    check(
+        &after(60, |at| at < 15),
+        Verdict::Unknown,
+        "the last was 45 s ago",
+        "three major",
+    );
 }
 
 #[test]
 fn a_rise_of_any_shape_is_not_steady() {
-    let step = run(Script::exact(), Kind::Major, |_, at| if at < 27 { MIB } else { 9 * MIB });
+    let step = run(Script::exact(), Kind::Major, |_, at| {
+        if at < 27 { MIB } else { 9 * MIB }
+    });
     check(&step, Verdict::Growing, "A rose by 8.0 MiB", "for longer");
-    let warm_up = run(Script::exact(), Kind::Major, |_, at| if at < 5 { MIB } else { 9 * MIB });
+    let warm_up = run(Script::exact(), Kind::Major, |_, at| {
+        if at < 5 { MIB } else { 9 * MIB }
+    });
     check(&warm_up, Verdict::Steady, "did not rise", "");
 
     let mut script = Script::exact();
     let names = Vec::from_iter((0..500).map(|class| format!("Generated{class}")));
     for at in 0..30 {
-        script.collect(Kind::Major, &Vec::from_iter(names.iter().map(|name| (&**name, at * 100))));
+        script.collect(
+            Kind::Major,
+            &Vec::from_iter(names.iter().map(|name| (&**name, at * 100))),
+        );
     }
-    check(&Findings::of(script.heap()), Verdict::Growing, "total rose", "");
+    check(
+        &Findings::of(script.heap()),
+        Verdict::Growing,
+        "total rose",
+        "",
+    );
 }
 
 #[test]
@@ -91,13 +158,20 @@ fn a_level_table_does_not_pass_while_the_heap_or_the_process_grows() {
 
     let resident = |step: u64| {
         move |script: &mut Script, at: u64| {
-            script.template.process =
-                Some(ProcessMemory { resident: 900 * MIB + at * step, limit: None });
+            script.template.process = Some(ProcessMemory {
+                resident: 900 * MIB + at * step,
+                limit: None,
+            });
             MIB
         }
     };
     let fast = run(Script::counting_references(), Kind::Tick, resident(4 * MIB));
-    check(&fast, Verdict::Growing, "outside the heap", "native libraries");
+    check(
+        &fast,
+        Verdict::Growing,
+        "outside the heap",
+        "native libraries",
+    );
     let slow = run(Script::exact(), Kind::Major, resident(MIB / 2));
     check(&slow, Verdict::Growing, "resident memory is growing", "");
     // A heap with room to spare could explain the rise, but nothing shows that it does.
@@ -105,7 +179,12 @@ fn a_level_table_does_not_pass_while_the_heap_or_the_process_grows() {
     roomy.template.usage.used = Some(50 * MIB);
     roomy.template.usage.capacity = Some(800 * MIB);
     let unexplained = run(roomy, Kind::Major, resident(4 * MIB));
-    check(&unexplained, Verdict::Growing, "resident memory is growing", "");
+    check(
+        &unexplained,
+        Verdict::Growing,
+        "resident memory is growing",
+        "",
+    );
 }
 
 #[test]
@@ -137,7 +216,12 @@ fn collections_that_come_in_pairs_or_unevenly_hide_no_leak() {
             script.template.time_ns -= 1_000_000_000;
         }
     }
-    check(&Findings::of(script.heap()), Verdict::Leaking, "A is leaking", "");
+    check(
+        &Findings::of(script.heap()),
+        Verdict::Leaking,
+        "A is leaking",
+        "",
+    );
 }
 
 #[test]
@@ -148,7 +232,12 @@ fn a_supervisor_does_not_pass_and_a_passing_helper_makes_none() {
             MIB
         })
     };
-    check(&with_workers(2..28), Verdict::Unknown, "other processes", "pid 41, 42");
+    check(
+        &with_workers(2..28),
+        Verdict::Unknown,
+        "other processes",
+        "pid 41, 42",
+    );
     check(&with_workers(28..30), Verdict::Steady, "did not rise", "");
 }
 
@@ -157,8 +246,14 @@ fn the_verdict_on_a_target_is_that_of_its_worst_heap() {
     let with_worker = |kind: Kind, step: u64| {
         let mut script = Script::exact();
         let mut target = (*script.history.description).clone();
-        target.heaps.push(HeapInfo { id: 1, name: "worker".into(), ..target.heaps[0].clone() });
-        script.history.apply(&Message::Description(Arc::new(target)));
+        target.heaps.push(HeapInfo {
+            id: 1,
+            name: "worker".into(),
+            ..target.heaps[0].clone()
+        });
+        script
+            .history
+            .apply(&Message::Description(Arc::new(target)));
         for at in 0..30 {
             script.template.heap = 1;
             script.collect(kind, &[("A", MIB + at * step)]);
@@ -168,9 +263,24 @@ fn the_verdict_on_a_target_is_that_of_its_worst_heap() {
         assert_eq!(Findings::of(script.heap()).verdict(), Verdict::Steady);
         Findings::of_target(&script.history, script.heap())
     };
-    check(&with_worker(Kind::Major, 0), Verdict::Steady, "did not rise", "");
-    check(&with_worker(Kind::Minor, 0), Verdict::Unknown, "in heap worker", "--heap");
-    check(&with_worker(Kind::Major, MIB), Verdict::Leaking, "in heap worker, A is leaking", "");
+    check(
+        &with_worker(Kind::Major, 0),
+        Verdict::Steady,
+        "did not rise",
+        "",
+    );
+    check(
+        &with_worker(Kind::Minor, 0),
+        Verdict::Unknown,
+        "in heap worker",
+        "--heap",
+    );
+    check(
+        &with_worker(Kind::Major, MIB),
+        Verdict::Leaking,
+        "in heap worker, A is leaking",
+        "",
+    );
 }
 
 #[test]
@@ -178,8 +288,10 @@ fn the_time_left_is_to_the_limit_that_comes_first() {
     let findings = run(Script::exact(), Kind::Major, |script, at| {
         script.template.usage.used = Some(at * MIB);
         script.template.usage.limit = Some(4000 * MIB);
-        script.template.process =
-            Some(ProcessMemory { resident: at * MIB, limit: Some(149 * MIB) });
+        script.template.process = Some(ProcessMemory {
+            resident: at * MIB,
+            limit: Some(149 * MIB),
+        });
         at * MIB
     });
     check(&findings, Verdict::Leaking, "memory full in ~2.0 min", "");

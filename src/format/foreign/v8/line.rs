@@ -29,7 +29,7 @@ pub(super) enum Content {
         time: f64,
         #[serde(rename = "heaptop", skip_serializing_if = "Option::is_none")]
         labels: Option<Labels>,
-        /// Ours: how many lines of types follow.
+        /// heaptop adds this field, which says how many lines of types follow.
         #[serde(skip_serializing_if = "Option::is_none")]
         types: Option<usize>,
     },

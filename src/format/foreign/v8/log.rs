@@ -15,19 +15,20 @@ use crate::model::limits;
 
 const REMEDY: &str = "Mend or delete the lines of that collection.";
 
-/// A line of V8's, wherever it starts: a logger or the program may have put text before it.
+/// Matches a line of V8's wherever it starts, since a logger or the program may have put text
+/// before it.
 static START: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"\{\s*"isolate":\s*"[^"]*",\s*"id":\s*\d+,\s*"key"|^\{.*"type":\s*"(gc_descriptor|bucket_sizes|instance_type_data)""#;
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// The collections whose lines are still coming, one at most for each isolate.
+/// Holds the collections whose lines are still coming. Each isolate has at most one.
 #[derive(Default)]
 struct Open {
     collections: BTreeMap<String, Collection>,
     /// How many types a whole collection lists, as far as that is known.
     types: BTreeMap<String, usize>,
-    /// Whether the dead are listed, once a collection has shown it.
+    /// Says whether the dead are listed, once a collection has shown it.
     with_dead: Option<bool>,
     /// The first flaw that is not at the end of the file.
     flaw: Option<String>,
@@ -38,7 +39,9 @@ pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer)
     let mut unreadable = None;
     let mut isolates = BTreeSet::new();
     while let Some(line) = text.line()? {
-        let Some(start) = START.find(&line.text) else { continue };
+        let Some(start) = START.find(&line.text) else {
+            continue;
+        };
         // Only with a line of V8's after it is it more than the file's cut-off end.
         if let Some(flaw) = unreadable.take() {
             open.flaw(flaw, importer)?;
@@ -86,10 +89,24 @@ impl Open {
         number: u64,
         importer: &mut Importer,
     ) -> Result<()> {
-        let Line { isolate, id, key, content } = line;
-        if let (Content::GcDescriptor { time, labels, types }, Key::Live) = (&content, key) {
+        let Line {
+            isolate,
+            id,
+            key,
+            content,
+        } = line;
+        if let (
+            Content::GcDescriptor {
+                time,
+                labels,
+                types,
+            },
+            Key::Live,
+        ) = (&content, key)
+        {
             self.close(&isolate, importer)?;
-            self.types.extend(types.map(|types| (isolate.clone(), types)));
+            self.types
+                .extend(types.map(|types| (isolate.clone(), types)));
             let collection = Collection {
                 place: format!("{}, line {number}", text.name),
                 isolate: isolate.clone(),
@@ -104,7 +121,10 @@ impl Open {
             return Ok(());
         }
         // Lines with no start are of a collection that `tail` has cut, or that was torn.
-        let Some(collection) = self.collections.get_mut(&isolate).filter(|open| open.id == id)
+        let Some(collection) = self
+            .collections
+            .get_mut(&isolate)
+            .filter(|open| open.id == id)
         else {
             let is_dead_start = matches!(content, Content::GcDescriptor { .. });
             return if is_dead_start && importer.heap_count() > 0 {
@@ -120,7 +140,11 @@ impl Open {
         };
         match content {
             Content::BucketSizes { sizes } => collection.edges = Some(sizes),
-            Content::InstanceTypeData { instance_type_name: name, stats, .. } => {
+            Content::InstanceTypeData {
+                instance_type_name: name,
+                stats,
+                ..
+            } => {
                 limits::check_class(types.len(), &name)
                     .map_err(|cause| text.error(number, cause, REMEDY))?;
                 types.push((name, *stats));
@@ -139,7 +163,9 @@ impl Open {
     }
 
     fn close(&mut self, isolate: &str, importer: &mut Importer) -> Result<()> {
-        let Some(collection) = self.collections.remove(isolate) else { return Ok(()) };
+        let Some(collection) = self.collections.remove(isolate) else {
+            return Ok(());
+        };
         // A log that was filtered down to the living shows as one when its second collection starts.
         self.with_dead.get_or_insert(collection.dead.is_some());
         if !self.is_whole(&collection) {

@@ -10,7 +10,7 @@ use crate::model::{
     Usage,
 };
 
-/// Of one instance type, living or dead.
+/// Holds the numbers of one instance type, living or dead.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct TypeStats {
     pub overall: u64,
@@ -20,7 +20,7 @@ pub(super) struct TypeStats {
     /// V8 only repeats `histogram` here.
     #[serde(skip_deserializing)]
     pub over_allocated_histogram: Sizes,
-    /// Ours, in an export of estimates.
+    /// heaptop adds this field when it exports estimates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<f32>,
 }
@@ -32,19 +32,26 @@ pub(super) struct Collection {
     pub isolate: String,
     pub id: u64,
     pub time_ms: f64,
-    /// The buckets' upper edges, which are exclusive. The last has none, whatever it says.
+    /// These are the buckets' upper edges, which are exclusive. The last bucket has no edge,
+    /// whatever the file says.
     pub edges: Option<[u64; SIZE_BUCKETS]>,
     pub live: Types,
-    /// The same types in the same order.
+    /// The dead have the same types as the living, in the same order.
     pub dead: Option<Types>,
     pub labels: Option<Labels>,
 }
 
 impl Collection {
     pub(super) fn is_whole(&self) -> bool {
-        let names =
-            |types: &'_ Types| types.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>();
-        self.dead.as_ref().is_none_or(|dead| names(dead) == names(&self.live))
+        let names = |types: &'_ Types| {
+            types
+                .iter()
+                .map(|(name, _)| name.clone())
+                .collect::<Vec<_>>()
+        };
+        self.dead
+            .as_ref()
+            .is_none_or(|dead| names(dead) == names(&self.live))
     }
 
     pub(super) fn add(self, importer: &mut Importer) -> Result<()> {
@@ -53,16 +60,29 @@ impl Collection {
             return Err(Error::new(cause, "Keep every line that V8 wrote."));
         };
         if let Some(target) = importer.description() {
-            target.size_limits =
-                edges[..SIZE_BUCKETS - 1].iter().map(|edge| edge.saturating_sub(1)).collect();
+            target.size_limits = edges[..SIZE_BUCKETS - 1]
+                .iter()
+                .map(|edge| edge.saturating_sub(1))
+                .collect();
         }
         let exact = Some(Accuracy::Exact);
         let accuracy = Accuracies::default()
-            .with(&[Measure::Live, Measure::Sizes, Measure::OverAllocated], exact)
-            .with(&[Measure::Before, Measure::DeadSizes], self.dead.as_ref().and(exact));
-        let accuracy = self.labels.map_or(accuracy, |labels| labels.apply(accuracy));
+            .with(
+                &[Measure::Live, Measure::Sizes, Measure::OverAllocated],
+                exact,
+            )
+            .with(
+                &[Measure::Before, Measure::DeadSizes],
+                self.dead.as_ref().and(exact),
+            );
+        let accuracy = self
+            .labels
+            .map_or(accuracy, |labels| labels.apply(accuracy));
         let total = |types: &Types| {
-            types.iter().map(|(_, stats)| stats.overall).fold(0, u64::saturating_add)
+            types
+                .iter()
+                .map(|(_, stats)| stats.overall)
+                .fold(0, u64::saturating_add)
         };
         let record = Record {
             kind: self.labels.map_or(Kind::Major, |labels| labels.kind),
@@ -93,7 +113,7 @@ impl Collection {
     }
 }
 
-/// `None` for a type with no objects, which most are.
+/// Returns `None` for a type with no objects, which most are.
 fn class(name: String, live: &TypeStats, dead: &TypeStats) -> Option<Class> {
     let tally = |type_stats: &TypeStats| Tally {
         objects: type_stats.count,
@@ -107,7 +127,10 @@ fn class(name: String, live: &TypeStats, dead: &TypeStats) -> Option<Class> {
         live: Some(tally(live)),
         sizes: Some(live.histogram),
         dead_sizes: Some(dead.histogram),
-        over_allocated: Some(Box::new(OverAllocation { bytes: live.over_allocated, sizes: None })),
+        over_allocated: Some(Box::new(OverAllocation {
+            bytes: live.over_allocated,
+            sizes: None,
+        })),
         ..Class::default()
     })
 }

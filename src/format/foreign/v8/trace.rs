@@ -17,10 +17,18 @@ const REMEDY: &str = "Give the trace as Node or Chrome wrote it.";
 pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
     let name = text.name.clone();
     let allowance = text.allowance.clone();
-    let mut search = Search { importer, name, allowance, events: 0, failure: None };
+    let mut search = Search {
+        importer,
+        name,
+        allowance,
+        events: 0,
+        failure: None,
+    };
     loop {
         if !text.has_json()? {
-            let Some(line) = text.line()? else { return Ok(()) };
+            let Some(line) = text.line()? else {
+                return Ok(());
+            };
             if let Some(warning) = line.hidden_json(text) {
                 search.importer.warn(warning)?;
             }
@@ -31,7 +39,9 @@ pub(in crate::format::foreign) fn read(text: &mut Text, importer: &mut Importer)
             return Err(failure);
         }
         if let Document::Cut(line) = document? {
-            return search.importer.warn(text.at(line, "the trace that starts here is cut off"));
+            return search
+                .importer
+                .warn(text.at(line, "the trace that starts here is cut off"));
         }
     }
 }
@@ -42,11 +52,11 @@ struct Search<'a, 'b, 'c> {
     name: String,
     allowance: Allowance,
     events: u64,
-    /// An error of ours, which serde has no way to carry.
+    /// Holds an error of heaptop's own, which serde has no way to carry.
     failure: Option<Error>,
 }
 
-/// The JSON that is in a string of the event's arguments.
+/// This JSON stands inside a string in the event's arguments.
 #[derive(Deserialize)]
 struct Dump {
     isolate: String,
@@ -57,11 +67,14 @@ struct Dump {
 }
 
 fn dump(arguments: &Value, key: &str) -> Result<(Dump, Types), String> {
-    let text =
-        arguments[key].as_str().ok_or_else(|| format!("the event has no text under `{key}`"))?;
+    let text = arguments[key]
+        .as_str()
+        .ok_or_else(|| format!("the event has no text under `{key}`"))?;
     let cause = |error| format!("under `{key}`: {}", json_cause(&error));
     let mut dump: Dump = serde_json::from_str(text).map_err(cause)?;
-    let types = std::mem::take(&mut dump.type_data).into_iter().filter(|(name, _)| name != "END");
+    let types = std::mem::take(&mut dump.type_data)
+        .into_iter()
+        .filter(|(name, _)| name != "END");
     let types =
         types.map(|(name, stats)| Ok((name, TypeStats::deserialize(stats).map_err(cause)?)));
     Ok((dump, types.collect::<Result<_, String>>()?))
@@ -82,10 +95,14 @@ impl Search<'_, '_, '_> {
             labels: None,
         };
         if !collection.is_whole() {
-            return Err(E::custom("the living and the dead are not of the same types"));
+            return Err(E::custom(
+                "the living and the dead are not of the same types",
+            ));
         }
         self.failure = collection.add(self.importer).err();
-        self.failure.as_ref().map_or(Ok(()), |failure| Err(E::custom(failure)))
+        self.failure
+            .as_ref()
+            .map_or(Ok(()), |failure| Err(E::custom(failure)))
     }
 }
 
@@ -122,6 +139,10 @@ impl<'de> Visitor<'de> for &mut Search<'_, '_, '_> {
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        if name == "V8.GC_Objects_Stats" { self.event(&arguments) } else { Ok(()) }
+        if name == "V8.GC_Objects_Stats" {
+            self.event(&arguments)
+        } else {
+            Ok(())
+        }
     }
 }

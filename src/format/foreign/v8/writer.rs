@@ -12,8 +12,8 @@ use crate::model::{Class, Description, Kind, Measure, Record, SIZE_BUCKETS, Tall
 /// Writes the records that have live objects: the viewer has no use for a tick.
 #[derive(Default)]
 pub(crate) struct Writer {
-    /// For each heap: the last `id`, and whether it lists the dead. The viewer needs them in every
-    /// collection of an isolate or in none.
+    /// For each heap, this has the last `id` and whether the dead are listed. The viewer needs them
+    /// in every collection of an isolate or in none.
     heaps: BTreeMap<u32, (u64, bool)>,
     first_time_ns: Option<u64>,
 }
@@ -29,8 +29,10 @@ impl Writer {
         let (Some(labels), Some(heap)) = (Labels::of(record), target.heap(record.heap)) else {
             return Ok(false);
         };
-        let (id, with_dead) =
-            self.heaps.entry(record.heap).or_insert((0, heap.accuracy.has(Measure::Before)));
+        let (id, with_dead) = self
+            .heaps
+            .entry(record.heap)
+            .or_insert((0, heap.accuracy.has(Measure::Before)));
         if record.kind == Kind::Tick || (*with_dead && !record.accuracy.has(Measure::Before)) {
             return Ok(false);
         }
@@ -41,31 +43,56 @@ impl Writer {
             *self.first_time_ns.get_or_insert(record.time_ns)
         };
         let time = record.time_ns.saturating_sub(zero_ns) as f64 / 1e6;
-        let edge = |at: usize| target.size_limits.get(at).map(|limit| limit.saturating_add(1));
+        let edge = |at: usize| {
+            target
+                .size_limits
+                .get(at)
+                .map(|limit| limit.saturating_add(1))
+        };
         let last_edge = edge(SIZE_BUCKETS - 2).unwrap_or(0).saturating_mul(2);
 
         // The viewer knows a type by its name alone.
         let mut types: BTreeMap<&str, (u32, [TypeStats; 2])> = BTreeMap::new();
         for class in &record.classes {
             add(
-                &mut types.entry(&class.name).or_insert_with(|| (class.id, Default::default())).1,
+                &mut types
+                    .entry(&class.name)
+                    .or_insert_with(|| (class.id, Default::default()))
+                    .1,
                 class,
             );
         }
-        for key in [Key::Live, Key::Dead].into_iter().take(1 + usize::from(*with_dead)) {
+        for key in [Key::Live, Key::Dead]
+            .into_iter()
+            .take(1 + usize::from(*with_dead))
+        {
             let start = [
-                Content::GcDescriptor { time, labels: Some(labels), types: Some(types.len()) },
+                Content::GcDescriptor {
+                    time,
+                    labels: Some(labels),
+                    types: Some(types.len()),
+                },
                 Content::BucketSizes {
                     sizes: std::array::from_fn(|at| edge(at).unwrap_or(last_edge)),
                 },
             ];
-            let rows = types.iter().map(|(&name, (id, stats))| Content::InstanceTypeData {
-                instance_type: *id,
-                instance_type_name: name.into(),
-                stats: Box::new(stats[key as usize].clone()),
-            });
+            let rows = types
+                .iter()
+                .map(|(&name, (id, stats))| Content::InstanceTypeData {
+                    instance_type: *id,
+                    instance_type_name: name.into(),
+                    stats: Box::new(stats[key as usize].clone()),
+                });
             for content in start.into_iter().chain(rows) {
-                write_line(&mut out, &Line { isolate: heap.name.clone(), id: *id, key, content })?;
+                write_line(
+                    &mut out,
+                    &Line {
+                        isolate: heap.name.clone(),
+                        id: *id,
+                        key,
+                        content,
+                    },
+                )?;
             }
         }
         Ok(true)
@@ -78,8 +105,15 @@ fn add([live, dead]: &mut [TypeStats; 2], class: &Class) {
     let spare = class.over_allocated.as_deref().cloned().unwrap_or_default();
     live.over_allocated = live.over_allocated.saturating_add(spare.bytes);
     add_counts(&mut live.over_allocated_histogram, spare.sizes);
-    for (stats, tally, sizes) in [(live, survivors, class.sizes), (dead, died, class.dead_sizes)] {
-        let sum = Tally { objects: stats.count, bytes: stats.overall, error: stats.error } + tally;
+    for (stats, tally, sizes) in [
+        (live, survivors, class.sizes),
+        (dead, died, class.dead_sizes),
+    ] {
+        let sum = Tally {
+            objects: stats.count,
+            bytes: stats.overall,
+            error: stats.error,
+        } + tally;
         (stats.count, stats.overall, stats.error) = (sum.objects, sum.bytes, sum.error);
         add_counts(&mut stats.histogram, sizes);
     }

@@ -16,7 +16,10 @@ pub(super) struct Eden {
 
 impl Eden {
     pub(super) fn new(now: Instant) -> Self {
-        Self { looked: now, emptied: None }
+        Self {
+            looked: now,
+            emptied: None,
+        }
     }
 
     /// Returns the share of eden that may be in use, given the collections since the last call.
@@ -35,31 +38,41 @@ impl Eden {
     }
 }
 
-/// The number of collections, and the size of the heap.
+/// Returns the number of collections, and the size of the heap.
 pub(super) fn gauges(counters: &PerfData) -> (u64, Usage) {
     let sum = |names: &mut dyn Iterator<Item = String>| {
-        names.filter_map(|name| counters.number(&name)).reduce(u64::saturating_add)
+        names
+            .filter_map(|name| counters.number(&name))
+            .reduce(u64::saturating_add)
     };
     let generations =
         |part: &'static str| (0..2).map(move |at| format!("sun.gc.generation.{at}.{part}"));
     let used = sum(&mut ["space.0.used", "space.1.used", "space.2.used"]
         .into_iter()
         .flat_map(generations));
-    // What a concurrent collector counts are its phases.
-    let countable = counters.collector().is_none_or(|collector| !collector.is_concurrent());
+    // A concurrent collector counts its phases, and not its cycles.
+    let countable = counters
+        .collector()
+        .is_none_or(|collector| !collector.is_concurrent());
     let collections = sum(&mut (0..2)
         .filter(|_| countable)
         .map(|at| format!("sun.gc.collector.{at}.invocations")));
     (
         collections.unwrap_or(0),
-        Usage { used, capacity: sum(&mut generations("capacity")), ..Usage::default() },
+        Usage {
+            used,
+            capacity: sum(&mut generations("capacity")),
+            ..Usage::default()
+        },
     )
 }
 
 /// From JDK 25 on, these two collectors update their sizes only when they collect (JDK-8241678).
 pub(super) fn used_is_stale(counters: &PerfData) -> bool {
-    matches!(counters.collector(), Some(Collector::Serial | Collector::Parallel))
-        && counters.release().is_none_or(|release| release >= 25)
+    matches!(
+        counters.collector(),
+        Some(Collector::Serial | Collector::Parallel)
+    ) && counters.release().is_none_or(|release| release >= 25)
 }
 
 /// Returns how long the program stood still between two readings, apart from its collections.
@@ -75,7 +88,9 @@ pub(super) fn time_stopped(before: Option<PerfData>, after: Option<PerfData>) ->
         .fold(0, u64::saturating_add);
     let ticks = increase("sun.rt.safepointTime")?.checked_sub(collecting)?;
     let seconds = ticks as f64 / after.number("sun.os.hrt.frequency")? as f64;
-    Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero())
+    Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|time| !time.is_zero())
 }
 
 #[cfg(test)]
