@@ -94,7 +94,7 @@ impl Watch {
     fn collect(&mut self, count: u64) -> f64 {
         let before = self.work().0;
         self.target.say(&count.to_string());
-        for _ in (1..count) {
+        for _ in 1..count {
             drop(self.target.line());
         }
         self.delay();
@@ -202,7 +202,7 @@ fn large() {
     let before = watch.work().0;
     watch.target.say("3000");
     time_keys(&mut watch);
-    for _ in (1..3000) {
+    for _ in 1..3000 {
         drop(watch.target.line());
     }
     watch.delay();

@@ -34,7 +34,7 @@ fn time(items: &[Item], mut each: impl FnMut(Item)) -> f64 {
     let passes = CALLS / items.len();
     let mut round = || {
         let began = Instant::now();
-        for _ in (0..passes) {
+        for _ in 0..passes {
             for &item in black_box(items).iter() {
                 each(black_box(item));
             }
@@ -51,7 +51,7 @@ fn calls(probe: &Probe) {
         .map(|at| heap.fixed_class(&format!("class {at}"), 32))
         .collect();
     let mut thread = heap.mutator("main");
-    for _ in (0..2000) {
+    for _ in 0..2000 {
         thread
             .begin(Kind::Minor, Trigger::Program, "")
             .finish(Usage::default());

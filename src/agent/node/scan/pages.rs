@@ -42,8 +42,9 @@ const MAX_PAGES: usize = 1 << 18;
 /// The heap is a field of its isolate.
 const ISOLATE_BYTES: u64 = 1 << 20;
 
-/// The largest size of the old generation is within this many words of that of a semi-space.
-const LIMIT_FIELDS: usize = 8;
+/// The limits of the old generation and of global memory are within this many words of that of a
+/// semi-space.
+const LIMIT_FIELDS: usize = 10;
 
 /// Holds the indices of words in V8's record of a page.
 #[derive(Clone, Copy)]
@@ -125,15 +126,17 @@ impl Anchor {
 
     /// V8's limit on the heap is that of the old generation, which is what ends a program, plus three
     /// times the largest semi-space. This finds those three by the fields of the heap that add up so.
+    /// Other round numbers can add up too, so the old generation's limit must also have the limit of
+    /// global memory, which is twice as large, two words after it.
     pub(crate) fn young_reserve(&self, heap_limit: u64) -> Option<u64> {
         let fields = words::<512>(self.heap)?;
         fields.windows(LIMIT_FIELDS).find_map(|near| {
             let reserve = near[0]
                 .checked_mul(3)
                 .filter(|&bytes| bytes > 0 && near[0] % PAGE_BYTES == 0)?;
-            near[1..]
-                .contains(&heap_limit.checked_sub(reserve).filter(|&old| old > 0)?)
-                .then_some(reserve)
+            let old = heap_limit.checked_sub(reserve).filter(|&old| old > 0)?;
+            let is_old_limit = |words: &[u64]| words[0] == old && words[2] == 2 * old;
+            near[1..].windows(3).any(is_old_limit).then_some(reserve)
         })
     }
 
