@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{HeapHistory, History};
 use crate::model::{
     Accuracies, Accuracy, AgeUnit, Class, Description, HeapInfo, Kind, Measure, Message, Record,
-    Tally,
+    Site, Tally,
 };
 
 pub(crate) struct Script {
@@ -14,6 +14,8 @@ pub(crate) struct Script {
     pub template: Record,
     /// The relative error of every tally.
     pub error: Option<f32>,
+    /// Every class gets these sites.
+    pub sites: Option<Vec<Site>>,
     pub names: Vec<String>,
 }
 
@@ -48,6 +50,7 @@ impl Script {
                 ..Record::default()
             },
             error: None,
+            sites: None,
             names: Vec::new(),
         }
     }
@@ -70,6 +73,7 @@ impl Script {
                 id,
                 name: name.into(),
                 live,
+                sites: self.sites.clone(),
                 ..Class::default()
             })
         });

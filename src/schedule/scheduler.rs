@@ -11,7 +11,7 @@ use crate::support::debug;
 const MAX_WAITING_REQUESTS: usize = 64;
 /// At a poor moment, work waits until it has rested this many times as long as it has to.
 const RESTS_AT_A_POOR_MOMENT: u32 = 3;
-const GIVEN_UP: &str = "The census was given up, to stay within --max-pause";
+const GIVEN_UP: &str = "The census was stopped early, to stay within --max-pause";
 const TOO_LARGE: &str =
     "The table is not being renewed: that could pause for longer than --max-pause";
 

@@ -159,7 +159,7 @@ fn work_that_reached_its_limit_waits_for_a_user() {
             .scheduler
             .note(scene.now, &work)
             .unwrap()
-            .contains("given up")
+            .contains("stopped early")
     );
     scene.send(Request::new(0, Action::Census));
     assert!(scene.runs(work, MS));

@@ -4,6 +4,11 @@ use super::Verdict;
 use crate::analysis::HeapHistory;
 use crate::model::{Measure, Site};
 
+/// A line is blamed for a rise only if it holds this share of the rise, or what the class gains in
+/// this many seconds. The second bound serves where stacks were turned on late.
+const MIN_SITE_SHARE: f64 = 0.1;
+const MIN_SITE_SECONDS: f64 = 5.0;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Suspect {
     pub position: usize,
@@ -52,14 +57,16 @@ pub(super) fn ranked(heap: &HeapHistory, mut suspects: Vec<Suspect>) -> Vec<Susp
         suspects[..=holder].rotate_right(1);
     }
     for suspect in &mut suspects {
-        suspect.site = main_site(heap, suspect.position);
+        suspect.site = main_site(heap, suspect);
     }
     suspects
 }
 
-/// Several stacks can share their line.
-fn main_site(heap: &HeapHistory, position: usize) -> Option<String> {
-    let sites = heap.state.classes()[position]
+/// Returns the line with the most live bytes, summed over the stacks that share it. The growing
+/// objects may have no stacks at all, and then the largest line is an innocent one.
+fn main_site(heap: &HeapHistory, suspect: &Suspect) -> Option<String> {
+    let least = (MIN_SITE_SHARE * suspect.bytes).min(MIN_SITE_SECONDS * suspect.bytes_per_second);
+    let sites = heap.state.classes()[suspect.position]
         .sites
         .as_ref()
         .filter(|_| heap.latest().accuracy.has(Measure::Sites))?;
@@ -75,5 +82,6 @@ fn main_site(heap: &HeapHistory, position: usize) -> Option<String> {
         .iter()
         .filter_map(Site::telling_frame)
         .max_by_key(bytes)
+        .filter(|frame| bytes(frame) as f64 >= least)
         .map(str::to_owned)
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::analysis::testing::Script;
-use crate::model::{Kind, ProcessMemory};
+use crate::model::{Accuracy, Kind, Measure, ProcessMemory, Site, Tally};
 use crate::report::verdict as words;
 
 mod gate;
@@ -49,6 +49,32 @@ fn a_rise_is_growing_until_major_collections_have_tested_it() {
         tested[20..]
             .iter()
             .all(|&verdict| verdict == Some(Verdict::Leaking))
+    );
+}
+
+#[test]
+fn a_line_is_named_only_if_it_holds_enough_to_explain_the_rise() {
+    let line_if_it_holds = |bytes| {
+        let mut script = Script::exact();
+        let accuracy = script.template.accuracy;
+        script.template.accuracy = accuracy.with(&[Measure::Sites], Some(Accuracy::Estimated));
+        script.sites = Some(vec![Site {
+            frames: vec!["serve(app.py:7)".into()],
+            own_frame: Some(0),
+            live: Tally {
+                bytes,
+                ..Tally::default()
+            },
+        }]);
+        for at in 1..=200 {
+            script.collect(Kind::Major, &[("A", at * MIB)]);
+        }
+        Findings::of(script.heap()).suspects[0].site.clone()
+    };
+    assert_eq!(line_if_it_holds(MIB), None);
+    assert_eq!(
+        line_if_it_holds(6 * MIB).as_deref(),
+        Some("serve(app.py:7)")
     );
 }
 
