@@ -105,7 +105,7 @@ fn main() {
         .unwrap_or_default();
     let scratch = tempfile::tempdir().unwrap();
     let folder = std::env::var_os("HEAPTOP_CORPUS").map_or(scratch.path().into(), PathBuf::from);
-    for (name, start, leak) in CORPUS.iter().filter(|it| it.0.contains(&only)) {
+    for (name, start, leak) in CORPUS.iter().filter(|case| case.0.contains(&only)) {
         let path = folder.join(name);
         if !path.exists() {
             record(start, &path);
@@ -113,8 +113,8 @@ fn main() {
         let records = support::records(&path);
         let reports = reports(&path);
         let first = |most: usize, wanted: &dyn Fn(&Value) -> bool| {
-            let found = reports.iter().find(|it| {
-                it["suspects"]
+            let found = reports.iter().find(|report| {
+                report["suspects"]
                     .as_array()
                     .unwrap()
                     .iter()
@@ -128,20 +128,20 @@ fn main() {
         let outcome = match leak {
             Some(class) => format!(
                 "in the top three {}, leaking {}",
-                first(3, &|it| it["name"] == *class),
-                first(usize::MAX, &|it| it["name"] == *class
-                    && it["verdict"] == "leaking"),
+                first(3, &|suspect| suspect["name"] == *class),
+                first(usize::MAX, &|suspect| suspect["name"] == *class
+                    && suspect["verdict"] == "leaking"),
             ),
             None => {
                 let late = &reports[reports.len() / 2..];
                 let growing = late
                     .iter()
-                    .filter(|it| it["suspects"][0].is_object())
+                    .filter(|report| report["suspects"][0].is_object())
                     .count();
-                let steady = late.iter().filter(|it| it["verdict"] == "steady").count();
+                let steady = late.iter().filter(|report| report["verdict"] == "steady").count();
                 format!(
                     "called leaking {}, growing in {} % and steady in {} % of its second half",
-                    first(usize::MAX, &|it| it["verdict"] == "leaking"),
+                    first(usize::MAX, &|suspect| suspect["verdict"] == "leaking"),
                     growing * 100 / late.len(),
                     steady * 100 / late.len()
                 )

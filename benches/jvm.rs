@@ -124,7 +124,7 @@ fn main() {
     let jdk = Jdk::all().remove(0).expect("a JDK");
     for (name, line) in [("H2", "H2Load 200000"), ("churn", "Churn")]
         .into_iter()
-        .filter(|it| it.0.contains(&only))
+        .filter(|case| case.0.contains(&only))
     {
         let mut a = Twin::start(&jdk, line);
         let mut b = Twin::start(&jdk, line);
@@ -152,7 +152,7 @@ fn main() {
             let [cpu, pause] = [0, 1].map(|of| {
                 rounds
                     .iter()
-                    .map(|it| it[of])
+                    .map(|round| round[of])
                     .product::<f64>()
                     .powf(1.0 / ROUNDS as f64)
             });

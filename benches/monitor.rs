@@ -81,8 +81,8 @@ impl Watch {
                 .parse::<u64>()
                 .ok()
         };
-        self.screen.until("the collection", |it| {
-            shown(it).filter(|&it| it >= number.parse().unwrap())
+        self.screen.until("the collection", |screen| {
+            shown(screen).filter(|&latest| latest >= number.parse().unwrap())
         });
         UNIX_EPOCH
             .elapsed()
@@ -118,7 +118,7 @@ fn dropped(screen: &Pty) -> String {
     let shown = screen.shows(&[]);
     shown
         .split_once(" dropped")
-        .and_then(|it| it.0.rsplit(' ').next())
+        .and_then(|parts| parts.0.rsplit(' ').next())
         .unwrap_or("0")
         .into()
 }
@@ -180,8 +180,8 @@ fn time_keys(watch: &mut Watch) {
             let was = watch.screen.until("a line", line_with(mark));
             let began = Instant::now();
             watch.screen.keys(&key.to_string());
-            watch.screen.until("an answer", |it| {
-                line_with(mark)(it).filter(|now| *now != was)
+            watch.screen.until("an answer", |screen| {
+                line_with(mark)(screen).filter(|now| *now != was)
             });
             began.elapsed()
         });
@@ -219,13 +219,13 @@ fn large() {
         heaptop::Recording::open(&recorder.path)
             .ok()?
             .last()
-            .filter(|it| it.collections == 3301)
+            .filter(|record| record.collections == 3301)
     });
     recorder.stop();
     let allocated: u64 = last
         .classes
         .iter()
-        .map(|it| it.allocated.unwrap().objects)
+        .map(|class| class.allocated.unwrap().objects)
         .sum();
     println!(
         "  {allocated} objects counted of {}",

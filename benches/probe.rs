@@ -74,22 +74,22 @@ fn calls(probe: &Probe) {
     let show = |name: &str, nanos: f64| println!("{name:<44}{nanos:6.2} ns  {:+.2}", nanos - bare);
     show(
         "alloc, 200 classes",
-        time(&young, |it| thread.alloc(it.class)),
+        time(&young, |item| thread.alloc(item.class)),
     );
     show(
         "alloc, one class",
-        time(&one_class, |it| thread.alloc(it.class)),
+        time(&one_class, |item| thread.alloc(item.class)),
     );
     show(
         "alloc_sized, 200 classes",
-        time(&young, |it| {
-            thread.alloc_sized(it.class, it.size.into(), Space::New)
+        time(&young, |item| {
+            thread.alloc_sized(item.class, item.size.into(), Space::New)
         }),
     );
     show(
         "alloc_sized, one class",
-        time(&one_class, |it| {
-            thread.alloc_sized(it.class, it.size.into(), Space::New)
+        time(&one_class, |item| {
+            thread.alloc_sized(item.class, item.size.into(), Space::New)
         }),
     );
 
@@ -97,7 +97,7 @@ fn calls(probe: &Probe) {
     let slowest = std::thread::scope(|scope| {
         let work = || {
             let mut thread = heap.mutator("worker");
-            time(&young, |it| thread.alloc(it.class))
+            time(&young, |item| thread.alloc(item.class))
         };
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers
@@ -111,7 +111,7 @@ fn calls(probe: &Probe) {
     );
 
     let object = |item: Item| Object::new(item.class, item.size.into()).born(item.born);
-    show("free", time(&young, |it| thread.free(object(it))));
+    show("free", time(&young, |item| thread.free(object(item))));
     let collection = thread.begin(Kind::Major, Trigger::Program, "");
     for (name, items) in [
         ("live, young", &young),
@@ -119,7 +119,7 @@ fn calls(probe: &Probe) {
         ("live, old, born in 500 collections", &old),
     ] {
         let mut marker = collection.marker();
-        show(name, time(items, |it| marker.live(object(it))));
+        show(name, time(items, |item| marker.live(object(item))));
     }
     collection.finish(Usage::default());
 }

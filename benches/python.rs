@@ -22,12 +22,12 @@ fn census(python: &Tool) {
     ] {
         let mut pauses = Vec::from_iter((0..5).map(|_| {
             let census =
-                Recorder::start(&program, options).until("a census", |it| it.kind == Kind::Census);
+                Recorder::start(&program, options).until("a census", |record| record.kind == Kind::Census);
             program.wait_until_left_alone();
             let objects: u64 = census
                 .classes
                 .iter()
-                .map(|it| it.live.unwrap().objects)
+                .map(|class| class.live.unwrap().objects)
                 .sum();
             census.pause_ns.unwrap() / objects
         }));

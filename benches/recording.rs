@@ -155,10 +155,10 @@ fn main() {
         ("a jump", "{{{{{{{{{}}}}}}}}()".repeat(3)),
     ] {
         let mut times = Vec::from_iter(keys.chars().map(|key| {
-            let before = screen.until("a title", |it| Some(title(it)));
+            let before = screen.until("a title", |shown| Some(title(shown)));
             let began = Instant::now();
             screen.keys(&key.to_string());
-            screen.until("another moment", |it| (title(it) != before).then_some(()));
+            screen.until("another moment", |shown| (title(shown) != before).then_some(()));
             began.elapsed()
         }));
         times.sort();

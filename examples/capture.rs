@@ -42,7 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut rest = Vec::new();
     keyboard.write_all(b"q")?;
     output.read_to_end(&mut rest)?;
-    let leaving = rest.windows(8).position(|it| it == b"\x1b[?1049l");
+    let leaving = rest.windows(8).position(|bytes| bytes == b"\x1b[?1049l");
     emulator.process(&rest[..leaving.ok_or("heaptop kept the terminal")?]);
     print!("{}", svg(emulator.screen())?);
     child.wait()?;
@@ -105,7 +105,7 @@ fn eighths(cell: &Cell) -> Option<u16> {
         .chars()
         .next()
         .filter(|c| ('▁'..='█').contains(c))
-        .map(|it| it as u16 - 0x2580)
+        .map(|glyph| glyph as u16 - 0x2580)
 }
 
 /// In xterm's palette of 256.

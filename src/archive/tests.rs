@@ -47,7 +47,7 @@ fn check(history: &History, seq: u64) {
         let last = (1..=seq).rfind(|at| {
             [0, 17, 31]
                 .iter()
-                .any(|it| (at + it) % 50 == u64::from(class.id))
+                .any(|step| (at + step) % 50 == u64::from(class.id))
         });
         assert_eq!(class.live.map(|live| live.bytes), last);
     }

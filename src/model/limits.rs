@@ -15,13 +15,15 @@ pub(crate) fn check_class(others: usize, name: &str) -> Result<(), &'static str>
 }
 
 pub(crate) fn check_class_count(count: usize) -> Result<(), &'static str> {
-    (count <= MAX_CLASSES)
-        .then_some(())
-        .ok_or("a heap has more than the limit of 1,000,000 classes")
+    if count > MAX_CLASSES {
+        return Err("a heap has more than the limit of 1,000,000 classes");
+    }
+    Ok(())
 }
 
 pub(crate) fn check_heap_count(count: usize) -> Result<(), &'static str> {
-    (count <= MAX_HEAPS)
-        .then_some(())
-        .ok_or("there are more than the limit of 4,096 heaps")
+    if count > MAX_HEAPS {
+        return Err("there are more than the limit of 4,096 heaps");
+    }
+    Ok(())
 }

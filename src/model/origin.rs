@@ -46,7 +46,7 @@ pub struct Holders {
     /// How many of the objects were reached from a root.
     #[n(2)]
     pub objects: u64,
-    /// Says whether the search was given up before its end, so that there may be more.
+    /// Says whether the search was stopped before its end, so that there may be more.
     #[n(3)]
     pub partial: bool,
     /// The commonest first. An object that several hold counts for one.

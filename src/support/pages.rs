@@ -18,13 +18,13 @@ pub(crate) struct Pages {
 /// over it.
 struct Mapping(NonNull<[AtomicU64]>);
 
-// SAFETY: these own or share a mapping, and only hand out atomics.
+// SAFETY: a mapping belongs to no thread.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: a shared mapping hands out only atomics.
 unsafe impl Sync for Mapping {}
-// SAFETY: as above.
+// SAFETY: the pages share a mapping, which hands out only atomics.
 unsafe impl Send for Pages {}
-// SAFETY: as above.
+// SAFETY: the pages share a mapping, which hands out only atomics.
 unsafe impl Sync for Pages {}
 
 impl Pages {

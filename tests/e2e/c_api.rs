@@ -74,7 +74,7 @@ pub fn two_heaps_are_told_apart_and_misuse_is_shown() {
         "Absent: the runtime keeps no ages",
     ]);
     recorder.until("the thread's exit", |record| {
-        record.heap == 0 && record.threads.iter().any(|it| it.exited)
+        record.heap == 0 && record.threads.iter().any(|thread| thread.exited)
     });
     program.finish();
     recorder.finish();

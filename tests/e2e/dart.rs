@@ -38,11 +38,11 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
     let (mut program, _folder, uri) = start(dart, &[]);
     program.ask("churn");
     let mut by_pid = Recorder::start(&program, &[]);
-    let bound = by_pid.until("a table", |it| it.kind == Kind::Census);
+    let bound = by_pid.until("a table", |record| record.kind == Kind::Census);
     assert!(objects(&bound, "Order") >= 200_000 && !is_exact(&bound));
     assert_eq!(bound.accuracy.of(Measure::Allocated), None);
     assert!(bound.pause_ns > Some(0));
-    assert!(by_pid.stop().iter().all(|it| !it.forced));
+    assert!(by_pid.stop().iter().all(|record| !record.forced));
 
     let mut by_uri = Recorder::of_pid(&uri, &["--census"]);
     let exact = by_uri.until("an exact table", is_exact);
@@ -53,7 +53,7 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
         spaces.new.live.unwrap() + spaces.old.live.unwrap(),
         orders.live.unwrap()
     );
-    by_uri.until("the collection", |it| it.forced && it.kind == Kind::Major);
+    by_uri.until("the collection", |record| record.forced && record.kind == Kind::Major);
     by_uri.stop();
     let token = uri.split('/').nth(3).unwrap();
     let export = by_uri.export(&[]);
@@ -66,18 +66,18 @@ pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
     let (mut program, _folder, _) = start(dart, &["--no-dds"]);
     program.ask("isolate");
     let mut recorder = Recorder::start(&program, &["--max-pause=10s"]);
-    recorder.until("the second isolate's objects", |it| {
-        it.heap == 0 && objects(it, "Job") == 3000
+    recorder.until("the second isolate's objects", |record| {
+        record.heap == 0 && objects(record, "Job") == 3000
     });
     program.ask("churn");
     program.ask("group");
-    let other = recorder.until("the other group", |it| {
-        it.heap == 1 && objects(it, "Job") == 5000
+    let other = recorder.until("the other group", |record| {
+        record.heap == 1 && objects(record, "Job") == 5000
     });
     assert_eq!(objects(&other, "Order"), 0);
     program.finish();
     let all = recorder.finish();
-    let is_collection = |it: &&Record| it.heap == 0 && matches!(it.kind, Kind::Minor | Kind::Major);
+    let is_collection = |record: &&Record| record.heap == 0 && matches!(record.kind, Kind::Minor | Kind::Major);
     let collections = Vec::from_iter(all.iter().filter(is_collection));
     assert!(collections.len() > 5, "{}", collections.len());
     assert!(
@@ -87,7 +87,7 @@ pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
             .all(|(it, number)| it.collections == number)
     );
     let has_figures =
-        |it: &&Record| it.pause_ns > Some(0) && it.cause.is_some() && it.usage.old.is_some();
+        |record: &&Record| record.pause_ns > Some(0) && record.cause.is_some() && record.usage.old.is_some();
     assert!(collections.iter().all(has_figures));
 }
 
@@ -137,7 +137,7 @@ pub fn the_start_of_marking_is_part_of_its_collection(dart: &Tool) {
     );
     let collections = all
         .iter()
-        .filter(|it| matches!(it.kind, Kind::Minor | Kind::Major));
+        .filter(|record| matches!(record.kind, Kind::Minor | Kind::Major));
     assert!(
         collections
             .zip(1..)

@@ -40,7 +40,7 @@ pub fn every_format_has_the_numbers_of_the_recording() {
 
         let collections = records
             .iter()
-            .filter(|it| it["kind"] == "minor" || it["kind"] == "major");
+            .filter(|line| line["kind"] == "minor" || line["kind"] == "major");
         let again = jsonl(exported("v8"));
         assert_eq!(
             Vec::from_iter(again.iter().map(live_total)),
@@ -49,8 +49,8 @@ pub fn every_format_has_the_numbers_of_the_recording() {
         assert!(
             again
                 .iter()
-                .map(|it| &it["kind"])
-                .eq(collections.clone().map(|it| &it["kind"]))
+                .map(|line| &line["kind"])
+                .eq(collections.clone().map(|line| &line["kind"]))
         );
         let ours = collections.clone().next_back().unwrap();
         let theirs = again.last().unwrap();
@@ -72,7 +72,7 @@ pub fn every_format_has_the_numbers_of_the_recording() {
             rows.len(),
             records
                 .iter()
-                .map(|it| it["classes"].as_array().unwrap().len())
+                .map(|line| line["classes"].as_array().unwrap().len())
                 .sum::<usize>()
         );
         let row = rows.iter().rfind(|row| row["class"] == class).unwrap();

@@ -90,7 +90,7 @@ fn call(target: &Program) -> (UnixStream, String) {
 
 #[track_caller]
 fn check_is_served(target: &Program) {
-    Recorder::start(target, &[]).until("a collection", |it| it.kind == Kind::Minor);
+    Recorder::start(target, &[]).until("a collection", |record| record.kind == Kind::Minor);
     let is_idle = || {
         target
             .threads_of_ours()
@@ -188,7 +188,7 @@ pub fn either_side_can_be_killed_within_a_large_record() {
     for _ in 0..4 {
         drop(target.line());
     }
-    Recorder::start(&target, &[]).until("the last collection", |it| it.collections == 5);
+    Recorder::start(&target, &[]).until("the last collection", |record| record.collections == 5);
     first.program.signal(Signal::KILL);
     first.program.wait();
     assert!(target.ask("1").starts_with("6 "));

@@ -32,9 +32,9 @@ pub fn histograms_of_a_shell_loop_name_the_leak(jdk: &Jdk) {
 
     let totals = log.lines().filter_map(|line| line.strip_prefix("Total"));
     let totals: Vec<Vec<u64>> = totals
-        .map(|it| {
-            it.split_whitespace()
-                .map(|it| it.parse().unwrap())
+        .map(|line| {
+            line.split_whitespace()
+                .map(|word| word.parse().unwrap())
                 .collect()
         })
         .collect();
@@ -136,14 +136,14 @@ pub fn a_v8_trace_has_the_planted_objects(node: &Tool) {
         .unwrap()
         .iter()
         .rev()
-        .find_map(|it| it["args"]["live"].as_str());
+        .find_map(|event| event["args"]["live"].as_str());
     let live: Value = serde_json::from_str(live.unwrap()).unwrap();
     let total = |key: &str| {
         live["type_data"]
             .as_object()
             .unwrap()
             .values()
-            .filter_map(|it| it[key].as_u64())
+            .filter_map(|entry| entry[key].as_u64())
             .sum::<u64>()
     };
     assert_eq!(live_total(&report), [total("count"), total("overall")]);
@@ -159,7 +159,7 @@ pub fn a_dart_profile_has_the_planted_objects(dart: &Tool) {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it[key].as_u64().unwrap())
+            .map(|entry| entry[key].as_u64().unwrap())
             .sum::<u64>()
     };
     for text in [reply.to_owned(), format!("{profile:#}")] {

@@ -64,7 +64,7 @@ fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
     };
     assert_eq!(
         sorted(kinds),
-        sorted(logged.iter().map(|it| it.0).collect()),
+        sorted(logged.iter().map(|entry| entry.0).collect()),
         "{pauses:#?}"
     );
     assert!(
@@ -76,7 +76,7 @@ fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
         for (record, (_, line)) in collections
             .iter()
             .zip(&logged)
-            .filter(|it| !it.1.1.contains("Cleanup"))
+            .filter(|pair| !pair.1.1.contains("Cleanup"))
         {
             // It is absent for a young collection that a full one followed in the same pause.
             let Some(used) = record.usage.used.map(|bytes| bytes >> 20) else {
@@ -102,7 +102,7 @@ fn check_against_log(jdk: &Jdk, options: &str) -> (Vec<String>, Vec<Record>) {
     assert_eq!(
         collections
             .iter()
-            .find(|it| it.kind == Kind::Major)
+            .find(|record| record.kind == Kind::Major)
             .unwrap()
             .cause
             .as_deref(),
@@ -251,7 +251,7 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
         record
             .notes
             .iter()
-            .any(|it| it.contains("upset the JVM's sampler"))
+            .any(|note| note.contains("upset the JVM's sampler"))
     };
 
     let last = after_errands("nowhere");
@@ -338,7 +338,7 @@ pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(jdk: &Jdk) {
 
     let small = jdk.start("-XX:+UseG1GC -Xmx600m Planted 1000");
     let census = Recorder::start(&small, &["--max-pause", "2s"])
-        .until("a census", |it| it.kind == Kind::Census);
+        .until("a census", |record| record.kind == Kind::Census);
     assert_eq!(
         class(&census, "Planted$Early")
             .unwrap()

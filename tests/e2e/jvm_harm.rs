@@ -39,8 +39,8 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     for round in 0..repeats(20) {
         if round % 5 == 0 {
             let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
-            recorder.until("a collection", |it| {
-                it.kind == Kind::Minor && !it.partial && class(it, "Planted$Brief").is_some()
+            recorder.until("a collection", |record| {
+                record.kind == Kind::Minor && !record.partial && class(record, "Planted$Brief").is_some()
             });
             assert!(!jvm.threads_of_ours().is_empty());
             recorder.program.signal(Signal::KILL);
@@ -119,7 +119,7 @@ pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
     assert!(
         notes
             .iter()
-            .any(|it| it.contains("upset the JVM's sampler")),
+            .any(|note| note.contains("upset the JVM's sampler")),
         "{notes:?}"
     );
 }

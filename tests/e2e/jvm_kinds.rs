@@ -38,10 +38,10 @@ pub fn cycles_in_a_row_keep_their_causes(jdk: &Jdk) {
         tell(&mut jvm, &["gc", "jcmd"].repeat(25));
         jvm.finish();
         let records = recorder.finish();
-        let majors = records.iter().filter(|it| it.kind == Kind::Major);
+        let majors = records.iter().filter(|record| record.kind == Kind::Major);
         let asked = majors
-            .filter_map(|it| it.cause.as_deref())
-            .filter(|it| CAUSES.contains(it));
+            .filter_map(|record| record.cause.as_deref())
+            .filter(|cause| CAUSES.contains(cause));
         assert_eq!(Vec::from_iter(asked), CAUSES.repeat(25), "{flags}");
     }
 }
@@ -57,14 +57,14 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
         ));
         let mut recorder = Recorder::start(&jvm, &["--sites"]);
         tell(&mut jvm, &["sites", "gc"]);
-        let last = recorder.until("the last cycle", |it| {
-            it.cause.as_deref() == Some("System.gc()") && it.kind == Kind::Major
+        let last = recorder.until("the last cycle", |record| {
+            record.cause.as_deref() == Some("System.gc()") && record.kind == Kind::Major
         });
-        let counted = Recorder::start(&jvm, &["--census"]).until("a census", |it| {
-            !it.partial
-                && it.seq > last.seq
-                && class(it, "Origins$Receipt")
-                    .is_some_and(|it| it.live.is_some_and(|it| it.objects > 400_000))
+        let counted = Recorder::start(&jvm, &["--census"]).until("a census", |record| {
+            !record.partial
+                && record.seq > last.seq
+                && class(record, "Origins$Receipt")
+                    .is_some_and(|row| row.live.is_some_and(|live| live.objects > 400_000))
         });
         assert_eq!(jvm.finish(), [""; 0]);
 
@@ -103,7 +103,7 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
             assert!(
                 records
                     .iter()
-                    .all(|it| it.accuracy.of(Measure::Live) != Some(Accuracy::Estimated))
+                    .all(|record| record.accuracy.of(Measure::Live) != Some(Accuracy::Estimated))
             );
         } else {
             // ZGC has wider references, and these objects have none.
@@ -181,14 +181,14 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
         suspects
             .as_array()?
             .iter()
-            .any(|it| it["name"] == "Corpus$Receipt" && it["verdict"] == "growing")
+            .any(|suspect| suspect["name"] == "Corpus$Receipt" && suspect["verdict"] == "growing")
             .then_some(())
     });
     assert!(
         tight
             .stop()
             .iter()
-            .all(|it| it.kind == Kind::Tick && it.partial && it.classes.is_empty())
+            .all(|record| record.kind == Kind::Tick && record.partial && record.classes.is_empty())
     );
     assert!(recorder.report().get("outside_heap").is_none());
     assert!(recorder.stop().last().unwrap().collections > 0);

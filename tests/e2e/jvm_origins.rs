@@ -28,8 +28,8 @@ fn assert_near(estimate: Tally, truth: u64) {
 }
 
 fn after_system_gc(recorder: &mut Recorder) -> Record {
-    recorder.until("the collection", |it| {
-        it.kind == Kind::Major && it.cause.as_deref() == Some("System.gc()")
+    recorder.until("the collection", |record| {
+        record.kind == Kind::Major && record.cause.as_deref() == Some("System.gc()")
     })
 }
 
@@ -81,7 +81,7 @@ pub fn live_objects_have_their_lines_and_threads(jdk: &Jdk) {
         thread.exited
             && record
                 .class_init
-                .is_some_and(|it| it.count > 400 && it.time_ns > 0)
+                .is_some_and(|init| init.count > 400 && init.time_ns > 0)
     );
 
     assert_eq!(jvm.finish(), [""; 0]);
@@ -208,7 +208,7 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     let plugins = last
         .classes
         .iter()
-        .filter(|it| it.name.starts_with("Turnover$Plugin"));
+        .filter(|row| row.name.starts_with("Turnover$Plugin"));
     assert!((2..40).contains(&plugins.count()) && last.threads.len() < 50);
     let tasks = class(&last, "Turnover$Task").unwrap().allocated.unwrap();
     assert_near(tasks, rounds * 13_000_000 * 64);

@@ -14,7 +14,7 @@ pub fn every_command_has_examples_completions_and_a_section_of_the_man_page() {
     let commands = Vec::from_iter(
         listed
             .filter_map(|line| line.split_whitespace().next())
-            .filter(|it| *it != "help"),
+            .filter(|word| *word != "help"),
     );
     assert!(commands.len() >= 12, "{commands:?}");
     let page = stdout_of(&mut heaptop(&["man"]));
@@ -33,7 +33,7 @@ pub fn every_command_has_examples_completions_and_a_section_of_the_man_page() {
             "{command}"
         );
         assert!(
-            offered.split_whitespace().any(|it| it == command),
+            offered.split_whitespace().any(|word| word == command),
             "{command}: {offered}"
         );
     }

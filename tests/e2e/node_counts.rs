@@ -27,7 +27,7 @@ fn check_within_a_percent(record: &Record, name: &str, truth: u64) {
 pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node: &Tool) {
     let mut program = start(node, "planted.js");
     let mut recorder = Recorder::start(&program, &[]);
-    let first = recorder.until("a scan", |it| it.kind == Kind::Census);
+    let first = recorder.until("a scan", |record| record.kind == Kind::Census);
     assert!(
         PLANTED
             .iter()
@@ -39,8 +39,8 @@ pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node:
     // Every page of these is left half full.
     program.ask("kept.orders = kept.orders.filter((it) => it.id % 2)");
     program.ask("gc()");
-    let swept = recorder.until("the survivors", |it| {
-        it.follows_major && objects(it, "Order") < 200_000
+    let swept = recorder.until("the survivors", |record| {
+        record.follows_major && objects(record, "Order") < 200_000
     });
     check_within_a_percent(&swept, "Order", 100_000);
     for &(name, truth) in &PLANTED[1..] {
@@ -66,15 +66,15 @@ pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node:
     let all = recorder.stop();
     let major = all
         .iter()
-        .rfind(|it| it.kind == Kind::Major && it.seq < swept.seq)
+        .rfind(|record| record.kind == Kind::Major && record.seq < swept.seq)
         .unwrap();
-    let bytes: u64 = swept.classes.iter().map(|it| it.live.unwrap().bytes).sum();
+    let bytes: u64 = swept.classes.iter().map(|row| row.live.unwrap().bytes).sum();
     let used = major.usage.used.unwrap();
     assert!(
         bytes.abs_diff(used) < used / 30,
         "{bytes} bytes counted, and {used} by V8"
     );
-    assert!(all.iter().all(|it| !it.forced));
+    assert!(all.iter().all(|record| !record.forced));
 }
 
 pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
@@ -88,24 +88,24 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
         [0; 0],
         "the inspector is closed though the loop never turns"
     );
-    let first = recorder.until("a scan", |it| it.kind == Kind::Census);
-    recorder.until("another", |it| {
-        it.kind == Kind::Census && it.collections > first.collections + 30
+    let first = recorder.until("a scan", |record| record.kind == Kind::Census);
+    recorder.until("another", |record| {
+        record.kind == Kind::Census && record.collections > first.collections + 30
     });
     let all = recorder.stop();
     let collections = Vec::from_iter(
         all.iter()
-            .filter(|it| matches!(it.kind, Kind::Minor | Kind::Major)),
+            .filter(|record| matches!(record.kind, Kind::Minor | Kind::Major)),
     );
     assert!(
         collections
             .windows(2)
-            .all(|it| it[1].collections == it[0].collections + 1)
+            .all(|pair| pair[1].collections == pair[0].collections + 1)
     );
     let has_figures =
-        |it: &&Record| it.pause_ns > Some(0) && it.usage.new.and(it.usage.old).is_some();
+        |record: &&Record| record.pause_ns > Some(0) && record.usage.new.and(record.usage.old).is_some();
     assert!(collections.iter().all(has_figures));
-    let is_bound = |it: &&Record| it.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
+    let is_bound = |record: &&Record| record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
     for scan in all.iter().filter(is_bound) {
         assert!(
             PLANTED
@@ -142,7 +142,7 @@ pub fn object_stats_come_on_request(node: &Tool) {
     assert_eq!(screen.exit_code(), 0);
 
     let all = records(&folder.path().join("all.heaptop"));
-    let stats = all.iter().find(|it| it.heap == 1).unwrap();
+    let stats = all.iter().find(|record| record.heap == 1).unwrap();
     let dates = class(stats, "JS_DATE_TYPE").unwrap();
     assert_eq!(
         (
@@ -159,7 +159,7 @@ pub fn object_stats_come_on_request(node: &Tool) {
         stats
             .classes
             .iter()
-            .any(|it| it.over_allocated.as_ref().unwrap().bytes > 0)
+            .any(|row| row.over_allocated.as_ref().unwrap().bytes > 0)
     );
     assert_eq!(program.finish(), [""; 0]);
 }
@@ -173,8 +173,8 @@ pub fn a_build_that_fails_the_proof_has_collections_and_object_stats(node: &Tool
     };
     let mut program = start(node, &format!("{flag} planted.js"));
     let mut recorder = Recorder::start(&program, &["--census"]);
-    recorder.until("the stats", |it| objects(it, "JS_DATE_TYPE") == 7000);
-    let major = recorder.until("a collection", |it| it.heap == 0 && it.kind == Kind::Major);
+    recorder.until("the stats", |record| objects(record, "JS_DATE_TYPE") == 7000);
+    let major = recorder.until("a collection", |record| record.heap == 0 && record.kind == Kind::Major);
     assert!(major.notes[0].starts_with("No rows by constructor") && major.classes.is_empty());
     assert_eq!(program.finish(), [""; 0]);
 }
@@ -183,13 +183,13 @@ pub fn workers_are_heaps_of_their_own(node: &Tool) {
     let mut program = start(node, "planted.js");
     program.ask("kept.workers = [work(5000)]");
     let mut recorder = Recorder::start(&program, &[]);
-    let early = recorder.until("the first worker", |it| objects(it, "Job") >= 5000);
+    let early = recorder.until("the first worker", |record| objects(record, "Job") >= 5000);
     program.ask("kept.workers.push(work(9000))");
-    let late = recorder.until("the second", |it| objects(it, "Job") >= 9000);
+    let late = recorder.until("the second", |record| objects(record, "Job") >= 9000);
     assert!(early.heap > 0 && late.heap > early.heap && objects(&late, "Order") == 0);
     program.ask("kept.workers[1].postMessage(0)");
-    let swept = recorder.until("its survivors", |it| {
-        it.heap == late.heap && it.follows_major
+    let swept = recorder.until("its survivors", |record| {
+        record.heap == late.heap && record.follows_major
     });
     check_within_a_percent(&swept, "Job", 9000);
 
@@ -199,7 +199,7 @@ pub fn workers_are_heaps_of_their_own(node: &Tool) {
         recorder
             .finish()
             .iter()
-            .all(|it| it.heap > 0 || objects(it, "Job") == 0)
+            .all(|record| record.heap > 0 || objects(record, "Job") == 0)
     );
 }
 

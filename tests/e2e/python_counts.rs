@@ -24,7 +24,7 @@ pub fn a_census_and_exact_counting_make_no_error(python: &Tool) {
     for options in [PLANTED, "-X dev planted.py"] {
         let mut program = start(python, options);
         let mut recorder = Recorder::start(&program, &["--exact", "--census"]);
-        let census = recorder.until("a census", |it| it.kind == Kind::Census);
+        let census = recorder.until("a census", |record| record.kind == Kind::Census);
         assert_eq!(
             counts(planted(&census, "Early")),
             [50_000, 50_000, 0],
@@ -73,7 +73,7 @@ pub fn a_census_and_exact_counting_make_no_error(python: &Tool) {
 pub fn estimates_are_within_their_errors(python: &Tool) {
     let mut program = start(python, PLANTED);
     let mut recorder = Recorder::start(&program, &["--census"]);
-    let census = recorder.until("a census", |it| it.kind == Kind::Census);
+    let census = recorder.until("a census", |record| record.kind == Kind::Census);
     assert_eq!(census.accuracy.of(Measure::Live), Some(Accuracy::Exact));
     assert_eq!(planted(&census, "Early").live.unwrap().objects, 50_000);
 
@@ -153,7 +153,7 @@ pub fn collections_have_records_and_are_joined_by_the_hundred(python: &Tool) {
     let all = records(&recorder.path);
     let collections = all
         .iter()
-        .filter_map(|it| Some((it.kind, it.cause.as_deref()?, it.pause_ns? > 0)));
+        .filter_map(|record| Some((record.kind, record.cause.as_deref()?, record.pause_ns? > 0)));
     let kinds = [
         (Kind::Minor, "generation 0"),
         (Kind::Minor, "generation 1"),
@@ -169,10 +169,10 @@ pub fn collections_have_records_and_are_joined_by_the_hundred(python: &Tool) {
     let all = recorder.stop();
     assert!(
         all.len() < 100
-            && all.iter().any(|it| it
+            && all.iter().any(|record| record
                 .cause
                 .as_ref()
-                .is_some_and(|it| it.contains("longest of")))
+                .is_some_and(|cause| cause.contains("longest of")))
     );
     assert_eq!(recorder.export(&[])[0]["age_unit"], "ticks");
 }
@@ -223,7 +223,7 @@ pub fn objects_have_their_ages_lines_threads_and_spare_capacity(python: &Tool) {
         site.frames[0].starts_with("keep(")
             && site.frames[0].ends_with(&format!("planted.py:{line})"))
     );
-    let packer = last.threads.iter().find(|it| it.name == "packer").unwrap();
+    let packer = last.threads.iter().find(|thread| thread.name == "packer").unwrap();
     assert!((200_000..410_000).contains(&packer.activity.allocated.objects));
 
     // Each collection closes a record, and so may a tick that falls between them.
@@ -244,7 +244,7 @@ pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(python: &Tool) {
     assert!(planted(&without, "Kept").live.unwrap().objects > 0);
 
     let _insisting = Recorder::start(&program, &["--census"]);
-    let census = recorder.until("a census", |it| it.kind == Kind::Census);
+    let census = recorder.until("a census", |record| record.kind == Kind::Census);
     assert!(!census.partial);
     assert_eq!(
         ["Early", "Kept"].map(|name| counts(planted(&census, name))[0]),
@@ -260,7 +260,7 @@ pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
     let mut expect_kept = |program: &mut _, code, count| {
         tell(program, code);
         let live = |record: &Record| class(record, "__main__.Kept").map(|class| counts(class)[0]);
-        recorder.until(code, |it| !it.partial && live(it) == Some(count))
+        recorder.until(code, |record| !record.partial && live(record) == Some(count))
     };
     expect_kept(&mut program, "import tracemalloc as t; keep(1_000)", 1_000);
     assert_eq!(program.ask(is_tracing), "True");
@@ -282,7 +282,7 @@ pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
 pub fn an_object_that_holds_a_type_is_not_taken_for_one_of_that(python: &Tool) {
     let mut program = start(python, "planted.py");
     let mut recorder = Recorder::start(&program, &["--exact"]);
-    recorder.until("the census", |it| it.kind == Kind::Census);
+    recorder.until("the census", |record| record.kind == Kind::Census);
     tell(
         &mut program,
         "Late = type('Late', (), {'__slots__': ('a', 'b')}); late = [Late() for _ in range(1000)]; [setattr(it, name, Early) for it in late for name in 'ab']",

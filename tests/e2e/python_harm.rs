@@ -83,7 +83,7 @@ pub fn a_kill_at_each_step_of_the_injection_does_no_harm(python: &Tool) {
             let mut monitor = tampered(program, &format!("signal=KILL:when={step}"));
             let status = monitor.stderr(Stdio::null()).status().unwrap();
             until("it to run", || {
-                state(&program.pid()).filter(|it| !"tT".contains(*it))
+                state(&program.pid()).filter(|letter| !"tT".contains(*letter))
             });
             // An agent that waits for its monitor would spare the next one the injection.
             if !program.threads_of_ours().is_empty() {
@@ -109,7 +109,7 @@ pub fn what_cannot_be_traced_is_refused(python: &Tool) {
 
     program.signal(Signal::STOP);
     until("it to stop", || {
-        state(&program.pid()).filter(|&it| it == 'T')
+        state(&program.pid()).filter(|&letter| letter == 'T')
     });
     assert!(error_of(&mut record(&program)).contains("is stopped"));
     program.signal(Signal::CONT);
@@ -137,7 +137,7 @@ pub fn an_unfit_interpreter_is_refused(python: &Tool) {
     assert!(
         ["free-threaded", "PyPy", "is CPython 3.9"]
             .iter()
-            .any(|it| message.contains(it)),
+            .any(|cause| message.contains(cause)),
         "{message}"
     );
     assert_eq!(listed(&program), None);
@@ -175,11 +175,11 @@ pub fn a_forked_child_is_healthy_and_silent(python: &Tool) {
     // A child can be watched, and does not keep its killed parent's stream open.
     program.say("import time; answer = os.fork() or (keep(1_234), time.sleep(90), os._exit(0))");
     let child = std::iter::repeat_with(|| program.line())
-        .find(|it| it.parse::<u32>().is_ok())
+        .find(|word| word.parse::<u32>().is_ok())
         .unwrap();
     let mut of_child = Recorder::of_pid(&child, &["--census", "--exact"]);
-    of_child.until("its objects", |it| {
-        class(it, "__main__.Kept").is_some_and(|it| it.live.unwrap().objects == 1_234)
+    of_child.until("its objects", |record| {
+        class(record, "__main__.Kept").is_some_and(|kept| kept.live.unwrap().objects == 1_234)
     });
     program.signal(Signal::KILL);
     recorder.finish();

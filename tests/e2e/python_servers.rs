@@ -100,9 +100,9 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
             all.as_array()
                 .unwrap()
                 .iter()
-                .filter(|it| it["role"] == role),
+                .filter(|row| row["role"] == role),
         );
-        listed(&server.0).filter(|it| it["role"] == "master" && it["name"] == "gunicorn")?;
+        listed(&server.0).filter(|row| row["role"] == "master" && row["name"] == "gunicorn")?;
         (workers.len() == 2).then(|| workers[0]["pid"].to_string())
     });
 
@@ -111,7 +111,7 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
         for _ in 0..60 {
             checkout().unwrap();
         }
-        Some(recorder.report()).filter(|it| it["suspects"][0]["name"] == "shop.Receipt")
+        Some(recorder.report()).filter(|report| report["suspects"][0]["name"] == "shop.Receipt")
     });
     let source = std::fs::read_to_string(format!("{PROGRAMS}/shop.py")).unwrap();
     let line = source

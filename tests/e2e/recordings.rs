@@ -66,8 +66,8 @@ pub fn a_killed_recorder_or_target_loses_under_a_second() {
     assert!(kept.contains(&seen));
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap() - Duration::from_secs(1);
-    let recent = witness.until("the last second", |it| {
-        u128::from(it.time_ns) >= now.as_nanos() && it.seq > seen.seq
+    let recent = witness.until("the last second", |record| {
+        u128::from(record.time_ns) >= now.as_nanos() && record.seq > seen.seq
     });
     target.signal(Signal::KILL);
     let all = witness.finish();
@@ -75,12 +75,12 @@ pub fn a_killed_recorder_or_target_loses_under_a_second() {
     let last = kept.last().unwrap();
     assert!(
         all.iter()
-            .find(|it| it.seq == last.seq)
+            .find(|record| record.seq == last.seq)
             .is_none_or(|same| same.classes == last.classes)
     );
     assert_eq!(
         witness.report()["collections"],
-        all.iter().filter(|it| it.kind != Kind::Tick).count()
+        all.iter().filter(|record| record.kind != Kind::Tick).count()
     );
 }
 
@@ -111,8 +111,8 @@ pub fn a_full_disk_stops_the_recording_and_not_the_screen() {
             .ok()
     };
     let stopped_at = number(&screen.shows(&["the recording to r stopped", "LIVE", "GC #"]));
-    screen.until("later collections", |it| {
-        (number(&it.contents()) > stopped_at).then_some(())
+    screen.until("later collections", |shown| {
+        (number(&shown.contents()) > stopped_at).then_some(())
     });
     screen.keys("q");
     assert_eq!(screen.exit_code(), 0);
@@ -134,13 +134,13 @@ pub fn a_bounded_recording_keeps_the_newest() {
     let same = witness
         .stop()
         .into_iter()
-        .find(|record| kept.iter().any(|it| it.seq == record.seq))
+        .find(|record| kept.iter().any(|other| other.seq == record.seq))
         .unwrap();
-    let ours = kept.iter().find(|it| it.seq == same.seq).unwrap();
+    let ours = kept.iter().find(|record| record.seq == same.seq).unwrap();
     assert!(
         same.classes
             .iter()
-            .all(|it| class(ours, &it.name) == Some(it))
+            .all(|theirs| class(ours, &theirs.name) == Some(theirs))
             && kept.len() > 5
     );
     assert_eq!(

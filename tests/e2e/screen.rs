@@ -65,8 +65,8 @@ pub fn sort_filter_record_and_replay() {
     let from = number_after(&pty.shows(&["Sizes · shop.Session", "● REC"]), "GC #").unwrap();
     pty.keys("I ");
     pty.shows(&["CLASS ▲", "Sizes · shop.Session", "PAUSED"]);
-    pty.until("the recording to go on", |it| {
-        number_after(&text(it), "/").filter(|&latest| latest > from + 3)
+    pty.until("the recording to go on", |shown| {
+        number_after(&text(shown), "/").filter(|&latest| latest > from + 3)
     });
 
     pty.keys("M");
@@ -108,8 +108,8 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     pty.keys("C");
     pty.shows(&["It stops the program for about"]);
     pty.keys("y");
-    pty.until("the census", |it| {
-        (text(it).contains("Planted$Early") && !text(it).contains("explains")).then_some(())
+    pty.until("the census", |shown| {
+        (text(shown).contains("Planted$Early") && !text(shown).contains("explains")).then_some(())
     });
     pty.keys("M");
     pty.shows(&["This forces a major collection"]);
@@ -117,7 +117,7 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     let forced = until("the collection", || {
         records(&folder.path().join("shop.heaptop"))
             .into_iter()
-            .find(|it| it.forced)
+            .find(|record| record.forced)
     });
     assert_eq!(forced.kind, heaptop::model::Kind::Major);
     sort_and_filter(
@@ -237,8 +237,8 @@ pub fn a_pipe_is_a_live_screen() {
     );
     let mut pty = Pty::start(folder.path(), "sh", &["-c", &script]);
     let first = number_after(&pty.shows(&["shop.Product", "GC #"]), "GC #").unwrap();
-    pty.until("later collections", |it| {
-        number_after(&text(it), "GC #").filter(|&now| now > first + 3)
+    pty.until("later collections", |shown| {
+        number_after(&text(shown), "GC #").filter(|&now| now > first + 3)
     });
     pty.keys("q");
     assert_eq!(pty.exit_code(), 0);

@@ -96,7 +96,7 @@ pub fn a_late_attach_sees_true_totals() {
     let report = early.report();
     assert_eq!(
         report["collections"],
-        from_start.iter().filter(|it| it.kind != Kind::Tick).count()
+        from_start.iter().filter(|record| record.kind != Kind::Tick).count()
     );
     let overlapping = stdout_of(heaptop(&["report", "--json"]).args([&early.path, &late.path]));
     assert_eq!(serde_json::from_str::<Value>(&overlapping).unwrap(), report);
@@ -104,7 +104,7 @@ pub fn a_late_attach_sees_true_totals() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["name"] == "shop.Receipt")
+        .find(|row| row["name"] == "shop.Receipt")
         .unwrap();
     let line = average
         .iter()
@@ -161,7 +161,7 @@ pub fn killed_and_silent_monitors_keep_nobody_out() {
         .flatten();
     let mark = format!("-{}-", target.pid());
     let socket = sockets
-        .map(|it| it.path())
+        .map(|entry| entry.path())
         .find(|path| path.to_string_lossy().contains(&mark))
         .unwrap();
     let _silent = UnixStream::connect(&socket).unwrap();

@@ -9,8 +9,8 @@ use crate::support::{Recorder, demo, heaptop, records, until};
 fn leaking(report: &Value) -> Vec<&str> {
     let suspects = report["suspects"].as_array().unwrap().iter().take(3);
     suspects
-        .filter(|it| it["verdict"] == "leaking")
-        .map(|it| it["name"].as_str().unwrap())
+        .filter(|suspect| suspect["verdict"] == "leaking")
+        .map(|suspect| suspect["name"].as_str().unwrap())
         .collect()
 }
 

@@ -191,7 +191,7 @@ impl World {
             .position(|(id, _)| id.to_raw() == told.id)
             .unwrap();
         let truth = &self.classes[class].1;
-        let items = || self.items.iter().filter(|it| it.class == class);
+        let items = || self.items.iter().filter(|item| item.class == class);
         let mut sizes = [0; 16];
         let mut ages = [0; 8];
         let live = sum(items());
@@ -265,7 +265,7 @@ proptest! {
 
             let record = world.heap.latest().unwrap();
             assert_eq!(record.misuse, []);
-            assert_eq!(record.classes.len(), world.classes.iter().filter(|it| it.1.allocated.0 > 0).count());
+            assert_eq!(record.classes.len(), world.classes.iter().filter(|entry| entry.1.allocated.0 > 0).count());
             for told in &record.classes { world.check(told); }
             let live = sum(world.items.iter()); let all = record.activity.unwrap();
             assert_eq!((all.allocated.objects - all.freed.objects, all.allocated.bytes - all.freed.bytes), live);

@@ -24,7 +24,7 @@ fn misuse(heap: &Heap) -> Vec<String> {
         .unwrap()
         .misuse
         .iter()
-        .map(|it| format!("{} x{}", it.what, it.count))
+        .map(|misuse| format!("{} x{}", misuse.what, misuse.count))
         .collect()
 }
 
@@ -66,7 +66,7 @@ fn each_counter_is_cleared_on_its_own_and_outlives_its_thread() {
         [2, 20, 0, 0, 0, 0, 0],
     ];
     for (scope, counter) in
-        (0..scopes.len()).flat_map(|scope| (0..all.len()).map(move |it| (scope, it)))
+        (0..scopes.len()).flat_map(|scope| (0..all.len()).map(move |call| (scope, call)))
     {
         assert_eq!(read(), expected);
         heap.clear(scopes[scope], all[counter]);
@@ -205,7 +205,7 @@ fn a_measure_that_was_not_chosen_is_absent() {
     let record = heap.latest().unwrap();
     let class = &record.classes[0];
     assert_eq!(
-        [Measure::Live, Measure::Survival].map(|it| record.accuracy.of(it)),
+        [Measure::Live, Measure::Survival].map(|measure| record.accuracy.of(measure)),
         [Some(Accuracy::Exact), None]
     );
     assert!(class.spaces.is_none() && class.sizes.is_none() && class.over_allocated.is_none());
@@ -254,14 +254,14 @@ fn misuse_is_counted_and_the_books_still_balance() {
     assert_eq!(misuse(&heap), expected);
     let record = heap.latest().unwrap();
     assert_eq!(
-        Vec::from_iter(record.classes.iter().map(|it| it.name.len())),
+        Vec::from_iter(record.classes.iter().map(|class| class.name.len())),
         ["(unknown class)".len(), 1, 1024]
     );
     assert!(
         record
             .classes
             .iter()
-            .all(|it| it.allocated == it.freed && it.live.unwrap().objects == 0)
+            .all(|class| class.allocated == class.freed && class.live.unwrap().objects == 0)
     );
 }
 
@@ -309,12 +309,12 @@ fn no_sequence_of_calls_panics() {
                     Trigger::Program,
                     "",
                 )),
-                (7, _) => markers.extend(collections.last().map(|it| it.marker())),
+                (7, _) => markers.extend(collections.last().map(|collection| collection.marker())),
                 (8, _) => drop(markers.pop()),
                 (9, _) => collections
                     .pop()
                     .into_iter()
-                    .for_each(|it| it.finish(Usage::default())),
+                    .for_each(|collection| collection.finish(Usage::default())),
                 (10, Some(marker)) => marker.live(object),
                 (11, Some(marker)) => marker.promoted(object),
                 (12, Some(marker)) => marker.dead(object),

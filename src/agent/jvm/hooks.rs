@@ -98,7 +98,8 @@ extern "system" fn on_sample(
     let (thread, Some(object), Some(class)) = (local(thread), local(object), local(class)) else {
         return;
     };
-    // SAFETY: as above.
+    // SAFETY: the JVM gives this thread's environment, and the thread stays attached during the
+    // call.
     let jni = unsafe { Jni::new(env) };
     with_hooks(|hooks| {
         panic_if_told("sample");

@@ -184,7 +184,7 @@ fn namesakes_stay_apart_and_a_class_that_has_gone_has_no_objects() {
         histogram(&[("A", 80), ("B", 16), ("A", 8)]),
         histogram(&[("A", 88)]),
     ];
-    let records = read_all(&files.each_ref().map(|it| it.as_bytes()))
+    let records = read_all(&files.each_ref().map(|text| text.as_bytes()))
         .unwrap()
         .records;
     assert_eq!(
@@ -243,7 +243,7 @@ fn isolates_that_write_at_once_lose_only_what_they_tore() {
         .collect();
     let heaps = |outcome: Outcome| {
         (
-            Vec::from_iter(outcome.records.iter().map(|it| it.heap)),
+            Vec::from_iter(outcome.records.iter().map(|record| record.heap)),
             outcome.warnings.is_empty(),
         )
     };

@@ -119,9 +119,10 @@ fn decode_start<'a, T: Decode<'a, ()>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]),
 }
 
 fn within_limit(bytes: u64) -> Result<usize, Flaw> {
-    (bytes <= Message::MAX_BYTES as u64)
-        .then_some(bytes as usize)
-        .ok_or_else(|| TOO_LARGE.into())
+    if bytes > Message::MAX_BYTES as u64 {
+        return Err(TOO_LARGE.into());
+    }
+    Ok(bytes as usize)
 }
 
 /// Holds the state that the next frame of a heap builds on.

@@ -55,7 +55,7 @@ fn read(bytes: &[u8]) -> Result<(Vec<Message>, Vec<String>)> {
     let mut reader = Reader::new(input);
     let messages =
         std::iter::from_fn(|| reader.next_message().transpose()).collect::<Result<_>>()?;
-    Ok((messages, reader.warnings().map(|it| it.text).collect()))
+    Ok((messages, reader.warnings().map(|warning| warning.text).collect()))
 }
 
 /// Each record changes two of twenty classes in one of `heaps`.
@@ -171,8 +171,8 @@ fn damage_costs_only_the_records_up_to_the_next_whole_state() {
         };
         let of_heap: Vec<u64> = kept
             .iter()
-            .filter(|it| it.0 == last.heap)
-            .map(|it| it.1)
+            .filter(|entry| entry.0 == last.heap)
+            .map(|entry| entry.1)
             .collect();
         assert_eq!(
             last.dropped,
@@ -356,7 +356,7 @@ prop_compose! {
             generations,
             sites: tallies[12].map(|live| vec![Site { frames: vec!["f".into()], own_frame: generations, live }]),
             holders: spare.map(|objects| Box::new(Holders { objects, ..Holders::default() })),
-            live_noise: tallies[11].and_then(|it| it.error),
+            live_noise: tallies[11].and_then(|tally| tally.error),
             accuracy: generations.map(|_| Default::default()),
         }
     }

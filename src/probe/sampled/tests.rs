@@ -189,7 +189,7 @@ fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
     let mut statistics = statistics();
     let mut add = |frames: &[&str], objects, chance| {
         let stack = Stack {
-            frames: frames.iter().map(|&it| it.into()).collect(),
+            frames: frames.iter().map(|&frame| frame.into()).collect(),
             own_frame: Some(1),
         };
         let mut sample = standing_for(objects, 0);
@@ -256,7 +256,7 @@ fn threads_that_exited_long_ago_count_only_in_the_total() {
     );
     assert!(
         each.iter()
-            .all(|it| it.exited && it.activity.freed.objects == (it.id + 1) % 2)
+            .all(|thread| thread.exited && thread.activity.freed.objects == (thread.id + 1) % 2)
     );
 }
 
@@ -278,7 +278,7 @@ fn an_object_is_seldom_looked_into() {
         .take_changes(0)
         .classes
         .into_iter()
-        .map(|it| it.over_allocated.as_ref().map(|it| it.bytes));
+        .map(|class| class.over_allocated.as_ref().map(|spare| spare.bytes));
     assert_eq!((looks, spare.collect()), (3, vec![None, Some(400)]));
 }
 

@@ -107,7 +107,7 @@ fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'stat
 fn caption(holders: &Holders) -> String {
     let objects = units::count(holders.objects);
     let pause = units::duration(holders.pause_ns);
-    let cut = if holders.partial { "given up at " } else { "" };
+    let cut = if holders.partial { "stopped at " } else { "" };
     format!(
         "{cut}{objects} objects after GC #{}, in a pause of {pause}",
         holders.collections

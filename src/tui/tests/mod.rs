@@ -273,7 +273,7 @@ fn hostile_names_stay_text_and_wide_ones_line_up() {
         shown
             .lines()
             .find(|line| line.contains(name) && line.contains("KiB"))
-            .map(|it| it[..it.find("KiB").unwrap()].chars().count())
+            .map(|line| line[..line.find("KiB").unwrap()].chars().count())
     };
     assert_eq!(column("注 文"), Some(column(" evil").unwrap()));
 }
@@ -495,6 +495,6 @@ fn a_panic_gives_the_terminal_back() {
     // A line feed turns into both characters only once raw mode is off.
     let output = String::from_utf8_lossy(&output);
     let places =
-        ["\x1b[?1049h", "\x1b[?1049l", "on another thread\r\n"].map(|it| output.find(it).unwrap());
+        ["\x1b[?1049h", "\x1b[?1049l", "on another thread\r\n"].map(|code| output.find(code).unwrap());
     assert!(places.is_sorted());
 }

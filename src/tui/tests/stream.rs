@@ -73,7 +73,7 @@ static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
         let mut used = 0;
         for (at, (_, size, count, lifetime)) in CLASSES.into_iter().enumerate() {
             for (age, index) in
-                (0..lifetime.min(round + 1)).flat_map(|age| (0..count).map(move |it| (age, it)))
+                (0..lifetime.min(round + 1)).flat_map(|age| (0..count).map(move |index| (age, index)))
             {
                 let object = Object::new(ids[at], size).born(round - age);
                 used += size;
@@ -167,12 +167,12 @@ pub(super) fn with_origins() -> Vec<Message> {
         .accuracy
         .with(&[Measure::Sites], Some(Accuracy::Estimated));
     let site = |frames: &[&str], live| Site {
-        frames: frames.iter().map(|&it| it.into()).collect(),
+        frames: frames.iter().map(|&frame| frame.into()).collect(),
         own_frame: Some(1),
         live,
     };
     let chain = |links: &[&str], objects| Chain {
-        links: links.iter().map(|&it| it.into()).collect(),
+        links: links.iter().map(|&link| link.into()).collect(),
         objects,
     };
     let records = RECORDS.iter().cloned().map(|mut record| {
@@ -223,7 +223,7 @@ pub(super) fn with_origins() -> Vec<Message> {
             class.holders = (class.name == "shop.Receipt").then(|| holders.into());
         });
         let offers =
-            [Action::StopSites, Action::Holders].map(|it| Offer::new(it, Some(100_000_000)));
+            [Action::StopSites, Action::Holders].map(|action| Offer::new(action, Some(100_000_000)));
         Record {
             accuracy,
             offers: offers.into(),

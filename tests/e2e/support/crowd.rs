@@ -92,7 +92,7 @@ impl Crowd {
 
 pub fn run_if_told() {
     if let Ok(told) = std::env::var(VARIABLE) {
-        let numbers = Vec::from_iter(told.split(' ').map(|it| it.parse().unwrap()));
+        let numbers = Vec::from_iter(told.split(' ').map(|word| word.parse().unwrap()));
         Crowd {
             classes: numbers[0],
             changing: numbers[1],

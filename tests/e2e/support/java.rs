@@ -100,7 +100,7 @@ impl Jdk {
         let home = self.home();
         let folder = home
             .ancestors()
-            .find(|it| it.join("conda-meta").exists())
+            .find(|folder| folder.join("conda-meta").exists())
             .unwrap_or(&home);
         (
             folder.into(),

@@ -138,7 +138,7 @@ pub fn listed(program: &Program) -> Option<Value> {
     all.as_array()
         .unwrap()
         .iter()
-        .find(|it| it["pid"].as_u64() == pid)
+        .find(|row| row["pid"].as_u64() == pid)
         .cloned()
 }
 
@@ -148,7 +148,7 @@ pub fn named<'a>(within: &'a Value, name: &str) -> &'a Value {
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["name"] == name)
+        .find(|class| class["name"] == name)
         .unwrap_or(&Value::Null)
 }
 
@@ -158,7 +158,7 @@ pub fn live_total(within: &Value) -> [u64; 2] {
     ["objects", "bytes"].map(|unit| {
         classes
             .iter()
-            .map(|it| it["live"][unit].as_u64().unwrap())
+            .map(|class| class["live"][unit].as_u64().unwrap())
             .sum()
     })
 }
@@ -179,8 +179,8 @@ pub fn own_pause(record: &Record, cause: &str) -> Option<Duration> {
 /// The live objects of the class with this name; zero if there is none.
 pub fn objects(record: &Record, name: &str) -> u64 {
     class(record, name)
-        .and_then(|it| it.live)
-        .map_or(0, |it| it.objects)
+        .and_then(|found| found.live)
+        .map_or(0, |live| live.objects)
 }
 
 pub fn records(path: &Path) -> Vec<Record> {

@@ -29,7 +29,7 @@ impl Program {
             output
                 .lines()
                 .map_while(Result::ok)
-                .try_for_each(|it| sender.send(it))
+                .try_for_each(|line| sender.send(line))
         });
         Self { child, lines }
     }
@@ -164,7 +164,7 @@ pub fn state(pid: &str) -> Option<char> {
 /// The TCP ports that a process listens at.
 pub fn ports(pid: &str) -> Vec<u16> {
     let process = procfs::process::Process::new(pid.parse().unwrap()).unwrap();
-    let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|it| it.target));
+    let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|descriptor| descriptor.target));
     let is_own = |inode| {
         descriptors
             .iter()
@@ -174,9 +174,9 @@ pub fn ports(pid: &str) -> Vec<u16> {
         .tcp()
         .unwrap()
         .into_iter()
-        .filter(|it| it.state == TcpState::Listen);
+        .filter(|socket| socket.state == TcpState::Listen);
     sockets
-        .filter(|it| is_own(it.inode))
-        .map(|it| it.local_address.port())
+        .filter(|socket| is_own(socket.inode))
+        .map(|socket| socket.local_address.port())
         .collect()
 }

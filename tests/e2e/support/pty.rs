@@ -129,8 +129,8 @@ impl Pty {
     pub fn is_given_back(&self) {
         let no_mouse =
             |screen: &vt100::Screen| screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None;
-        self.until("the normal screen", |it| {
-            (!it.alternate_screen() && !it.hide_cursor() && no_mouse(it)).then_some(())
+        self.until("the normal screen", |screen| {
+            (!screen.alternate_screen() && !screen.hide_cursor() && no_mouse(screen)).then_some(())
         });
         until("the terminal's normal mode", || {
             (!self.is_raw()).then_some(())

@@ -134,7 +134,7 @@ impl Cgroup {
         let groups = procfs::process::Process::myself().ok()?.cgroups().ok()?.0;
         let version_1 = groups
             .iter()
-            .find(|group| group.controllers.iter().any(|it| it == controller));
+            .find(|group| group.controllers.iter().any(|name| name == controller));
         let own = match version_1 {
             Some(group) => format!("/sys/fs/cgroup/{controller}{}", group.pathname),
             None => format!("/sys/fs/cgroup{}", groups.last()?.pathname),

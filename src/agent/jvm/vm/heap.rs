@@ -1,4 +1,4 @@
-//! Walks of the heap. Each stops the program. The SAFETY note in `jvmti.rs` holds here too.
+//! Has the JVM go through its heap. Each of these calls stops the program.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -52,7 +52,7 @@ type Follower<'a> = &'a mut dyn FnMut(&mut Edge) -> Onward;
 
 impl Jvmti {
     pub(in crate::agent) fn loaded_classes(self, _: &Frame) -> Option<Vec<Local<'_>>> {
-        // SAFETY: see above. The references belong to the current frame.
+        // SAFETY: the environment is valid, and the references belong to the current frame.
         unsafe {
             let classes = self.0.GetLoadedClasses_as_vec().ok()?;
             Some(classes.into_iter().map(|class| Local::new(class)).collect())
@@ -68,8 +68,8 @@ impl Jvmti {
         let mut count = 0;
         let mut objects = null_mut();
         let mut found = null_mut();
-        // SAFETY: see above. On success both arrays are `count` long and ours to deallocate, and
-        // the references belong to the current frame.
+        // SAFETY: the environment is valid. On success both arrays are `count` long and ours to
+        // deallocate, and the references belong to the current frame.
         unsafe {
             let wanted = tags.len() as jint;
             let outcome = self.0.GetObjectsWithTags(
@@ -111,7 +111,7 @@ impl Jvmti {
             ..Default::default()
         };
         let visitor: *mut Visitor = &mut visitor;
-        // SAFETY: see above, and `visit`.
+        // SAFETY: the environment is valid, and the data that `visit` gets outlives the call.
         let outcome = unsafe {
             self.0
                 .IterateThroughHeap(0, null_mut(), &callbacks, visitor.cast())
@@ -186,8 +186,8 @@ impl Jvmti {
             follow
         };
         let follower: *mut Follower = &mut follower;
-        // SAFETY: see above, and `follow`. The two function types differ only in an enum that is
-        // passed as an `int`.
+        // SAFETY: the environment is valid, and the data that `follow` gets outlives the call. The
+        // two function types differ only in an enum that is passed as an `int`.
         unsafe {
             let follow = std::mem::transmute::<Callback, jvmtiHeapReferenceCallback>(follow);
             let callbacks = jvmtiHeapCallbacks {

@@ -11,12 +11,11 @@ use jni_simple::{
 use super::{Frame, Jni, Local};
 use crate::agent::jvm::failure::Failure;
 
-/// Wraps one JVMTI environment, which has its own tags, capabilities and events.
+/// Wraps one JVMTI environment, which has its own tags, capabilities and events. The environment is
+/// valid wherever this is used, because a session waits for its callbacks before it disposes of it.
 #[derive(Clone, Copy)]
 pub(in crate::agent) struct Jvmti(pub(super) JVMTIEnv);
 
-// For every call of this type, here and in the other files: the environment came from the JVM, and a session
-// waits for the callbacks under way before it disposes of it; references are `Local`; and each out-pointer is to a local variable of the right type.
 impl Jvmti {
     pub(in crate::agent) fn from_event(env: JVMTIEnv) -> Self {
         Self(env)
@@ -29,7 +28,7 @@ impl Jvmti {
     }
 
     pub(in crate::agent) fn new(vm: JavaVM) -> Result<Self, Failure> {
-        // SAFETY: see above. A thread that is not attached gets an error.
+        // SAFETY: `vm` came from the JVM. A thread that is not attached gets an error.
         let env = unsafe { vm.GetEnv(JVMTI_VERSION_11) };
         env.map(Self).map_err(|code| {
             if code == JNI_EDETACHED {
@@ -49,7 +48,7 @@ impl Jvmti {
         capabilities.set_can_tag_objects(true);
         ask(&mut capabilities);
         let jvmti = Self::new(vm)?;
-        // SAFETY: see above.
+        // SAFETY: the environment has just been made, and the JVM copies the capabilities.
         if unsafe { jvmti.0.AddCapabilities(&capabilities) }.is_err() {
             jvmti.dispose();
             return Err(Failure::SamplerTaken);
@@ -72,17 +71,18 @@ impl Jvmti {
 
     /// Gives up its events, tags and capabilities. It must not be used afterwards.
     pub(in crate::agent) fn dispose(self) {
-        // SAFETY: see above.
+        // SAFETY: a session disposes of its environment only after the callbacks under way have
+        // ended.
         let _ = unsafe { self.0.DisposeEnvironment() };
     }
 
     pub(in crate::agent) fn set_callbacks(self, callbacks: &jvmtiEventCallbacks) -> bool {
-        // SAFETY: see above; the JVM copies the table.
+        // SAFETY: the environment is valid, and the JVM copies the table.
         unsafe { self.0.SetEventCallbacks(callbacks) }.is_ok()
     }
 
     pub(in crate::agent) fn switch(self, event: jvmtiEvent, mode: jvmtiEventMode) -> bool {
-        // SAFETY: see above; a null thread means all of them.
+        // SAFETY: the environment is valid, and a null thread means all threads.
         unsafe { self.0.SetEventNotificationMode(mode, event, null_mut()) }.is_ok()
     }
 
@@ -91,7 +91,8 @@ impl Jvmti {
         type Function = unsafe extern "C" fn(*mut c_void, jint, jint, *mut c_void, ...) -> jint;
         let enable = 1;
         let vm_init = 50;
-        // SAFETY: see above; this is the function's signature, with its enums as numbers.
+        // SAFETY: the environment is valid. This is the function's signature, with its enums as
+        // numbers.
         unsafe {
             self.0.SetEventNotificationMode_extension::<Function>()(
                 self.0.vtable(),
@@ -103,43 +104,46 @@ impl Jvmti {
     }
 
     pub(in crate::agent) fn set_sampling_interval(self, bytes: u32) {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, and the call takes only a number.
         let _ = unsafe { self.0.SetHeapSamplingInterval(bytes as jint) };
     }
 
     pub(in crate::agent) fn force_collection(self) {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, and the call takes no argument.
         let _ = unsafe { self.0.ForceGarbageCollection() };
     }
 
     pub(in crate::agent) fn tag(self, object: Local) -> Option<i64> {
         let mut tag = 0;
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, `object` is a live reference, and `tag` is a local
+        // variable.
         unsafe { self.0.GetTag(object.0, &mut tag) }
             .is_ok()
             .then_some(tag)
     }
 
     pub(in crate::agent) fn set_tag(self, object: Local, tag: i64) {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, and `object` is a live reference.
         let _ = unsafe { self.0.SetTag(object.0, tag) };
     }
 
     pub(in crate::agent) fn size(self, object: Local) -> Option<u64> {
         let mut size = 0;
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, `object` is a live reference, and `size` is a local
+        // variable.
         unsafe { self.0.GetObjectSize(object.0, &mut size) }
             .is_ok()
             .then_some(size as u64)
     }
 
     pub(in crate::agent) fn property(self, name: &str) -> Option<String> {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, and `text` frees the value.
         unsafe { self.text(|value| self.0.GetSystemProperty(name, value)) }
     }
 
     pub(in crate::agent) fn signature(self, class: Local) -> Option<String> {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, `class` is a live reference, and `text` frees the
+        // signature.
         unsafe { self.text(|text| self.0.GetClassSignature(class.0, text, null_mut())) }
     }
 

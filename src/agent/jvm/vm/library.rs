@@ -1,5 +1,4 @@
-//! What the agent asks of the Java library. In each block, the names and signatures are those of
-//! the JDK, and each step is checked for an exception before its result is used.
+//! Calls methods of the Java library.
 
 use std::ptr::null_mut;
 
@@ -16,7 +15,8 @@ impl Jni {
     /// Returns the used size and the limit of the heap, as `java.lang.Runtime` reports them.
     pub(in crate::agent) fn heap_used_and_limit(self) -> Option<(u64, u64)> {
         let env = self.0;
-        // SAFETY: see above.
+        // SAFETY: the names and signatures are those of the JDK, and `fine` checks each result
+        // before it is used.
         self.in_frame(|_| unsafe {
             let fine = |value| self.fine(value);
             let class = fine(env.FindClass("java/lang/Runtime"))?;
@@ -49,7 +49,8 @@ impl CycleCounter {
     pub(in crate::agent) fn all(jni: Jni) -> Option<Vec<Self>> {
         let env = jni.0;
         let fine = |value| jni.fine(value);
-        // SAFETY: see above.
+        // SAFETY: the names and signatures are those of the JDK, and `fine` checks each result
+        // before it is used.
         jni.in_frame(|_| unsafe {
             let method = |class: &str, name: &str, signature: &str| {
                 fine(env.GetMethodID(fine(env.FindClass(class))?, name, signature))
@@ -97,7 +98,8 @@ impl CycleCounter {
     }
 
     pub(in crate::agent) fn finished(&self, jni: Jni) -> Option<u64> {
-        // SAFETY: see above. The global reference keeps the method's class loaded.
+        // SAFETY: the method takes no argument and returns a `long`. The global reference keeps its
+        // class loaded.
         unsafe {
             let count = jni.0.CallLongMethod0(self.bean, self.count);
             let failed = jni.0.ExceptionCheck();
@@ -139,7 +141,8 @@ impl Containers {
     pub(in crate::agent) fn find(jni: Jni, jvmti: Jvmti) -> Self {
         let env = jni.0;
         let fine = |value| jni.fine(value);
-        // SAFETY: see above.
+        // SAFETY: the names and signatures are those of the JDK, and `fine` checks each result
+        // before it is used.
         let reference_bytes = jni.in_frame(|_| unsafe {
             let object = fine(env.FindClass("java/lang/Object"))?;
             let size = |length| {
@@ -152,7 +155,8 @@ impl Containers {
             Some((size(18)? - size(2)?) as u32 / 16)
         });
         let layout = |(name, array, signature): (&'static str, &str, &str)| {
-            // SAFETY: see above.
+            // SAFETY: the names and signatures are those of the JDK, and `fine` checks each result
+            // before it is used.
             jni.in_frame(|_| unsafe {
                 let class = fine(env.FindClass(name.replace('.', "/")))?;
                 let field =

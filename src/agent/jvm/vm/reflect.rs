@@ -1,4 +1,4 @@
-//! Stacks, methods, fields and threads. The SAFETY note in `jvmti.rs` holds here too.
+//! Asks the JVM about stacks, methods, fields and threads.
 
 use std::ffi::c_void;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
@@ -52,7 +52,8 @@ impl Jvmti {
     }
 
     pub(in crate::agent) fn method_name(self, method: Method) -> Option<String> {
-        // SAFETY: see above, and `Method`.
+        // SAFETY: the environment is valid, the method's class is loaded, and `text` frees the
+        // name.
         unsafe {
             self.text(|name| {
                 self.0
@@ -63,7 +64,8 @@ impl Jvmti {
 
     pub(in crate::agent) fn declaring_class(self, _: &Frame, method: Method) -> Option<Local<'_>> {
         let mut class = null_mut();
-        // SAFETY: see above, and `Method`. The reference belongs to the current frame.
+        // SAFETY: the environment is valid and the method's class is loaded. The reference belongs
+        // to the current frame.
         unsafe {
             self.0
                 .GetMethodDeclaringClass(method.id(), &mut class)
@@ -73,12 +75,13 @@ impl Jvmti {
     }
 
     pub(in crate::agent) fn source_file(self, class: Local) -> Option<String> {
-        // SAFETY: see above.
+        // SAFETY: the environment is valid, `class` is a live reference, and `text` frees the name.
         unsafe { self.text(|name| self.0.GetSourceFileName(class.0, name)) }
     }
 
     pub(in crate::agent) fn line(self, Position { method, bytecode }: Position) -> Option<i32> {
-        // SAFETY: see above, and `Method`.
+        // SAFETY: the environment is valid, the method's class is loaded, and `list` frees the
+        // table.
         let table = unsafe {
             self.list(|count, table| self.0.GetLineNumberTable(method.id(), count, table))
         }?;
@@ -93,7 +96,8 @@ impl Jvmti {
     /// It leaves two references in the frame.
     pub(in crate::agent) fn thread_name(self, _: &Frame, thread: Local) -> Option<String> {
         let mut info = jvmtiThreadInfo::default();
-        // SAFETY: see above. The name in the structure is ours to deallocate.
+        // SAFETY: the environment is valid and `thread` is a live reference. The name in the
+        // structure is ours to deallocate.
         unsafe {
             self.text(|name| {
                 let outcome = self.0.GetThreadInfo(thread.0, &mut info);
@@ -105,7 +109,8 @@ impl Jvmti {
 
     /// Returns the names of the fields that `class` itself declares, static ones included.
     pub(in crate::agent) fn field_names(self, class: Local) -> Option<Vec<String>> {
-        // SAFETY: see above. The ids are of this class.
+        // SAFETY: the environment is valid, `class` is a live reference, and the ids of the fields
+        // are of that class.
         unsafe {
             let fields =
                 self.list(|count, fields| self.0.GetClassFields(class.0, count, fields))?;
@@ -125,7 +130,8 @@ impl Jvmti {
         _: &'f Frame,
         class: Local,
     ) -> Option<Vec<Local<'f>>> {
-        // SAFETY: see above. The references belong to the current frame.
+        // SAFETY: the environment is valid and `class` is a live reference. The new references
+        // belong to the current frame.
         unsafe {
             let interfaces =
                 self.list(|count, list| self.0.GetImplementedInterfaces(class.0, count, list))?;

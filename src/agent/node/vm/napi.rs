@@ -74,7 +74,7 @@ impl<'a> Env<'a> {
                 call: PhantomData,
             })
         });
-        // SAFETY: as above.
+        // SAFETY: Node is still calling with this `napi_env`.
         unsafe { (api.clear_exception)(raw, &mut null_mut()) };
         result.flatten()
     }
@@ -270,7 +270,8 @@ impl ThreadSafeFunction {
     pub(crate) fn close(&self) {
         let mut queue = lock(&self.0);
         if let Some((api, open)) = Api::get().zip(queue.take()) {
-            // SAFETY: as in `send`; and this is our one hold.
+            // SAFETY: `finalize` takes this lock before Node frees the queue, and we release our
+            // reference only once.
             unsafe { (api.release_queue)(open, 0) };
         }
     }

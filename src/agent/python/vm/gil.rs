@@ -87,7 +87,7 @@ impl Gil<'_> {
         // An embedder may delete one without it, and then races with `sys._current_frames` as with us.
         let first =
             unsafe { (self.PyInterpreterState_ThreadHead)((self.PyInterpreterState_Main)()) };
-        // SAFETY: as above.
+        // SAFETY: `at` is a thread state, and we hold the GIL, so it is not deleted meanwhile.
         let next = move |&at: &Raw| (at != 0).then(|| unsafe { (self.PyThreadState_Next)(at) });
         std::iter::successors(Some(first), next).take_while(|&state| state != 0)
     }

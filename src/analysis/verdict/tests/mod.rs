@@ -223,7 +223,7 @@ fn the_programs_own_class_comes_before_the_arrays_that_it_holds() {
     let names: Vec<_> = Findings::of(script.heap())
         .suspects
         .into_iter()
-        .map(|it| it.name)
+        .map(|suspect| suspect.name)
         .collect();
     assert_eq!(names, ["Receipt", "byte[]", "Trifle"]);
 }
