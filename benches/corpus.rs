@@ -138,7 +138,10 @@ fn main() {
                     .iter()
                     .filter(|report| report["suspects"][0].is_object())
                     .count();
-                let steady = late.iter().filter(|report| report["verdict"] == "steady").count();
+                let steady = late
+                    .iter()
+                    .filter(|report| report["verdict"] == "steady")
+                    .count();
                 format!(
                     "called leaking {}, growing in {} % and steady in {} % of its second half",
                     first(usize::MAX, &|suspect| suspect["verdict"] == "leaking"),

@@ -39,7 +39,8 @@ fn scan(node: &Tool) {
     stall(&mut |_| std::thread::sleep(Duration::from_secs(2)));
     stall(&mut |program| {
         let began = std::time::UNIX_EPOCH.elapsed().unwrap();
-        let first = Recorder::start(program, &[]).until("a scan", |record| record.kind == Kind::Census);
+        let first =
+            Recorder::start(program, &[]).until("a scan", |record| record.kind == Kind::Census);
         println!(
             "attach: the first table comes after {:.0?}",
             Duration::from_nanos(first.time_ns) - began
@@ -58,7 +59,11 @@ fn scan(node: &Tool) {
     let major = recorder.until("its collection", |record| {
         record.kind == Kind::Major && record.collections == scan.collections
     });
-    let objects: u64 = scan.classes.iter().map(|class| class.live.unwrap().objects).sum();
+    let objects: u64 = scan
+        .classes
+        .iter()
+        .map(|class| class.live.unwrap().objects)
+        .sum();
     println!(
         "scan of {objects} objects, V8's sweep included: {} ms a million",
         (scan.time_ns - major.time_ns) / objects

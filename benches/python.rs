@@ -21,8 +21,8 @@ fn census(python: &Tool) {
         ("heaptop --exact", &["--census", "--exact"]),
     ] {
         let mut pauses = Vec::from_iter((0..5).map(|_| {
-            let census =
-                Recorder::start(&program, options).until("a census", |record| record.kind == Kind::Census);
+            let census = Recorder::start(&program, options)
+                .until("a census", |record| record.kind == Kind::Census);
             program.wait_until_left_alone();
             let objects: u64 = census
                 .classes

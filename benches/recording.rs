@@ -158,7 +158,9 @@ fn main() {
             let before = screen.until("a title", |shown| Some(title(shown)));
             let began = Instant::now();
             screen.keys(&key.to_string());
-            screen.until("another moment", |shown| (title(shown) != before).then_some(()));
+            screen.until("another moment", |shown| {
+                (title(shown) != before).then_some(())
+            });
             began.elapsed()
         }));
         times.sort();

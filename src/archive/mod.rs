@@ -36,6 +36,8 @@ pub(crate) struct Archive {
     /// These are the bytes from one checkpoint to the next, and those since the last.
     spacing: usize,
     since_checkpoint: usize,
+    /// Says whether a checkpoint has been added, and the oldest ones have yet to be dropped.
+    must_trim: bool,
 }
 
 /// Compresses and records messages for an archive, on any thread.
@@ -78,6 +80,7 @@ impl Archive {
             checkpoints: BTreeMap::from([(0, History::default())]),
             spacing: (JUMP_BYTES / 2).min(max_bytes / 8),
             since_checkpoint: 0,
+            must_trim: false,
         }
     }
 
@@ -146,8 +149,11 @@ impl Archive {
         self.present.apply(&stored.message);
         self.end += 1;
         self.since_checkpoint += stored.bytes;
-        if self.since_checkpoint >= self.spacing {
+        if self.since_checkpoint >= self.spacing && !self.must_trim {
             self.add_checkpoint();
+        }
+        if self.must_trim {
+            self.trim();
         }
     }
 
@@ -162,14 +168,23 @@ impl Archive {
                 .saturating_mul(2)
                 .min(self.max_bytes / most.min(8));
         }
-        let store = &mut lock(&self.journal).store;
-        while store.bytes().saturating_add(self.spacing) > self.max_bytes
+        self.must_trim = true;
+    }
+
+    /// The intake holds the journal for as long as it compresses a record. A key must not wait for
+    /// that, so this is tried again at the next message.
+    fn trim(&mut self) {
+        let Ok(mut journal) = self.journal.try_lock() else {
+            return;
+        };
+        self.must_trim = false;
+        while journal.store.bytes().saturating_add(self.spacing) > self.max_bytes
             && self.checkpoints.len() > 1
         {
             self.checkpoints.pop_first();
-            store.forget_before(self.start());
+            journal.store.forget_before(self.start());
         }
-        if self.checkpoints.len() > most {
+        if self.checkpoints.len() > most_checkpoints(&self.present) {
             let mut keep = [true, false].into_iter().cycle();
             self.checkpoints.retain(|_, _| keep.next() == Some(true));
         }

@@ -53,7 +53,9 @@ pub fn planted_classes_are_exact_on_request(dart: &Tool) {
         spaces.new.live.unwrap() + spaces.old.live.unwrap(),
         orders.live.unwrap()
     );
-    by_uri.until("the collection", |record| record.forced && record.kind == Kind::Major);
+    by_uri.until("the collection", |record| {
+        record.forced && record.kind == Kind::Major
+    });
     by_uri.stop();
     let token = uri.split('/').nth(3).unwrap();
     let export = by_uri.export(&[]);
@@ -77,7 +79,8 @@ pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
     assert_eq!(objects(&other, "Order"), 0);
     program.finish();
     let all = recorder.finish();
-    let is_collection = |record: &&Record| record.heap == 0 && matches!(record.kind, Kind::Minor | Kind::Major);
+    let is_collection =
+        |record: &&Record| record.heap == 0 && matches!(record.kind, Kind::Minor | Kind::Major);
     let collections = Vec::from_iter(all.iter().filter(is_collection));
     assert!(collections.len() > 5, "{}", collections.len());
     assert!(
@@ -86,8 +89,9 @@ pub fn a_group_is_one_heap_and_each_collection_one_record(dart: &Tool) {
             .zip(1..)
             .all(|(it, number)| it.collections == number)
     );
-    let has_figures =
-        |record: &&Record| record.pause_ns > Some(0) && record.cause.is_some() && record.usage.old.is_some();
+    let has_figures = |record: &&Record| {
+        record.pause_ns > Some(0) && record.cause.is_some() && record.usage.old.is_some()
+    };
     assert!(collections.iter().all(has_figures));
 }
 

@@ -40,7 +40,9 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
         if round % 5 == 0 {
             let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
             recorder.until("a collection", |record| {
-                record.kind == Kind::Minor && !record.partial && class(record, "Planted$Brief").is_some()
+                record.kind == Kind::Minor
+                    && !record.partial
+                    && class(record, "Planted$Brief").is_some()
             });
             assert!(!jvm.threads_of_ours().is_empty());
             recorder.program.signal(Signal::KILL);

@@ -192,7 +192,8 @@ pub fn no_census_is_begun_that_could_not_be_ended_in_time(jdk: &Jdk) {
             "{flags} {budget}"
         );
 
-        let census = Recorder::start(&jvm, &["--census"]).until("the census", |record| !record.partial);
+        let census =
+            Recorder::start(&jvm, &["--census"]).until("the census", |record| !record.partial);
         assert!(objects(&census, "Chain$Node") >= NODES && census.pause_ns > Some(0));
         until("the JVM to log the walk", || walks().then_some(()));
     }
@@ -216,7 +217,8 @@ pub fn no_histogram_is_begun_that_could_take_too_long(jdk: &Jdk) {
             record.usage
         );
     }
-    let census = Recorder::start(&jvm, &["--census"]).until("a histogram", |record| !record.partial);
+    let census =
+        Recorder::start(&jvm, &["--census"]).until("a histogram", |record| !record.partial);
     assert!(census.usage.used > Some(300_000_000) && census.pause_ns > Some(0));
 }
 

@@ -68,7 +68,11 @@ pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node:
         .iter()
         .rfind(|record| record.kind == Kind::Major && record.seq < swept.seq)
         .unwrap();
-    let bytes: u64 = swept.classes.iter().map(|row| row.live.unwrap().bytes).sum();
+    let bytes: u64 = swept
+        .classes
+        .iter()
+        .map(|row| row.live.unwrap().bytes)
+        .sum();
     let used = major.usage.used.unwrap();
     assert!(
         bytes.abs_diff(used) < used / 30,
@@ -102,10 +106,12 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
             .windows(2)
             .all(|pair| pair[1].collections == pair[0].collections + 1)
     );
-    let has_figures =
-        |record: &&Record| record.pause_ns > Some(0) && record.usage.new.and(record.usage.old).is_some();
+    let has_figures = |record: &&Record| {
+        record.pause_ns > Some(0) && record.usage.new.and(record.usage.old).is_some()
+    };
     assert!(collections.iter().all(has_figures));
-    let is_bound = |record: &&Record| record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
+    let is_bound =
+        |record: &&Record| record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
     for scan in all.iter().filter(is_bound) {
         assert!(
             PLANTED
@@ -173,8 +179,12 @@ pub fn a_build_that_fails_the_proof_has_collections_and_object_stats(node: &Tool
     };
     let mut program = start(node, &format!("{flag} planted.js"));
     let mut recorder = Recorder::start(&program, &["--census"]);
-    recorder.until("the stats", |record| objects(record, "JS_DATE_TYPE") == 7000);
-    let major = recorder.until("a collection", |record| record.heap == 0 && record.kind == Kind::Major);
+    recorder.until("the stats", |record| {
+        objects(record, "JS_DATE_TYPE") == 7000
+    });
+    let major = recorder.until("a collection", |record| {
+        record.heap == 0 && record.kind == Kind::Major
+    });
     assert!(major.notes[0].starts_with("No rows by constructor") && major.classes.is_empty());
     assert_eq!(program.finish(), [""; 0]);
 }

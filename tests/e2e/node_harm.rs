@@ -32,7 +32,8 @@ fn recorder_by(monitor: Monitor, program: &Program) -> Recorder {
 /// A helper may still be on its way to the process, so this waits for that to end too.
 fn wait_until_closed(program: &Program, expected: &[u16]) {
     let words = ["heaptop", "load-into-node", &program.pid()];
-    let is_helper = |other: procfs::process::Process| other.cmdline().is_ok_and(|line| line == words);
+    let is_helper =
+        |other: procfs::process::Process| other.cmdline().is_ok_and(|line| line == words);
     until("the helper to end", || {
         (!procfs::process::all_processes()
             .unwrap()
@@ -99,7 +100,8 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(node: &Tool) {
 pub fn the_console_stands_in_for_get_builtin_module(node: &Tool) {
     let mut program = start(node, "planted.js");
     program.ask("delete process.getBuiltinModule");
-    recorder_by(heaptop_without_ptrace, &program).until("a scan", |record| objects(record, "Order") > 0);
+    recorder_by(heaptop_without_ptrace, &program)
+        .until("a scan", |record| objects(record, "Order") > 0);
     wait_until_closed(&program, &[]);
     assert_eq!(program.finish(), [""; 0]);
 }
@@ -129,7 +131,9 @@ pub fn an_inspector_of_the_user_stays_and_a_late_one_is_closed(node: &Tool) {
             format!("console.log('ready'); {call}; process.stdin.resume(); console.log('on')");
         let mut blocked = Program::start(command(node, "-e").arg(script));
         blocked.line();
-        until("the call", || state(&blocked.pid()).filter(|&letter| letter == 'S'));
+        until("the call", || {
+            state(&blocked.pid()).filter(|&letter| letter == 'S')
+        });
         let message = error_of(&mut record(&blocked));
         assert!(message.contains(cause), "{message}");
         assert_eq!(blocked.ask(""), "on");

@@ -223,7 +223,11 @@ pub fn objects_have_their_ages_lines_threads_and_spare_capacity(python: &Tool) {
         site.frames[0].starts_with("keep(")
             && site.frames[0].ends_with(&format!("planted.py:{line})"))
     );
-    let packer = last.threads.iter().find(|thread| thread.name == "packer").unwrap();
+    let packer = last
+        .threads
+        .iter()
+        .find(|thread| thread.name == "packer")
+        .unwrap();
     assert!((200_000..410_000).contains(&packer.activity.allocated.objects));
 
     // Each collection closes a record, and so may a tick that falls between them.
@@ -260,7 +264,9 @@ pub fn tracemalloc_can_start_and_stop_at_any_time(python: &Tool) {
     let mut expect_kept = |program: &mut _, code, count| {
         tell(program, code);
         let live = |record: &Record| class(record, "__main__.Kept").map(|class| counts(class)[0]);
-        recorder.until(code, |record| !record.partial && live(record) == Some(count))
+        recorder.until(code, |record| {
+            !record.partial && live(record) == Some(count)
+        })
     };
     expect_kept(&mut program, "import tracemalloc as t; keep(1_000)", 1_000);
     assert_eq!(program.ask(is_tracing), "True");

@@ -80,7 +80,9 @@ pub fn a_killed_recorder_or_target_loses_under_a_second() {
     );
     assert_eq!(
         witness.report()["collections"],
-        all.iter().filter(|record| record.kind != Kind::Tick).count()
+        all.iter()
+            .filter(|record| record.kind != Kind::Tick)
+            .count()
     );
 }
 

@@ -96,7 +96,10 @@ pub fn a_late_attach_sees_true_totals() {
     let report = early.report();
     assert_eq!(
         report["collections"],
-        from_start.iter().filter(|record| record.kind != Kind::Tick).count()
+        from_start
+            .iter()
+            .filter(|record| record.kind != Kind::Tick)
+            .count()
     );
     let overlapping = stdout_of(heaptop(&["report", "--json"]).args([&early.path, &late.path]));
     assert_eq!(serde_json::from_str::<Value>(&overlapping).unwrap(), report);

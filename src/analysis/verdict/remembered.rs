@@ -11,9 +11,10 @@ use crate::analysis::snapshot::Snapshot;
 
 /// A leak has stopped when it rises at less than this share of its rate.
 const MIN_PACE: f64 = 0.25;
-/// A review takes the classes with the largest rise first, and stops when it has found this many.
-/// Where thousands of classes grow, judging them all would hold up the screen.
+/// A review takes the classes with the largest rise first, and stops when it has found or judged
+/// this many. Where thousands of classes grow, judging them all would hold up the screen.
 const MAX_FOUND: usize = 256;
+const MAX_JUDGED: usize = 4096;
 
 #[derive(Clone, Default)]
 pub(in crate::analysis) struct Remembered {
@@ -49,7 +50,7 @@ impl Remembered {
         let mut entries = self.entries.clone();
         entries.retain(|_, entry| windows.is_empty() || entry.stands(heap, latest.time_ns));
         let mut found_count = 0;
-        for position in by_rise(heap, latest, &windows) {
+        for position in by_rise(heap, latest, &windows).into_iter().take(MAX_JUDGED) {
             let found = windows.iter().filter_map(|window| {
                 let quiet_seconds = MIN_LEAK_SECONDS.max(window.seconds() / 4.0);
                 let suspect = window.judge(heap, position)?;
@@ -72,6 +73,7 @@ impl Remembered {
                 break;
             }
         }
+        keep_worst(&mut entries);
         Self {
             entries,
             reviewed_ns: latest.time_ns,
@@ -84,6 +86,15 @@ impl Remembered {
             .into_values()
             .map(|entry| entry.suspect)
             .collect()
+    }
+}
+
+fn keep_worst(entries: &mut BTreeMap<usize, Entry>) {
+    let mut worst_first = Vec::from_iter(entries.values().map(|entry| &entry.suspect));
+    worst_first.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(b.bytes.total_cmp(&a.bytes)));
+    let excess = worst_first.iter().skip(MAX_FOUND);
+    for position in Vec::from_iter(excess.map(|suspect| suspect.position)) {
+        entries.remove(&position);
     }
 }
 

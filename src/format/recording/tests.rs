@@ -55,7 +55,10 @@ fn read(bytes: &[u8]) -> Result<(Vec<Message>, Vec<String>)> {
     let mut reader = Reader::new(input);
     let messages =
         std::iter::from_fn(|| reader.next_message().transpose()).collect::<Result<_>>()?;
-    Ok((messages, reader.warnings().map(|warning| warning.text).collect()))
+    Ok((
+        messages,
+        reader.warnings().map(|warning| warning.text).collect(),
+    ))
 }
 
 /// Each record changes two of twenty classes in one of `heaps`.

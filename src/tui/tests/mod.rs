@@ -494,7 +494,7 @@ fn a_panic_gives_the_terminal_back() {
     assert_eq!(child.wait().unwrap().exit_code(), 101);
     // A line feed turns into both characters only once raw mode is off.
     let output = String::from_utf8_lossy(&output);
-    let places =
-        ["\x1b[?1049h", "\x1b[?1049l", "on another thread\r\n"].map(|code| output.find(code).unwrap());
+    let places = ["\x1b[?1049h", "\x1b[?1049l", "on another thread\r\n"]
+        .map(|code| output.find(code).unwrap());
     assert!(places.is_sorted());
 }

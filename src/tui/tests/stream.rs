@@ -72,8 +72,8 @@ static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {
         let mut marker = collection.marker();
         let mut used = 0;
         for (at, (_, size, count, lifetime)) in CLASSES.into_iter().enumerate() {
-            for (age, index) in
-                (0..lifetime.min(round + 1)).flat_map(|age| (0..count).map(move |index| (age, index)))
+            for (age, index) in (0..lifetime.min(round + 1))
+                .flat_map(|age| (0..count).map(move |index| (age, index)))
             {
                 let object = Object::new(ids[at], size).born(round - age);
                 used += size;
@@ -222,8 +222,8 @@ pub(super) fn with_origins() -> Vec<Message> {
             };
             class.holders = (class.name == "shop.Receipt").then(|| holders.into());
         });
-        let offers =
-            [Action::StopSites, Action::Holders].map(|action| Offer::new(action, Some(100_000_000)));
+        let offers = [Action::StopSites, Action::Holders]
+            .map(|action| Offer::new(action, Some(100_000_000)));
         Record {
             accuracy,
             offers: offers.into(),

@@ -164,7 +164,13 @@ pub fn state(pid: &str) -> Option<char> {
 /// The TCP ports that a process listens at.
 pub fn ports(pid: &str) -> Vec<u16> {
     let process = procfs::process::Process::new(pid.parse().unwrap()).unwrap();
-    let descriptors = Vec::from_iter(process.fd().unwrap().flatten().map(|descriptor| descriptor.target));
+    let descriptors = Vec::from_iter(
+        process
+            .fd()
+            .unwrap()
+            .flatten()
+            .map(|descriptor| descriptor.target),
+    );
     let is_own = |inode| {
         descriptors
             .iter()
