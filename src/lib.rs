@@ -35,6 +35,8 @@ mod source;
 mod support;
 #[cfg(feature = "monitor")]
 mod tui;
+#[cfg(feature = "monitor")]
+mod walk;
 
 #[cfg(feature = "monitor")]
 #[doc(hidden)] // It is for `main.rs` alone.

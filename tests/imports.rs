@@ -133,7 +133,7 @@ fn the_files_of_the_agents_have_no_import_cycle() {
 #[test]
 fn each_folder_imports_only_from_those_before_it() {
     let order = [
-        "support", "error", "model", "ipc", "schedule", "probe", "agent", "demo", "format",
+        "support", "error", "model", "ipc", "schedule", "walk", "probe", "agent", "demo", "format",
         "source", "analysis", "archive", "report", "tui", "cli",
     ];
     let rank = |module: &str| {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::Pauses;
+use super::holders::Walks;
 use super::names::Names;
 use super::row_summary::RowSummary;
 use super::series::Series;
 use super::snapshot::{Point, Points, Snapshot};
 use super::timeline::Timeline;
-use super::verdict::Remembered;
+use super::verdict::{Finding, Remembered, findings_after_walk};
 use super::workers::Workers;
 use crate::model::{
     Accuracy, AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Naming, Record, Tally,
@@ -42,7 +43,7 @@ pub(crate) struct HeapHistory {
     pub first_time_ns: u64,
     /// Counts the records that measured the live objects anew.
     pub(super) measurements: u64,
-    /// The averages cover this many major collections.
+    /// The averages cover this many major collections and walks.
     pub majors: u64,
     skimmed_majors: bool,
     by_census: bool,
@@ -50,6 +51,9 @@ pub(crate) struct HeapHistory {
     /// measures the live objects, and the only garbage among them is that in cycles.
     pub(super) frees_at_once: bool,
     pub(super) remembered: Remembered,
+    pub walks: Walks,
+    /// These are the findings as of the latest walk, the worst first.
+    pub(super) growing_holders: Vec<Finding>,
     workers: Workers,
     pub censuses: u64,
     pub(super) generations_cap: Option<u32>,
@@ -109,13 +113,14 @@ impl HeapHistory {
             record.time_ns.saturating_sub(self.latest().time_ns)
         };
         self.workers.apply(record, elapsed_ns);
-        self.by_census = info.live_by_census;
+        self.by_census = info.live_by_census && !record.live_by_walk;
         self.frees_at_once = info.age_unit == Some(AgeUnit::Ticks);
         self.generations_cap = info.generations_cap;
 
         let collected = self.pauses.count() > 0;
         let measures = record.accuracy.has(Measure::Live)
             && match record.kind {
+                _ if record.live_by_walk => record.walk.is_some(),
                 kind if self.by_census => kind == Kind::Census,
                 _ if self.frees_at_once => true,
                 Kind::Census => !collected,
@@ -123,9 +128,13 @@ impl HeapHistory {
                 Kind::Minor | Kind::Major => true,
             };
         // What the first census adds, or the first collection takes away, is no trend.
-        let covers_other_objects = record.partial != self.latest().partial;
-        let had_all_garbage =
-            !collected && !self.by_census && !self.frees_at_once && record.kind != Kind::Tick;
+        let covers_other_objects = record.partial != self.latest().partial
+            || record.live_by_walk != self.latest().live_by_walk;
+        let had_all_garbage = !collected
+            && !record.live_by_walk
+            && !self.by_census
+            && !self.frees_at_once
+            && record.kind != Kind::Tick;
         let restarts = first || covers_other_objects || had_all_garbage;
         if restarts {
             self.remembered = if had_all_garbage {
@@ -142,7 +151,7 @@ impl HeapHistory {
 
     pub(super) fn skim(&mut self, record: &Arc<Record>, info: &HeapInfo) {
         let role = self.count(record, info);
-        self.skimmed_majors |= role.measures && record.is_after_major();
+        self.skimmed_majors |= role.measures && record.leaves_out_garbage();
         self.state.apply(record);
         self.timeline.skim(record);
         self.pauses.apply(record);
@@ -187,9 +196,14 @@ impl HeapHistory {
         self.pauses.apply(record);
         if measures {
             self.take_snapshot(record);
-            if self.remembered.is_due(self) {
+            if !record.live_by_walk && self.remembered.is_due(self) {
                 self.remembered = self.remembered.reviewed(self);
             }
+        }
+        if let Some(walk) = &record.walk {
+            self.walks
+                .add(walk, self.pauses.of(Some(Kind::Major)).count);
+            self.growing_holders = findings_after_walk(self);
         }
     }
 
@@ -255,17 +269,16 @@ impl HeapHistory {
     }
 
     fn take_snapshot(&mut self, record: &Record) {
-        let left = self
-            .timeline
-            .moments()
-            .last()
-            .and_then(|moment| moment.after);
+        let left = self.left_in_use();
         let limit = record.usage.limit.filter(|&limit| limit > 0);
         let is_upper_bound = record.accuracy.of(Measure::Live) == Some(Accuracy::UpperBound);
         let live_bytes = self.live_bytes();
         let used = record.usage.used.filter(|_| is_upper_bound);
         let snapshot = Snapshot {
-            time_ns: record.time_ns,
+            time_ns: record
+                .walk
+                .as_ref()
+                .map_or(record.time_ns, |walk| walk.time_ns),
             measurement: self.measurements,
             collections: record.collections,
             fullness: left
@@ -280,7 +293,7 @@ impl HeapHistory {
                 self.trend.items().last().map(|last| &last.points),
             ),
         };
-        if record.is_after_major() {
+        if record.leaves_out_garbage() {
             self.majors += 1;
             for track in &mut self.tracks {
                 track.average.add(track.summary.live.unwrap_or_default());
@@ -292,6 +305,14 @@ impl HeapHistory {
         }
         self.trend
             .push(snapshot, self.snapshots_within(TREND_SNAPSHOTS));
+    }
+
+    /// Returns the bytes that the latest walk found reachable, or else that the latest collection left.
+    pub(super) fn left_in_use(&self) -> Option<u64> {
+        let walk = self.latest().walk.as_ref();
+        let walk = walk.or(self.walks.latest.as_ref().map(|tree| &tree.walk));
+        walk.map(|walk| walk.reachable.bytes)
+            .or_else(|| self.timeline.moments().last()?.after)
     }
 
     /// Returns how many snapshots to keep. A heap with very many classes gets down to a third of `most`.

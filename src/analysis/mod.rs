@@ -7,6 +7,7 @@ mod figures;
 mod filter;
 mod heap;
 mod history;
+mod holders;
 mod names;
 mod pauses;
 mod row_summary;
@@ -25,10 +26,12 @@ pub(crate) use figures::{Baseline, Figures};
 pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;
 pub(crate) use history::History;
+pub(crate) use holders::{HolderColumn, HolderKey, HolderQuery, HolderRow, HolderTree};
 pub(crate) use names::split_package;
 pub(crate) use pauses::{Collection, OwnPauses, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;
 pub(crate) use verdict::{
-    Findings, Limit, Missing, Reason, ResidentRise, Risen, Span, Suspect, Verdict,
+    Doubt, Finding, Findings, Limit, Measured, Missing, Reason, ResidentRise, Risen, Span, Suspect,
+    TimeLeft, Verdict,
 };

@@ -11,8 +11,9 @@ use crate::analysis::History;
 use crate::format::Store;
 use crate::model::Kind;
 
-/// A skim reads this many whole states, and this many of each heap's last collections.
+/// A skim reads this many whole states, this many walks, and this many of each heap's last collections.
 const LANDMARKS: usize = 4;
+const WALKS: usize = 8;
 pub(super) const LAST_COLLECTIONS: usize = 4;
 
 pub(super) fn advance(
@@ -42,7 +43,8 @@ pub(super) fn advance(
     }
 }
 
-/// Picks whole states that are spread evenly, major collections first, and each heap's last records.
+/// Picks whole states that are spread evenly, major collections first. It adds walks, the last
+/// among them, and each heap's last records.
 fn worth_reading(store: &Store, stretch: Range<usize>) -> BTreeSet<usize> {
     let wholes: Vec<_> = store
         .marks(stretch.clone())
@@ -57,6 +59,16 @@ fn worth_reading(store: &Store, stretch: Range<usize>) -> BTreeSet<usize> {
                 .map(|&(at, _)| at)
         });
     let mut read = BTreeSet::from_iter(best);
+    let walks = store
+        .marks(stretch.clone())
+        .filter(|(_, mark)| mark.has_walk);
+    let walks = Vec::from_iter(walks.map(|(at, _)| at));
+    read.extend(
+        walks
+            .iter()
+            .rev()
+            .step_by(walks.len().div_ceil(WALKS).max(1)),
+    );
     let mut collections = BTreeMap::new();
     for (position, mark) in store.marks(stretch).rev() {
         let is_last = !collections.contains_key(&mark.heap);

@@ -9,7 +9,7 @@ use super::input::{self, HeapChoice, Input};
 use crate::analysis::{Findings, Reason, Verdict};
 use crate::error::{Error, Result};
 use crate::report::gate::{self, LiveLimit, Outcome};
-use crate::report::verdict;
+use crate::report::{holders, verdict};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
@@ -77,6 +77,17 @@ fn no_leaks(findings: &Findings) -> Result<Outcome> {
             passed: true,
             reason: format!("no class is leaking: {reason}"),
         }),
+        (Verdict::Leaking, Reason::Holder(_)) => {
+            let leaks = findings
+                .holders
+                .iter()
+                .filter(|finding| finding.verdict == Verdict::Leaking);
+            let sentences = Vec::from_iter(leaks.map(|leak| holders::sentence(findings, leak)));
+            Ok(Outcome {
+                passed: false,
+                reason: sentences.join("; "),
+            })
+        }
         (Verdict::Leaking, Reason::Suspect(_)) => {
             let leaks = findings
                 .suspects

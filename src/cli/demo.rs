@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::options::Live;
-use super::{deliver, record};
+use super::{deliver, stream};
 use crate::demo::{Demo, Workload};
 use crate::error::{Error, Explain, Result};
 use crate::source::{Attachment, Launched, Options};
@@ -83,7 +83,7 @@ pub(super) fn start(workload: Workload, options: &Options) -> Result<(Attachment
 }
 
 fn headless(args: &Args) -> Result<ExitCode> {
-    let stop = record::stop_on_signals()?;
+    let stop = stream::stop_on_signals()?;
     if args.tied {
         let stop = Arc::clone(&stop);
         std::thread::spawn(move || {

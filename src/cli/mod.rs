@@ -14,6 +14,8 @@ mod record;
 mod replay;
 mod report;
 mod run;
+mod stream;
+mod why;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -29,6 +31,7 @@ use crate::support::{debug, log};
 const EXAMPLES: &str = "\
 Examples:
   heaptop                              choose a process
+  heaptop why 4182                     say what is leaking, within a minute
   heaptop 4182 --record shop.heaptop   watch a JVM, Python, Node or Dart, and record it
   heaptop run -- node app.js           start a program and watch it
   heaptop replay shop.heaptop          look at the recording later
@@ -55,8 +58,11 @@ enum Command {
     /// List the processes that can be watched, without touching them
     #[command(after_help = examples!("heaptop ps", "sudo heaptop ps --json"))]
     Ps(ps::Args),
+    /// Say what holds the memory, what is leaking and which line allocates it, with no screen
+    #[command(after_help = examples!("heaptop why 4182", "heaptop why 4182 --duration 5m --record shop.heaptop", "heaptop why --json shop.heaptop"))]
+    Why(why::Args),
     /// Watch a running process; `heaptop TARGET` is short for this
-    #[command(after_help = examples!("heaptop attach 4182 --sites", "heaptop attach app.py --exact", "heaptop attach http://127.0.0.1:8181/TOKEN=/"))]
+    #[command(after_help = examples!("heaptop attach 4182", "heaptop attach app.py --exact", "heaptop attach http://127.0.0.1:8181/TOKEN=/"))]
     Attach(attach::Args),
     /// Start a program and watch it
     #[command(after_help = examples!("heaptop run -- java -jar shop.jar", "heaptop run --record shop.heaptop -- npm start"))]
@@ -134,6 +140,7 @@ fn run_command(cli: Cli) -> Result<ExitCode> {
             live: cli.live,
         }),
         (Some(Command::Ps(args)), _) => ps::run(&args),
+        (Some(Command::Why(args)), _) => why::run(&args),
         (Some(Command::Attach(args)), _) => attach::run(args),
         (Some(Command::Run(args)), _) => run::run(args),
         (Some(Command::Demo(args)), _) => demo::run(args),

@@ -20,9 +20,15 @@ pub(super) struct Watch {
     /// Count the objects older than the attach at once, however long that stops the program
     #[arg(long)]
     census: bool,
-    /// Take the stacks of sampled allocations, to show the lines that live objects come from
-    #[arg(long)]
+    /// Take the stacks of sampled allocations, to show the lines that objects come from (the default)
+    #[arg(long, overrides_with = "no_sites")]
     sites: bool,
+    /// Take no stacks
+    #[arg(long, overrides_with = "sites")]
+    no_sites: bool,
+    /// Do not walk the heap, which finds its holders (JVM)
+    #[arg(long)]
+    no_walk: bool,
     /// Count every object in place of sampling, which slows the program (CPython)
     #[arg(long)]
     exact: bool,
@@ -36,7 +42,8 @@ impl Watch {
         source::Options {
             max_pause: self.max_pause,
             census: self.census,
-            sites: self.sites,
+            sites: self.sites || !self.no_sites,
+            walk: !self.no_walk,
             exact: self.exact,
         }
     }

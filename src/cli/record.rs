@@ -6,22 +6,17 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::sync_channel;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
-
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::options::{Keeping, Watch};
 use super::say;
-use crate::error::{Error, Explain, Result};
+use super::stream::{Stream, parse_duration, stop_on_signals};
+use crate::error::{Error, Result};
 use crate::format::{Destination, Encoder, Recorder};
 use crate::model::{Message, printable};
 use crate::report::units;
 use crate::source::{self, Attachment, Launched};
-
-const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
 
 #[derive(clap::Args)]
 #[command(override_usage = "heaptop record [OPTIONS] -o <FILE> <TARGET | -- COMMAND...>")]
@@ -45,13 +40,6 @@ pub(super) struct Args {
     heap: Option<String>,
     #[command(flatten)]
     watch: Watch,
-}
-
-fn parse_duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("nothing can be recorded in no time".into()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
@@ -112,37 +100,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
 }
 
-/// Returns a flag that is set by the signals that ask a program to end.
-pub(super) fn stop_on_signals() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    let register = |signal| signal_hook::flag::register(signal, stop.clone()).map(drop);
-    handling_signals(STOP_SIGNALS.into_iter().try_for_each(register))?;
-    Ok(stop)
-}
-
-fn handling_signals<T>(result: io::Result<T>) -> Result<T> {
-    result.explain("cannot handle signals", "Raise the limit on open files.")
-}
-
 /// Returns whether it was the target that ended the recording.
 fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Result<bool> {
-    let (sender, messages) = sync_channel(32);
-    let mut signals = handling_signals(Signals::new(STOP_SIGNALS))?;
-    let on_signal = sender.clone();
-    std::thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(None)));
-    source::pump(attachment.source, move |message| {
-        sender.send(Some(message)).is_ok()
-    });
-
-    let deadline = args
-        .duration
-        .and_then(|duration| Instant::now().checked_add(duration));
-    let next = || match deadline {
-        Some(deadline) => messages
-            .recv_timeout(deadline.checked_duration_since(Instant::now())?)
-            .ok()?,
-        None => messages.recv().ok()?,
-    };
+    let stream = Stream::open(attachment, args.duration)?;
     let mut recorder = Recorder::create(destination, args.keeping.max_size)?;
     let mut collections = 0;
     let mut dropped = 0;
@@ -150,7 +110,7 @@ fn record(attachment: Attachment, destination: &Destination, args: &Args) -> Res
     let mut only_heap = None;
     let mut encoder = Encoder::default();
     let mut noted = BTreeSet::new();
-    while let Some(mut message) = next() {
+    for mut message in stream {
         match &mut message {
             Message::Description(target) if args.heap.is_some() => {
                 only_heap = Some(target.choose_heap(args.heap.as_deref()));

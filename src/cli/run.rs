@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::options::Live;
-use super::{record, say};
+use super::{say, stream};
 use crate::error::{Explain, Result};
 use crate::source::Launched;
 
@@ -33,7 +33,7 @@ pub(super) fn run(
     }: Args,
 ) -> Result<ExitCode> {
     live.check()?;
-    let stop = record::stop_on_signals()?;
+    let stop = stream::stop_on_signals()?;
     let (writers, output, path) = output_file().explain(
         "cannot make a file for the program's output",
         "Check TMPDIR.",

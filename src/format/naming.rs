@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::model::{Description, Naming};
+use crate::support::is_of_the_jdk;
 
 /// The first word is that of a live source, and the second that of a file from the runtime's tools.
 const RUNTIMES: [(&[&str], Naming); 4] = [
@@ -70,7 +71,7 @@ fn is_no_class(name: &str) -> bool {
 }
 
 fn is_of_java(name: &str) -> bool {
-    is_no_class(name) || name.ends_with("[]") || name.starts_with("java.")
+    is_no_class(name) || name.ends_with("[]") || is_of_the_jdk(name)
 }
 
 fn is_of_python(name: &str) -> bool {

@@ -1,14 +1,15 @@
 //! The monitor's side of the stream.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channel};
 
 use super::encoding::Decoder;
-use super::handshake::{Greeting, PROTOCOL, TargetEnds};
+use super::handshake::{Greeting, PROTOCOL, READ_TIMEOUT, TargetEnds};
 use super::rendezvous::PrivateFolder;
-use super::wire;
+use super::{memory, wire};
 use crate::model::{Message, Request};
 use crate::support::{Root, SocketFile, log};
 
@@ -68,6 +69,19 @@ impl Connection {
             requests: Requests(requests),
         })
     }
+}
+
+/// Asks an agent for the `mem` file of its process. The arguments are those of [`Connection::open`].
+pub(crate) fn borrow_memory(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<File> {
+    let connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
+    connection.set_read_timeout(Some(READ_TIMEOUT))?;
+    let greeting = Greeting {
+        protocol: PROTOCOL,
+        wants_memory: true,
+        ..Greeting::default()
+    };
+    greeting.write(&connection)?;
+    memory::receive(&connection)
 }
 
 fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<SocketFile> {

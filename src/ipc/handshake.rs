@@ -18,7 +18,7 @@ use crate::model::now_ns;
 /// The version is raised only for a change that an older reader cannot skip. Every side keeps
 /// speaking the older versions, and the two use the lower of their numbers.
 pub(super) const PROTOCOL: u32 = 1;
-const READ_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// `ipc-channel` adds 18 bytes, and silently cuts a socket's path at 107.
 const MAX_TMPDIR: usize = 89;
 /// A handshake has at most this many descriptors open at once, besides the caller's.
@@ -47,6 +47,10 @@ pub(super) struct Greeting {
     #[n(4)]
     #[cbor(default)]
     pub wants_log: bool,
+    /// The monitor says here that it has called only for the target's `mem` file.
+    #[n(5)]
+    #[cbor(default)]
+    pub wants_memory: bool,
 }
 
 impl Greeting {
@@ -65,12 +69,12 @@ impl Greeting {
     }
 }
 
-/// Runs the target's side, and returns the monitor's greeting with the channels.
+/// Runs the target's side, once it has read the monitor's greeting.
 pub(super) fn answer(
     mut connection: &UnixStream,
+    theirs: &Greeting,
     has_room: bool,
-) -> io::Result<(Greeting, TargetEnds)> {
-    let theirs = Greeting::read(connection)?;
+) -> io::Result<TargetEnds> {
     let ours = || Greeting {
         protocol: theirs.protocol.min(PROTOCOL),
         ..Greeting::default()
@@ -96,7 +100,7 @@ pub(super) fn answer(
     // Behind a monitor that has connected this is never seen. Without one it ends the wait.
     drop(IpcSender::<TargetEnds>::connect(name)?);
     let (_, ends) = server.accept().map_err(io::Error::other)?;
-    Ok((theirs, ends))
+    Ok(ends)
 }
 
 fn open_server(connection: &UnixStream) -> io::Result<(IpcOneShotServer<TargetEnds>, String)> {

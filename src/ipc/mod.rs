@@ -8,6 +8,7 @@ mod client;
 mod encoding;
 mod handshake;
 mod listener;
+mod memory;
 mod origins;
 mod outbox;
 mod publisher;
@@ -19,6 +20,6 @@ mod ticket;
 mod wire;
 
 #[cfg(feature = "monitor")]
-pub(crate) use client::{Connection, Messages, Requests};
+pub(crate) use client::{Connection, Messages, Requests, borrow_memory};
 pub(crate) use publisher::{MonitorEvent, Publisher};
 pub(crate) use ticket::{Answers, Consent, Requester, Ticket};

@@ -9,11 +9,12 @@ use std::time::Duration;
 use ipc_channel::ipc::IpcBytesSender;
 
 use super::encoding::Encoder;
+use super::handshake::Greeting;
 use super::listener::Listener;
 use super::origins::Origins;
 use super::outbox::Outbox;
 use super::ticket::{Answers, Requester, Ticket};
-use super::{handshake, wire};
+use super::{handshake, memory, wire};
 use crate::model::{Description, HeapInfo, HeapState, Message, Record, Request};
 use crate::support::{debug, lock, spawn};
 
@@ -51,6 +52,7 @@ struct Stream {
     monitors: BTreeMap<u64, Outbox>,
     next_monitor: u64,
     is_leaving: bool,
+    lends_memory: bool,
     end: Option<String>,
 }
 
@@ -84,6 +86,12 @@ impl Publisher {
         })?;
         *lock(&self.listener) = Some(listener);
         Ok(())
+    }
+
+    /// Lets monitors read this process's memory, for a walk of its heap.
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn lend_memory(&self) {
+        lock(&self.shared.stream).lends_memory = true;
     }
 
     /// Adds a heap, giving it an id and, if its name is taken, a number after the name.
@@ -262,8 +270,17 @@ impl Shared {
 
 /// Reads one monitor's requests until it goes, while another thread sends to it.
 fn serve(shared: &Arc<Shared>, connection: UnixStream) -> io::Result<()> {
+    let greeting = Greeting::read(&connection)?;
+    if greeting.wants_memory {
+        let lends_memory = lock(&shared.stream).lends_memory;
+        return if lends_memory {
+            memory::lend(&connection)
+        } else {
+            Ok(())
+        };
+    }
     let has_room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
-    let (greeting, (messages, requests)) = handshake::answer(&connection, has_room)?;
+    let (messages, requests) = handshake::answer(&connection, &greeting, has_room)?;
     drop(connection);
     let Some(monitor) = shared.join() else {
         return Ok(());

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::model::{Action, Answer, Request};
+use crate::model::{Action, Answer, Request, Samples};
 use crate::support::{debug, lock};
 
 /// A monitor that sends requests and reads nothing cannot make the target keep more than this.
@@ -36,6 +36,12 @@ impl Answers {
 
     fn push(&self, answer: Answer) {
         let mut answers = lock(&self.0);
+        // A list of samples is large, and only the latest is of use.
+        if answer.samples.is_some() {
+            for earlier in answers.iter_mut() {
+                earlier.samples = None;
+            }
+        }
         if answers.len() < MAX_ANSWERS {
             answers.push(answer);
         }
@@ -60,6 +66,7 @@ impl Requester {
             consent,
             answers,
             outcome: None,
+            samples: None,
         };
         if ticket.request.action != Action::Cancel {
             return Some(ticket);
@@ -75,6 +82,7 @@ impl Requester {
         self.answers.push(Answer {
             request: None,
             refusal,
+            samples: None,
         });
     }
 }
@@ -91,12 +99,19 @@ pub(crate) struct Ticket {
     pub consent: Consent,
     answers: Answers,
     outcome: Option<Result<(), String>>,
+    samples: Option<Arc<Samples>>,
 }
 
 impl Ticket {
     /// Answers that the request has been carried out.
     pub(crate) fn grant(mut self) {
         self.outcome = Some(Ok(()));
+    }
+
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn grant_with(mut self, samples: Samples) {
+        self.samples = Some(Arc::new(samples));
+        self.grant();
     }
 
     /// Answers that it has not been. `reason` is a clause that starts in lower case.
@@ -125,6 +140,7 @@ impl Drop for Ticket {
         self.answers.push(Answer {
             request: Some(self.request.clone()),
             refusal,
+            samples: self.samples.take(),
         });
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
 
-use super::{Description, Record};
+use super::{Description, Record, Samples};
 
 /// One item of a stream, live or recorded.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,12 @@ pub(crate) enum Action {
     /// End whatever this monitor has asked for that is waiting or under way. It is never offered.
     #[n(5)]
     Cancel,
+    /// List the followed objects that have stacks. It is never offered.
+    #[n(6)]
+    Samples,
+    /// Walk the heap now. The monitor does that itself, and never sends this.
+    #[n(7)]
+    Walk,
 }
 
 /// An action that a target takes, with its price.
@@ -127,6 +133,9 @@ pub(crate) struct Answer {
     /// It says why the request was not carried out, and is `None` if it was.
     #[n(1)]
     pub refusal: Option<String>,
+    #[n(2)]
+    #[cbor(with = "super::record::shared", has_nil)]
+    pub samples: Option<Arc<Samples>>,
 }
 
 #[cfg(test)]

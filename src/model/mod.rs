@@ -17,6 +17,7 @@ mod record;
 mod state;
 mod tables;
 mod text;
+mod walk;
 
 pub use accuracy::{Accuracies, Accuracy, Measure};
 pub use class::{
@@ -40,3 +41,6 @@ pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
 pub(crate) use tables::Tables;
 pub(crate) use text::{clip_name, printable};
+#[cfg(any(feature = "agent", test))]
+pub(crate) use walk::SampledObject;
+pub(crate) use walk::{Holder, Samples, Walk};

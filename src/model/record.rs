@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Answer, Class, Offer, Tally};
+use super::{Accuracies, Action, Answer, Class, Offer, Tally, Walk};
 
 /// How long a source goes without a record before it sends a tick.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -133,6 +133,14 @@ pub struct Record {
     /// The answers to the requests of the monitor that gets this record. Recordings leave them out.
     #[n(24)]
     pub(crate) answers: Option<Vec<Answer>>,
+    /// This is the walk of the heap that has ended since the last record.
+    #[n(25)]
+    #[cbor(with = "shared", has_nil)]
+    pub(crate) walk: Option<Arc<Walk>>,
+    /// Says whether the live objects are as the latest walk found them.
+    #[n(26)]
+    #[cbor(default)]
+    pub(crate) live_by_walk: bool,
 }
 
 /// A time for which heaptop held the program still.
@@ -159,9 +167,14 @@ impl OwnPause {
 
 #[cfg(feature = "monitor")]
 impl Record {
-    /// Returns whether its live objects have all been tested by the collector.
-    pub(crate) fn is_after_major(&self) -> bool {
-        self.kind == Kind::Major || self.follows_major
+    /// Returns whether its live objects have all been tested, by the collector or by a walk.
+    pub(crate) fn leaves_out_garbage(&self) -> bool {
+        self.kind == Kind::Major || self.follows_major || self.walk.is_some()
+    }
+
+    /// Returns whether the target took this request when it made the record.
+    pub(crate) fn offers(&self, action: Action) -> bool {
+        self.offers.iter().any(|offer| offer.action == Some(action))
     }
 
     /// Returns what a partial record lacks, as a clause.
@@ -314,6 +327,36 @@ pub(crate) fn now_ns() -> u64 {
 }
 
 /// minicbor cannot encode an `Arc` by itself.
+pub(super) mod shared {
+    use minicbor::{Decode, Decoder, Encode, Encoder};
+
+    use super::Arc;
+
+    pub(crate) fn encode<C, T: Encode<C>, W: minicbor::encode::Write>(
+        value: &Option<Arc<T>>,
+        encoder: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), minicbor::encode::Error<W::Error>> {
+        value.as_deref().encode(encoder, context)
+    }
+
+    pub(crate) fn decode<'b, C, T: Decode<'b, C>>(
+        decoder: &mut Decoder<'b>,
+        context: &mut C,
+    ) -> Result<Option<Arc<T>>, minicbor::decode::Error> {
+        Ok(Option::<T>::decode(decoder, context)?.map(Arc::new))
+    }
+
+    pub(crate) fn nil<T>() -> Option<Option<Arc<T>>> {
+        Some(None)
+    }
+
+    pub(crate) fn is_nil<T>(value: &Option<Arc<T>>) -> bool {
+        value.is_none()
+    }
+}
+
+/// Does the same for the classes of a record, and refuses more than the limit.
 pub(crate) mod shared_classes {
     use minicbor::{Decoder, Encoder};
 

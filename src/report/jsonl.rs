@@ -30,6 +30,8 @@ object!((&Description, &Record), |(target, record)| {
     "age_unit"? target.heap(record.heap).and_then(|heap| heap.age_unit).map(age_unit),
     "generations_cap"? target.heap(record.heap).and_then(|heap| heap.generations_cap),
     "live_by_census"? target.heap(record.heap).and_then(|heap| heap.live_by_census.then_some(true)),
+    "live_by_walk"? record.live_by_walk.then_some(true),
+    "walk"? record.walk.as_deref().map(Json),
     "follows_major"? record.follows_major.then_some(true),
     "accuracy": Json(record.accuracy),
     "usage": Json(&record.usage),

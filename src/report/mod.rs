@@ -4,6 +4,7 @@ mod cell;
 pub(crate) mod csv;
 pub(crate) mod difference;
 pub(crate) mod gate;
+pub(crate) mod holders;
 mod json;
 pub(crate) mod jsonl;
 pub(crate) mod names;
@@ -11,6 +12,7 @@ pub(crate) mod processes;
 pub(crate) mod summary;
 pub(crate) mod units;
 pub(crate) mod verdict;
+pub(crate) mod why;
 
 use crate::analysis::HeapHistory;
 use crate::model::{Accuracy, Clock, Kind};

@@ -36,7 +36,14 @@ pub(crate) fn shorten(name: &str, width: usize) -> String {
     end_of(simple, width)
 }
 
-fn end_of(simple: &str, width: usize) -> String {
+/// Returns the start of a text, in at most `width` cells.
+pub(crate) fn start_of(text: &str, width: usize) -> String {
+    let backward = String::from_iter(text.chars().rev());
+    end_of(&backward, width).chars().rev().collect()
+}
+
+/// Returns the end of a text, in at most `width` cells.
+pub(crate) fn end_of(simple: &str, width: usize) -> String {
     if simple.width() <= width {
         return simple.to_owned();
     }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde::ser::SerializeSeq;
 
+use super::holders::{self, Chain};
 use super::json::{Json, entries, object};
 use super::{cells, kind_name, verdict};
 use super::{names, units};
@@ -58,7 +59,10 @@ impl<'a> Summary<'a> {
 
     pub(crate) fn write_text(&self, mut out: impl Write) -> io::Result<()> {
         let overview = self.overview();
-        let averages = self.averages();
+        let averages = match &self.heap.walks.latest {
+            Some(tree) => holders::retainer_lines(tree, TOP_AVERAGES),
+            None => self.averages(),
+        };
         let suspects = self.suspects();
         let taken: usize = [&overview, &averages, &suspects]
             .iter()
@@ -75,6 +79,16 @@ impl<'a> Summary<'a> {
             .filter(|lines| !lines.is_empty())
             .map(|lines| lines.join("\n"));
         writeln!(out, "{}", Vec::from_iter(sections).join("\n\n"))
+    }
+
+    fn retainers(&self) -> Option<Vec<Chain>> {
+        let tree = self.heap.walks.latest.as_ref()?;
+        Some(
+            tree.retainers()
+                .into_iter()
+                .map(|at| Chain(tree.chain(at)))
+                .collect(),
+        )
     }
 
     fn overview(&self) -> Vec<String> {
@@ -109,6 +123,7 @@ impl<'a> Summary<'a> {
             0 if heap.is_snapshots() => units::counted(heap.censuses, "snapshot"),
             count => units::counted(count, "collection"),
         }];
+        facts.extend((heap.walks.count > 0).then(|| units::counted(heap.walks.count, "walk")));
         facts.extend((heap.pauses.forced > 0).then(|| format!("{} forced", heap.pauses.forced)));
         facts.extend(
             (latest.dropped > 0)
@@ -245,6 +260,32 @@ impl<'a> Summary<'a> {
     }
 
     fn suspects(&self) -> Vec<String> {
+        let findings = &self.findings;
+        let mut lines = match &findings.holders[..] {
+            [] => self.growing_classes(),
+            all => {
+                let sentence = |finding| holders::sentence(findings, finding);
+                all.iter().take(TOP_SUSPECTS).map(sentence).collect()
+            }
+        };
+        let count = match findings.holders.len() {
+            0 => findings.suspects.len(),
+            count => count,
+        };
+        if count > TOP_SUSPECTS {
+            lines.push(format!("--json lists {} more.", count - TOP_SUSPECTS));
+        }
+        lines.extend(findings.outside_heap.map(verdict::outside_heap));
+        if !matches!(
+            findings.reason,
+            Reason::Holder(_) | Reason::Suspect(_) | Reason::OutsideHeap(_)
+        ) {
+            lines.push(verdict::headline(findings));
+        }
+        lines
+    }
+
+    fn growing_classes(&self) -> Vec<String> {
         let all = &self.findings.suspects;
         let sentence = |suspect| verdict::sentence(&self.findings, suspect);
         let mut lines: Vec<String> = all.iter().take(TOP_SUSPECTS).map(sentence).collect();
@@ -257,17 +298,6 @@ impl<'a> Summary<'a> {
             let links =
                 Vec::from_iter(chain.links.iter().map(|link| names::without_packages(link)));
             lines.insert(1, format!("  held by {}", printable(&links.join(" → "))));
-        }
-        lines.extend(
-            (all.len() > TOP_SUSPECTS)
-                .then(|| format!("--json lists {} more.", all.len() - TOP_SUSPECTS)),
-        );
-        lines.extend(self.findings.outside_heap.map(verdict::outside_heap));
-        if !matches!(
-            self.findings.reason,
-            Reason::Suspect(_) | Reason::OutsideHeap(_)
-        ) {
-            lines.push(verdict::headline(&self.findings));
         }
         lines
     }
@@ -288,13 +318,42 @@ impl serde::Serialize for Classes<'_> {
     }
 }
 
+/// Lists the holders that grow. Without walks, it lists the classes that do.
+struct AllFindings<'a>(&'a Summary<'a>);
+
+impl serde::Serialize for AllFindings<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Summary {
+            target,
+            heap,
+            findings,
+            ..
+        } = self.0;
+        let name = target
+            .heap(heap.latest().heap)
+            .map_or("", |info| &info.name);
+        if heap.walks.count > 0 {
+            return serializer
+                .collect_seq(findings.holders.iter().map(|finding| Json((name, finding))));
+        }
+        let class = |suspect: &Suspect| &*heap.state.classes()[suspect.position];
+        serializer.collect_seq(
+            findings
+                .suspects
+                .iter()
+                .map(|suspect| Json((name, suspect, class(suspect)))),
+        )
+    }
+}
+
 object!(&Summary<'_>, |summary| {
     "program": summary.target.program,
     "runtime": summary.target.runtime,
     "heap"? summary.target.heap(summary.heap.latest().heap).map(|heap| &heap.name),
     "heaps": Vec::from_iter(summary.target.heaps.iter().map(|heap| &heap.name)),
     "collections": summary.heap.pauses.count(),
-    "majors": summary.heap.majors,
+    "majors": summary.heap.majors.saturating_sub(summary.heap.walks.count),
+    "walks": summary.heap.walks.count,
     "censuses": summary.heap.censuses,
     "forced": summary.heap.pauses.forced,
     "dropped": summary.heap.latest().dropped,
@@ -310,6 +369,9 @@ object!(&Summary<'_>, |summary| {
     "verdict": summary.findings.verdict().word(),
     "reason": verdict::reason(&summary.findings),
     "suspects": Vec::from_iter(summary.findings.suspects.iter().map(|suspect| Json((&summary.findings, suspect)))),
+    "findings": AllFindings(summary),
+    "retainers"? summary.retainers().as_ref().map(|chains| Vec::from_iter(chains.iter().map(Json))),
+    "walk"? summary.heap.walks.latest.as_ref().map(|tree| Json(&*tree.walk)),
     "outside_heap"? summary.findings.outside_heap.map(verdict::outside_heap),
 });
 

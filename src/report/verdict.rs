@@ -1,8 +1,9 @@
 //! The verdict in words. The screen, the report and the gate all take theirs from here.
 
-use super::{names, units};
+use super::{holders, names, units};
 use crate::analysis::{
-    Findings, Limit, Missing, Reason, ResidentRise, Risen, Span, Suspect, Verdict,
+    Findings, Limit, Measured, Missing, Reason, ResidentRise, Risen, Span, Suspect, TimeLeft,
+    Verdict,
 };
 use crate::model::printable;
 
@@ -32,16 +33,22 @@ pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
         .first()
         .is_some_and(|first| first.position == suspect.position);
     if let Some(left) = findings.time_left.filter(|_| is_first) {
-        let what = match left.limit {
-            Limit::Heap => "heap",
-            Limit::Process => "memory",
-        };
-        text += &format!(", {what} full in ~{}", units::duration(left.nanos));
-        if left.leaking_classes > 1 {
-            text += TOGETHER;
-        }
+        text += &time_left(left, TOGETHER);
     }
     text
+}
+
+/// `together` ends the clause if the time comes from the rates of several leaks.
+pub(super) fn time_left(left: TimeLeft, together: &str) -> String {
+    let what = match left.limit {
+        Limit::Heap => "heap",
+        Limit::Process => "memory",
+    };
+    let together = if left.leaks > 1 { together } else { "" };
+    format!(
+        ", {what} full in ~{}{together}",
+        units::duration(left.nanos)
+    )
 }
 
 pub(crate) fn sentence(findings: &Findings, suspect: &Suspect) -> String {
@@ -75,6 +82,7 @@ pub(crate) fn workers(pids: &[u32]) -> String {
 /// Returns the reason for the verdict, as a clause.
 pub(crate) fn reason(findings: &Findings) -> String {
     match &findings.reason {
+        Reason::Holder(finding) => holders::sentence(findings, finding),
         Reason::Suspect(suspect) => sentence(findings, suspect),
         Reason::OutsideHeap(rise) => {
             format!(
@@ -95,7 +103,7 @@ pub(crate) fn reason(findings: &Findings) -> String {
         ),
         Reason::NearlyFull(share) => {
             format!(
-                "the heap is {} full after a major collection",
+                "the heap is {} full without its garbage",
                 units::percent(*share)
             )
         }
@@ -103,21 +111,26 @@ pub(crate) fn reason(findings: &Findings) -> String {
         Reason::OtherHeap { name, findings } => {
             format!("in heap {}, {}", printable(name), reason(findings))
         }
-        Reason::NoRise(evidence) => format!(
-            "live bytes did not rise in {}{}",
-            units::duration(evidence.span_ns),
-            if evidence.after_majors {
-                " of major collections"
-            } else {
-                ""
+        Reason::NoRise(evidence) => {
+            let span = units::duration(evidence.span_ns);
+            match evidence.measured {
+                Measured::AfterMajors => {
+                    format!("live bytes did not rise in {span} of major collections")
+                }
+                Measured::BetweenCollections => format!("live bytes did not rise in {span}"),
+                Measured::ByWalks(count) => format!("no holder rose in {count} walks over {span}"),
             }
-        ),
+        }
     }
 }
 
 /// Returns the verdict as one line, for use where there is no suspect to name.
 pub(crate) fn headline(findings: &Findings) -> String {
     let start = match findings.verdict() {
+        Verdict::Steady if matches!(findings.reason, Reason::NoRise(evidence) if matches!(evidence.measured, Measured::ByWalks(_))) =>
+        {
+            return "No holder is growing.".into();
+        }
         Verdict::Steady => return "No class is growing.".into(),
         Verdict::Unknown => "No verdict",
         Verdict::Growing => "Not steady",
@@ -149,6 +162,9 @@ pub(crate) fn remedy(findings: &Findings) -> String {
             "Recording for longer will not help. Use --max-live, or `heaptop diff`."
         }
         (_, Some(Missing::Majors { .. } | Missing::RecentMajor { .. })) => MORE_MAJORS,
+        (_, Some(Missing::Walks { .. } | Missing::RecentWalk { .. })) => {
+            "Watch for longer, with --duration. A walk of a large heap takes a while."
+        }
         (_, Some(Missing::Time { .. })) => "Record for longer.",
         (_, None) => {
             "Record for longer: a program that is warming up levels off, and a leak goes on."
@@ -166,15 +182,26 @@ pub(crate) fn remedy(findings: &Findings) -> String {
 }
 
 fn what_is_missing(missing: &Missing) -> String {
+    let takes = |count: usize, what: &str, wait_ns: Option<u64>| {
+        let wait = wait_ns.map(|wait| format!(", in about {}", units::duration(wait)));
+        format!(
+            "it takes {}{}",
+            units::counted(count as u64, what),
+            wait.unwrap_or_default()
+        )
+    };
     match *missing {
         Missing::Workers(_) => "the work is done in other processes".into(),
         Missing::Classes => "some classes are left out, and may leak".into(),
         Missing::LiveBytes => "the live objects have not been counted".into(),
         Missing::CountsWithoutGarbage => "every count from this source includes garbage".into(),
-        Missing::Majors { count, wait_ns } => {
-            let wait = wait_ns.map(|wait| format!(", in about {}", units::duration(wait)));
-            let majors = units::counted(count as u64, "more major collection");
-            format!("it takes {majors}{}", wait.unwrap_or_default())
+        Missing::Majors { count, wait_ns } => takes(count, "more major collection", wait_ns),
+        Missing::Walks { count, wait_ns } => takes(count, "more heap walk", wait_ns),
+        Missing::RecentWalk { age_ns } => {
+            format!(
+                "it takes a heap walk; the last was {} ago",
+                units::duration(age_ns)
+            )
         }
         Missing::RecentMajor { age_ns } => {
             format!(
@@ -207,6 +234,6 @@ fn resident_rate(rise: ResidentRise) -> String {
     )
 }
 
-fn per_minute(bytes_per_second: f64) -> String {
+pub(super) fn per_minute(bytes_per_second: f64) -> String {
     format!("+{}/min", units::bytes((bytes_per_second * 60.0) as u64))
 }

@@ -31,12 +31,19 @@ pub(super) struct Images {
 impl Images {
     /// This needs the permission to trace the process.
     pub(super) fn open(process: &Process) -> io::Result<Self> {
-        let memory = Memory(File::open(process.proc.join("mem"))?);
-        Ok(Self {
-            memory,
+        Ok(Self::with_memory(
+            process,
+            File::open(process.proc.join("mem"))?,
+        ))
+    }
+
+    /// `memory` is the process's `mem` file.
+    pub(super) fn with_memory(process: &Process, memory: File) -> Self {
+        Self {
+            memory: Memory(memory),
             mappings: process.mappings(),
             executable: process.executable().unwrap_or_default(),
-        })
+        }
     }
 
     pub(super) fn reread(&mut self, process: &Process) {

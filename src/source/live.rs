@@ -1,5 +1,6 @@
 //! The source for a target that streams over IPC. It polls the kernel for what the target can't know.
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use super::{Attachment, Process, Remote, Source, backlog_of};
 use crate::error::{Explain, Result};
-use crate::ipc::{Connection, Messages, Requests};
+use crate::ipc::{Connection, Messages, Requests, borrow_memory};
 use crate::model::{Description, Message, ProcessMemory, Request};
 
 /// A dying process closes its channels a moment before it counts as exited.
@@ -26,6 +27,14 @@ struct Live {
 pub(super) fn connect(process: &Process) -> io::Result<Connection> {
     let socket = process.socket().ok_or(io::ErrorKind::NotFound)?;
     process.as_its_user(|root| Connection::open(root, process.pid, process.uid, &socket))
+}
+
+/// Opens the memory of a process. Without the permission to trace it, this asks its agent.
+pub(super) fn open_memory(process: &Process) -> io::Result<File> {
+    File::open(process.proc.join("mem")).or_else(|refusal| {
+        let socket = process.socket().ok_or(refusal)?;
+        process.as_its_user(|root| borrow_memory(root, process.pid, process.uid, &socket))
+    })
 }
 
 pub(super) fn attachment(process: Process, connection: Connection) -> Attachment {

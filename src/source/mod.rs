@@ -11,6 +11,7 @@ mod library;
 mod live;
 mod load;
 mod maps;
+mod memory;
 mod node;
 mod pipe;
 mod ports;
@@ -21,6 +22,7 @@ mod python;
 mod requests;
 mod rpc;
 mod trace;
+mod walks;
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -73,22 +75,8 @@ impl Attachment {
     /// Tells the target what the options want. An agent that holds its program back lets it go at
     /// the request for a census, so that one comes last.
     fn with_first_requests(self, options: &Options) -> Result<Self> {
-        if options.sites {
-            self.remote.request(&Request::new(0, Action::StartSites))?;
-        }
-        let max_pause_ns = Some(options.max_pause.as_nanos() as u64);
-        let census = Request::new(0, Action::Census);
-        self.remote.request(&if options.census {
-            Request {
-                later_max_pause_ns: max_pause_ns,
-                ..census
-            }
-        } else {
-            Request {
-                max_pause_ns,
-                ..census
-            }
-        })?;
+        options.ask_for_sites(&*self.remote)?;
+        options.ask_for_census(&*self.remote)?;
         Ok(self)
     }
 }
@@ -99,11 +87,31 @@ pub(crate) struct Options {
     /// Take the census whatever its pause.
     pub census: bool,
     pub sites: bool,
+    pub walk: bool,
     /// Count every object, where the default is to sample.
     pub exact: bool,
 }
 
 impl Options {
+    fn ask_for_sites(&self, remote: &dyn Remote) -> Result<()> {
+        if self.sites {
+            remote.request(&Request::new(0, Action::StartSites))?;
+        }
+        Ok(())
+    }
+
+    /// Without `--census`, the target takes one only if that fits the limit on pauses.
+    fn ask_for_census(&self, remote: &dyn Remote) -> Result<()> {
+        let max_pause_ns = Some(self.max_pause.as_nanos() as u64);
+        let mut request = Request::new(0, Action::Census);
+        if self.census {
+            request.later_max_pause_ns = max_pause_ns;
+        } else {
+            request.max_pause_ns = max_pause_ns;
+        }
+        remote.request(&request)
+    }
+
     /// A runtime that cannot count every object calls this to refuse `--exact`.
     fn refuse_exact(&self, runtime: &str) -> Result<()> {
         if self.exact {

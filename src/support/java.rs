@@ -21,3 +21,9 @@ pub(crate) fn java_source_name(name: &str) -> String {
     };
     element.to_owned() + &"[]".repeat(dimensions)
 }
+
+pub(crate) fn is_of_the_jdk(class: &str) -> bool {
+    ["java.", "javax.", "jdk.", "sun.", "com.sun."]
+        .iter()
+        .any(|package| class.starts_with(package))
+}

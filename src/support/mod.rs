@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use descriptors::keep_descriptors_apart;
 pub(crate) use folder::Folder;
 #[cfg(any(feature = "agent", feature = "monitor"))]
-pub(crate) use java::java_source_name;
+pub(crate) use java::{is_of_the_jdk, java_source_name};
 pub(crate) use log::debug;
 pub(crate) use pages::Pages;
 pub(crate) use peer::peer;

@@ -98,7 +98,7 @@ pub(super) static BINDINGS: &[Binding] = {
         bind("< >", "sort", "sort by another column", &[(key('<'), SortBy(-1)), (key('>'), SortBy(1))]),
         bind("I", "", "invert the order", &[(key('I'), Invert)]),
         bind("Enter", "detail", "detail of the class", &[(Plain(K::Enter), Detail)]),
-        bind("w", "who holds", "who holds these? (asks first)", &[(key('w'), Holders)]),
+        bind("w", "who holds", "who holds these? walk now", &[(key('w'), Holders)]),
         bind("S", "sites", "allocation sites on or off", &[(key('S'), Sites)]),
         bind("z", "zero", "zero a count of a thread", &[(key('z'), Zero)]),
         bind("space", "pause", "pause, resume or play", &[(key(' '), Pause)]),

@@ -23,12 +23,6 @@ pub(super) fn is_primitive_array(signature: &str) -> bool {
     signature.len() == 2 && signature.starts_with('[')
 }
 
-pub(super) fn is_of_the_jdk(class: &str) -> bool {
-    ["java.", "javax.", "jdk.", "sun.", "com.sun."]
-        .iter()
-        .any(|package| class.starts_with(package))
-}
-
 /// Returns the name without the address or the final number that a generator adds to make it
 /// unique.
 pub(super) fn family(class: &str) -> String {
@@ -52,7 +46,6 @@ mod tests {
         assert_eq!(class_name("La/B$$Lambda.0x0001;"), "a.B$$Lambda/0x0001");
         let families = ["a.B$$Lambda$14/0x0001", "a.Script12[]", "a.B"].map(family);
         assert_eq!(families, ["a.B$$Lambda$", "a.Script[]", "a.B"]);
-        assert!(is_of_the_jdk("java.util.List") && !is_of_the_jdk("javafx.Node"));
         assert!(is_primitive_array("[J") && !is_primitive_array("[[J"));
     }
 }

@@ -118,6 +118,7 @@ fn serve(
         },
         None => Following::Everything,
     };
+    publisher.lend_memory();
     publisher.add_heap(heap_info(following != Following::Nothing));
     let intervals = Intervals::new(Countdown::find(tools.vm, tools.jvmti, release), release);
     let sampler = Sampler::new(tools.jvmti, following, intervals);

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use super::names::{class_name, is_of_the_jdk};
+use super::names::class_name;
 use super::vm::{Jni, Jvmti, Position};
 use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
 use crate::model::clip_name;
 use crate::probe::sampled::Stack;
-use crate::support::lock;
+use crate::support::{is_of_the_jdk, lock};
 
 /// A stack is first read to this depth, which is enough for most stacks.
 const SHALLOW: usize = 8;

@@ -178,8 +178,8 @@ impl<E: Send + 'static> Session<E> {
                     awaits_monitor_until = Instant::now();
                 }
                 Some(Input::Monitor(MonitorEvent::Request(ticket))) => {
-                    // The last of a monitor's first requests is that for a census.
-                    opens_gate = ticket.request.action == Action::Census;
+                    // The last of a monitor's first requests is for a census, or for a walk's samples.
+                    opens_gate = matches!(ticket.request.action, Action::Census | Action::Samples);
                     runtime.on_request(ticket);
                 }
                 Some(Input::Exiting(_program_waits)) => {

@@ -2,6 +2,7 @@
 //! that could have shown one must have been taken, and must show no rise of any shape.
 
 use super::rise::{Level, has_risen, lasting_levels, levels, sustained};
+use super::trend::MIN_WALKS;
 use super::{
     MIN_LEAK_SECONDS, MIN_MAJORS, MIN_SHARE_OF_CLASS, Reason, ResidentRise, nanos, outside, seconds,
 };
@@ -36,6 +37,10 @@ pub(crate) enum Missing {
     Majors { count: usize, wait_ns: Option<u64> },
     /// The last major collection is this old, which is most of the recording.
     RecentMajor { age_ns: u64 },
+    /// This many more walks are needed. The wait is known once two have come.
+    Walks { count: usize, wait_ns: Option<u64> },
+    /// The last walk is this old, and the next is overdue.
+    RecentWalk { age_ns: u64 },
     /// The measurements must go on for this much longer.
     Time { wait_ns: u64 },
 }
@@ -43,10 +48,17 @@ pub(crate) enum Missing {
 /// Describes the measurements that found no rise.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Evidence {
-    /// False if the measurements were taken between collections, in a heap that frees objects at
-    /// once.
-    pub after_majors: bool,
+    pub measured: Measured,
     pub span_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Measured {
+    AfterMajors,
+    /// The heap frees objects at once, so it was measured between collections.
+    BetweenCollections,
+    /// It was measured by this many walks.
+    ByWalks(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -61,13 +73,19 @@ pub(crate) struct Risen {
 /// warming up.
 pub(super) struct Measurements<'a> {
     snapshots: &'a [Snapshot],
-    after_majors: bool,
+    measured: Measured,
 }
 
 pub(super) fn measurements(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
     let record = heap.latest();
     if !heap.workers().is_empty() {
         return Err(Missing::Workers(heap.workers().to_vec()));
+    }
+    if record.offers(Action::Walk) {
+        return after_majors(heap).map_err(|_| Missing::Walks {
+            count: MIN_WALKS,
+            wait_ns: None,
+        });
     }
     if record.lacks_classes() {
         return Err(Missing::Classes);
@@ -109,7 +127,7 @@ fn after_majors(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> {
     match later_half(majors, MIN_MAJORS, MIN_LEAK_SECONDS) {
         Some(snapshots) => Ok(Measurements {
             snapshots,
-            after_majors: true,
+            measured: Measured::AfterMajors,
         }),
         None => match nanos(MIN_LEAK_SECONDS).saturating_sub(span_ns.saturating_add(age_ns)) {
             0 => Err(Missing::Majors {
@@ -131,7 +149,7 @@ fn between_collections(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> 
     ) {
         Some(snapshots) => Ok(Measurements {
             snapshots,
-            after_majors: false,
+            measured: Measured::BetweenCollections,
         }),
         None => {
             let span_ns = heap
@@ -147,11 +165,7 @@ fn between_collections(heap: &HeapHistory) -> Result<Measurements<'_>, Missing> 
 
 /// For a heap with no count after a major collection, returns whether waiting for one is of no use.
 fn always_counts_garbage(heap: &HeapHistory) -> bool {
-    let offers = &heap.latest().offers;
-    let tells_of_collections = heap.pauses.count() > 0
-        || offers
-            .iter()
-            .any(|offer| offer.action == Some(Action::Collect));
+    let tells_of_collections = heap.pauses.count() > 0 || heap.latest().offers(Action::Collect);
     (heap.is_snapshots() && !tells_of_collections)
         || heap.pauses.of(Some(Kind::Major)).count >= MIN_MAJORS as u64
 }
@@ -201,7 +215,7 @@ impl Measurements<'_> {
             return Reason::Resident(rise);
         }
         Reason::NoRise(Evidence {
-            after_majors: self.after_majors,
+            measured: self.measured,
             span_ns,
         })
     }

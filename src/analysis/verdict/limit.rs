@@ -1,6 +1,6 @@
 //! How near a heap is to the limit that ends the program.
 
-use super::{MIN_MAJORS, Suspect, Verdict, nanos};
+use super::{MIN_MAJORS, Verdict, nanos};
 use crate::analysis::HeapHistory;
 
 /// A leak stops rising when it has filled the heap, so a heap this full is never steady.
@@ -14,26 +14,26 @@ pub(crate) enum Limit {
     Process,
 }
 
-/// Holds the time until the leaking classes together reach the first limit.
+/// Holds the time until the leaks together reach the first limit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TimeLeft {
     pub nanos: u64,
     pub limit: Limit,
-    pub leaking_classes: usize,
+    pub leaks: usize,
 }
 
-pub(super) fn time_left(heap: &HeapHistory, suspects: &[Suspect]) -> Option<TimeLeft> {
-    let leaks = || {
-        suspects
-            .iter()
-            .filter(|suspect| suspect.verdict == Verdict::Leaking && suspect.timed)
-    };
-    let leaking_classes = leaks().count();
-    if leaking_classes == 0 {
+/// `rates` has the verdict and the bytes a second of each thing that grows.
+pub(super) fn time_left(
+    heap: &HeapHistory,
+    rates: impl Iterator<Item = (Verdict, f64)>,
+) -> Option<TimeLeft> {
+    let leaks = rates.filter(|&(verdict, _)| verdict == Verdict::Leaking);
+    let leaks = Vec::from_iter(leaks.map(|(_, rate)| rate));
+    if leaks.is_empty() {
         return None;
     }
     let record = heap.latest();
-    let used = heap.timeline.moments().last()?.after;
+    let used = heap.left_in_use();
     let room_below = |size: Option<u64>| Some(size?.saturating_sub(used?));
     let in_heap = room_below(record.usage.limit).map(|room| (room, Limit::Heap));
     // The heap fills the memory that it has before it asks the kernel for more.
@@ -46,15 +46,15 @@ pub(super) fn time_left(heap: &HeapHistory, suspects: &[Suspect]) -> Option<Time
         .into_iter()
         .chain(in_process)
         .min_by_key(|&(room, _)| room)?;
-    let bytes_per_second: f64 = leaks().map(|suspect| suspect.bytes_per_second).sum();
+    let bytes_per_second: f64 = leaks.iter().sum();
     Some(TimeLeft {
         nanos: nanos(room as f64 / bytes_per_second),
         limit,
-        leaking_classes,
+        leaks: leaks.len(),
     })
 }
 
-/// Returns the share of the limit that the last major collection left in use, if that is nearly
+/// Returns the share of the limit that the last walk or major collection left in use, if that is nearly
 /// all.
 pub(super) fn nearly_full(heap: &HeapHistory) -> Option<f64> {
     heap.major_snapshots

@@ -1,6 +1,7 @@
 //! What is growing, and whether it is a leak. `docs/finding-a-leak.md` gives the rules in words.
 
 mod evidence;
+mod finding;
 mod limit;
 mod outside;
 mod remembered;
@@ -8,9 +9,13 @@ mod rise;
 mod suspect;
 #[cfg(test)]
 mod tests;
+mod trend;
+mod walked;
 mod window;
 
-pub(crate) use self::evidence::{Evidence, Missing, Risen};
+pub(crate) use self::evidence::{Evidence, Measured, Missing, Risen};
+pub(super) use self::finding::findings_after_walk;
+pub(crate) use self::finding::{Doubt, Finding};
 pub(crate) use self::limit::{Limit, TimeLeft};
 pub(crate) use self::outside::ResidentRise;
 pub(super) use self::remembered::Remembered;
@@ -52,6 +57,8 @@ impl Verdict {
 /// Says what decides the verdict.
 #[derive(Clone, Debug)]
 pub(crate) enum Reason {
+    /// The first of the holders that grow decides it.
+    Holder(Box<Finding>),
     /// The first of the suspects decides it.
     Suspect(Suspect),
     /// Resident memory climbs, and the heap cannot explain it.
@@ -61,7 +68,7 @@ pub(crate) enum Reason {
     Resident(ResidentRise),
     /// Something ends higher than it was, though no class rose at an even pace.
     Risen(Risen),
-    /// The last major collection left this share of the heap's limit in use.
+    /// The last walk or major collection left this share of the heap's limit in use.
     NearlyFull(f64),
     Missing(Missing),
     /// Another heap of the target has a worse verdict than this one.
@@ -75,9 +82,11 @@ pub(crate) enum Reason {
 #[derive(Clone, Debug)]
 pub(crate) struct Findings {
     pub reason: Reason,
-    /// The worst suspect comes first.
+    /// Only walks find these. The worst comes first.
+    pub holders: Vec<Finding>,
+    /// These are the classes that grow. The worst comes first.
     pub suspects: Vec<Suspect>,
-    /// This is set only while a class is leaking.
+    /// This is set only while something is leaking.
     pub time_left: Option<TimeLeft>,
     /// This is set when resident memory climbs and the heap does not explain it.
     pub outside_heap: Option<ResidentRise>,
@@ -89,6 +98,9 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn of(heap: &HeapHistory) -> Self {
+        if let Some(tree) = &heap.walks.latest {
+            return walked::findings(heap, &tree.walk);
+        }
         let suspects = suspect::ranked(heap, heap.remembered.suspects_now(heap));
         let outside_heap = outside::outside_heap(heap);
         let measurements = evidence::measurements(heap);
@@ -104,9 +116,12 @@ impl Findings {
                 Err(missing) => Reason::Missing(missing.clone()),
             }
         };
+        let timed = suspects.iter().filter(|suspect| suspect.timed);
+        let rates = timed.map(|suspect| (suspect.verdict, suspect.bytes_per_second));
         Self {
             reason,
-            time_left: limit::time_left(heap, &suspects),
+            holders: Vec::new(),
+            time_left: limit::time_left(heap, rates),
             suspects,
             outside_heap,
             missing: measurements.err(),
@@ -137,6 +152,7 @@ impl Findings {
 
     pub(crate) fn verdict(&self) -> Verdict {
         match &self.reason {
+            Reason::Holder(finding) => finding.verdict,
             Reason::Suspect(suspect) => suspect.verdict,
             Reason::OutsideHeap(_) | Reason::Resident(_) | Reason::Risen(_) => Verdict::Growing,
             Reason::NearlyFull(_) | Reason::Missing(_) => Verdict::Unknown,

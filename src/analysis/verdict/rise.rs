@@ -109,7 +109,7 @@ fn without_repeats(levels: &[Level]) -> Vec<Level> {
 }
 
 /// Returns the lowest level of each part, and then of the end.
-fn minima(levels: &[Level]) -> Option<Vec<Level>> {
+pub(super) fn minima(levels: &[Level]) -> Option<Vec<Level>> {
     let start = levels.first()?.seconds;
     let end = levels.last()?.seconds;
     if levels.len() <= PARTS + 1 {

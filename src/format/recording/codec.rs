@@ -14,7 +14,7 @@ use super::columns::{Coder, ColumnReader, ColumnWriter};
 use super::frame::{Frame, TOO_LARGE};
 use super::predict::{differ_only_in_numbers, numbers, without_numbers};
 use crate::model::{
-    Class, Description, HeapState, Kind, Message, Misuse, Offer, Record, Thread, limits,
+    Class, Description, HeapState, Holder, Kind, Message, Misuse, Offer, Record, Thread, limits,
     shared_classes,
 };
 
@@ -86,6 +86,9 @@ struct Body<Labels> {
     classes: u64,
     #[n(6)]
     column_lengths: Vec<u32>,
+    /// These belong to the walk in the head.
+    #[n(7)]
+    holders: Option<Vec<Holder>>,
 }
 
 /// Writes the labels of these classes, one by one. A whole state has very many, and each is large.
@@ -238,6 +241,8 @@ impl Encoder {
             misuse: std::mem::take(&mut summary.misuse),
             offers: std::mem::take(&mut summary.offers),
             labels: LabelsOf(labels),
+            holders: (summary.walk.as_mut())
+                .map(|walk| std::mem::take(&mut Arc::make_mut(walk).holders)),
             classes: classes.len() as u64,
             column_lengths: columns
                 .columns()
@@ -300,7 +305,7 @@ impl Decoder {
             },
             packed,
         ) = Head::of(frame.payload())?;
-        let Some(summary) = record else {
+        let Some(mut summary) = record else {
             return Ok(description
                 .map(Arc::new)
                 .map(Message::Description)
@@ -356,8 +361,12 @@ impl Decoder {
             notes,
             misuse,
             offers,
+            holders,
             ..
         } = body;
+        if let Some(walk) = &mut summary.walk {
+            Arc::make_mut(walk).holders = holders.unwrap_or_default();
+        }
         let mut record = Arc::new(Record {
             threads,
             notes,

@@ -25,6 +25,7 @@ pub(crate) struct Mark {
     pub time_ns: u64,
     /// Says whether it can be decoded without those before it.
     pub whole: bool,
+    pub has_walk: bool,
 }
 
 impl Mark {
@@ -34,6 +35,7 @@ impl Mark {
             kind: record.kind,
             time_ns: record.time_ns,
             whole,
+            has_walk: record.walk.is_some(),
         }
     }
 }

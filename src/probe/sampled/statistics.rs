@@ -9,7 +9,7 @@ use super::class::{ClassStatistics, ELDER, LiveSums};
 use super::sample::Sample;
 use super::thinning::thin;
 use super::threads::ThreadStatistics;
-use crate::model::{Class, Site, Tally};
+use crate::model::{Class, SampledObject, Samples, Site, Tally};
 
 const MAX_FOLLOWED: usize = 60_000;
 
@@ -198,6 +198,32 @@ impl<H> SampledStatistics<H> {
                 stats.changed |= std::mem::replace(&mut sample.spare, spare) != spare;
             }
         }
+    }
+
+    /// Lists the followed objects that have a stack, newborn ones included.
+    pub(crate) fn with_stacks(&self, number_of: impl Fn(&H) -> u64) -> Samples {
+        let mut list = Samples::default();
+        let mut indices = FxHashMap::default();
+        for sample in self.tested.iter().chain(&self.newborn) {
+            let (Some(handle), Some(stack)) = (&sample.handle, &sample.stack) else {
+                continue;
+            };
+            let index = *indices.entry(Arc::as_ptr(stack)).or_insert_with(|| {
+                list.stacks.push(Site {
+                    frames: stack.frames.clone(),
+                    own_frame: stack.own_frame,
+                    live: Tally::default(),
+                });
+                list.stacks.len() as u32 - 1
+            });
+            list.objects.push(SampledObject {
+                handle: number_of(handle),
+                stack: index,
+                objects: sample.objects as f32 / sample.stack_chance,
+                bytes: sample.bytes as f32 / sample.stack_chance,
+            });
+        }
+        list
     }
 
     pub(crate) fn forget_stacks(&mut self) {

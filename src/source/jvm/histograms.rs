@@ -1,4 +1,4 @@
-//! What is left where the agent cannot run: class histograms, over the attach socket.
+//! Watches a JVM that takes no agent, by its counters and by class histograms over the attach socket.
 
 mod counters;
 
@@ -35,7 +35,18 @@ const SMALLEST_OBJECT: u64 = 16;
 /// The pause that a user is offered assumes this size, until a histogram has told the true one.
 const USUAL_OBJECT: u64 = 32;
 
+/// Says what the class histograms are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Alone,
+    /// They are taken only if walks fail, or the user asks.
+    BesideWalks,
+    /// The JVM takes no commands, so only its counters are read.
+    CountersOnly,
+}
+
 struct Poller {
+    role: Role,
     process: Process,
     ready: VecDeque<Message>,
     requests: Requests,
@@ -52,9 +63,14 @@ struct Poller {
 }
 
 /// `why` is a clause about the JVM, such as "it is older than JDK 11".
-pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
-    // Whatever is wrong with the socket is an error now, and not a screen that stays empty.
-    socket::command(&process, ["agentProperties", "", "", ""])?;
+pub(super) fn attach(process: Process, role: Role, why: &str) -> Result<Attachment> {
+    let note = if role == Role::Alone {
+        // Whatever is wrong with the socket is an error now, and not a screen that stays empty.
+        socket::command(&process, ["agentProperties", "", "", ""])?;
+        format!("Class histograms only: {why}")
+    } else {
+        format!("No agent, and so no lines or allocation rates: {why}")
+    };
     let counters = inspect::counters(&process);
     let identity = inspect::identity(&process);
     let why_absent = |measure| (measure != Measure::Live).then_some("it takes the agent");
@@ -78,11 +94,12 @@ pub(super) fn attach(process: Process, why: &str) -> Result<Attachment> {
     let (requests, remote) = Requests::open()?;
     let now = Instant::now();
     let poller = Poller {
+        role,
         ready: [Message::Description(Arc::new(target))].into(),
         requests,
         tables: Histograms::default(),
         template: Record {
-            notes: vec![format!("Class histograms only: {why}")],
+            notes: vec![note],
             partial: true,
             collections: counters.as_ref().map_or(0, |counters| gauges(counters).0),
             ..Record::default()
@@ -123,9 +140,10 @@ impl Poller {
     fn look(&mut self) {
         for ticket in self.requests.take() {
             match ticket.request.action {
-                Action::Census => self.scheduler.submit(ticket),
+                Action::Census if self.role != Role::CountersOnly => self.scheduler.submit(ticket),
                 _ => ticket.refuse("it takes the agent"),
             }
+            self.next_tick = Instant::now();
         }
         let counters = inspect::counters(&self.process);
         let now = Instant::now();
@@ -153,7 +171,9 @@ impl Poller {
             limit: self.memory_limit,
         });
         let objects = bytes / self.object_bytes;
-        self.template.offers = vec![self.scheduler.offer(Action::Census, objects)];
+        if self.role != Role::CountersOnly {
+            self.template.offers = vec![self.scheduler.offer(Action::Census, objects)];
+        }
         let timing = if new_collections > 0 {
             Timing::Good
         } else {

@@ -1,5 +1,7 @@
-//! HotSpot: loads the embedded agent, or else takes class histograms.
+//! Attaches to HotSpot. It loads the embedded agent and walks the heap. Where neither can be done, it
+//! takes class histograms.
 
+mod heap;
 mod histograms;
 mod inspect;
 mod preload;
@@ -7,11 +9,13 @@ mod socket;
 
 use std::time::Duration;
 
+use self::heap::JvmHeap;
+use self::histograms::Role;
 use super::launch::{Plan, is_awaited_by_us};
 use super::library::{Library, reported_failure};
 use super::load::{self, Attempt, Loader, Refusal};
 use super::preflight::{self, Step};
-use super::{Attachment, Identity, Options, Process, RUN_INSTEAD, Runtime};
+use super::{Attachment, Identity, Options, Process, RUN_INSTEAD, Runtime, live};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
 
@@ -44,15 +48,36 @@ impl Runtime for HotSpot {
             Duration::ZERO
         };
         let is_ready = |waited| is_ready(&process, waited, &mut preload_timeout);
-        let attachment = match load::attach(&process, is_ready, &mut ByAttachSocket, None) {
+        let loaded = load::attach(&process, is_ready, &mut ByAttachSocket, None);
+        let heap = options.walk.then(|| open_heap(&process));
+        let can_walk = matches!(heap, Some(Ok(_)));
+        let attachment = match loaded {
             Ok(joined) => joined.attachment,
+            Err(Refusal::Unavailable(why) | Refusal::Unsafe(why)) if can_walk => {
+                histograms::attach(process.again()?, Role::BesideWalks, why.cause())?
+            }
             Err(Refusal::Unavailable(why) | Refusal::Unsafe(why)) => {
-                histograms::attach(process, why.cause())?
+                histograms::attach(process.again()?, Role::Alone, why.cause())?
+            }
+            Err(Refusal::Final(why)) if can_walk => {
+                histograms::attach(process.again()?, Role::CountersOnly, why.cause())?
             }
             Err(Refusal::Final(error)) => return Err(error),
         };
-        attachment.with_first_requests(options)
+        match heap {
+            Some(Ok(heap)) => attachment.with_walks(Box::new(heap), process, options),
+            Some(Err(why)) => attachment.without_walks(&why).with_first_requests(options),
+            None => attachment.with_first_requests(options),
+        }
     }
+}
+
+/// The error is a clause that says why the heap cannot be walked.
+fn open_heap(process: &Process) -> Result<JvmHeap, String> {
+    let memory = live::open_memory(process).map_err(|error| {
+        format!("heaptop cannot read the JVM's memory ({error}); run it with sudo")
+    })?;
+    JvmHeap::open(process, memory)
 }
 
 fn is_ready(
@@ -93,7 +118,7 @@ fn command_steps(process: &Process) -> Vec<Step> {
     }
 }
 
-/// `why` is a clause about the JVM, which follows "Class histograms only:".
+/// `why` is a clause about the JVM, which follows "Class histograms only:" or "No agent:".
 fn no_agent(why: impl std::fmt::Display) -> Refusal {
     Refusal::Unavailable(Error::new(why, RUN_INSTEAD))
 }

@@ -34,6 +34,13 @@ pub(super) fn sparkline(values: &[f64], error: f64) -> String {
         .collect()
 }
 
+/// Draws `share` of `width` cells from the left.
+pub(super) fn bar(share: f64, width: usize) -> String {
+    const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (share.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
+    "█".repeat(eighths / 8) + PARTS[eighths % 8]
+}
+
 /// Draws a column as wide as `area` and `share` of its height. Returns the lines that it takes.
 pub(super) fn column(picture: &mut Buffer, area: Rect, share: f64, style: Style) -> u16 {
     let eighths = if share > 0.0 {

@@ -8,7 +8,7 @@ use ratatui::widgets::Widget;
 use super::fitting;
 use crate::model::printable;
 use crate::tui::keys::{BINDINGS, Command};
-use crate::tui::state::{App, Motion, Overlay};
+use crate::tui::state::{App, Motion, Overlay, View};
 use crate::tui::theme::{FAINT, HEADING, NOTE};
 
 const FILTER_EXAMPLES: &str = "text  a|b  !name  /regex/  live>1MiB";
@@ -43,6 +43,9 @@ fn keys(app: &App, width: u16) -> Line<'static> {
     let parts = listed.zip(1..).map(|(binding, place)| {
         let (rank, brief) = match (binding.command(), app.playback.motion()) {
             (Command::Help | Command::Quit, _) => (0, binding.brief),
+            (Command::Detail, _) if app.view == View::Holders => (1, "open"),
+            (Command::Holders, _) if app.view == View::Holders => (place, "walk now"),
+            (Command::Holders, _) if app.has_walks() => (1, binding.brief),
             (Command::Back, _) if app.can_cancel() => (0, "cancel"),
             (Command::Pause, Motion::Paused) if app.playback.is_live() => (place, "resume"),
             (Command::Pause, Motion::Paused) => (place, "play"),

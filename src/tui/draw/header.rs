@@ -8,11 +8,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, chart, collections, fitting, line_of};
 use crate::analysis::{
-    Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, split_package,
+    Finding, Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, split_package,
 };
 use crate::model::{Action, Measure, printable};
 use crate::report::verdict::{self, TOGETHER};
-use crate::report::{moment_number, names, units};
+use crate::report::{holders, moment_number, names, units};
 use crate::tui::state::{App, Motion, Target, View};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
 
@@ -210,7 +210,7 @@ pub(super) fn suspect_look(suspect: &Suspect) -> (&'static str, Style) {
     look(suspect.verdict)
 }
 
-fn look(verdict: Verdict) -> (&'static str, Style) {
+pub(super) fn look(verdict: Verdict) -> (&'static str, Style) {
     match verdict {
         Verdict::Leaking => ("▲", BAD),
         Verdict::Growing => ("△", NOTE),
@@ -223,6 +223,9 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     let Some(findings) = &app.findings else {
         return Line::default();
     };
+    if let Reason::Holder(finding) = &findings.reason {
+        return finding_line(findings, finding, width);
+    }
     if let Reason::Suspect(suspect) = &findings.reason {
         let (mark, style) = suspect_look(suspect);
         let word = suspect.verdict.word();
@@ -275,6 +278,37 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
     )
 }
 
+/// The holder, its rate and its line matter most, so the rest is dropped first.
+fn finding_line(findings: &Findings, finding: &Finding, width: u16) -> Line<'static> {
+    let (mark, style) = look(finding.verdict);
+    let claim = format!(
+        " {mark} {} is {}: ",
+        holders::subject(finding),
+        finding.verdict.word()
+    );
+    let rate = holders::rate(finding);
+    let room = usize::from(width).saturating_sub(claim.width() + rate.width() + ", from ".len());
+    let from = holders::line(finding).map(|frame| {
+        let frame = names::without_packages(&frame);
+        let place = frame
+            .rsplit_once('(')
+            .map_or(&*frame, |(_, place)| place.trim_end_matches(')'));
+        format!(
+            ", from {}",
+            if frame.width() <= room { &frame } else { place }
+        )
+    });
+    let part = |rank, text: String| (rank, vec![Span::styled(text, style)]);
+    let parts = vec![
+        (0, vec![Span::styled(claim, style.patch(STRONG))]),
+        part(1, rate),
+        part(4, holders::of_classes(finding)),
+        part(3, holders::outlook(findings, finding)),
+        part(2, from.unwrap_or_default()),
+    ];
+    fitting(parts, width)
+}
+
 fn awaits_majors(findings: &Findings) -> bool {
     matches!(findings.reason, Reason::Missing(Missing::Majors { .. }))
 }
@@ -320,6 +354,11 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     }
     if let Some(what) = record.left_out().filter(|_| record.lacks_classes()) {
         add(NOTE, format!("The table is partial: {what}."));
+    } else if record.partial && record.offers(Action::Walk) {
+        add(
+            PLAIN,
+            "Older objects join the table after the first heap walk.".into(),
+        );
     } else if record.partial {
         let why = if width >= 100 {
             ", as it follows objects born since the attach"
@@ -365,17 +404,56 @@ fn draw_tabs(canvas: &mut Canvas, area: Rect, app: &App) {
         label.render(place, canvas.picture);
         canvas.geometry.targets.push((place, Target::Tab(tab)));
     }
-    if app.tab() == View::Classes {
+    let notes = match app.tab() {
+        View::Classes => table_notes(app),
+        View::Holders => walk_notes(app),
+        _ => Vec::new(),
+    };
+    if !notes.is_empty() {
         let rest = Rect {
             x,
             width: area.right().saturating_sub(x + 1),
             ..area
         }
         .intersection(area);
-        fitting(table_notes(app), rest.width)
+        fitting(notes, rest.width)
             .right_aligned()
             .render(rest, canvas.picture);
     }
+}
+
+fn note(rank: u8, style: Style, text: String) -> (u8, Vec<Span<'static>>) {
+    (rank, vec![Span::styled(format!(" {text} "), style)])
+}
+
+fn walk_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
+    let (Some(heap), Some(tree)) = (app.heap(), app.holder_tree()) else {
+        return Vec::new();
+    };
+    let mut notes = Vec::new();
+    if !app.filter().is_empty() {
+        notes.push(note(
+            0,
+            ACCENT,
+            format!("/{}", printable(app.filter().text())),
+        ));
+    }
+    if let findings @ [first, _, ..] = app.holder_findings() {
+        notes.push(note(
+            2,
+            look(first.verdict).1,
+            format!("s: {} findings", findings.len()),
+        ));
+    }
+    let reachable = units::bytes(tree.walk.reachable.bytes);
+    notes.push(note(3, FAINT, format!("~{reachable} reachable")));
+    let age = heap.latest().time_ns.saturating_sub(tree.walk.time_ns) / 1_000_000_000;
+    notes.push(note(
+        1,
+        FAINT,
+        format!("walk {} · {age} s ago", heap.walks.count),
+    ));
+    notes
 }
 
 fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
@@ -384,7 +462,6 @@ fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     };
     let filter = &app.query.filter;
     let all = heap.state.classes().len();
-    let note = |rank, style, text: String| (rank, vec![Span::styled(format!(" {text} "), style)]);
     let mut notes = Vec::new();
     notes.extend(
         app.query

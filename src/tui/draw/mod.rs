@@ -8,6 +8,7 @@ mod footer;
 mod grid;
 mod header;
 mod histograms;
+mod holders;
 mod origins;
 mod output;
 mod overlay;
@@ -48,6 +49,7 @@ pub(super) fn draw(frame: &mut Frame, app: &App) -> Geometry {
         (_, None) => explain(canvas.picture, body, &no_records(app)),
         (View::Classes, Some(heap)) => classes::draw(&mut canvas, body, app, heap),
         (View::Detail, Some(heap)) => detail::draw(&mut canvas, body, app, heap),
+        (View::Holders, Some(heap)) => holders::draw(&mut canvas, body, app, heap),
         (View::Timeline, Some(heap)) => timeline::draw(canvas.picture, body, app, heap),
         (View::Threads, Some(_)) => threads::draw(&mut canvas, body, app),
         (View::Collections, Some(heap)) => collections::draw(&mut canvas, body, app, heap),

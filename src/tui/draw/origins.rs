@@ -5,12 +5,13 @@ use unicode_width::UnicodeWidthStr;
 
 use super::histograms::Subject;
 use crate::model::{Action, Chain, Class, Holders, Measure, Naming, Site, printable};
-use crate::report::{names, units};
+use crate::report::{holders, names, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
 /// The numbers on the left take this many columns.
 const INDENT: usize = 18;
+const MAX_HOLDERS: usize = 6;
 
 /// Holds a panel's title, its subject, its caption and its lines.
 pub(super) struct Text {
@@ -37,6 +38,9 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
     let naming = app.playback.shown().description.naming;
     let (caption, holders) = match class.holders.as_deref() {
         Some(holders) => (caption(holders), holder_lines(holders, &naming, width)),
+        None if app.holder_tree().is_some() => {
+            ("w goes there".into(), walked_lines(app, class, width))
+        }
         None if app.offer(Action::Holders).is_some() => (
             String::new(),
             hint("w finds what holds these, after stating its pause."),
@@ -102,6 +106,30 @@ fn site_lines(subject: &Subject, sites: &[Site], width: usize) -> Vec<Line<'stat
         }));
     }
     lines
+}
+
+/// Lists the holders of the latest walk that have the most of this class.
+fn walked_lines(app: &App, class: &Class, width: usize) -> Vec<Line<'static>> {
+    let Some(tree) = app.holder_tree() else {
+        return Vec::new();
+    };
+    let all = class.live.map_or(0, |live| live.bytes).max(1);
+    let line = |(at, bytes): (usize, u64)| {
+        let chain = names::end_of(
+            &holders::chain_text(&tree.chain(at)),
+            width.saturating_sub(INDENT),
+        );
+        let amount = format!("~{}", units::bytes(bytes));
+        Line::from(vec![
+            numbers(amount, bytes as f64 / all as f64),
+            Span::raw(chain),
+        ])
+    };
+    tree.holders_of(&class.name)
+        .into_iter()
+        .take(MAX_HOLDERS)
+        .map(line)
+        .collect()
 }
 
 fn caption(holders: &Holders) -> String {

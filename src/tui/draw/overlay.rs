@@ -171,6 +171,7 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Action::Collect => "This forces a major collection.",
         Action::Holders => "This follows every reference, and may take 50 MB meanwhile.",
         Action::Cancel => "This ends what was asked for.",
+        Action::Samples | Action::Walk => "This reads the heap while the program runs.",
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",
     };
     let offer = app.offer(action);

@@ -12,11 +12,13 @@ impl App {
     /// Returns whether the footer should offer `command` now.
     pub(in crate::tui) fn offers(&self, command: Command) -> bool {
         let classes = self.view == View::Classes;
+        let holders = self.view == View::Holders;
         let present = self.playback.present();
         match command {
             Command::Back => self.can_cancel() || !classes || !self.query.filter.is_empty(),
-            Command::Filter | Command::Detail | Command::Packages | Command::Columns => classes,
-            Command::SortBy(_) => classes || self.view == View::Threads,
+            Command::Filter | Command::Detail => classes || holders,
+            Command::Packages | Command::Columns => classes,
+            Command::SortBy(_) => classes || holders || self.view == View::Threads,
             Command::Baseline => self.tab() == View::Classes,
             Command::Zero => self.view == View::Threads,
             Command::Speed(_) => !self.playback.is_live(),
@@ -29,6 +31,8 @@ impl App {
             Command::Census => self.offer(Action::Census).is_some(),
             Command::Collect => self.offer(Action::Collect).is_some(),
             Command::Sites => self.view == View::Detail && self.offer(Action::StartSites).is_some(),
+            Command::Holders if holders => self.offer(Action::Walk).is_some(),
+            Command::Holders if self.has_walks() => true,
             Command::Holders => self.view == View::Detail && self.offer(Action::Holders).is_some(),
             _ => true,
         }
@@ -49,12 +53,17 @@ impl App {
         let heap = self.heap_id().unwrap_or(0);
         match command {
             Command::Move(stride, direction) => self.move_by(stride, direction),
+            Command::Open(open) if self.view == View::Holders => self.open_holder(Some(open)),
+            Command::Detail if self.view == View::Holders => self.enter_holder(),
             Command::Open(open) if self.view == View::Classes => self.set_open(open),
             Command::Detail if self.view == View::Classes => self.show(View::Detail),
             Command::Detail if self.view == View::Detail => self.show(View::Classes),
             Command::Open(_) | Command::Detail => {}
             Command::Back if self.can_cancel() => return self.cancel(),
             Command::Back if self.view == View::Classes => self.set_filter(Filter::default()),
+            Command::Back if self.view == View::Holders && !self.filter().is_empty() => {
+                self.set_filter(Filter::default());
+            }
             Command::Back => self.show(View::Classes),
             Command::NextView(direction) => {
                 let tabs = self.tabs();
@@ -62,11 +71,14 @@ impl App {
                 self.show(tabs[around(at, direction, tabs.len())]);
             }
             Command::NextHeap => self.next_heap(heap),
+            Command::NextSuspect if self.view == View::Holders => self.select_next_finding(),
             Command::NextSuspect => self.select_next_suspect(),
 
             Command::Filter => {
-                self.show(View::Classes);
-                let before = self.query.filter.clone();
+                if self.view != View::Holders {
+                    self.show(View::Classes);
+                }
+                let before = self.filter().clone();
                 self.overlay = Some(Overlay::Filter {
                     text: before.text().into(),
                     hint: None,
@@ -74,6 +86,7 @@ impl App {
                 });
             }
             Command::SortBy(direction) => self.sort_by_neighbour(direction),
+            Command::Invert if self.view == View::Holders => self.holder_query.inverted ^= true,
             Command::Invert if self.view == View::Threads => self.threads.inverted ^= true,
             Command::Invert => self.sort_by(self.query.sort.column, !self.query.sort.inverted),
             Command::Packages => {
@@ -123,6 +136,7 @@ impl App {
                 self.confirm(Action::Collect, "This target does not collect on request.")
             }
             Command::Sites => return self.toggle_sites(heap),
+            Command::Holders if self.has_walks() => return self.who_holds(heap),
             Command::Holders if self.selected_class().is_none() => {
                 self.tell("Select one class first.")
             }

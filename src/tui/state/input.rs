@@ -134,6 +134,11 @@ impl App {
                     .is_some_and(|table| table.sort.column == column);
                 self.sort_by(column, again && !self.query.sort.inverted);
             }
+            Some(Target::HolderColumn(column)) => {
+                let query = &mut self.holder_query;
+                query.inverted = query.sort == column && !query.inverted;
+                query.sort = column;
+            }
             Some(Target::ThreadColumn(column)) => {
                 self.threads.inverted =
                     self.threads.sort_column() == column && !self.threads.inverted;

@@ -1,6 +1,7 @@
 //! What the screen shows, and how events change it. Nothing here does I/O itself.
 
 mod commands;
+mod holders;
 mod input;
 mod navigation;
 mod playback;
@@ -15,10 +16,13 @@ pub(super) use input::choosable;
 pub(super) use playback::{Motion, Playback};
 pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
-use crate::analysis::{Column, Filter, Findings, HeapHistory, Query, Row, RowKey, Sort, Table};
+use crate::analysis::{
+    Column, Filter, Findings, HeapHistory, HolderColumn, HolderKey, HolderQuery, Query, Row,
+    RowKey, Sort, Table,
+};
 use crate::archive::{Archive, Stored};
 use crate::error::{Error, Result};
-use crate::model::{Action, Class, HeapInfo, Request, TICK, printable};
+use crate::model::{Action, Class, HeapInfo, Message, Request, TICK, printable};
 
 const NOTICE: Duration = Duration::from_secs(5);
 const OUTPUT_LINES: usize = 5000;
@@ -56,6 +60,7 @@ pub(super) enum View {
     Classes,
     /// The detail shows the selected row, and belongs to the Classes tab.
     Detail,
+    Holders,
     Timeline,
     Threads,
     Collections,
@@ -98,6 +103,7 @@ pub(super) struct Geometry {
 pub(super) enum Target {
     Tab(View),
     Column(Column),
+    HolderColumn(HolderColumn),
     ThreadColumn(usize),
 }
 
@@ -114,6 +120,10 @@ pub(super) struct App {
     pub hidden_columns: BTreeSet<Column>,
     selected: RowKey,
     pub detail_scroll: usize,
+    pub holder_query: HolderQuery,
+    pub holder_filter: Filter,
+    /// The default is the first row.
+    selected_holder: Option<HolderKey>,
     pub threads: ThreadList,
     /// This is the `seq` of the selected collection. The default is the latest.
     pub collection: Option<u64>,
@@ -156,6 +166,9 @@ impl App {
             hidden_columns: BTreeSet::new(),
             selected: RowKey::Total,
             detail_scroll: 0,
+            holder_query: HolderQuery::default(),
+            holder_filter: Filter::default(),
+            selected_holder: None,
             threads: ThreadList::default(),
             collection: None,
             output: has_output.then(Default::default),
@@ -194,6 +207,10 @@ impl App {
                     self.history_changed();
                 } else if self.playback.motion() == Motion::Following {
                     (self.is_table_stale, self.are_findings_stale) = (true, true);
+                    if matches!(&message.message, Message::Record(record) if record.walk.is_some())
+                    {
+                        self.history_changed();
+                    }
                 }
             }
             Event::Output(more) => {
@@ -345,11 +362,13 @@ impl App {
     pub(super) fn tabs(&self) -> Vec<View> {
         let tabs = [
             View::Classes,
+            View::Holders,
             View::Timeline,
             View::Threads,
             View::Collections,
         ];
         tabs.into_iter()
+            .filter(|&tab| tab != View::Holders || self.has_walks())
             .chain(self.output.as_ref().map(|_| View::Output))
             .collect()
     }

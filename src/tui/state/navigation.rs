@@ -24,6 +24,10 @@ impl App {
                 self.detail_scroll.min(self.geometry.max_scroll),
                 self.geometry.max_scroll + 1,
             ),
+            View::Holders => {
+                let rows = self.holder_rows();
+                (self.selected_holder_index(&rows), rows.len())
+            }
             View::Timeline => (0, 0),
             View::Threads => {
                 let rows = self.thread_rows();
@@ -64,6 +68,7 @@ impl App {
         match self.view {
             View::Classes => self.selected = self.row(index).map(|row| row.key).unwrap_or_default(),
             View::Detail => self.detail_scroll = index,
+            View::Holders => self.select_holder_row(index),
             View::Timeline => {}
             View::Threads => self.threads.selected = self.thread_rows()[index].id,
             View::Collections => {
@@ -84,8 +89,22 @@ impl App {
         (self.view, self.detail_scroll, self.geometry.first_row) = (view, 0, 0);
     }
 
+    /// Returns the filter of the view. The holders have their own, since their names are of fields.
+    pub(in crate::tui) fn filter(&self) -> &Filter {
+        match self.view {
+            View::Holders => &self.holder_filter,
+            _ => &self.query.filter,
+        }
+    }
+
     pub(super) fn set_filter(&mut self, filter: Filter) {
-        if filter.text() != self.query.filter.text() {
+        self.set_filter_of(self.view, filter);
+    }
+
+    pub(super) fn set_filter_of(&mut self, view: View, filter: Filter) {
+        if view == View::Holders {
+            self.holder_filter = filter;
+        } else if filter.text() != self.query.filter.text() {
             self.query.filter = filter;
             self.query_changed();
         }
@@ -97,7 +116,9 @@ impl App {
     }
 
     pub(super) fn sort_by_neighbour(&mut self, direction: isize) {
-        if self.view == View::Threads {
+        if self.view == View::Holders {
+            self.sort_holders_by_neighbour(direction);
+        } else if self.view == View::Threads {
             self.threads.column = Some(around(
                 self.threads.sort_column(),
                 direction,

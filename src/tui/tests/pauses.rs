@@ -117,6 +117,7 @@ fn a_refusal_ends_the_wait_and_is_shown_with_its_reason() {
     let mut screen = Screen::exact();
     screen.next_record(|_| {}).keys("My");
     let answer = |action| Answer {
+        samples: None,
         request: Some(Request::new(0, action)),
         refusal: Some("the heap has ended".into()),
     };

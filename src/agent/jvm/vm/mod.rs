@@ -41,6 +41,13 @@ impl Local<'_> {
 /// Wraps a weak global reference, which leaks unless it is given to [`Watcher::release`].
 pub(super) struct Weak(jobject);
 
+impl Weak {
+    /// Returns the address of the JVM's slot for the reference, with a tag in its lowest bits.
+    pub(super) fn address(&self) -> u64 {
+        self.0.addr() as u64
+    }
+}
+
 // SAFETY: global references may be used from any thread that is attached to the JVM.
 unsafe impl Send for Weak {}
 

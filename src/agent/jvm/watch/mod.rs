@@ -92,6 +92,11 @@ impl Runtime for Watch<'_> {
                 self.next_tick = Instant::now();
                 ticket.grant();
             }
+            Action::Samples => {
+                self.take_in();
+                ticket.grant_with(self.statistics.with_stacks(Weak::address));
+                self.next_tick = Instant::now();
+            }
             _ => ticket.refuse_as_unsupported(),
         }
     }

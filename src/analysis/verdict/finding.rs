@@ -1,0 +1,285 @@
+//! Finds the holders that grow. One finding is one cause, with all that it keeps.
+
+use std::collections::BTreeMap;
+
+use super::rise::Level;
+use super::trend::{self, MIN_WALKS, Trend};
+use super::{Verdict, limit, seconds};
+use crate::analysis::HeapHistory;
+use crate::analysis::holders::{HolderKey, HolderTree, Size, WalkSizes};
+use crate::model::{Holder, Naming, Site};
+
+/// Deeper holders are named in place of one if they account for this share of its growth.
+const MIN_SHARE_OF_GROWTH: f64 = 0.7;
+/// A class or a part of a holder is named if it has this share of the growth.
+const MIN_SHARE_OF_FINDING: f64 = 0.1;
+const MAX_CLASSES: usize = 3;
+const MAX_FINDINGS: usize = 16;
+/// A leak has stopped when it rises at less than this share of its rate.
+const MIN_PACE: f64 = 0.25;
+
+/// Says why an even rise may be no leak.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Doubt {
+    /// Only soft references hold it, and the collector clears those when memory runs out.
+    Soft,
+    /// It is of objects that go at the next major collection if what they stand for is dead.
+    AwaitsCollector,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    /// This is `Growing` or `Leaking`.
+    pub verdict: Verdict,
+    pub bytes_per_second: f64,
+    pub span_ns: u64,
+    pub walks: usize,
+    /// This is `None` if the heap grows, and no one holder accounts for that.
+    pub key: Option<HolderKey>,
+    /// These are the holders from the top level down to the one that grows.
+    pub chain: Vec<Holder>,
+    /// Says whether that holder has ever more objects of its own, and not only more under them.
+    pub multiplies: bool,
+    /// These classes make up the growth, the largest first.
+    pub classes: Vec<String>,
+    pub site: Option<Site>,
+    pub doubt: Option<Doubt>,
+    /// This tells the program's own fields in the chain from those of its runtime.
+    pub naming: Naming,
+}
+
+/// Returns the findings after a new walk, the worst first. A leak stays one until it stops.
+pub(in crate::analysis) fn findings_after_walk(heap: &HeapHistory) -> Vec<Finding> {
+    let walks = &heap.walks;
+    let is_full = limit::nearly_full(heap).is_some();
+    let Some(tree) = walks
+        .latest
+        .as_deref()
+        .filter(|_| walks.sizes().len() >= MIN_WALKS)
+    else {
+        return Vec::new();
+    };
+    let judge = Judge {
+        tree,
+        sizes: walks.sizes(),
+        naming: heap.naming,
+    };
+    let mut found = judge.under(None);
+    if found.is_empty() {
+        found.extend(judge.trend(None).map(|trend| judge.finding(None, trend)));
+    }
+    for leak in heap
+        .growing_holders
+        .iter()
+        .filter(|leak| leak.verdict == Verdict::Leaking)
+    {
+        let at = leak.key.and_then(|key| tree.find(key));
+        let is_related = |other: &Finding| judge.are_related(leak, other);
+        let is_leak = |other: &&mut Finding| other.verdict == Verdict::Leaking && is_related(other);
+        if let Some(same) = found.iter_mut().find(is_leak) {
+            same.site = same.site.take().or_else(|| leak.site.clone());
+        } else if at.is_some() == leak.key.is_some() && !judge.has_stopped(at, leak, is_full) {
+            found.retain(|other| !is_related(other));
+            found.push(Finding {
+                chain: at.map_or_else(Vec::new, |at| tree.chain(at)),
+                ..leak.clone()
+            });
+        }
+    }
+    found.sort_by(|a, b| {
+        (b.verdict.cmp(&a.verdict)).then(b.bytes_per_second.total_cmp(&a.bytes_per_second))
+    });
+    found.truncate(MAX_FINDINGS);
+    found
+}
+
+pub(super) fn levels(sizes: &[WalkSizes], key: Option<HolderKey>) -> Vec<Level> {
+    let level = |walk: &WalkSizes| {
+        let size = key.map_or(walk.total, |key| walk.of(key));
+        Level {
+            seconds: seconds(walk.time_ns),
+            bytes: size.bytes,
+            error: size.error.into(),
+        }
+    };
+    sizes.iter().map(level).collect()
+}
+
+/// A holder is known by its index in the tree, and `None` stands for the whole heap.
+struct Judge<'a> {
+    tree: &'a HolderTree,
+    sizes: &'a [WalkSizes],
+    naming: Naming,
+}
+
+impl Judge<'_> {
+    fn levels(&self, at: Option<usize>) -> Vec<Level> {
+        levels(self.sizes, at.map(|at| self.tree.key(at)))
+    }
+
+    /// Returns a holder's size in the walk `first`, and now.
+    fn ends(&self, at: Option<usize>, first: usize) -> [Size; 2] {
+        let size = |walk: &WalkSizes| at.map_or(walk.total, |at| walk.of(self.tree.key(at)));
+        [first, self.sizes.len() - 1].map(|walk| size(&self.sizes[walk]))
+    }
+
+    fn rise(&self, at: Option<usize>, first: usize) -> f64 {
+        let [then, now] = self.ends(at, first);
+        now.bytes - then.bytes
+    }
+
+    fn trend(&self, at: Option<usize>) -> Option<Trend> {
+        let trend = trend::judge(&self.levels(at), self.tree.walk.reachable.bytes as f64)?;
+        // A step up is no growth if the same objects have left another holder.
+        let has_only_moved = !trend.is_even && self.rise(None, trend.first) < trend.bytes / 2.0;
+        (!has_only_moved).then_some(trend)
+    }
+
+    fn multiplies(&self, at: usize, trend: &Trend) -> bool {
+        let [then, now] = self.ends(Some(at), trend.first);
+        let more = f64::from(now.instances - then.instances);
+        more >= 2.0 && more * now.bytes / f64::from(now.instances) >= trend.bytes / 2.0
+    }
+
+    /// Returns the findings under a holder. The objects that a collection gains are no cause, so
+    /// the search ends at them.
+    fn under(&self, parent: Option<usize>) -> Vec<Finding> {
+        let mut found = Vec::new();
+        for &at in self.tree.children(parent) {
+            let Some(trend) = self.trend(Some(at)) else {
+                found.extend(self.under(Some(at)));
+                continue;
+            };
+            let mut deeper = Vec::new();
+            if !self.multiplies(at, &trend) {
+                deeper = self.under(Some(at));
+            }
+            let is_element = |finding: &Finding| {
+                let holder = finding.key.and_then(|key| self.tree.find(key));
+                finding.multiplies && holder.and_then(|child| self.tree.parent(child)) == Some(at)
+            };
+            let causes = deeper.iter().filter(|finding| !is_element(finding));
+            let explained: f64 = causes.map(|finding| finding.bytes_per_second).sum();
+            let worst = deeper.iter().map(|finding| finding.verdict).max();
+            let own = self.finding(Some(at), trend);
+            let is_explained =
+                explained >= MIN_SHARE_OF_GROWTH * trend.per_second && worst >= Some(own.verdict);
+            if is_explained || worst > Some(own.verdict) {
+                found.extend(deeper);
+            } else {
+                found.push(own);
+            }
+        }
+        found
+    }
+
+    fn finding(&self, at: Option<usize>, trend: Trend) -> Finding {
+        let window = &self.sizes[trend.first..];
+        let last = &window[window.len() - 1];
+        let parts = at.map_or_else(Vec::new, |at| self.growing_parts(at, trend.first));
+        let majors = last.majors.saturating_sub(window[0].majors);
+        let doubt = self
+            .doubt(&parts)
+            .filter(|&doubt| doubt == Doubt::Soft || majors < 2);
+        Finding {
+            verdict: doubt.map_or(trend.verdict, |_| Verdict::Growing),
+            bytes_per_second: trend.per_second,
+            span_ns: last.time_ns.saturating_sub(window[0].time_ns),
+            walks: window.len(),
+            key: at.map(|at| self.tree.key(at)),
+            chain: at.map_or_else(Vec::new, |at| self.tree.chain(at)),
+            multiplies: at.is_some_and(|at| self.multiplies(at, &trend)),
+            classes: self.classes(&parts),
+            site: (self.tree.sites(parts.iter().map(|&(at, _)| at)).into_iter()).next(),
+            doubt,
+            naming: self.naming,
+        }
+    }
+
+    /// Returns the holders at and under `at` that have grown themselves, each with its rise.
+    fn growing_parts(&self, at: usize, first: usize) -> Vec<(usize, f64)> {
+        let own_rise = |at: usize| {
+            let children = self.tree.children(Some(at)).iter();
+            let under: f64 = children.map(|&child| self.rise(Some(child), first)).sum();
+            (at, self.rise(Some(at), first) - under)
+        };
+        let parts = self.tree.descendants(at).map(own_rise);
+        parts.filter(|&(_, rise)| rise > 0.0).collect()
+    }
+
+    fn classes(&self, parts: &[(usize, f64)]) -> Vec<String> {
+        let mut rises: BTreeMap<&str, f64> = BTreeMap::new();
+        for &(at, rise) in parts {
+            let made_of = &self.tree.holder(at).made_of;
+            let all: f64 = made_of.iter().map(|&(_, bytes)| bytes as f64).sum();
+            for (class, bytes) in made_of {
+                *rises.entry(class).or_default() += rise * *bytes as f64 / all.max(1.0);
+            }
+        }
+        let mut rises = Vec::from_iter(rises);
+        rises.sort_by(|a, b| b.1.total_cmp(&a.1));
+        // Arrays of bytes say little by themselves, so a second class is named even if it is small.
+        let least = MIN_SHARE_OF_FINDING * rises.iter().map(|&(_, rise)| rise).sum::<f64>();
+        let is_of_holder = |class| {
+            parts
+                .iter()
+                .any(|&(at, _)| self.tree.holder(at).class == class)
+        };
+        let mut named = Vec::new();
+        for (class, rise) in rises {
+            if rise >= least || named.len() < 2 && is_of_holder(class) {
+                named.push(class.to_owned());
+            }
+        }
+        named.truncate(MAX_CLASSES);
+        named
+    }
+
+    /// A doubt counts if it is about nearly all of the growth.
+    fn doubt(&self, parts: &[(usize, f64)]) -> Option<Doubt> {
+        let is_mostly = |applies: fn(&Holder) -> bool| {
+            let is_under = |at| {
+                self.tree
+                    .ancestors(at)
+                    .any(|at| applies(self.tree.holder(at)))
+            };
+            let all: f64 = parts.iter().map(|&(_, rise)| rise).sum();
+            let doubted = parts.iter().filter(|&&(at, _)| is_under(at));
+            doubted.map(|&(_, rise)| rise).sum::<f64>() > MIN_SHARE_OF_GROWTH * all
+        };
+        if is_mostly(|holder| holder.is_soft) {
+            Some(Doubt::Soft)
+        } else {
+            is_mostly(|holder| holder.awaits_collector).then_some(Doubt::AwaitsCollector)
+        }
+    }
+
+    /// Returns whether one of the two holders is the other, or lies under it.
+    fn are_related(&self, a: &Finding, b: &Finding) -> bool {
+        let is_under = |lower: HolderKey, upper: HolderKey| {
+            let mut above = self
+                .tree
+                .find(lower)
+                .into_iter()
+                .flat_map(|at| self.tree.ancestors(at));
+            above.any(|at| self.tree.key(at) == upper)
+        };
+        a.key
+            .zip(b.key)
+            .is_none_or(|(a, b)| is_under(a, b) || is_under(b, a))
+    }
+
+    /// A leak stops rising when it has filled the heap, and is then no better for that.
+    fn has_stopped(&self, at: Option<usize>, leak: &Finding, is_full: bool) -> bool {
+        let levels = self.levels(at);
+        let end = levels[levels.len() - 1];
+        let quiet_seconds = seconds(leak.span_ns) / 4.0;
+        let mut starts = levels.iter().rev().skip(MIN_WALKS - 1);
+        let start = starts.find(|start| end.seconds - start.seconds >= quiet_seconds);
+        !is_full
+            && start.is_some_and(|start| {
+                let expected = leak.bytes_per_second * (end.seconds - start.seconds);
+                end.bytes - start.bytes < MIN_PACE * expected
+            })
+    }
+}

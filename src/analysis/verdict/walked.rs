@@ -1,0 +1,110 @@
+//! The verdict on a heap that has been walked. Walks leave out garbage, so they alone decide it.
+
+use super::rise::levels;
+use super::trend::{self, MIN_WALKS};
+use super::{
+    Evidence, Findings, MIN_LEAK_SECONDS, Measured, Missing, Reason, Span, Suspect, finding, limit,
+    nanos, outside, suspect,
+};
+use crate::analysis::HeapHistory;
+use crate::model::Walk;
+
+/// Walks take a share of the time, so one is overdue only after this many times its own length.
+const MAX_LENGTHS_BETWEEN_WALKS: u64 = 15;
+const MIN_OVERDUE_SECONDS: f64 = 60.0;
+/// A class is a suspect if it grows at this share of the worst finding's rate.
+const MIN_SHARE_OF_RATE: f64 = 0.001;
+
+pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
+    let outside_heap = outside::outside_heap(heap);
+    let evidence = evidence(heap, walk);
+    let reason = if let Some(finding) = heap.growing_holders.first() {
+        Reason::Holder(Box::new(finding.clone()))
+    } else if let Some(rise) = outside_heap {
+        Reason::OutsideHeap(rise)
+    } else if let Some(share) = limit::nearly_full(heap) {
+        Reason::NearlyFull(share)
+    } else {
+        match &evidence {
+            Ok(evidence) => {
+                outside::late_rise(heap).map_or(Reason::NoRise(*evidence), Reason::Resident)
+            }
+            Err(missing) => Reason::Missing(missing.clone()),
+        }
+    };
+    let rates = heap.growing_holders.iter();
+    let rates = rates.map(|finding| (finding.verdict, finding.bytes_per_second));
+    Findings {
+        reason,
+        holders: heap.growing_holders.clone(),
+        suspects: suspect::ranked(heap, suspects(heap)),
+        time_left: limit::time_left(heap, rates),
+        outside_heap,
+        missing: evidence.err(),
+        lacks_census: false,
+    }
+}
+
+fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
+    if !heap.workers().is_empty() {
+        return Err(Missing::Workers(heap.workers().to_vec()));
+    }
+    let sizes = heap.walks.sizes();
+    let now_ns = heap.latest().time_ns;
+    let age_ns = now_ns.saturating_sub(walk.time_ns);
+    let span_from = |first: usize| walk.time_ns.saturating_sub(sizes[first].time_ns);
+    if sizes.len() < MIN_WALKS {
+        let wait_ns = span_from(0).checked_sub(age_ns.saturating_sub(walk.duration_ns / 2));
+        return Err(Missing::Walks {
+            count: MIN_WALKS - sizes.len(),
+            wait_ns: wait_ns.filter(|_| sizes.len() > 1),
+        });
+    }
+    let overdue_ns = nanos(MIN_OVERDUE_SECONDS)
+        .max(now_ns.saturating_sub(heap.first_time_ns) / 2)
+        .max(walk.duration_ns.saturating_mul(MAX_LENGTHS_BETWEEN_WALKS));
+    if age_ns > overdue_ns {
+        return Err(Missing::RecentWalk { age_ns });
+    }
+    match trend::later_half(&finding::levels(sizes, None)) {
+        Some(first) => Ok(Evidence {
+            measured: Measured::ByWalks(sizes.len() - first),
+            span_ns: span_from(first),
+        }),
+        None => Err(Missing::Time {
+            wait_ns: nanos(MIN_LEAK_SECONDS)
+                .saturating_sub(span_from(0) + age_ns)
+                .max(nanos(1.0)),
+        }),
+    }
+}
+
+/// Returns the classes that grow with the findings. With no finding, a class's rise is mere noise.
+fn suspects(heap: &HeapHistory) -> Vec<Suspect> {
+    let snapshots = heap.major_snapshots.items();
+    let (Some(worst), Some(last)) = (heap.growing_holders.first(), snapshots.last()) else {
+        return Vec::new();
+    };
+    let least = MIN_SHARE_OF_RATE * worst.bytes_per_second * super::seconds(worst.span_ns);
+    let suspect = |position: usize| {
+        if f64::from(last.point(position).bytes) < least {
+            return None;
+        }
+        // A class is judged as if it were the whole heap, since the finding has shown that it matters.
+        let own_bytes = f64::from(last.point(position).bytes);
+        let trend = trend::judge(&levels(snapshots, position), own_bytes.min(last.live_bytes))?;
+        Some(Suspect {
+            position,
+            name: heap.state.classes()[position].name.clone(),
+            verdict: trend.verdict.min(worst.verdict),
+            bytes_per_second: trend.per_second,
+            bytes: trend.bytes,
+            is_exact: false,
+            timed: true,
+            over: Span::Nanos(last.time_ns.saturating_sub(snapshots[trend.first].time_ns)),
+            spread: None,
+            site: None,
+        })
+    };
+    (0..heap.tracks.len()).filter_map(suspect).collect()
+}

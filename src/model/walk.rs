@@ -1,0 +1,98 @@
+//! What a walk of the heap has found, and the samples that tie its holders to lines of code.
+
+use minicbor::{Decode, Encode};
+
+use super::{Site, Tally};
+
+/// Holds the result of following all references from the roots once.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Walk {
+    /// This is the middle of the walk, on the clock of its record.
+    #[n(0)]
+    pub time_ns: u64,
+    /// The program ran during this time.
+    #[n(1)]
+    pub duration_ns: u64,
+    #[n(2)]
+    pub reachable: Tally,
+    /// A holder comes after its parent.
+    #[n(3)]
+    pub holders: Vec<Holder>,
+    /// A holder that is not listed retains at most this many bytes.
+    #[n(4)]
+    pub largest_left_out: u64,
+    /// heaptop spent this much CPU time on the walk.
+    #[n(5)]
+    pub cpu_ns: u64,
+}
+
+/// Stands for the objects of one class that one field leads to from the objects of another holder.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Holder {
+    /// This is an index into the walk's holders. It is `None` at the top level.
+    #[n(0)]
+    pub parent: Option<u32>,
+    /// This names the root or the field, as in `static Cache.BY_URL` or `value`.
+    #[n(1)]
+    pub link: String,
+    /// This class declares the field.
+    #[n(2)]
+    pub declared_in: Option<String>,
+    #[n(3)]
+    pub class: String,
+    #[n(4)]
+    pub instances: u64,
+    /// These objects would be freed without the holder's own. The error is the share of them that
+    /// was new during the walk.
+    #[n(5)]
+    pub retained: Tally,
+    /// Says whether the link is a name by itself, as that of a root is.
+    #[n(6)]
+    pub is_named: bool,
+    /// Says whether other fields lead to the objects too, so that clearing this one frees nothing.
+    #[n(7)]
+    pub is_shared: bool,
+    /// Says whether the link is a soft reference.
+    #[n(8)]
+    pub is_soft: bool,
+    /// Says whether it has objects that stay until the collector finds another object dead.
+    #[n(9)]
+    pub awaits_collector: bool,
+    /// For a shared holder at the top level, these are the links of one chain from a root.
+    #[n(10)]
+    pub reached_by: Vec<String>,
+    /// These lines allocated the holder's objects, and those of its holders that are not listed.
+    #[n(11)]
+    pub sites: Vec<Site>,
+    /// These classes make up its own objects and their parts, each with its bytes, the largest first.
+    #[n(12)]
+    pub made_of: Vec<(String, u64)>,
+}
+
+/// Lists the objects that an agent follows and has stacks for.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Samples {
+    /// The tallies of these sites are zero.
+    #[n(0)]
+    pub stacks: Vec<Site>,
+    #[n(1)]
+    pub objects: Vec<SampledObject>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(crate) struct SampledObject {
+    /// The runtime's reader finds the object by this. It can go to another object once this one dies.
+    #[n(0)]
+    pub handle: u64,
+    /// This is an index into the stacks.
+    #[n(1)]
+    pub stack: u32,
+    /// The sample stands for this many objects and bytes.
+    #[n(2)]
+    pub objects: f32,
+    #[n(3)]
+    pub bytes: f32,
+}

@@ -1,0 +1,221 @@
+//! Holders and findings in words and in JSON.
+
+use super::json::{Json, entries, list, object};
+use super::{names, units, verdict};
+use crate::analysis::{Doubt, Finding, Findings, HolderTree, Suspect, split_package};
+use crate::model::{Class, Holder, Naming, Site, Walk, printable};
+
+/// Returns the name of a class without its package.
+pub(crate) fn simple(class: &str) -> &str {
+    split_package(class).1
+}
+
+/// Returns the link with the class that declares it, as in `Session.attributes`.
+fn qualified(holder: &Holder) -> String {
+    match &holder.declared_in {
+        Some(class) if !holder.is_named => format!("{}.{}", simple(class), holder.link),
+        _ => holder.link.clone(),
+    }
+}
+
+/// Returns a holder's link as the tree shows it. At the top level no parent tells whose field it is.
+pub(crate) fn link(holder: &Holder) -> String {
+    match holder.parent {
+        Some(_) => holder.link.clone(),
+        None => qualified(holder),
+    }
+}
+
+/// Returns the fields and the classes from a root down to the last holder of `chain`, in turn.
+pub(crate) fn links(chain: &[Holder]) -> Vec<String> {
+    let both = |holder| [qualified(holder), simple(&holder.class).into()];
+    chain.iter().flat_map(both).collect()
+}
+
+/// Returns a chain on one line. Each field names its class, so only the last class is added.
+pub(crate) fn chain_text(chain: &[Holder]) -> String {
+    let fields = chain.iter().map(|holder| match holder.declared_in {
+        None if !holder.is_named => format!("{}: {}", holder.link, simple(&holder.class)),
+        _ => qualified(holder),
+    });
+    let mut text = Vec::from_iter(fields).join(" → ");
+    if let Some(last) = chain
+        .last()
+        .filter(|last| last.declared_in.is_some() || last.is_named)
+    {
+        text += &format!(": {}", simple(&last.class));
+    }
+    printable(&text).into_owned()
+}
+
+/// Returns the deepest link of a chain that a person would find in the program's source.
+pub(crate) fn name(chain: &[Holder], naming: &Naming) -> String {
+    let is_own = |class: &String| !(naming.is_built_in)(class);
+    let tells =
+        |holder: &&Holder| holder.is_named || holder.declared_in.as_ref().is_some_and(is_own);
+    let holder = chain.iter().rfind(tells).or(chain.first());
+    printable(&holder.map_or_else(|| "The heap".into(), qualified)).into_owned()
+}
+
+/// Returns what a finding is about. A root such as `thread worker-*` may itself be what multiplies.
+pub(crate) fn subject(finding: &Finding) -> String {
+    let name = name(&finding.chain, &finding.naming);
+    match &finding.chain[..] {
+        [only] if finding.multiplies => format!("{name} ({})", printable(simple(&only.class))),
+        _ => name,
+    }
+}
+
+pub(crate) fn rate(finding: &Finding) -> String {
+    verdict::per_minute(finding.bytes_per_second)
+}
+
+/// Returns a clause such as ` of byte[] and String`, or nothing.
+pub(crate) fn of_classes(finding: &Finding) -> String {
+    let classes = Vec::from_iter(finding.classes.iter().map(|class| printable(simple(class))));
+    match &classes[..] {
+        [] => String::new(),
+        [only] => format!(" of {only}"),
+        [others @ .., last] => format!(" of {} and {last}", others.join(", ")),
+    }
+}
+
+/// Returns what follows the rate: why it may be no leak, or for the first finding the time left.
+pub(crate) fn outlook(findings: &Findings, finding: &Finding) -> String {
+    let is_first = (findings.holders.first()).is_some_and(|first| first.key == finding.key);
+    match (finding.doubt, findings.time_left.filter(|_| is_first)) {
+        (Some(Doubt::Soft), _) => ", held by soft references".into(),
+        (Some(Doubt::AwaitsCollector), _) => ", which a major collection may free".into(),
+        (None, Some(left)) => verdict::time_left(left, " with the other leaks"),
+        (None, None) => String::new(),
+    }
+}
+
+/// Returns the finding as a sentence without its line.
+pub(crate) fn claim(findings: &Findings, finding: &Finding) -> String {
+    format!(
+        "{} is {}: {}{}{}",
+        subject(finding),
+        finding.verdict.word(),
+        rate(finding),
+        of_classes(finding),
+        outlook(findings, finding)
+    )
+}
+
+pub(crate) fn line(finding: &Finding) -> Option<String> {
+    Some(printable(finding.site.as_ref()?.telling_frame()?).into_owned())
+}
+
+pub(crate) fn sentence(findings: &Findings, finding: &Finding) -> String {
+    let from = line(finding).map(|line| format!(", from {}", names::without_packages(&line)));
+    claim(findings, finding) + &from.unwrap_or_default()
+}
+
+/// Returns what a person should know before they clear the holder's field.
+pub(crate) fn remarks(chain: &[Holder]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if chain.iter().any(|holder| holder.is_soft) {
+        remarks.push("Only soft references hold it.".into());
+    }
+    if let Some(shared) = chain.iter().rfind(|holder| holder.is_shared) {
+        let class = simple(&shared.class);
+        let one = match &shared.reached_by[..] {
+            [] => String::new(),
+            links => format!(" One is {}.", links.join(" → ")),
+        };
+        remarks.push(printable(&format!("Several chains lead to the {class}.{one}")).into_owned());
+    }
+    remarks
+}
+
+/// Returns a table of the retainers, with its header.
+pub(crate) fn retainer_lines(tree: &HolderTree, most: usize) -> Vec<String> {
+    let row = |at: usize| {
+        let retained = tree.holder(at).retained;
+        let numbers = super::cells([
+            format!("~{}", units::bytes(retained.bytes)),
+            format!("~{}", units::count(retained.objects)),
+            units::percent(retained.bytes as f64 / tree.walk.reachable.bytes.max(1) as f64),
+        ]);
+        format!("{numbers}  {}", chain_text(&tree.chain(at)))
+    };
+    let titles = super::cells(["RETAINED", "OBJECTS", "SHARE"].map(String::from));
+    let rows = tree.retainers().into_iter().take(most).map(row);
+    [format!("{titles}  HOLDER")]
+        .into_iter()
+        .chain(rows)
+        .collect()
+}
+
+fn frames(site: &Site) -> Vec<&str> {
+    site.frames.iter().map(|frame| &**frame).collect()
+}
+
+/// Stands for the last holder of a chain.
+pub(super) struct Chain(pub Vec<Holder>);
+
+object!(&Chain, |Chain(chain)| {
+    "links": links(chain),
+    "retained"? chain.last().map(|holder| Json(holder.retained)),
+    "instances"? chain.last().map(|holder| holder.instances),
+    "soft"? chain.iter().any(|holder| holder.is_soft).then_some(true),
+    "shared"? chain.iter().any(|holder| holder.is_shared).then_some(true),
+    "reached_by"? chain.first().map(|top| &top.reached_by).filter(|links| !links.is_empty()),
+});
+
+object!((&str, &Finding), |(heap, finding)| {
+    "verdict": finding.verdict.word(),
+    "heap": heap,
+    "memory": "heap",
+    "bytes_per_second": finding.bytes_per_second.round() as u64,
+    "walks": finding.walks,
+    "span_ns": finding.span_ns,
+    "holder"? finding.key.and(Some(Json(&Chain(finding.chain.clone())))),
+    "classes": finding.classes,
+    "frames"? finding.site.as_ref().map(frames),
+    "own_frame"? finding.site.as_ref().and_then(|site| site.own_frame),
+});
+
+/// Returns the stack of the line that a suspect names.
+fn site_of<'a>(suspect: &Suspect, class: &'a Class) -> Option<&'a Site> {
+    let line = suspect.site.as_deref()?;
+    class
+        .sites
+        .iter()
+        .flatten()
+        .find(|site| site.telling_frame() == Some(line))
+}
+
+// Without walks, a finding is a class.
+object!((&str, &Suspect, &Class), |(heap, suspect, class)| {
+    "verdict": suspect.verdict.word(),
+    "heap": heap,
+    "memory": "heap",
+    "bytes_per_second"? suspect.timed.then_some(suspect.bytes_per_second.round() as u64),
+    "classes": [&suspect.name],
+    "frames"? site_of(suspect, class).map(frames),
+    "own_frame"? site_of(suspect, class).and_then(|site| site.own_frame),
+});
+
+object!(&Walk, |walk| {
+    "time": units::timestamp(walk.time_ns),
+    "duration_ns": walk.duration_ns,
+    "cpu_ns": walk.cpu_ns,
+    "reachable": Json(walk.reachable),
+    "largest_left_out_bytes": walk.largest_left_out,
+    "holders": Vec::from_iter(walk.holders.iter().map(Json)),
+});
+
+object!(&Holder, |holder| {
+    "parent"? holder.parent,
+    "link": holder.link,
+    "declared_in"? holder.declared_in,
+    "class": holder.class,
+    "instances": holder.instances,
+    "retained": Json(holder.retained),
+    "soft"? holder.is_soft.then_some(true),
+    "shared"? holder.is_shared.then_some(true),
+    "reached_by"? Some(&holder.reached_by).filter(|links| !links.is_empty()),
+    "sites"? list(&holder.sites),
+});

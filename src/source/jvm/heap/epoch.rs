@@ -1,0 +1,215 @@
+//! Reads the heap between two collections, and notices when the next one comes.
+//!
+//! Each read ends with the JVM's flag for a collection and its count of them. If the flag is clear
+//! and the count is as it was, no object has moved during the read.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::encoding::{Encoding, u32_at, u64_at};
+use super::metadata::Metadata;
+use super::spaces::{Collector, Kind, Space, space_at};
+use super::structs::{Found, Structs};
+use crate::agent::jvm::perf_data::PerfData;
+use crate::source::memory::{Piece, RemoteMemory};
+use crate::walk::{Address, CHUNK_BYTES, Changes, Failure, Fate, Stop};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+const COLLECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_COUNTER_BYTES: u64 = 2 << 20;
+/// A mark word with these bits is a pointer to the object's new place.
+const FORWARDED: u64 = 3;
+
+/// Holds the addresses that tell of a collection.
+pub(super) struct Signs {
+    is_collecting: u64,
+    /// The count of all collections is here, and the count of full ones follows it.
+    counts: u64,
+    /// Shenandoah does not count its cycles there, so the total time of all pauses stands in.
+    pause_time: Option<u64>,
+}
+
+impl Signs {
+    pub(super) fn find(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Self> {
+        let flag = [
+            "CollectedHeap::_is_stw_gc_active",
+            "CollectedHeap::_is_gc_active",
+        ];
+        let mut pause_time = None;
+        if structs.is_on("UseShenandoahGC", metadata) {
+            let start = metadata.word(structs.place(&["PerfMemory::_start"])?, 0);
+            let end = metadata.word(structs.place(&["PerfMemory::_top"])?, 0);
+            let length = end.saturating_sub(start).min(MAX_COUNTER_BYTES);
+            let place = PerfData::parse(metadata.bytes(start, 0, length as usize))
+                .and_then(|counters| counters.place("sun.rt.safepointTime"))
+                .ok_or("Shenandoah's pauses cannot be seen under -XX:-UsePerfData")?;
+            pause_time = Some(start.wrapping_add(place.start as u64));
+        }
+        Ok(Self {
+            is_collecting: heap.wrapping_add(structs.place(&flag)?),
+            counts: heap.wrapping_add(structs.place(&["CollectedHeap::_total_collections"])?),
+            pause_time,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Reading {
+    is_collecting: [u8; 1],
+    counts: [u8; 8],
+    pause_time: [u8; 8],
+}
+
+pub(super) struct Epoch<'a> {
+    memory: &'a RemoteMemory,
+    pub encoding: Encoding,
+    signs: &'a Signs,
+    collector: &'a Collector,
+    reading: Option<Reading>,
+    spaces: Vec<Space>,
+    /// These old spaces, as they were, have been emptied by the last collection.
+    emptied: Vec<Space>,
+    pub used_bytes: u64,
+}
+
+impl<'a> Epoch<'a> {
+    pub(super) fn new(
+        memory: &'a RemoteMemory,
+        encoding: Encoding,
+        signs: &'a Signs,
+        collector: &'a Collector,
+    ) -> Self {
+        Self {
+            memory,
+            encoding,
+            signs,
+            collector,
+            reading: None,
+            spaces: Vec::new(),
+            emptied: Vec::new(),
+            used_bytes: 0,
+        }
+    }
+
+    fn read_with_signs(&self, pieces: Vec<Piece>) -> Reading {
+        let mut reading = Reading::default();
+        let mut all: Vec<Piece> = pieces;
+        all.push((self.signs.is_collecting, &mut reading.is_collecting));
+        all.push((self.signs.counts, &mut reading.counts));
+        if let Some(address) = self.signs.pause_time {
+            all.push((address, &mut reading.pause_time));
+        }
+        self.memory.read(&mut all);
+        reading
+    }
+
+    /// The addresses of the pieces are the process's own.
+    pub(super) fn read(&self, pieces: Vec<Piece>) -> Result<(), Stop> {
+        if Some(self.read_with_signs(pieces)) != self.reading {
+            return Err(Stop::Collected);
+        }
+        Ok(())
+    }
+
+    pub(super) fn bytes(&self, object: Address, length: usize) -> Result<Vec<u8>, Stop> {
+        let mut bytes = vec![0; length];
+        self.read(vec![(self.encoding.pointer_to(object), &mut bytes)])?;
+        Ok(bytes)
+    }
+
+    /// Reads whole pointers to objects from outside the heap.
+    pub(super) fn objects_in(
+        &self,
+        slots: impl IntoIterator<Item = u64>,
+    ) -> Result<Vec<Option<Address>>, Stop> {
+        let pointers = self.memory.words(slots);
+        self.read(Vec::new())?;
+        let object = |pointer| self.encoding.object_at(pointer);
+        Ok(pointers.into_iter().map(object).collect())
+    }
+
+    /// Returns whether an object can start here. Memory that is not in use still has old objects.
+    pub(super) fn is_in_use(&self, object: Address) -> bool {
+        space_at(&self.spaces, object).is_some_and(|space| object < space.top)
+    }
+
+    /// A free region counts as young, since the program may soon allocate there.
+    pub(super) fn is_young(&self, range: Range<Address>) -> bool {
+        let mut start = range.start;
+        while start < range.end {
+            match space_at(&self.spaces, start) {
+                Some(space) if space.is_old() => start = space.end,
+                _ => return true,
+            }
+        }
+        false
+    }
+
+    pub(super) fn refresh(&mut self) -> Result<Changes, Failure> {
+        let (reading, spaces) = self.wait_for_calm()?;
+        let earlier_spaces = std::mem::replace(&mut self.spaces, spaces);
+        let used = |space: &Space| space.top.saturating_sub(space.bottom);
+        self.used_bytes = self.spaces.iter().map(used).sum();
+        let earlier = self.reading.replace(reading).unwrap_or(reading);
+        let more =
+            |offset| u32_at(&reading.counts, offset).wrapping_sub(u32_at(&earlier.counts, offset));
+        if more(4) > 0 {
+            return Err(Failure::Disturbed("a full collection moved all objects"));
+        }
+        let is_emptied = |was: &Space| {
+            let now = space_at(&self.spaces, was.bottom);
+            was.is_old() && now.is_none_or(|now| now.kind != was.kind || now.top < was.top)
+        };
+        self.emptied = earlier_spaces.into_iter().filter(is_emptied).collect();
+        // One collection can fill a region that the one before has emptied, and hide the change.
+        if more(0) > 1 && self.emptied.iter().any(|space| space.kind == Kind::Old) {
+            return Err(Failure::Disturbed("collections moved old objects twice"));
+        }
+        let chunks = |space: &Space| {
+            space.bottom / CHUNK_BYTES * CHUNK_BYTES..space.end.next_multiple_of(CHUNK_BYTES)
+        };
+        Ok(Changes {
+            has_collected: reading != earlier,
+            emptied: self.emptied.iter().map(chunks).collect(),
+        })
+    }
+
+    fn wait_for_calm(&self) -> Result<(Reading, Vec<Space>), Failure> {
+        let deadline = Instant::now() + COLLECTION_TIMEOUT;
+        let whole = 0..self.encoding.heap_bytes;
+        while Instant::now() < deadline {
+            // A collection can begin between the flag and the count, so one reading is not enough.
+            let reading = self.read_with_signs(Vec::new());
+            let is_same = || self.read_with_signs(Vec::new()) == reading;
+            if reading.is_collecting == [0] && is_same() {
+                let spaces = (self.collector).spaces(self.memory, &self.encoding, whole.clone());
+                if is_same() && spaces.iter().all(|space| space.kind != Kind::Moving) {
+                    return Ok((reading, spaces));
+                }
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Err(Failure::Disturbed("the collector ran for over 10 s"))
+    }
+
+    /// An emptied region keeps a pointer to the new place of each object until it is used again.
+    pub(super) fn fates(&self, objects: &[Address]) -> Result<Vec<Fate>, Stop> {
+        let (Some(&first), Some(&last)) = (objects.first(), objects.last()) else {
+            return Ok(Vec::new());
+        };
+        let bytes = self.bytes(first, (last - first) as usize + 8)?;
+        let spaces_now = (self.collector).spaces(self.memory, &self.encoding, first..last + 8);
+        let fate = |&object: &Address| {
+            let mark = u64_at(&bytes, (object - first) as usize);
+            let is_reused = space_at(&spaces_now, object).is_some_and(|space| object < space.top);
+            match space_at(&self.emptied, object).map(|space| space.kind) {
+                None => Fate::Moved(object),
+                Some(Kind::Humongous) => Fate::Dead,
+                Some(_) if is_reused => Fate::Unknown,
+                Some(_) if mark & FORWARDED != FORWARDED => Fate::Dead,
+                Some(_) => (self.encoding.object_at(mark & !7)).map_or(Fate::Unknown, Fate::Moved),
+            }
+        };
+        Ok(objects.iter().map(fate).collect())
+    }
+}

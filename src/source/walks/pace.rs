@@ -1,0 +1,84 @@
+//! Decides when the next walk begins. It takes the time as an argument, and does no I/O.
+
+use std::time::{Duration, Instant};
+
+const MIN_INTERVAL: Duration = Duration::from_secs(2);
+/// A verdict takes this many walks, so they begin at most this far apart whatever they cost.
+const FIRST_WALKS: u32 = 3;
+const FIRST_INTERVAL: Duration = Duration::from_secs(14);
+/// Later walks take these shares of a core, while the heap grows and while it does not.
+const GROWING_SHARE: f64 = 0.1;
+const RESTING_SHARE: f64 = 0.02;
+/// The heap grows if a walk finds this many bytes more than any of the last few did.
+const MIN_GROWTH: u64 = 16 << 10;
+const RECENT_WALKS: usize = 4;
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+pub(super) struct Pace {
+    attached: Instant,
+    walks: u32,
+    recent_bytes: [u64; RECENT_WALKS],
+}
+
+impl Pace {
+    pub(super) fn new(attached: Instant) -> Self {
+        Self {
+            attached,
+            walks: 0,
+            recent_bytes: [0; RECENT_WALKS],
+        }
+    }
+
+    /// `cost` is the CPU time of the walk, and `bytes` is what it found.
+    pub(super) fn after_walk(&mut self, began: Instant, cost: Duration, bytes: u64) -> Instant {
+        let grows = (self.recent_bytes.iter()).all(|&earlier| bytes >= earlier + MIN_GROWTH);
+        self.recent_bytes[self.walks as usize % RECENT_WALKS] = bytes;
+        self.walks += 1;
+        let busy = cost.div_f64(GROWING_SHARE);
+        let interval = if self.walks < FIRST_WALKS {
+            busy.min(FIRST_INTERVAL)
+        } else if grows {
+            busy
+        } else {
+            // A short watch has seen too little to rest for long.
+            let watched = began.duration_since(self.attached);
+            cost.div_f64(RESTING_SHARE).min(watched / 2).max(busy)
+        };
+        began + interval.max(MIN_INTERVAL)
+    }
+
+    /// One collection can spoil a walk, so the next is tried at once unless failures have lasted.
+    pub(super) fn after_failure(&self, now: Instant, cost: Duration, is_lasting: bool) -> Instant {
+        if is_lasting {
+            now + cost.div_f64(GROWING_SHARE).max(MIN_INTERVAL)
+        } else if self.walks < FIRST_WALKS {
+            now + RETRY_DELAY
+        } else {
+            now + cost.div_f64(GROWING_SHARE).max(RETRY_DELAY)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the seconds at which walks of three seconds begin, in the first ten minutes.
+    fn starts(bytes_per_second: u64) -> Vec<u64> {
+        let attached = Instant::now();
+        let mut pace = Pace::new(attached);
+        let next = |&second: &u64| {
+            let began = attached + Duration::from_secs(second);
+            let bytes = (1 << 30) + second * bytes_per_second;
+            Some((pace.after_walk(began, Duration::from_secs(3), bytes) - attached).as_secs())
+        };
+        let all = std::iter::successors(Some(0), next);
+        all.take_while(|&second| second < 600).collect()
+    }
+
+    #[test]
+    fn three_walks_come_soon_and_later_ones_keep_to_their_share() {
+        assert_eq!(starts(10_000)[..6], [0, 14, 28, 58, 88, 118]);
+        assert_eq!(starts(0), [0, 14, 28, 58, 88, 132, 198, 297, 445, 595]);
+    }
+}

@@ -1,0 +1,114 @@
+//! What the engine needs from a runtime or a dump.
+
+use std::ops::Range;
+
+use super::names::{ClassId, FieldId, Names};
+
+/// The place of an object, in bytes from the start of the heap. It is a multiple of 8.
+pub(crate) type Address = u64;
+
+/// A place that holds a reference. Only the reader knows what `position` means.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub object: Address,
+    pub position: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reference {
+    pub target: Address,
+    pub field: FieldId,
+    /// With the object that has the reference, this makes a [`Slot`].
+    pub position: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Object {
+    pub class: ClassId,
+    pub bytes: u64,
+    /// Says whether the object is a long array, whose references go on in the next part.
+    pub has_more: bool,
+}
+
+/// Says why a read gave nothing.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// A collection has begun or ended, so objects may have moved.
+    Collected,
+    /// The box keeps the result of each scan small.
+    Failed(Box<Failure>),
+}
+
+/// Says why a walk has no result. Each text is a clause.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Failure {
+    /// The program changed its heap too much. Another walk may succeed.
+    Disturbed(&'static str),
+    /// The walk cannot go on, and another would end in the same way for now.
+    Refused(String),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
+/// Says what has happened to the heap since the last [`Reader::refresh`].
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// After a collection, any young object may have moved.
+    pub has_collected: bool,
+    /// The old objects in these ranges have moved or died. Each range is of whole chunks.
+    pub emptied: Vec<Range<Address>>,
+}
+
+/// Says what has become of an old object whose range was emptied.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Moved(Address),
+    Dead,
+    /// The memory has been used again, so there is no way to tell.
+    Unknown,
+}
+
+/// A read must fail with [`Stop::Collected`] if a collection has run since the last refresh.
+pub(crate) trait Reader {
+    fn names(&self) -> &Names;
+
+    /// Waits until no collection is running. It fails if all objects may have moved.
+    fn refresh(&mut self) -> Result<Changes, Failure>;
+
+    /// Returns the bytes of the heap that are in use, garbage included.
+    fn used_bytes(&self) -> u64;
+
+    /// Returns whether any collection can move objects of this range without a trace.
+    fn is_young(&self, range: Range<Address>) -> bool;
+
+    fn roots(&mut self) -> Result<Vec<Reference>, Stop>;
+
+    /// Returns the objects whose holders the caller wants to know, always in the same order.
+    fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop>;
+
+    /// Announces that these objects, all of one chunk, are scanned next. If `is_first` is not set,
+    /// they were found by the objects of the call before.
+    fn prefetch(
+        &mut self,
+        objects: impl Iterator<Item = Address>,
+        is_first: bool,
+    ) -> Result<(), Stop>;
+
+    /// Adds the references in one part of an object. It returns `None` if no object is there.
+    fn scan(
+        &mut self,
+        object: Address,
+        part: u32,
+        references: &mut Vec<Reference>,
+    ) -> Result<Option<Object>, Stop>;
+
+    /// Returns the objects that the slots refer to now.
+    fn reread(&mut self, slots: &[Slot]) -> Result<Vec<Option<Address>>, Stop>;
+
+    /// The objects are of one chunk that the last refresh found emptied, in ascending order.
+    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop>;
+}
