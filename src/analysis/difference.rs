@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Figures, Filter, HeapHistory};
+use super::{Figures, Filter, HeapHistory, HolderChange};
 use crate::model::{Accuracy, Measure, Tally};
 
 pub(crate) struct Difference {
@@ -12,6 +12,8 @@ pub(crate) struct Difference {
     pub classes: Vec<Change>,
     /// This is the sum over the classes that are known on both sides.
     pub total: Change,
+    /// These holders grew. This is `None` unless both heaps were walked.
+    pub holders: Option<Vec<HolderChange>>,
 }
 
 pub(crate) struct Change {
@@ -121,6 +123,14 @@ impl Difference {
             .collect();
         classes
             .sort_by_key(|change| std::cmp::Reverse(change.growth().map_or(0, |(_, bytes)| bytes)));
-        Self { classes, total }
+        let [earlier, later] = heaps.map(|heap| heap.walks.latest.as_deref());
+        let holders = earlier
+            .zip(later)
+            .map(|(earlier, later)| later.grown_since(earlier));
+        Self {
+            classes,
+            total,
+            holders,
+        }
     }
 }

@@ -26,7 +26,9 @@ pub(crate) use figures::{Baseline, Figures};
 pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;
 pub(crate) use history::History;
-pub(crate) use holders::{HolderColumn, HolderKey, HolderQuery, HolderRow, HolderTree};
+pub(crate) use holders::{
+    HolderChange, HolderColumn, HolderKey, HolderQuery, HolderRow, HolderTree,
+};
 pub(crate) use names::split_package;
 pub(crate) use pauses::{Collection, OwnPauses, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};

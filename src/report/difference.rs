@@ -4,13 +4,14 @@ use std::io::{self, Write};
 
 use super::json::{Json, entries, object};
 use super::units;
-use super::{accuracy_name, cells};
-use crate::analysis::{Change, Difference, Side};
+use super::{accuracy_name, cells, holders};
+use crate::analysis::{Change, Difference, HolderChange, Side};
 use crate::format::json::write_line;
-use crate::model::{Accuracy, printable};
+use crate::model::{Accuracy, Tally, printable};
 
 const MOST_GROWN: usize = 15;
 const MOST_SHRUNK: usize = 4;
+const MOST_HOLDERS: usize = 4;
 
 pub(crate) fn write_json(out: impl Write, difference: &Difference) -> io::Result<()> {
     write_line(out, &Json(difference))
@@ -53,10 +54,36 @@ pub(crate) fn write_text(
         writeln!(out, "{}  {}", line(texts(change)), printable(&change.name))?;
     }
     match changed.len() - shown.len() {
-        _ if changed.is_empty() => writeln!(out, "No class changed."),
-        0 => Ok(()),
-        more => writeln!(out, "--all lists {more} more."),
+        _ if changed.is_empty() => writeln!(out, "No class changed.")?,
+        0 => {}
+        more => writeln!(out, "--all lists {more} more.")?,
     }
+    let grown = difference.holders.as_deref().unwrap_or_default();
+    if !grown.is_empty() {
+        writeln!(
+            out,
+            "\n{}  HOLDER",
+            cells(["Δ RETAINED", "A", "B"].map(String::from))
+        )?;
+    }
+    for change in grown
+        .iter()
+        .take(if all { usize::MAX } else { MOST_HOLDERS })
+    {
+        let size = |tally: Option<Tally>| {
+            tally
+                .map(|tally| format!("~{}", units::bytes(tally.bytes)))
+                .unwrap_or_default()
+        };
+        let later = change.chain.last().map(|holder| holder.retained);
+        let numbers = cells([
+            format!("~+{}", units::bytes(change.bytes)),
+            size(change.earlier),
+            size(later),
+        ]);
+        writeln!(out, "{numbers}  {}", holders::chain_text(&change.chain))?;
+    }
+    Ok(())
 }
 
 fn texts(change: &Change) -> [String; 5] {
@@ -97,6 +124,14 @@ fn texts(change: &Change) -> [String; 5] {
 object!(&Difference, |difference| {
     "total": Json(&difference.total),
     "classes": Vec::from_iter(difference.classes.iter().map(Json)),
+    "holders"? difference.holders.as_ref().map(|grown| Vec::from_iter(grown.iter().map(Json))),
+});
+
+object!(&HolderChange, |change| {
+    "links": holders::links(&change.chain),
+    "a"? change.earlier.map(Json),
+    "b"? change.chain.last().map(|holder| Json(holder.retained)),
+    "growth_bytes": change.bytes,
 });
 
 object!(&Change, |change| {

@@ -1,4 +1,4 @@
-//! A JVM of another user, and one in a container. These need root, and leave to make namespaces.
+//! A JVM of another user, and one in a container. These need root, and permission to make namespaces.
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -58,7 +58,7 @@ impl Apart {
 
     /// Its first count of the planted objects, and the recorder.
     fn watch(&self) -> (Record, Recorder) {
-        let mut recorder = Recorder::of_pid(&self.pid, &["--census"]);
+        let mut recorder = Recorder::of_pid(&self.pid, &["--census", "--no-walk"]);
         let census = recorder.until("a census", |record| record.kind == Kind::Census);
         assert_eq!(
             class(&census, "Hoard$Item").unwrap().live.unwrap().objects,
@@ -126,7 +126,7 @@ pub fn a_stranger_is_refused_and_what_one_plants_is_not_used(jdk: &Jdk) {
     let trigger = jvm.path(&format!("/tmp/.attach_pid{}", jvm.pid));
     std::os::unix::fs::symlink(outside.path().join("made"), &trigger).unwrap();
     assert!(
-        error_of(Command::new(HEAPTOP).args(["record", "-o", "/dev/null", &jvm.pid]))
+        error_of(Command::new(HEAPTOP).args(["record", "--no-walk", "-o", "/dev/null", &jvm.pid]))
             .contains("another user has put")
     );
     std::fs::remove_file(trigger).unwrap();

@@ -23,7 +23,7 @@ pub fn logged_run(jdk: &Jdk, options: &str, commands: &[&str]) -> (Vec<String>, 
     ));
     let read = || std::fs::read_to_string(log.path()).unwrap();
     let earlier = read().len();
-    let mut recorder = Recorder::start(&jvm, &[]);
+    let mut recorder = Recorder::without_walks(&jvm, &[]);
     tell(&mut jvm, commands);
     jvm.finish();
     let pauses = read()[earlier..]
@@ -172,7 +172,7 @@ pub fn miss(what: &str, estimate: Option<Tally>, objects: u64, size: u64) -> f64
 
 pub fn estimates_are_within_their_errors(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx400m -Xmn48m Planted 200000");
-    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     let census = recorder.until("the census", |record| record.kind == Kind::Census);
     assert_eq!(
         (census.accuracy.of(Measure::Live), census.partial),
@@ -241,7 +241,7 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
         let mut java = jdk.java("-XX:+UseSerialGC -Xmx300m -Xcheck:jni Errands");
         let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", panic_at));
         assert_eq!(jvm.line(), "ready");
-        let mut recorder = Recorder::start(&jvm, &[]);
+        let mut recorder = Recorder::without_walks(&jvm, &[]);
         recorder.until("the first record", |_| true);
         tell(&mut jvm, &["6000 1000"]);
         assert_eq!(jvm.finish(), [""; 0]);
@@ -272,7 +272,7 @@ pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
 
 pub fn large_arrays_hide_no_leak(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx400m -XX:TLABSize=32k -XX:-ResizeTLAB Parcels");
-    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &["600 40000"; 20]);
     let last = recorder.next();
@@ -317,7 +317,7 @@ pub fn objects_held_three_collections_land_in_survival_3(jdk: &Jdk) {
 
 pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx600m Planted 4000000");
-    let mut within_budget = Recorder::start(&jvm, &[]);
+    let mut within_budget = Recorder::without_walks(&jvm, &[]);
     tell(&mut jvm, &["gc"]);
     let collected = within_budget.until("a collection", |record| record.kind == Kind::Major);
     let later = within_budget.until("a later tick", |record| record.seq > collected.seq);
@@ -325,7 +325,7 @@ pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(jdk: &Jdk) {
     assert!(later.usage.used.unwrap() > 4_000_000 * 48);
 
     // A second monitor shares the agent, and its census serves both.
-    let _insisting = Recorder::start(&jvm, &["--census"]);
+    let _insisting = Recorder::without_walks(&jvm, &["--census"]);
     let census = within_budget.until("the census", |record| record.kind == Kind::Census);
     assert_eq!(
         class(&census, "Planted$Early")
@@ -337,7 +337,7 @@ pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(jdk: &Jdk) {
     );
 
     let small = jdk.start("-XX:+UseG1GC -Xmx600m Planted 1000");
-    let census = Recorder::start(&small, &["--max-pause", "2s"])
+    let census = Recorder::without_walks(&small, &["--max-pause", "2s"])
         .until("a census", |record| record.kind == Kind::Census);
     assert_eq!(
         class(&census, "Planted$Early")

@@ -38,7 +38,7 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     let mut resident = Vec::new();
     for round in 0..repeats(20) {
         if round % 5 == 0 {
-            let mut recorder = Recorder::start(&jvm, &["--census", "--sites"]);
+            let mut recorder = Recorder::start(&jvm, &["--census"]);
             recorder.until("a collection", |record| {
                 record.kind == Kind::Minor
                     && !record.partial
@@ -52,7 +52,6 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
                 "-o",
                 "/dev/null",
                 "--census",
-                "--sites",
                 &jvm.pid(),
             ]));
             // The sleep is the thing under test: it picks the moment of the kill.
@@ -111,7 +110,7 @@ pub fn the_sampler_is_free_after_a_detach(jdk: &Jdk) {
 pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
     let mut jvm = jdk.start("Planted");
     let folder = tempfile::tempdir().unwrap();
-    let mut recorder = Recorder::start(&jvm, &["--sites"]);
+    let mut recorder = Recorder::start(&jvm, &[]);
     let mut jcmd = Command::new(jdk.tool("jcmd"));
     jcmd.args([&jvm.pid(), "JVMTI.agent_load"])
         .arg(jdk.agent("visitor", folder.path()));
@@ -174,7 +173,7 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
             ),
             Some(cause) => {
                 assert!(
-                    error_of(&mut record_briefly(&jvm)).contains(cause),
+                    error_of(record_briefly(&jvm).arg("--no-walk")).contains(cause),
                     "{options}"
                 )
             }
@@ -188,7 +187,7 @@ pub fn no_signal_goes_to_a_jvm_that_it_would_harm(jdk: &Jdk) {
     until("its socket", || {
         std::fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid())).ok()
     });
-    assert!(error_of(&mut record_briefly(&jvm)).contains("not ready for the signal"));
+    assert!(error_of(record_briefly(&jvm).arg("--no-walk")).contains("not ready for the signal"));
     jvm.signal(Signal::STOP);
     until("it to stop", || {
         state(&jvm.pid()).filter(|&state| state == 'T')

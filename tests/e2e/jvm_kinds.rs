@@ -34,7 +34,7 @@ pub fn cycles_in_a_row_keep_their_causes(jdk: &Jdk) {
     const CAUSES: [&str; 2] = ["System.gc()", "Diagnostic Command"];
     for (flags, _) in concurrent_collectors(jdk) {
         let mut jvm = jdk.start(&format!("{flags} -Xms400m -Xmx400m Origins"));
-        let mut recorder = Recorder::start(&jvm, &[]);
+        let mut recorder = Recorder::without_walks(&jvm, &[]);
         tell(&mut jvm, &["gc", "jcmd"].repeat(25));
         jvm.finish();
         let records = recorder.finish();
@@ -55,12 +55,12 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
         let mut jvm = jdk.start(&format!(
             "{flags} -Xms400m -Xmx400m -Xcheck:jni {logging} Origins"
         ));
-        let mut recorder = Recorder::start(&jvm, &["--sites"]);
+        let mut recorder = Recorder::without_walks(&jvm, &[]);
         tell(&mut jvm, &["sites", "gc"]);
         let last = recorder.until("the last cycle", |record| {
             record.cause.as_deref() == Some("System.gc()") && record.kind == Kind::Major
         });
-        let counted = Recorder::start(&jvm, &["--census"]).until("a census", |record| {
+        let counted = Recorder::without_walks(&jvm, &["--census"]).until("a census", |record| {
             !record.partial
                 && record.seq > last.seq
                 && class(record, "Origins$Receipt")
@@ -119,7 +119,7 @@ pub fn a_concurrent_cycle_is_one_record(jdk: &Jdk) {
 fn check_histograms(jvm: &mut Program, why: &str) {
     jvm.say("5000");
     assert_eq!(jvm.line(), "5000");
-    let mut recorder = Recorder::start(jvm, &["--max-pause=5s"]);
+    let mut recorder = Recorder::without_walks(jvm, &["--max-pause=5s"]);
     let first = recorder.until("a histogram", |record| record.kind == Kind::Census);
     assert!(first.notes[0].contains(why), "{:?}", first.notes);
     assert_eq!(first.accuracy.of(Measure::Live), Some(Accuracy::UpperBound));
@@ -174,8 +174,8 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
     let jvm = jdk.start(&format!(
         "-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Corpus fast-leak 200"
     ));
-    let mut tight = Recorder::start(&jvm, &["--max-pause=1ms"]);
-    let mut recorder = Recorder::start(&jvm, &["--max-pause=5s"]);
+    let mut tight = Recorder::without_walks(&jvm, &["--max-pause=1ms"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--max-pause=5s"]);
     until("the verdict", || {
         let suspects = recorder.report()["suspects"].take();
         suspects
@@ -200,7 +200,7 @@ pub fn a_started_jvm_has_the_agent_before_its_main(jdk: &Jdk) {
     let java =
         jdk.java("-Xmx200m -XX:+DisableAttachMechanism -XX:-EnableDynamicAgentLoading Origins");
     let path = folder.path().join("started");
-    let mut record = heaptop(&["record", "--sites", "--max-pause=5s", "-o"]);
+    let mut record = heaptop(&["record", "--no-walk", "--max-pause=5s", "-o"]);
     record
         .arg(&path)
         .arg("--")
@@ -217,7 +217,7 @@ pub fn the_jvm_of_a_script_is_attached_to(jdk: &Jdk) {
     let java = jdk.java("-Xmx200m Origins");
     let path = folder.path().join("script");
     let script = r#""$0" -version; "$0" "$@"; echo "[$JAVA_TOOL_OPTIONS]"; exit 7"#;
-    let mut record = heaptop(&["record", "--sites", "--census", "-o"]);
+    let mut record = heaptop(&["record", "--no-walk", "--census", "-o"]);
     record
         .arg(&path)
         .args(["--", "sh", "-c", script])

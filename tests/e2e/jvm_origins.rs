@@ -35,7 +35,7 @@ fn after_system_gc(recorder: &mut Recorder) -> Record {
 
 pub fn live_objects_have_their_lines_and_threads(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx300m -Xmn16m -Xcheck:jni Origins");
-    let mut recorder = Recorder::start(&jvm, &["--sites", "--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &["sites", "gc"]);
     let record = after_system_gc(&mut recorder);
@@ -92,7 +92,7 @@ pub fn live_objects_have_their_lines_and_threads(jdk: &Jdk) {
 
 pub fn containers_have_their_spare_capacity(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx400m -Xmn32m -Xcheck:jni Origins");
-    let mut recorder = Recorder::start(&jvm, &[]);
+    let mut recorder = Recorder::without_walks(&jvm, &[]);
     tell(&mut jvm, &["spare", "gc"]);
     let record = after_system_gc(&mut recorder);
     // JDK 11 gives a deque 16 places, and later ones 17.
@@ -128,7 +128,13 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
     tell(&mut jvm, &["hold"]);
     let mut screen = Pty::heaptop(
         folder.path(),
-        &[&jvm.pid(), "--census", "--record=r", "--filter=/ticket$/"],
+        &[
+            &jvm.pid(),
+            "--no-walk",
+            "--census",
+            "--record=r",
+            "--filter=/ticket$/",
+        ],
     );
     screen.shows(&["Origins$Ticket"]);
     screen.keys(&format!("{DOWN}{ENTER}"));
@@ -199,7 +205,7 @@ pub fn nothing_is_kept_alive_and_the_agent_stays_small(jdk: &Jdk) {
     // A twin, since JDK 11 by itself grows with each round.
     let unwatched = peak_after_work(&mut jdk.start(options));
     let mut jvm = jdk.start(options);
-    let mut recorder = Recorder::start(&jvm, &["--sites", "--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     let growth = peak_after_work(&mut jvm).saturating_sub(unwatched);
     println!("the agent added {growth} bytes");
     assert!(growth < 32_000_000, "{growth}");

@@ -52,7 +52,14 @@ pub fn a_stopped_monitor_does_not_hold_the_jvm_in_a_histogram(jdk: &Jdk) {
         no_agent_flag(jdk)
     ));
     tell(&mut jvm, &["classes"]);
-    let mut record = heaptop(&["record", "-o", "/dev/null", "--census", &jvm.pid()]);
+    let mut record = heaptop(&[
+        "record",
+        "--no-walk",
+        "-o",
+        "/dev/null",
+        "--census",
+        &jvm.pid(),
+    ]);
     let monitor = freeze_in_walk(&jvm, || Program::start(&mut record));
     monitor.signal(Signal::STOP);
     until("the monitor to stop", || {
@@ -65,8 +72,15 @@ pub fn a_stopped_monitor_does_not_hold_the_jvm_in_a_histogram(jdk: &Jdk) {
 
 pub fn a_pause_ends_when_its_monitor_is_killed(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xms600m -Xmx600m Chain 16000000");
-    let mut witness = Recorder::start(&jvm, &[]);
-    let mut record = heaptop(&["record", "-o", "/dev/null", "--census", &jvm.pid()]);
+    let mut witness = Recorder::without_walks(&jvm, &[]);
+    let mut record = heaptop(&[
+        "record",
+        "--no-walk",
+        "-o",
+        "/dev/null",
+        "--census",
+        &jvm.pid(),
+    ]);
     drop(freeze_in_walk(&jvm, || Program::start(&mut record)));
     jvm.signal(Signal::CONT);
     let ended = witness.until("the census to end", |record| {
@@ -99,7 +113,15 @@ fn holders_found(record: &Record) -> Option<u64> {
 
 /// Returns a screen that shows the details of the list's nodes.
 fn screen_of_nodes(jvm: &Program, folder: &Path) -> Pty {
-    let mut screen = Pty::heaptop(folder, &[&jvm.pid(), "--census", "--filter=/chain.node$/"]);
+    let mut screen = Pty::heaptop(
+        folder,
+        &[
+            &jvm.pid(),
+            "--no-walk",
+            "--census",
+            "--filter=/chain.node$/",
+        ],
+    );
     screen.shows(&["Chain$Node"]);
     screen.keys(&format!("{DOWN}{ENTER}"));
     screen.shows(&["w finds what holds"]);
@@ -124,7 +146,7 @@ fn promise(screen: &mut Pty, key: &str) -> Duration {
 pub fn a_slow_search_is_recorded_and_raises_the_next_promise(jdk: &Jdk) {
     let jvm = jdk.start("-XX:+UseSerialGC Chain 1500000");
     let folder = tempfile::tempdir().unwrap();
-    let mut witness = Recorder::start(&jvm, &["--max-pause=1ms"]);
+    let mut witness = Recorder::without_walks(&jvm, &["--max-pause=1ms"]);
     let mut screen = screen_of_nodes(&jvm, folder.path());
     witness.until("the census", |record| {
         objects(record, "Chain$Node") == 1_500_000
@@ -149,7 +171,7 @@ pub fn a_slow_search_is_recorded_and_raises_the_next_promise(jdk: &Jdk) {
 pub fn young_garbage_counts_in_the_promise_where_a_search_steps_over_it(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xms600m -Xmx600m -Xmn500m Chain 1000");
     let folder = tempfile::tempdir().unwrap();
-    let mut witness = Recorder::start(&jvm, &[]);
+    let mut witness = Recorder::without_walks(&jvm, &[]);
     let mut screen = screen_of_nodes(&jvm, folder.path());
     tell(&mut jvm, &["gc", "litter"]);
     witness.until("the garbage", |record| {
@@ -178,22 +200,22 @@ pub fn no_census_is_begun_that_could_not_be_ended_in_time(jdk: &Jdk) {
                 .unwrap()
                 .contains("HeapIterateOperation")
         };
-        let used = Recorder::start(&jvm, &["--max-pause=1ms"])
+        let used = Recorder::without_walks(&jvm, &["--max-pause=1ms"])
             .next()
             .usage
             .used
             .unwrap();
         // Most heaps of this size are counted within this budget, but the worst is not.
         let budget = format!("--max-pause={}ms", 10 + used / 100_000);
-        let mut recorder = Recorder::start(&jvm, &[&budget]);
+        let mut recorder = Recorder::without_walks(&jvm, &[&budget]);
         let record = recorder.next();
         assert!(
             record.partial && recorder.next().partial && !walks(),
             "{flags} {budget}"
         );
 
-        let census =
-            Recorder::start(&jvm, &["--census"]).until("the census", |record| !record.partial);
+        let census = Recorder::without_walks(&jvm, &["--census"])
+            .until("the census", |record| !record.partial);
         assert!(objects(&census, "Chain$Node") >= NODES && census.pause_ns > Some(0));
         until("the JVM to log the walk", || walks().then_some(()));
     }
@@ -207,7 +229,7 @@ pub fn no_histogram_is_begun_that_could_take_too_long(jdk: &Jdk) {
     let mut jvm = jdk.start(&format!("{options} Chain 1000"));
     tell(&mut jvm, &["litter"]);
     // A histogram of 20 million objects has taken from 200 ms on.
-    let mut recorder = Recorder::start(&jvm, &["--max-pause=450ms"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--max-pause=450ms"]);
     recorder.next();
     for record in recorder.stop() {
         assert!(record.kind == Kind::Tick && record.partial);
@@ -218,7 +240,7 @@ pub fn no_histogram_is_begun_that_could_take_too_long(jdk: &Jdk) {
         );
     }
     let census =
-        Recorder::start(&jvm, &["--census"]).until("a histogram", |record| !record.partial);
+        Recorder::without_walks(&jvm, &["--census"]).until("a histogram", |record| !record.partial);
     assert!(census.usage.used > Some(300_000_000) && census.pause_ns > Some(0));
 }
 
@@ -228,7 +250,7 @@ pub fn a_panic_in_a_census_gives_no_counts(jdk: &Jdk) {
     assert_eq!(jvm.line(), "ready");
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("r");
-    let output = heaptop(&["record", "--census", &jvm.pid(), "-o"])
+    let output = heaptop(&["record", "--no-walk", "--census", &jvm.pid(), "-o"])
         .arg(&path)
         .output()
         .unwrap();
@@ -283,7 +305,7 @@ pub fn a_started_jvm_writes_its_class_data_archive(jdk: &Jdk) {
     }
     for (number, (wrapper, options, variable)) in cases.into_iter().enumerate() {
         let path = folder.path().join(number.to_string());
-        let mut record = heaptop(&["record", "-o"]);
+        let mut record = heaptop(&["record", "--no-walk", "-o"]);
         record
             .arg(&path)
             .arg("--")

@@ -88,7 +88,7 @@ pub fn check_cycles(pauses: &[String], records: &[Record]) {
 
 pub fn the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there(jdk: &Jdk) {
     let mut jvm = jdk.start("-XX:+UseSerialGC -Xmx160m Planted");
-    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     let census = recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &["gc"]);
     let collection = recorder.until("the collection", |record| record.kind == Kind::Major);
@@ -112,7 +112,7 @@ pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
     const REQUESTS: u64 = 12_000;
     let mut jvm =
         jdk.start("-XX:+UseG1GC -Xmx110m -Xmn30m -XX:TLABSize=128k -XX:-ResizeTLAB Requests");
-    let mut recorder = Recorder::start(&jvm, &["--census"]);
+    let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &[&REQUESTS.to_string()]);
     jvm.finish();

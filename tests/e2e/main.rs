@@ -21,6 +21,7 @@ mod jvm_kinds;
 mod jvm_origins;
 mod jvm_pauses;
 mod jvm_sizes;
+mod jvm_walks;
 mod limits;
 mod manual;
 mod node_counts;
@@ -37,6 +38,7 @@ mod suites;
 mod support;
 mod tomcat;
 mod verdicts;
+mod why;
 
 fn main() {
     support::crowd::run_if_told();

@@ -57,8 +57,12 @@ pub fn killed_monitors_leave_a_busy_program_as_it_was(python: &Tool) {
     let mut random = fastrand::Rng::with_seed(3);
     let mut peaks = Vec::new();
     for cycle in 0..repeats(50) {
-        let options =
-            [&[][..], &["--exact"], &["--sites"], &["--exact", "--sites"]][cycle as usize % 4];
+        let options = [
+            &["--no-sites"][..],
+            &["--exact", "--no-sites"],
+            &["--sites"],
+            &["--exact"],
+        ][cycle as usize % 4];
         if cycle % 5 == 0 {
             let _killed = Program::start(record(&program).args(options));
             std::thread::sleep(Duration::from_micros(random.u64(..40_000)));

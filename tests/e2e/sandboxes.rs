@@ -115,7 +115,7 @@ pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Sub
     allowed.extend(varying.map(String::from));
 
     let own_calls = allowed.len();
-    for options in [&[][..], &["--census", "--sites"]] {
+    for options in [&["--no-sites"][..], &["--census"]] {
         loop {
             let wrapper = filter(&format!(
                 "kill allow={}",
@@ -189,7 +189,7 @@ pub fn a_preloaded_agent_stays_out_of_a_wrappers_sandbox(subject: &Subject) {
     let deadly = filter("allow kill=listen");
     for (outer, inner) in [("", &*deadly), (&deadly, "")] {
         let command = subject.command(inner);
-        let mut record = heaptop(&["record", "-o", "/dev/null", "--"]);
+        let mut record = heaptop(&["record", "--no-walk", "-o", "/dev/null", "--"]);
         record.arg(command.get_program()).args(command.get_args());
         let mut record = Program::start(&mut wrapped(
             outer,

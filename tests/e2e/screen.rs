@@ -98,7 +98,10 @@ pub fn a_jvm_is_attached_sorted_filtered_recorded_and_replayed(jdk: &Jdk) {
     let folder = tempfile::tempdir().unwrap();
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx500m -Xmn16m Planted 2500000");
     tell(&mut jvm, &["serve"]);
-    let mut pty = Pty::heaptop(folder.path(), &[&jvm.pid(), "--record", "shop.heaptop"]);
+    let mut pty = Pty::heaptop(
+        folder.path(),
+        &[&jvm.pid(), "--no-walk", "--record", "shop.heaptop"],
+    );
     pty.shows(&[
         &format!("HotSpot {} G1", jdk.release),
         "● REC",

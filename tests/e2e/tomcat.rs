@@ -23,8 +23,8 @@ pub fn is_installed() -> bool {
 /// Through its own script, with the servlet. Gives the port.
 fn start(jdk: &Jdk, base: &Path) -> (Program, u16) {
     let classes = base.join("webapps/ROOT/WEB-INF/classes");
-    for it in [&classes, &base.join("conf"), &base.join("temp")] {
-        std::fs::create_dir_all(it).unwrap();
+    for folder in [&classes, &base.join("conf"), &base.join("temp")] {
+        std::fs::create_dir_all(folder).unwrap();
     }
     std::fs::write(base.join("conf/server.xml"), SERVER).unwrap();
     let api = format!("{HOME}/lib/servlet-api.jar");
@@ -81,18 +81,18 @@ pub fn a_leak_in_a_servlet_is_traced_to_its_line_and_holder(jdk: &Jdk) {
             + 1
     );
 
-    let mut screen = Pty::heaptop(base.path(), &[&tomcat.pid(), "--sites", "--record=r"]);
+    let mut screen = Pty::heaptop(base.path(), &[&tomcat.pid(), "--record=r"]);
     screen.resize(110, 40);
-    screen.shows(&["shop.Receipt is growing", &line]);
-    screen.keys(&format!("s{ENTER}"));
+    screen.shows(&["static Audit.log is leaking", &line]);
+    screen.keys("w");
     screen.shows(&[
-        "Sites",
+        "static Audit.log: ArrayDeque",
+        "[]: Receipt",
         &format!("shop.Checkout.doGet({line})"),
-        "HttpServlet.service",
     ]);
-    screen.keys("wy");
-    let holder = "static Audit.log → ArrayDeque.elements → Object[] → Receipt";
-    screen.shows(&[holder]);
+    screen.keys(&format!("\x1b[Z/receipt{ENTER}j{ENTER}"));
+    screen.shows(&["Sites", "HttpServlet.service"]);
+    let holder = "static Audit.log is leaking";
     until("the report to say the same", || {
         let report = stdout_of(heaptop(&["report", "r"]).current_dir(&base));
         (report.contains(holder) && report.contains(&line)).then_some(())

@@ -18,7 +18,7 @@ import java.util.concurrent.locks.LockSupport;
 
 /**
  * Plants holders of known sizes beside a harmless catalogue: `Holders PRODUCTS`. Each line of input
- * starts a kind of work, and is answered with "ok".
+ * starts a kind of work, and is answered with "done".
  */
 public class Holders {
     /** One block takes 100,000 bytes and a header. */
@@ -133,7 +133,17 @@ public class Holders {
         ResponseCache.BY_URL.put(url + System.nanoTime(), page.getBytes(StandardCharsets.UTF_8));
     }
 
-    static void obey(String command, int products) {
+    /** Reflection lets this file compile for JDK 8. */
+    static void parkVirtualThread() throws Exception {
+        Runnable work = () -> {
+            List<byte[]> batch = blocks(35);
+            while (!batch.isEmpty()) LockSupport.park();
+        };
+        Thread thread = (Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, work);
+        while (thread.getState() != Thread.State.WAITING) Thread.yield();
+    }
+
+    static void obey(String command, int products) throws Exception {
         Random random = new Random(1);
         String page = new String(new char[1500]).replace('\0', 'x');
         switch (command) {
@@ -142,6 +152,9 @@ public class Holders {
                 break;
             case "garbage":
                 weak = new WeakReference<>(blocks(90));
+                break;
+            case "virtual":
+                parkVirtualThread();
                 break;
             case "serve":
                 repeat("request", 200, () -> sink = new byte[60_000]);
@@ -172,7 +185,7 @@ public class Holders {
         System.out.println("ready");
         while (input.hasNextLine()) {
             obey(input.nextLine(), products);
-            System.out.println("ok");
+            System.out.println("done");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The walks of a heap: the tree of holders of the latest, and how each holder has changed.
 
+mod difference;
 mod retainers;
 mod table;
 mod tree;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::difference::HolderChange;
 pub(crate) use self::table::{HolderColumn, HolderQuery, HolderRow};
 pub(crate) use self::tree::{HolderKey, HolderTree};
 use super::series::{Series, Timed};

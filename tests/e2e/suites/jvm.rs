@@ -50,7 +50,12 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         nothing_is_kept_alive_and_the_agent_stays_small,
     ),
     named!(screen: a_jvm_is_attached_sorted_filtered_recorded_and_replayed),
+    named!(jvm_walks:
+        walks_stay_right_while_the_collector_moves_objects,
+        native_code_and_virtual_threads_hold_objects_too,
+    ),
     named!(verdicts: a_jvm_leak_is_named),
+    named!(why: a_leak_gets_its_holder_and_line_and_its_twin_is_steady, too_short_a_watch_says_that_it_needs_longer),
 ];
 
 /// For JDK 8 too.
@@ -61,6 +66,17 @@ const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),
     named!(jvm_pauses: no_histogram_is_begun_that_could_take_too_long),
 ];
+/// These read the memory of a JVM that may have no agent to lend it.
+const WITH_PTRACE: Named<fn(&Jdk)> = named!(jvm_walks:
+    a_heap_at_rest_is_counted_as_the_jvm_counts_it,
+    garbage_in_the_jvms_memory_neither_crashes_nor_hangs_a_walk,
+);
+const WITH_FILTERS: Named<fn(&Jdk)> =
+    named!(jvm_walks: a_jvm_that_takes_no_agent_is_walked_from_outside);
+const WITH_FILTERS_AND_AGENT: Named<fn(&Jdk)> =
+    named!(jvm_walks: the_agent_lends_the_memory_to_a_monitor_that_cannot_open_it);
+const WITH_CGROUPS: Named<fn(&Jdk)> =
+    named!(jvm_walks: a_walk_takes_no_memory_that_the_cgroup_cannot_spare);
 /// JDK 13 added the archive that a JVM writes when it exits.
 const FROM_JDK_13: Named<fn(&Jdk)> =
     named!(jvm_pauses: a_started_jvm_writes_its_class_data_archive);
@@ -71,11 +87,20 @@ const WITH_TOMCAT: Named<fn(&Jdk)> =
 pub fn trials() -> Vec<Trial> {
     let lacking = sandbox::lacking_root();
     let has_tomcat = tomcat::is_installed();
+    let has_filters = sandbox::confine().is_some();
+    let no_ptrace = sandbox::lacking_ptrace();
+    let no_cgroups = sandbox::lacking_cgroups();
     let mut trials = Vec::new();
     for jdk in Jdk::all() {
         let release = jdk.as_ref().map_or(0, |jdk| jdk.release);
         let mut groups = Vec::from_iter(WITH_ANY_JDK.iter().map(|&tests| (tests, true, None)));
+        groups.extend([
+            (WITH_PTRACE, true, no_ptrace),
+            (WITH_FILTERS, has_filters, lacking),
+            (WITH_CGROUPS, true, no_cgroups),
+        ]);
         if release != 8 {
+            groups.push((WITH_FILTERS_AND_AGENT, has_filters, lacking));
             groups.extend(WITH_JDK.iter().map(|&tests| (tests, true, None)));
             groups.extend([(WITH_TOMCAT, has_tomcat, None), (AS_ROOT, true, lacking)]);
         }

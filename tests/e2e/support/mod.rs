@@ -199,6 +199,11 @@ impl Recorder {
         Self::of_pid(&target.pid(), options)
     }
 
+    /// This is for the tests of what a JVM's agent or its histograms give by themselves.
+    pub fn without_walks(target: &Program, options: &[&str]) -> Self {
+        Self::start(target, &[options, &["--no-walk"]].concat())
+    }
+
     pub fn of_pid(pid: &str, options: &[&str]) -> Self {
         Self::run(heaptop(&["record", pid]).args(options))
     }

@@ -142,6 +142,8 @@ impl<'a> Twins<'a> {
         let began = Instant::now();
         let path = folder.path().join("twin.heaptop");
         let mut record = wrapped(self.monitor_wrapper, &heaptop(&["record", &pid, "-o", "-"]));
+        // A walk needs nothing of the program, and would stand in for an agent that was refused.
+        record.arg("--no-walk");
         record
             .args(self.options)
             .stdout(std::fs::File::create(&path).unwrap())
