@@ -73,7 +73,11 @@ impl Chunk {
     }
 
     pub(super) fn marked(&self) -> impl Iterator<Item = u16> {
-        (0..=u16::MAX).filter(|&index| self.mark(index) != Mark::Unseen)
+        let words = (0..WORDS).filter(|&word| self.words[word] != 0);
+        let indices = words.flat_map(|word| word * MARKS_IN_A_WORD..(word + 1) * MARKS_IN_A_WORD);
+        indices
+            .map(|index| index as u16)
+            .filter(|&index| self.mark(index) != Mark::Unseen)
     }
 }
 

@@ -89,7 +89,7 @@ pub(super) fn build(
         let has_one_way = place.source().is_some_and(|path| {
             dominator == ROOT_NODE || !place.has_several_fields && tree.resolve(base, path) == above
         });
-        if !has_one_way && tree.branches[branch].parent == above && branch != above {
+        if !has_one_way && branch != above && tree.branches[branch].field == place.field {
             tree.branches[branch].shared_by.get_or_insert(node.path);
         }
         branch_of_node[id as usize] = branch as u32;

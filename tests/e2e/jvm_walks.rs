@@ -76,6 +76,7 @@ fn layouts(jdk: &Jdk) -> Vec<&'static str> {
         ),
         (11, "-XX:+UseG1GC -XX:ObjectAlignmentInBytes=16 -Xmx40g"),
         (17, "-XX:+UseShenandoahGC"),
+        (17, "-XX:+UseZGC -Xmx400m"),
         (25, "-XX:+UseG1GC -XX:+UseCompactObjectHeaders"),
     ];
     let possible = all.into_iter().filter(|&(since, _)| jdk.release >= since);
@@ -139,11 +140,14 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
 pub fn walks_stay_right_while_the_collector_moves_objects(jdk: &Jdk) {
     let log = tempfile::NamedTempFile::new().unwrap();
     let options = format!(
-        "-Xmx160m -Xmn8m -Xlog:gc:file={}::filecount=0",
+        "-XX:-PrintWarnings -Xlog:disable -Xmx160m -Xmn8m -Xlog:gc:file={}::filecount=0",
         log.path().display()
     );
-    let collectors = [(MIXED, "(Mixed)"), ("-XX:+UseParallelGC", "Pause Young")];
-    let soak = collectors.into_iter().cycle().take(repeats(2) as usize);
+    let mut collectors = vec![(MIXED, "(Mixed)"), ("-XX:+UseParallelGC", "Pause Young")];
+    if jdk.release >= 17 {
+        collectors.push(("-XX:+UseZGC -Xmx300m", " Collection"));
+    }
+    let soak = collectors.repeat(repeats(1) as usize);
     for (collector, collection) in soak {
         let mut jvm = jdk.start(&format!("{options} {collector} Holders 100000"));
         tell(&mut jvm, &["churn"]);
@@ -157,7 +161,13 @@ pub fn walks_stay_right_while_the_collector_moves_objects(jdk: &Jdk) {
             .iter()
             .filter(|record| record["walk"].is_object())
         {
-            assert_planted(record);
+            // A collector that is short of memory clears the soft reference.
+            for (link, blocks) in PLANTED
+                .into_iter()
+                .filter(|(link, _)| !link.ends_with("SOFT"))
+            {
+                assert_retains(record, link, blocks);
+            }
             let live = &named(record, "Holders$Product")["live"];
             let miss = (live["objects"].as_f64().unwrap() / 100_000.0 - 1.0).abs();
             assert!(

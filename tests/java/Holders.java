@@ -151,7 +151,10 @@ public class Holders {
                 System.gc();
                 break;
             case "garbage":
-                weak = new WeakReference<>(blocks(90));
+                // A thread that has ended leaves no stale pointer on a stack.
+                Thread maker = new Thread(() -> weak = new WeakReference<>(blocks(90)));
+                maker.start();
+                maker.join();
                 break;
             case "virtual":
                 parkVirtualThread();

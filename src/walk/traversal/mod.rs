@@ -167,6 +167,9 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         if self.flaws > MAX_BAD_ADDRESSES + self.objects / OBJECTS_FOR_A_BAD_ADDRESS {
             return Err(Failure::Disturbed("too many references led to no object"));
         }
+        if self.objects == 0 {
+            return Err(Failure::Disturbed("no root led to an object"));
+        }
         Ok(Traversed {
             census: self.census,
             samples: self.samples,

@@ -7,7 +7,7 @@ use crate::walk::Address;
 /// A header and the length of an array are within this many bytes.
 pub(super) const HEADER_BYTES: usize = 24;
 /// The engine keeps a table with an entry for each chunk up to the last one in use.
-const MAX_HEAP_BYTES: u64 = 1 << 40;
+const MAX_HEAP_BYTES: u64 = 1 << 42;
 
 #[derive(Clone, Copy)]
 struct Compression {
@@ -34,8 +34,14 @@ pub(super) struct Encoding {
 }
 
 impl Encoding {
-    /// `heap` is the address of the JVM's `CollectedHeap`.
-    pub(super) fn read(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Self> {
+    /// `heap` is the address of the JVM's `CollectedHeap`. ZGC has its objects in `address_space`
+    /// bytes, whose start is set later.
+    pub(super) fn read(
+        structs: &Structs,
+        metadata: &Metadata,
+        heap: u64,
+        address_space: Option<u64>,
+    ) -> Found<Self> {
         let compression = |old_prefix: &str, class: &str| {
             let place = |part: &str| {
                 structs.place(&[
@@ -60,7 +66,7 @@ impl Encoding {
         };
         let encoding = Self {
             heap_start: metadata.word(reserved, structs.place(&["MemRegion::_start"])?),
-            heap_bytes: words.saturating_mul(8),
+            heap_bytes: address_space.unwrap_or(words.saturating_mul(8)),
             alignment: metadata
                 .u32(structs.flag("ObjectAlignmentInBytes")?, 0)
                 .into(),
@@ -82,10 +88,14 @@ impl Encoding {
         if self.references.is_some() { 4 } else { 8 }
     }
 
-    /// Returns the object that a whole pointer leads to, if it can lead to one.
+    /// Returns the object that a whole pointer with no color leads to, if it can lead to one.
     #[inline]
     pub(super) fn object_at(&self, pointer: u64) -> Option<Address> {
-        let object = pointer.wrapping_sub(self.heap_start);
+        self.checked(pointer.wrapping_sub(self.heap_start))
+    }
+
+    #[inline]
+    pub(super) fn checked(&self, object: Address) -> Option<Address> {
         (object < self.heap_bytes && object & (self.alignment - 1) == 0).then_some(object)
     }
 
@@ -93,15 +103,15 @@ impl Encoding {
         self.heap_start.wrapping_add(object)
     }
 
-    /// Decodes the reference at `offset` in the bytes of an object.
+    /// Returns the reference at `offset` in the bytes of an object as a whole pointer, unless it is null.
     #[inline]
-    pub(super) fn target(&self, bytes: &[u8], offset: usize) -> Option<Address> {
+    pub(super) fn pointer_in(&self, bytes: &[u8], offset: usize) -> Option<u64> {
         let Some(Compression { base, shift }) = self.references else {
-            return self.object_at(u64_at(bytes, offset));
+            return Some(u64_at(bytes, offset));
         };
         match u32_at(bytes, offset) {
             0 => None,
-            narrow => self.object_at(base.wrapping_add(u64::from(narrow) << shift)),
+            narrow => Some(base.wrapping_add(u64::from(narrow) << shift)),
         }
     }
 

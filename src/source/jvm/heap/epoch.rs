@@ -10,6 +10,7 @@ use super::encoding::{Encoding, u32_at, u64_at};
 use super::metadata::Metadata;
 use super::spaces::{Collector, Kind, Space, space_at};
 use super::structs::{Found, Structs};
+use super::zgc::Relocations;
 use crate::agent::jvm::perf_data::PerfData;
 use crate::source::memory::{Piece, RemoteMemory};
 use crate::walk::{Address, CHUNK_BYTES, Changes, Failure, Fate, Stop};
@@ -19,23 +20,30 @@ const COLLECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_COUNTER_BYTES: u64 = 2 << 20;
 /// A mark word with these bits is a pointer to the object's new place.
 const FORWARDED: u64 = 3;
+const MOVED_TWICE: Failure = Failure::Disturbed("collections moved old objects twice");
 
 /// Holds the addresses that tell of a collection.
 pub(super) struct Signs {
     is_collecting: u64,
     /// The count of all collections is here, and the count of full ones follows it.
     counts: u64,
-    /// Shenandoah does not count its cycles there, so the total time of all pauses stands in.
-    pause_time: Option<u64>,
+    /// A concurrent collector needs one more sign. For Shenandoah, which does not count its cycles
+    /// there, it is the total time of all pauses. For ZGC it is the color of a good pointer.
+    phase: Option<u64>,
 }
 
 impl Signs {
-    pub(super) fn find(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Self> {
+    pub(super) fn find(
+        structs: &Structs,
+        metadata: &Metadata,
+        heap: u64,
+        collector: &Collector,
+    ) -> Found<Self> {
         let flag = [
             "CollectedHeap::_is_stw_gc_active",
             "CollectedHeap::_is_gc_active",
         ];
-        let mut pause_time = None;
+        let mut phase = collector.zgc().map(|zgc| zgc.good_color);
         if structs.is_on("UseShenandoahGC", metadata) {
             let start = metadata.word(structs.place(&["PerfMemory::_start"])?, 0);
             let end = metadata.word(structs.place(&["PerfMemory::_top"])?, 0);
@@ -43,12 +51,12 @@ impl Signs {
             let place = PerfData::parse(metadata.bytes(start, 0, length as usize))
                 .and_then(|counters| counters.place("sun.rt.safepointTime"))
                 .ok_or("Shenandoah's pauses cannot be seen under -XX:-UsePerfData")?;
-            pause_time = Some(start.wrapping_add(place.start as u64));
+            phase = Some(start.wrapping_add(place.start as u64));
         }
         Ok(Self {
             is_collecting: heap.wrapping_add(structs.place(&flag)?),
             counts: heap.wrapping_add(structs.place(&["CollectedHeap::_total_collections"])?),
-            pause_time,
+            phase,
         })
     }
 }
@@ -57,7 +65,7 @@ impl Signs {
 struct Reading {
     is_collecting: [u8; 1],
     counts: [u8; 8],
-    pause_time: [u8; 8],
+    phase: [u8; 8],
 }
 
 pub(super) struct Epoch<'a> {
@@ -67,6 +75,7 @@ pub(super) struct Epoch<'a> {
     collector: &'a Collector,
     reading: Option<Reading>,
     spaces: Vec<Space>,
+    relocations: Option<Relocations<'a>>,
     /// These old spaces, as they were, have been emptied by the last collection.
     emptied: Vec<Space>,
     pub used_bytes: u64,
@@ -86,6 +95,7 @@ impl<'a> Epoch<'a> {
             collector,
             reading: None,
             spaces: Vec::new(),
+            relocations: None,
             emptied: Vec::new(),
             used_bytes: 0,
         }
@@ -96,8 +106,8 @@ impl<'a> Epoch<'a> {
         let mut all: Vec<Piece> = pieces;
         all.push((self.signs.is_collecting, &mut reading.is_collecting));
         all.push((self.signs.counts, &mut reading.counts));
-        if let Some(address) = self.signs.pause_time {
-            all.push((address, &mut reading.pause_time));
+        if let Some(address) = self.signs.phase {
+            all.push((address, &mut reading.phase));
         }
         self.memory.read(&mut all);
         reading
@@ -117,6 +127,21 @@ impl<'a> Epoch<'a> {
         Ok(bytes)
     }
 
+    /// Returns the object that a whole pointer leads to, if it can lead to one.
+    #[inline]
+    pub(super) fn object_at(&self, pointer: u64) -> Option<Address> {
+        match &self.relocations {
+            None => self.encoding.object_at(pointer),
+            Some(relocations) => self.encoding.checked(relocations.object_at(pointer)?),
+        }
+    }
+
+    /// Decodes the reference at `offset` in the bytes of an object.
+    #[inline]
+    pub(super) fn target(&self, bytes: &[u8], offset: usize) -> Option<Address> {
+        self.object_at(self.encoding.pointer_in(bytes, offset)?)
+    }
+
     /// Reads whole pointers to objects from outside the heap.
     pub(super) fn objects_in(
         &self,
@@ -124,7 +149,7 @@ impl<'a> Epoch<'a> {
     ) -> Result<Vec<Option<Address>>, Stop> {
         let pointers = self.memory.words(slots);
         self.read(Vec::new())?;
-        let object = |pointer| self.encoding.object_at(pointer);
+        let object = |pointer| self.object_at(pointer);
         Ok(pointers.into_iter().map(object).collect())
     }
 
@@ -146,24 +171,37 @@ impl<'a> Epoch<'a> {
     }
 
     pub(super) fn refresh(&mut self) -> Result<Changes, Failure> {
-        let (reading, spaces) = self.wait_for_calm()?;
+        let (reading, spaces, mut relocations) = self.wait_for_calm()?;
+        if let Some((now, earlier)) = relocations.as_mut().zip(self.relocations.as_ref())
+            && !now.follow(earlier)
+        {
+            return Err(MOVED_TWICE);
+        }
+        self.relocations = relocations;
+        if let Some(zgc) = self.collector.zgc() {
+            self.encoding.heap_start = zgc.heap_start(u64::from_le_bytes(reading.phase));
+        }
         let earlier_spaces = std::mem::replace(&mut self.spaces, spaces);
         let used = |space: &Space| space.top.saturating_sub(space.bottom);
         self.used_bytes = self.spaces.iter().map(used).sum();
         let earlier = self.reading.replace(reading).unwrap_or(reading);
         let more =
             |offset| u32_at(&reading.counts, offset).wrapping_sub(u32_at(&earlier.counts, offset));
-        if more(4) > 0 {
+        // ZGC counts its major cycles as full collections.
+        if more(4) > 0 && self.relocations.is_none() {
             return Err(Failure::Disturbed("a full collection moved all objects"));
         }
         let is_emptied = |was: &Space| {
             let now = space_at(&self.spaces, was.bottom);
-            was.is_old() && now.is_none_or(|now| now.kind != was.kind || now.top < was.top)
+            let is_relocated = (self.relocations.as_ref())
+                .is_some_and(|all| all.new_forwarding(was.bottom).is_some());
+            is_relocated
+                || was.is_old() && now.is_none_or(|now| now.kind != was.kind || now.top < was.top)
         };
         self.emptied = earlier_spaces.into_iter().filter(is_emptied).collect();
         // One collection can fill a region that the one before has emptied, and hide the change.
         if more(0) > 1 && self.emptied.iter().any(|space| space.kind == Kind::Old) {
-            return Err(Failure::Disturbed("collections moved old objects twice"));
+            return Err(MOVED_TWICE);
         }
         let chunks = |space: &Space| {
             space.bottom / CHUNK_BYTES * CHUNK_BYTES..space.end.next_multiple_of(CHUNK_BYTES)
@@ -174,7 +212,7 @@ impl<'a> Epoch<'a> {
         })
     }
 
-    fn wait_for_calm(&self) -> Result<(Reading, Vec<Space>), Failure> {
+    fn wait_for_calm(&self) -> Result<(Reading, Vec<Space>, Option<Relocations<'a>>), Failure> {
         let deadline = Instant::now() + COLLECTION_TIMEOUT;
         let whole = 0..self.encoding.heap_bytes;
         while Instant::now() < deadline {
@@ -182,9 +220,15 @@ impl<'a> Epoch<'a> {
             let reading = self.read_with_signs(Vec::new());
             let is_same = || self.read_with_signs(Vec::new()) == reading;
             if reading.is_collecting == [0] && is_same() {
+                let relocations = self.collector.zgc().map(|zgc| {
+                    let good_color = u64::from_le_bytes(reading.phase);
+                    Relocations::read(zgc, self.memory, good_color, u32_at(&reading.counts, 0))
+                });
                 let spaces = (self.collector).spaces(self.memory, &self.encoding, whole.clone());
-                if is_same() && spaces.iter().all(|space| space.kind != Kind::Moving) {
-                    return Ok((reading, spaces));
+                let is_moving = relocations.as_ref().is_some_and(Option::is_none)
+                    || spaces.iter().any(|space| space.kind == Kind::Moving);
+                if is_same() && !is_moving {
+                    return Ok((reading, spaces, relocations.flatten()));
                 }
             }
             std::thread::sleep(POLL_INTERVAL);
@@ -197,6 +241,17 @@ impl<'a> Epoch<'a> {
         let (Some(&first), Some(&last)) = (objects.first(), objects.last()) else {
             return Ok(Vec::new());
         };
+        if let Some(relocations) = &self.relocations {
+            let fate = |&object: &Address| {
+                let moved = relocations.forward(relocations.new_forwarding(object)?, object)?;
+                Some(Fate::Moved(self.encoding.checked(moved)?))
+            };
+            let fates = objects
+                .iter()
+                .map(|object| fate(object).unwrap_or(Fate::Dead))
+                .collect();
+            return self.read(Vec::new()).map(|()| fates);
+        }
         let bytes = self.bytes(first, (last - first) as usize + 8)?;
         let spaces_now = (self.collector).spaces(self.memory, &self.encoding, first..last + 8);
         let fate = |&object: &Address| {

@@ -12,6 +12,7 @@ mod roots;
 mod spaces;
 mod structs;
 mod window;
+mod zgc;
 
 use std::fs::File;
 use std::ops::Range;
@@ -43,6 +44,7 @@ pub(super) struct JvmHeap {
     encoding: Encoding,
     collector: Collector,
     signs: Signs,
+    limit_bytes: u64,
     klass_offsets: KlassOffsets,
     mirror_offsets: MirrorOffsets,
     root_offsets: RootOffsets,
@@ -64,10 +66,13 @@ impl JvmHeap {
         if heap == 0 {
             return Err("the JVM has not made its heap yet".into());
         }
+        let collector = Collector::find(&structs, &metadata, heap)?;
+        let address_space = collector.zgc().map(|zgc| zgc.address_space);
         let jvm = Self {
-            collector: Collector::find(&structs, &metadata, heap)?,
-            encoding: Encoding::read(&structs, &metadata, heap)?,
-            signs: Signs::find(&structs, &metadata, heap)?,
+            encoding: Encoding::read(&structs, &metadata, heap, address_space)?,
+            signs: Signs::find(&structs, &metadata, heap, &collector)?,
+            collector,
+            limit_bytes: metadata.word(structs.flag("MaxHeapSize")?, 0),
             klass_offsets: KlassOffsets::find(&structs, &metadata)?,
             mirror_offsets: MirrorOffsets::find(&structs, &metadata)?,
             root_offsets: RootOffsets::find(&structs)?,
@@ -115,7 +120,7 @@ impl Walkable for JvmHeap {
     }
 
     fn limit_bytes(&self) -> u64 {
-        self.encoding.heap_bytes
+        self.limit_bytes
     }
 }
 

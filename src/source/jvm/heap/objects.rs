@@ -105,7 +105,7 @@ impl<'a> Objects<'a> {
                     let elements =
                         (self.window).bytes(&self.epoch, object + start, bytes as usize)?;
                     for offset in (0..elements.len()).step_by(1 << element_shift) {
-                        references.extend(encoding.target(elements, offset).map(|target| {
+                        references.extend(self.epoch.target(elements, offset).map(|target| {
                             Reference {
                                 target,
                                 field: self.element,
@@ -169,6 +169,15 @@ impl<'a> Objects<'a> {
         offset.map(read).transpose()
     }
 
+    pub(super) fn reference(
+        &mut self,
+        object: Address,
+        field: &'static str,
+    ) -> Result<Option<Address>, Stop> {
+        let bytes = self.field(object, field)?;
+        Ok(bytes.and_then(|bytes| self.epoch.target(&bytes, 0)))
+    }
+
     fn add_loader(&mut self, slot: u64, references: &mut Vec<Reference>) -> Result<(), Stop> {
         let loader = match self.loaders.get(&slot) {
             Some(&loader) => loader,
@@ -224,7 +233,7 @@ impl<'a> Objects<'a> {
                 self.add_frames(&whole, fixed_bytes, frames, references);
             }
             Special::ThreadLocalEntry(key, value) => {
-                let hash = self.hash_of_thread_local(encoding.target(&whole, key as usize))?;
+                let hash = self.hash_of_thread_local(self.epoch.target(&whole, key as usize))?;
                 let name = hash.and_then(|hash| self.thread_locals.get(&hash));
                 for reference in references {
                     if reference.position == u64::from(value) {
@@ -274,8 +283,8 @@ impl<'a> Objects<'a> {
             let position = stack_start + offset;
             let bit = offset as usize / encoding.reference_bytes();
             let is_marked = u32_at(chunk, bitmap + bit / 32 * 4) >> (bit % 32) & 1 != 0;
-            let whole = encoding.object_at(u64_at(chunk, position as usize));
-            let narrow = encoding.target(chunk, position as usize);
+            let whole = self.epoch.object_at(u64_at(chunk, position as usize));
+            let narrow = self.epoch.target(chunk, position as usize);
             let guesses = [
                 (whole.filter(|_| offset % 8 == 0), position | WHOLE_POINTER),
                 (narrow.filter(|_| is_marked && narrow != whole), position),
@@ -296,7 +305,7 @@ impl<'a> Objects<'a> {
             if self.thread_locals.len() >= MAX_THREAD_LOCALS {
                 break;
             }
-            let object = self.epoch.encoding.target(fields, offset as usize);
+            let object = self.epoch.target(fields, offset as usize);
             if let Some(hash) = self.hash_of_thread_local(object)? {
                 // Of several fields, the same one must be chosen in every walk.
                 let text = |field| &self.classes.names.field(field).name;
@@ -329,9 +338,9 @@ impl<'a> Objects<'a> {
         self.epoch.read(pieces.collect())?;
         let target = |(slot, value): (&Slot, [u8; 8])| {
             if is_whole(slot) {
-                encoding.object_at(u64::from_le_bytes(value))
+                self.epoch.object_at(u64::from_le_bytes(value))
             } else {
-                encoding.target(&value, 0)
+                self.epoch.target(&value, 0)
             }
         };
         Ok(slots.iter().zip(values).map(target).collect())
@@ -341,7 +350,7 @@ impl<'a> Objects<'a> {
 #[inline]
 fn add_slots(epoch: &Epoch, fields: &[u8], slots: &Slots, references: &mut Vec<Reference>) {
     for &(offset, field) in &slots.references {
-        if let Some(target) = epoch.encoding.target(fields, offset as usize) {
+        if let Some(target) = epoch.target(fields, offset as usize) {
             references.push(Reference {
                 target,
                 field,

@@ -227,17 +227,16 @@ fn guesses(objects: &Objects, words: &[u8]) -> Vec<Address> {
     let epoch = &objects.epoch;
     let targets = words
         .chunks(8)
-        .filter_map(|word| epoch.encoding.object_at(u64_at(word, 0)));
+        .filter_map(|word| epoch.object_at(u64_at(word, 0)));
     targets.filter(|&target| epoch.is_in_use(target)).collect()
 }
 
 fn thread_name(objects: &mut Objects, thread: Address) -> Result<Option<String>, Stop> {
     let encoding = objects.epoch.encoding;
-    let target = |field: Option<Vec<u8>>| encoding.target(&field?, 0);
-    let Some(string) = target(objects.field(thread, "name")?) else {
+    let Some(string) = objects.reference(thread, "name")? else {
         return Ok(None);
     };
-    let Some(array) = target(objects.field(string, "value")?) else {
+    let Some(array) = objects.reference(string, "value")? else {
         return Ok(None);
     };
     let Some(Size::Array {

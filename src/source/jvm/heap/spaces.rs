@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::encoding::Encoding;
 use super::metadata::Metadata;
 use super::structs::{Found, Structs};
+use super::zgc::Zgc;
 use crate::source::memory::RemoteMemory;
 use crate::walk::Address;
 
@@ -41,6 +42,7 @@ impl Space {
 pub(super) enum Collector {
     Regions(Regions),
     Generations(Generations),
+    Zgc(Zgc),
 }
 
 pub(super) struct Regions {
@@ -72,11 +74,18 @@ impl Collector {
         } else if uses("UseParallelGC") {
             parallel(structs, metadata).map(Self::Generations)
         } else if uses("UseZGC") {
-            Err("ZGC does not tell where it has moved objects".into())
+            Zgc::find(structs, metadata, heap).map(Self::Zgc)
         } else if uses("UseConcMarkSweepGC") || uses("UseEpsilonGC") {
             Err("heaptop cannot read the heap of this collector".into())
         } else {
             serial(structs, metadata, heap).map(Self::Generations)
+        }
+    }
+
+    pub(super) fn zgc(&self) -> Option<&Zgc> {
+        match self {
+            Self::Zgc(zgc) => Some(zgc),
+            Self::Regions(_) | Self::Generations(_) => None,
         }
     }
 
@@ -91,6 +100,7 @@ impl Collector {
             |pointer: u64| (pointer.saturating_sub(encoding.heap_start)).min(encoding.heap_bytes);
         match self {
             Self::Regions(regions) => regions.read(memory, range, address),
+            Self::Zgc(zgc) => zgc.pages(memory),
             Self::Generations(generations) => {
                 let mut spaces = generations.spaces.map(|(kind, pointer)| {
                     let space = memory.word(pointer);
