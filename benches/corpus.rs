@@ -67,7 +67,7 @@ fn record(start: &Start, path: &Path) {
             false,
         ),
     };
-    let mut recorder = Recorder::start(&program, if census { &["--census"] } else { &[] });
+    let mut recorder = Recorder::without_walks(&program, if census { &["--census"] } else { &[] });
     let began = Instant::now();
     let first = recorder.until("a record", |_| true).collections;
     std::thread::sleep(std::time::Duration::from_secs(MIN_SECONDS).saturating_sub(began.elapsed()));

@@ -133,7 +133,7 @@ fn main() {
         for (mode, watcher) in [
             ("no agent", Watcher::Nobody),
             ("watched", Watcher::Heaptop(&[])),
-            ("with sites", Watcher::Heaptop(&["--sites"])),
+            ("bare", Watcher::Heaptop(&["--no-sites", "--no-walk"])),
             ("jcmd loop", Watcher::Histograms),
             ("JFR", Watcher::FlightRecorder),
         ] {

@@ -55,7 +55,7 @@ fn main() {
     let watchers = [
         ("no agent", Watcher::Nobody),
         ("heaptop", Watcher::Heaptop(&[])),
-        ("heaptop --sites", Watcher::Heaptop(&["--sites"])),
+        ("heaptop --no-sites", Watcher::Heaptop(&["--no-sites"])),
         ("heaptop --exact", Watcher::Heaptop(&["--exact"])),
         ("tracemalloc", Watcher::Peer("tracemalloc")),
         ("memray", Watcher::Peer("memray")),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{HeapHistory, History};
 use crate::model::{
-    Accuracies, Accuracy, AgeUnit, Class, Description, HeapInfo, Kind, Measure, Message, Record,
-    Site, Tally,
+    Accuracies, Accuracy, AgeUnit, Class, Description, HeapInfo, Holder, Kind, Measure, Message,
+    Record, Site, Tally, Usage, Walk,
 };
 
 pub(crate) struct Script {
@@ -88,4 +88,69 @@ impl Script {
     pub(crate) fn heap(&self) -> &HeapHistory {
         self.history.heap(0).unwrap()
     }
+}
+
+/// Stands for a holder in the walk that a test makes.
+pub(crate) struct Planted(pub Holder);
+
+impl Planted {
+    pub(crate) fn new(link: &str, instances: u64, bytes: f64) -> Self {
+        let class = if instances > 10 {
+            "shop.Item"
+        } else {
+            "java.util.HashMap"
+        };
+        Self(Holder {
+            link: link.into(),
+            class: class.into(),
+            instances,
+            retained: Tally::new(bytes as u64 / 50, bytes as u64),
+            is_named: link.contains(' '),
+            made_of: vec![(class.into(), bytes as u64)],
+            ..Holder::default()
+        })
+    }
+
+    pub(crate) fn under(mut self, parent: u32) -> Self {
+        self.0.parent = Some(parent);
+        self
+    }
+}
+
+pub(crate) fn walked_description() -> Message {
+    Message::Description(Arc::new(Description {
+        heaps: vec![HeapInfo::new("main", Accuracies::default(), |_| None)],
+        ..Description::new("shop.Server", "HotSpot 21 G1").with_naming()
+    }))
+}
+
+/// Makes a record with a walk, of a heap whose limit is 2 GB.
+pub(crate) fn walk_record(seconds: u64, holders: &[Planted]) -> Message {
+    let holders = Vec::from_iter(holders.iter().map(|planted| planted.0.clone()));
+    let top_level = holders.iter().filter(|holder| holder.parent.is_none());
+    let reachable = top_level.fold(Tally::default(), |sum, holder| sum + holder.retained);
+    let time_ns = seconds * 1_000_000_000;
+    let class = Class {
+        name: "shop.Item".into(),
+        live: Some(reachable),
+        ..Class::default()
+    };
+    Message::Record(Arc::new(Record {
+        seq: seconds + 1,
+        time_ns,
+        accuracy: Accuracies::default().with(&[Measure::Live], Some(Accuracy::Estimated)),
+        usage: Usage {
+            limit: Some(2_000_000_000),
+            ..Usage::default()
+        },
+        classes: vec![Arc::new(class)],
+        live_by_walk: true,
+        walk: Some(Arc::new(Walk {
+            time_ns,
+            reachable,
+            holders,
+            ..Walk::default()
+        })),
+        ..Record::default()
+    }))
 }

@@ -81,7 +81,11 @@ pub(crate) fn write_text(
             size(change.earlier),
             size(later),
         ]);
-        writeln!(out, "{numbers}  {}", holders::chain_text(&change.chain))?;
+        writeln!(
+            out,
+            "{numbers}  {}",
+            holders::chain_text(&change.chain, holders::CHAIN_WIDTH)
+        )?;
     }
     Ok(())
 }

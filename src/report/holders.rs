@@ -1,9 +1,14 @@
 //! Holders and findings in words and in JSON.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::json::{Json, entries, list, object};
 use super::{names, units, verdict};
 use crate::analysis::{Doubt, Finding, Findings, HolderTree, Suspect, split_package};
 use crate::model::{Class, Holder, Naming, Site, Walk, printable};
+
+/// A chain in a text for a ticket takes at most this many cells.
+pub(super) const CHAIN_WIDTH: usize = 160;
 
 /// Returns the name of a class without its package.
 pub(crate) fn simple(class: &str) -> &str {
@@ -32,20 +37,21 @@ pub(crate) fn links(chain: &[Holder]) -> Vec<String> {
     chain.iter().flat_map(both).collect()
 }
 
-/// Returns a chain on one line. Each field names its class, so only the last class is added.
-pub(crate) fn chain_text(chain: &[Holder]) -> String {
-    let fields = chain.iter().map(|holder| match holder.declared_in {
-        None if !holder.is_named => format!("{}: {}", holder.link, simple(&holder.class)),
-        _ => qualified(holder),
-    });
-    let mut text = Vec::from_iter(fields).join(" → ");
-    if let Some(last) = chain
-        .last()
-        .filter(|last| last.declared_in.is_some() || last.is_named)
-    {
-        text += &format!(": {}", simple(&last.class));
+/// Returns a chain on one line. If that is wider than `width`, it loses links from its middle.
+pub(crate) fn chain_text(chain: &[Holder], width: usize) -> String {
+    let step = |(at, holder): (usize, &Holder)| {
+        if holder.is_named && at + 1 < chain.len() {
+            return printable(&holder.link).into_owned();
+        }
+        printable(&format!("{}: {}", link(holder), simple(&holder.class))).into_owned()
+    };
+    let mut steps = Vec::from_iter(chain.iter().enumerate().map(step));
+    let mut text = steps.join(" → ");
+    while text.width() > width && steps.len() > 2 {
+        steps.remove(1);
+        text = format!("{} → … → {}", steps[0], steps[1..].join(" → "));
     }
-    printable(&text).into_owned()
+    names::end_of(&text, width)
 }
 
 /// Returns the deepest link of a chain that a person would find in the program's source.
@@ -138,7 +144,7 @@ pub(crate) fn retainer_lines(tree: &HolderTree, most: usize) -> Vec<String> {
             format!("~{}", units::count(retained.objects)),
             units::percent(retained.bytes as f64 / tree.walk.reachable.bytes.max(1) as f64),
         ]);
-        format!("{numbers}  {}", chain_text(&tree.chain(at)))
+        format!("{numbers}  {}", chain_text(&tree.chain(at), CHAIN_WIDTH))
     };
     let titles = super::cells(["RETAINED", "OBJECTS", "SHARE"].map(String::from));
     let rows = tree.retainers().into_iter().take(most).map(row);

@@ -70,7 +70,7 @@ fn finding_lines(findings: &Findings, finding: &Finding) -> Vec<String> {
             "~{} in ~{} objects under {}",
             units::bytes(holder.retained.bytes),
             units::count(holder.retained.objects),
-            holders::chain_text(&finding.chain)
+            holders::chain_text(&finding.chain, holders::CHAIN_WIDTH)
         ));
     }
     details.extend(holders::remarks(&finding.chain));

@@ -131,6 +131,7 @@ pub fn holders_are_found_on_request(jdk: &Jdk) {
         &[
             &jvm.pid(),
             "--no-walk",
+            "--no-sites",
             "--census",
             "--record=r",
             "--filter=/ticket$/",

@@ -84,8 +84,9 @@ fn layouts(jdk: &Jdk) -> Vec<&'static str> {
 }
 
 pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
+    let quiet = if jdk.release > 8 { "-Xlog:disable" } else { "" };
     for options in layouts(jdk) {
-        let mut jvm = jdk.start(&format!("-XX:-PrintWarnings {options} Holders 50000"));
+        let mut jvm = jdk.start(&format!("{quiet} {options} Holders 50000"));
         let histogram = tempfile::NamedTempFile::new().unwrap();
         let mut jcmd = Command::new(jdk.tool("jcmd"));
         std::fs::write(
@@ -140,7 +141,7 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
 pub fn walks_stay_right_while_the_collector_moves_objects(jdk: &Jdk) {
     let log = tempfile::NamedTempFile::new().unwrap();
     let options = format!(
-        "-XX:-PrintWarnings -Xlog:disable -Xmx160m -Xmn8m -Xlog:gc:file={}::filecount=0",
+        "-Xlog:disable -Xmx160m -Xmn8m -Xlog:gc:file={}::filecount=0",
         log.path().display()
     );
     let mut collectors = vec![(MIXED, "(Mixed)"), ("-XX:+UseParallelGC", "Pause Young")];

@@ -4,7 +4,7 @@ import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.util.Random;
 
-/** A database under load: `H2Load ROWS` keeps that many rows in memory and works on them for good. */
+/** A database under load: `H2Load ROWS [STEPS_A_SECOND]` keeps that many rows in memory and works on them for good. */
 public class H2Load {
     public static void main(String[] args) throws Exception {
         int rows = Integer.parseInt(args[0]);
@@ -22,6 +22,7 @@ public class H2Load {
             put.setString(3, "order " + random.nextLong());
             put.execute();
             if (step < rows) continue;
+            if (args.length > 1) Thread.sleep(1000 / Integer.parseInt(args[1]));
             find.setInt(1, random.nextInt(rows / 10));
             try (ResultSet found = find.executeQuery()) {
                 while (found.next()) found.getString(3);

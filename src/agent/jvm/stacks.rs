@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::names::class_name;
 use super::vm::{Jni, Jvmti, Position};
 use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
-use crate::model::clip_name;
+use crate::model::{Site, clip_name};
 use crate::probe::sampled::Stack;
 use crate::support::{is_of_the_jdk, lock};
 
@@ -144,6 +144,14 @@ impl Stacks {
 
     pub(super) fn clear(&self) {
         (*lock(&self.frames), *lock(&self.stacks)) = Default::default();
+    }
+}
+
+/// What a constructor allocates belongs to its object. So the line to name is the one that made it.
+pub(super) fn skip_constructors(site: &mut Site) {
+    let is_maker = |frame: &Arc<str>| !is_of_the_jdk(frame) && !frame.contains(".<init>(");
+    if let Some(maker) = site.frames.iter().position(is_maker) {
+        site.own_frame = Some(maker as u32);
     }
 }
 

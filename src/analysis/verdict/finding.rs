@@ -190,7 +190,7 @@ impl Judge<'_> {
             chain: at.map_or_else(Vec::new, |at| self.tree.chain(at)),
             multiplies: at.is_some_and(|at| self.multiplies(at, &trend)),
             classes: self.classes(&parts),
-            site: (self.tree.sites(parts.iter().map(|&(at, _)| at)).into_iter()).next(),
+            site: self.site(at, &parts),
             doubt,
             naming: self.naming,
         }
@@ -205,6 +205,19 @@ impl Judge<'_> {
         };
         let parts = self.tree.descendants(at).map(own_rise);
         parts.filter(|&(_, rise)| rise > 0.0).collect()
+    }
+
+    /// The line that makes the holder's elements says more than the lines that fill them.
+    fn site(&self, at: Option<usize>, parts: &[(usize, f64)]) -> Option<Site> {
+        let all = parts.iter().map(|&(part, _)| part);
+        let near = all
+            .clone()
+            .filter(|&part| Some(part) == at || self.tree.parent(part) == at);
+        self.tree
+            .sites(near)
+            .into_iter()
+            .chain(self.tree.sites(all))
+            .next()
     }
 
     fn classes(&self, parts: &[(usize, f64)]) -> Vec<String> {

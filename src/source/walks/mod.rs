@@ -125,12 +125,16 @@ impl WithWalks {
         }
         self.table.apply(record, rows);
         record.usage.limit.get_or_insert(self.heap_limit);
-        record.notes.extend(self.walker.note());
+        let failure = self.walker.note();
+        // Until a walk succeeds, a target whose walks fail is judged and asked as one without walks.
+        if record.live_by_walk || failure.is_none() {
+            record.offers.push(Offer::new(Action::Walk, Some(0)));
+        }
+        record.notes.extend(failure);
         if record.live_by_walk {
             let is_needless = |action| matches!(action, Some(Action::Census | Action::Holders));
             record.offers.retain(|offer| !is_needless(offer.action));
         }
-        record.offers.push(Offer::new(Action::Walk, Some(0)));
     }
 }
 

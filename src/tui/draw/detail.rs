@@ -186,7 +186,7 @@ fn facts(subject: &Subject, row: &Row) -> Vec<Line<'static>> {
             fact(
                 "average",
                 Column::Average.text(figures),
-                " after major GCs".into(),
+                " without garbage".into(),
             )
         }),
         bytes("mean size", Measure::Live, mean_size, ""),

@@ -205,7 +205,7 @@ impl View<'_> {
         let chain = self.tree.chain(at);
         let mut lines = vec![labelled(
             "held by",
-            names::end_of(&holders::chain_text(&chain), room),
+            holders::chain_text(&chain, room),
             PLAIN,
         )];
         let sites = self.tree.sites(self.tree.descendants(at));

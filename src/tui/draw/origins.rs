@@ -115,10 +115,7 @@ fn walked_lines(app: &App, class: &Class, width: usize) -> Vec<Line<'static>> {
     };
     let all = class.live.map_or(0, |live| live.bytes).max(1);
     let line = |(at, bytes): (usize, u64)| {
-        let chain = names::end_of(
-            &holders::chain_text(&tree.chain(at)),
-            width.saturating_sub(INDENT),
-        );
+        let chain = holders::chain_text(&tree.chain(at), width.saturating_sub(INDENT));
         let amount = format!("~{}", units::bytes(bytes));
         Line::from(vec![
             numbers(amount, bytes as f64 / all as f64),

@@ -18,6 +18,7 @@ use super::state::{App, Effect, Event, Settings};
 use crate::archive::Archive;
 use crate::model::{Action, Class, Message, Record, Request, Tally};
 
+mod holders;
 mod origins;
 mod pauses;
 mod stream;

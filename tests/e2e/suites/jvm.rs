@@ -4,8 +4,7 @@ use libtest_mimic::Trial;
 
 use super::{Named, permitted, trial};
 use crate::support::java::Jdk;
-use crate::support::sandbox;
-use crate::tomcat;
+use crate::support::{sandbox, tomcat};
 
 const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_counts:

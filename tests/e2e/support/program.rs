@@ -40,7 +40,12 @@ impl Program {
 
     #[track_caller]
     pub fn line(&mut self) -> String {
-        self.lines.recv_timeout(TIMEOUT).expect("a line of output")
+        self.line_within(TIMEOUT)
+    }
+
+    #[track_caller]
+    pub fn line_within(&mut self, timeout: std::time::Duration) -> String {
+        self.lines.recv_timeout(timeout).expect("a line of output")
     }
 
     /// Returns `None` once its output has ended.

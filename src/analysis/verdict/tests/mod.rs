@@ -7,6 +7,7 @@ use crate::report::verdict as words;
 
 mod gate;
 mod lasting;
+mod walks;
 
 const MIB: u64 = 1 << 20;
 

@@ -1,0 +1,142 @@
+//! The verdict on walks.
+
+use crate::analysis::testing::{Planted, walk_record, walked_description};
+use crate::analysis::{Doubt, Findings, History, Verdict};
+use crate::report::verdict;
+
+const MB: f64 = 1e6;
+
+/// Gives a history one walk for each step, 14 s apart, and returns the findings after each.
+fn judged(steps: usize, mut holders: impl FnMut(usize) -> Vec<Planted>) -> Vec<Findings> {
+    let mut history = History::default();
+    history.apply(&walked_description());
+    let after = |step| {
+        history.apply(&walk_record(step as u64 * 14, &holders(step)));
+        Findings::of(history.heap(0).unwrap())
+    };
+    (0..steps).map(after).collect()
+}
+
+fn catalogue() -> Planted {
+    Planted::new("static Shop.CATALOG", 1, 400.0 * MB)
+}
+
+fn one_holder(megabytes: &[f64]) -> Vec<Verdict> {
+    let holders = |step: usize| {
+        vec![
+            catalogue(),
+            Planted::new("static A.b", 1, megabytes[step] * MB),
+        ]
+    };
+    judged(megabytes.len(), holders)
+        .iter()
+        .map(Findings::verdict)
+        .collect()
+}
+
+#[test]
+fn a_fast_leak_takes_three_walks_and_a_slow_one_four() {
+    use Verdict::{Growing, Leaking, Unknown};
+    assert_eq!(one_holder(&[9.0, 13.0, 17.0]), [Unknown, Unknown, Leaking]);
+    assert_eq!(one_holder(&[9.0, 9.5, 10.0, 10.5])[2..], [Growing, Leaking]);
+}
+
+#[test]
+fn a_rise_that_levels_off_or_a_single_high_walk_is_no_leak() {
+    for series in [
+        &[9.09, 9.83, 10.47, 10.89, 11.20, 11.45, 11.62, 11.76][..],
+        &[80.4, 80.4, 82.17, 80.4, 80.4, 80.4, 85.0],
+    ] {
+        let verdicts = one_holder(series);
+        assert!(!verdicts.contains(&Verdict::Leaking), "{verdicts:?}");
+        assert_eq!(verdicts.last(), Some(&Verdict::Steady));
+    }
+}
+
+#[test]
+fn a_large_step_is_not_steady_unless_the_objects_have_only_changed_their_holder() {
+    assert_eq!(one_holder(&[1.0, 1.0, 1.0, 90.0])[3], Verdict::Growing);
+    let moved = judged(4, |step| {
+        let link = if step < 3 { "static A.b" } else { "static C.d" };
+        vec![catalogue(), Planted::new(link, 1, 90.0 * MB)]
+    });
+    assert_eq!(moved[3].verdict(), Verdict::Steady);
+}
+
+#[test]
+fn noise_is_seldom_taken_for_a_leak() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut has_alarm = || {
+        let series = Vec::from_iter((0..40).map(|_| 80.0 + 3.0 * random.f64()));
+        one_holder(&series).contains(&Verdict::Leaking)
+    };
+    let alarms = (0..200).filter(|_| has_alarm()).count();
+    assert!(alarms <= 4, "{alarms}");
+}
+
+#[test]
+fn a_leak_stays_one_through_a_slow_spell_and_lapses_when_it_has_stopped() {
+    let verdicts = one_holder(&[
+        0.0, 4.0, 8.0, 12.0, 13.5, 15.0, 19.0, 19.0, 19.0, 19.0, 19.0, 19.0, 19.0, 19.0,
+    ]);
+    assert_eq!(verdicts[2..8], [Verdict::Leaking; 6]);
+    assert_eq!(verdicts.last(), Some(&Verdict::Steady));
+}
+
+#[test]
+fn the_finding_is_the_deepest_holder_whose_own_objects_do_not_multiply() {
+    let findings = judged(3, |step| {
+        let sessions = 1000 * (step as u64 + 1);
+        let bytes = sessions as f64 * 5000.0;
+        vec![
+            catalogue(),
+            Planted::new("thread http-*", 10, bytes + MB),
+            Planted::new("ThreadLocal Context.TRAIL", 10, bytes).under(1),
+            Planted::new("[]", sessions, bytes).under(2),
+            Planted::new("static Copy.STATE", sessions, bytes * 0.9).under(3),
+        ]
+    });
+    assert_eq!(findings[2].holders.len(), 1);
+    let reason = verdict::reason(&findings[2]);
+    assert!(
+        reason.starts_with("ThreadLocal Context.TRAIL is leaking: +20.4 MiB/min"),
+        "{reason}"
+    );
+}
+
+#[test]
+fn a_leak_shows_inside_a_holder_whose_other_parts_go_up_and_down() {
+    let findings = judged(4, |step| {
+        let leak = step as f64 * MB;
+        let buffers = [30.0, 5.0, 40.0, 10.0][step] * MB;
+        vec![
+            catalogue(),
+            Planted::new("static Server.MAIN", 1, leak + buffers),
+            Planted::new("buffers", 1, buffers).under(1),
+            Planted::new("listeners", 1, leak).under(1),
+        ]
+    });
+    assert_eq!(findings[3].verdict(), Verdict::Leaking);
+    assert_eq!(findings[3].holders[0].chain[1].link, "listeners");
+}
+
+#[test]
+fn what_only_soft_references_hold_is_never_a_leak() {
+    let findings = judged(5, |step| {
+        let mut referent = Planted::new("referent", 1, step as f64 * 9.0 * MB).under(1);
+        referent.0.is_soft = true;
+        vec![
+            catalogue(),
+            Planted::new("static A.b", 1, step as f64 * 9.0 * MB),
+            referent,
+        ]
+    });
+    assert_eq!(findings[4].verdict(), Verdict::Growing);
+    assert_eq!(findings[4].holders[0].doubt, Some(Doubt::Soft));
+}
+
+#[test]
+fn a_full_heap_is_not_steady() {
+    let full = judged(3, |_| vec![Planted::new("static A.b", 1, 1900.0 * MB)]);
+    assert_eq!(full[2].verdict(), Verdict::Unknown);
+}
