@@ -9,6 +9,7 @@ mod support;
 mod twins;
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -140,13 +141,11 @@ fn zookeeper(jdk: &Jdk, folder: &Path) -> [Program; 2] {
             .arg(folder),
     );
     let configuration = folder.join("zoo.cfg");
-    let settings =
-        "clientPort=0\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\nforceSync=no";
-    std::fs::write(
-        &configuration,
-        format!("{settings}\ndataDir={}\n", folder.display()),
-    )
-    .unwrap();
+    let free_port = TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
+    let port = free_port.unwrap().port();
+    let settings = "clientPortAddress=127.0.0.1\nadmin.enableServer=false\nforceSync=no";
+    let places = format!("clientPort={port}\ndataDir={}", folder.display());
+    std::fs::write(&configuration, format!("{settings}\n{places}\n")).unwrap();
     let java = || {
         let mut java = Command::new(jdk.tool("java"));
         java.args(["-cp", &format!("{ZOOKEEPER}:{}", folder.display())]);
@@ -154,7 +153,6 @@ fn zookeeper(jdk: &Jdk, folder: &Path) -> [Program; 2] {
     };
     let main = "org.apache.zookeeper.server.ZooKeeperServerMain";
     let server = Program::start(java().args(SERVER.split(' ')).arg(main).arg(configuration));
-    let port = support::until("its port", || server.ports().pop());
     let mut client = Program::start(java().args(["ZooKeeperLoad", &port.to_string()]));
     assert_eq!(client.line(), "ready");
     [server, client]

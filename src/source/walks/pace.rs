@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 const MIN_INTERVAL: Duration = Duration::from_secs(2);
-/// A verdict takes this many walks, so they begin at most this far apart whatever they cost.
+/// A verdict takes this many walks, and one more for a slow leak. So they begin at most this far
+/// apart whatever they cost.
 const FIRST_WALKS: u32 = 3;
 const FIRST_INTERVAL: Duration = Duration::from_secs(14);
 /// Later walks take these shares of a core, while the heap grows and while it does not.
@@ -35,7 +36,7 @@ impl Pace {
         self.recent_bytes[self.walks as usize % RECENT_WALKS] = bytes;
         self.walks += 1;
         let busy = cost.div_f64(GROWING_SHARE);
-        let interval = if self.walks < FIRST_WALKS {
+        let interval = if self.walks < FIRST_WALKS + u32::from(grows) {
             busy.min(FIRST_INTERVAL)
         } else if grows {
             busy
@@ -77,8 +78,8 @@ mod tests {
     }
 
     #[test]
-    fn three_walks_come_soon_and_later_ones_keep_to_their_share() {
-        assert_eq!(starts(10_000)[..6], [0, 14, 28, 58, 88, 118]);
+    fn the_first_walks_come_soon_and_later_ones_keep_to_their_share() {
+        assert_eq!(starts(10_000)[..6], [0, 14, 28, 42, 72, 102]);
         assert_eq!(starts(0), [0, 14, 28, 58, 88, 132, 198, 297, 445, 595]);
     }
 }

@@ -139,7 +139,7 @@ impl View<'_> {
                 } else {
                     self.style(row.at, PLAIN)
                 };
-                Line::styled(units::change(per_minute as i64), style)
+                Line::styled(format!("~{}", units::change(per_minute as i64)), style)
             }
             Cell::Bar => {
                 let share = retained.bytes as f64 / self.tree.walk.reachable.bytes.max(1) as f64;
