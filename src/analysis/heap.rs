@@ -201,8 +201,8 @@ impl HeapHistory {
             }
         }
         if let Some(walk) = &record.walk {
-            self.walks
-                .add(walk, self.pauses.of(Some(Kind::Major)).count);
+            let majors = self.pauses.of(Some(Kind::Major)).count;
+            self.walks.add(walk, record.collections, majors);
             self.growing_holders = findings_after_walk(self);
         }
     }

@@ -25,6 +25,9 @@ pub(crate) struct Walk {
     /// heaptop spent this much CPU time on the walk.
     #[n(5)]
     pub cpu_ns: u64,
+    /// The process had this much resident memory outside the heap's addresses.
+    #[n(6)]
+    pub resident_outside: Option<u64>,
 }
 
 /// Stands for the objects of one class that one field leads to from the objects of another holder.
@@ -69,6 +72,10 @@ pub(crate) struct Holder {
     /// These classes make up its own objects and their parts, each with its bytes, the largest first.
     #[n(12)]
     pub made_of: Vec<(String, u64)>,
+    /// Says whether the link is a word that only looks like a reference, as on a thread's stack.
+    #[n(13)]
+    #[cbor(default)]
+    pub is_guess: bool,
 }
 
 /// Lists the objects that an agent follows and has stacks for.

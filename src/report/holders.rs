@@ -92,6 +92,7 @@ pub(crate) fn outlook(findings: &Findings, finding: &Finding) -> String {
     match (finding.doubt, findings.time_left.filter(|_| is_first)) {
         (Some(Doubt::Soft), _) => ", held by soft references".into(),
         (Some(Doubt::AwaitsCollector), _) => ", which a major collection may free".into(),
+        (Some(Doubt::StaleWord), _) => ", held by a local variable that may be dead".into(),
         (None, Some(left)) => verdict::time_left(left, " with the other leaks"),
         (None, None) => String::new(),
     }

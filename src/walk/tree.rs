@@ -263,6 +263,7 @@ impl Tree<'_> {
             is_named: field.role <= FieldRole::Global,
             is_shared: shared_by.is_some(),
             is_soft: field.strength == Strength::Soft,
+            is_guess: field.strength == Strength::Local,
             awaits_collector: branch.awaits_collector,
             reached_by: reached_by.map_or_else(Vec::new, |path| self.chain_to(path)),
             sites: Vec::new(),

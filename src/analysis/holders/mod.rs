@@ -29,8 +29,10 @@ pub(super) struct Size {
 #[derive(Clone)]
 pub(super) struct WalkSizes {
     pub time_ns: u64,
-    /// The heap had had this many major collections.
+    /// The heap had had this many collections, and this many major ones.
+    pub collections: u64,
     pub majors: u64,
+    pub resident_outside: Option<u64>,
     /// This is the size of all that is reachable.
     pub total: Size,
     largest_left_out: u64,
@@ -61,7 +63,7 @@ pub(crate) struct Walks {
 }
 
 impl Walks {
-    pub(super) fn add(&mut self, walk: &Arc<Walk>, majors: u64) {
+    pub(super) fn add(&mut self, walk: &Arc<Walk>, collections: u64, majors: u64) {
         let tree = HolderTree::of(walk.clone());
         let size = |at: usize| {
             let holder = tree.holder(at);
@@ -74,7 +76,9 @@ impl Walks {
         let holders = (0..tree.len()).map(|at| (tree.key(at), size(at)));
         let sizes = WalkSizes {
             time_ns: walk.time_ns,
+            collections,
             majors,
+            resident_outside: walk.resident_outside,
             total: Size {
                 bytes: walk.reachable.bytes as f64,
                 error: walk.reachable.error_bytes() as f32,

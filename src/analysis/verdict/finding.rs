@@ -25,6 +25,8 @@ pub(crate) enum Doubt {
     Soft,
     /// It is of objects that go at the next major collection if what they stand for is dead.
     AwaitsCollector,
+    /// Only a word on a stack holds it, and nothing shows that the program still uses that word.
+    StaleWord,
 }
 
 #[derive(Clone, Debug)]
@@ -178,9 +180,12 @@ impl Judge<'_> {
         let last = &window[window.len() - 1];
         let parts = at.map_or_else(Vec::new, |at| self.growing_parts(at, trend.first));
         let majors = last.majors.saturating_sub(window[0].majors);
-        let doubt = self
-            .doubt(&parts)
-            .filter(|&doubt| doubt == Doubt::Soft || majors < 2);
+        let site = self.site(at, &parts);
+        // A stale word has the address of a dead object, and a collection ends that for a young one.
+        let is_proven = site.is_some() && last.collections > window[0].collections;
+        let doubt = (self.doubt(&parts))
+            .filter(|&doubt| doubt == Doubt::Soft || majors < 2)
+            .or((self.may_be_stale(at, window) && !is_proven).then_some(Doubt::StaleWord));
         Finding {
             verdict: doubt.map_or(trend.verdict, |_| Verdict::Growing),
             bytes_per_second: trend.per_second,
@@ -190,7 +195,7 @@ impl Judge<'_> {
             chain: at.map_or_else(Vec::new, |at| self.tree.chain(at)),
             multiplies: at.is_some_and(|at| self.multiplies(at, &trend)),
             classes: self.classes(&parts),
-            site: self.site(at, &parts),
+            site,
             doubt,
             naming: self.naming,
         }
@@ -265,6 +270,16 @@ impl Judge<'_> {
         } else {
             is_mostly(|holder| holder.awaits_collector).then_some(Doubt::AwaitsCollector)
         }
+    }
+
+    /// A dead object gains no new objects, but it can come to retain what the living let go of.
+    /// The error of a size is what was new during its walk.
+    fn may_be_stale(&self, at: Option<usize>, window: &[WalkSizes]) -> bool {
+        at.is_some_and(|at| {
+            let mut chain = self.tree.ancestors(at);
+            let has_new = |walk: &WalkSizes| walk.of(self.tree.key(at)).error > 0.0;
+            chain.any(|at| self.tree.holder(at).is_guess) && !window.iter().any(has_new)
+        })
     }
 
     /// Returns whether one of the two holders is the other, or lies under it.

@@ -2,6 +2,7 @@
 
 use super::rise::{Level, Rise, sustained};
 use super::{MIN_LEAK_SECONDS, nanos, seconds};
+use crate::analysis::holders::WalkSizes;
 use crate::analysis::snapshot::Snapshot;
 use crate::analysis::{HeapHistory, Moment};
 
@@ -38,6 +39,24 @@ pub(super) fn late_rise(heap: &HeapHistory) -> Option<ResidentRise> {
     let (_, rise) = rise_over_last(moments, span_ns)?;
     (rise.bytes >= MIN_LATE_BYTES).then_some(ResidentRise {
         bytes_per_second: rise.per_second,
+        span_ns,
+    })
+}
+
+/// Walks know which pages are the heap's, so a late rise counts only if they have seen it outside.
+pub(super) fn late_rise_between(
+    heap: &HeapHistory,
+    first: &WalkSizes,
+    last: &WalkSizes,
+) -> Option<ResidentRise> {
+    let rise = late_rise(heap)?;
+    let Some((then, now)) = first.resident_outside.zip(last.resident_outside) else {
+        return Some(rise);
+    };
+    let bytes = now as f64 - then as f64;
+    let span_ns = last.time_ns.saturating_sub(first.time_ns);
+    (bytes >= MIN_LATE_BYTES).then_some(ResidentRise {
+        bytes_per_second: bytes / seconds(span_ns),
         span_ns,
     })
 }

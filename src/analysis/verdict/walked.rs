@@ -1,5 +1,6 @@
 //! The verdict on a heap that has been walked. Walks leave out garbage, so they alone decide it.
 
+use super::outside::ResidentRise;
 use super::rise::levels;
 use super::trend::{self, MIN_WALKS};
 use super::{
@@ -26,9 +27,7 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
         Reason::NearlyFull(share)
     } else {
         match &evidence {
-            Ok(evidence) => {
-                outside::late_rise(heap).map_or(Reason::NoRise(*evidence), Reason::Resident)
-            }
+            Ok(evidence) => resident_rise(heap).map_or(Reason::NoRise(*evidence), Reason::Resident),
             Err(missing) => Reason::Missing(missing.clone()),
         }
     };
@@ -43,6 +42,12 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
         missing: evidence.err(),
         lacks_census: false,
     }
+}
+
+fn resident_rise(heap: &HeapHistory) -> Option<ResidentRise> {
+    let sizes = heap.walks.sizes();
+    let first = trend::later_half(&finding::levels(sizes, None))?;
+    outside::late_rise_between(heap, &sizes[first], sizes.last()?)
 }
 
 fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {

@@ -1,11 +1,13 @@
 //! Adds walks of the heap to a live stream. They run on a thread of their own.
 
 mod pace;
+mod resident;
 mod room;
 mod sites;
 mod table;
 mod walker;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
@@ -27,6 +29,9 @@ pub(super) trait Walkable: Send {
 
     /// Returns the size that the heap may grow to.
     fn limit_bytes(&self) -> u64;
+
+    /// Returns the addresses that are reserved for the heap, if they are one dense range.
+    fn addresses(&self) -> Option<Range<u64>>;
 }
 
 struct WithWalks {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::pace::Pace;
+use super::resident;
 use super::room::{Room, release_free_memory};
 use super::{SAMPLES_TIMEOUT, Walkable};
 use crate::model::{Action, Request, Samples, now_ns};
@@ -113,6 +114,8 @@ impl Worker {
                     walk.cpu_ns = cost.as_nanos() as u64;
                     walk.duration_ns = began.elapsed().as_nanos() as u64;
                     walk.time_ns = now_ns().saturating_sub(walk.duration_ns / 2);
+                    walk.resident_outside = (self.heap.addresses())
+                        .and_then(|heap| resident::outside(&self.process, heap));
                     debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
                     let due = pace.after_walk(began, cost, walk.reachable.bytes);
                     *lock(&self.shared.note) = None;

@@ -1,7 +1,10 @@
 //! The verdict on walks.
 
+use std::sync::Arc;
+
 use crate::analysis::testing::{Planted, walk_record, walked_description};
 use crate::analysis::{Doubt, Findings, History, Verdict};
+use crate::model::{Message, ProcessMemory};
 use crate::report::verdict;
 
 const MB: f64 = 1e6;
@@ -139,4 +142,47 @@ fn what_only_soft_references_hold_is_never_a_leak() {
 fn a_full_heap_is_not_steady() {
     let full = judged(3, |_| vec![Planted::new("static A.b", 1, 1900.0 * MB)]);
     assert_eq!(full[2].verdict(), Verdict::Unknown);
+}
+
+#[test]
+fn a_local_variable_is_a_leak_only_if_the_program_is_seen_to_add_to_it() {
+    let verdict = |error| {
+        let findings = judged(4, |step| {
+            let mut local = Planted::new("local of thread main", 1, step as f64 * 9.0 * MB);
+            local.0.is_guess = true;
+            local.0.retained.error = Some(error);
+            vec![catalogue(), local]
+        });
+        (findings[3].verdict(), findings[3].holders[0].doubt)
+    };
+    assert_eq!(verdict(0.0), (Verdict::Growing, Some(Doubt::StaleWord)));
+    assert_eq!(verdict(0.01), (Verdict::Leaking, None));
+}
+
+#[test]
+fn resident_memory_counts_against_steady_only_outside_the_heap() {
+    let verdict = |outside: fn(u64) -> Option<u64>| {
+        let mut history = History::default();
+        history.apply(&walked_description());
+        for second in 0..60 {
+            let Message::Record(mut record) = walk_record(second, &[catalogue()]) else {
+                unreachable!()
+            };
+            let changed = Arc::make_mut(&mut record);
+            changed.process = Some(ProcessMemory {
+                resident: (900 << 20) + (second << 19),
+                limit: None,
+            });
+            let walk = changed.walk.take().filter(|_| second % 14 == 0);
+            changed.walk = walk.map(|mut walk| {
+                Arc::make_mut(&mut walk).resident_outside = outside(second);
+                walk
+            });
+            history.apply(&Message::Record(record));
+        }
+        Findings::of(history.heap(0).unwrap()).verdict()
+    };
+    assert_eq!(verdict(|_| Some(100 << 20)), Verdict::Steady);
+    assert_eq!(verdict(|second| Some(second << 19)), Verdict::Growing);
+    assert_eq!(verdict(|_| None), Verdict::Growing);
 }

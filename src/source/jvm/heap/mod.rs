@@ -122,6 +122,12 @@ impl Walkable for JvmHeap {
     fn limit_bytes(&self) -> u64 {
         self.limit_bytes
     }
+
+    fn addresses(&self) -> Option<Range<u64>> {
+        let start = self.encoding.heap_start;
+        let is_dense = self.collector.zgc().is_none();
+        is_dense.then_some(start..start.saturating_add(self.encoding.heap_bytes))
+    }
 }
 
 /// Holds the state of one walk. Classes are read anew for each, since they can be unloaded.
