@@ -54,8 +54,9 @@ impl Safepoints {
 
 fn cost(jdk: &Jdk, gigabytes: u64) {
     let mut safepoints = Safepoints(tempfile::NamedTempFile::new().unwrap(), 0);
+    // With the default stack of the VM's thread, JFR's search for paths crashes the JVM.
     let mut jvm = Program::start(&mut jdk.java(&format!(
-        "-XX:+UseG1GC -Xms{0}m -Xmx{0}m -Xlog:safepoint:file={1}::filecount=0 Holders {2}",
+        "-XX:VMThreadStackSize=16384 -XX:+UseG1GC -Xms{0}m -Xmx{0}m -Xlog:safepoint:file={1}::filecount=0 Holders {2}",
         gigabytes * 1400 + 400,
         safepoints.0.path().display(),
         gigabytes * 2_600_000
