@@ -210,6 +210,7 @@ object!(&Walk, |walk| {
     "duration_ns": walk.duration_ns,
     "cpu_ns": walk.cpu_ns,
     "reachable": Json(walk.reachable),
+    "resident_outside_bytes"? walk.resident_outside,
     "largest_left_out_bytes": walk.largest_left_out,
     "holders": Vec::from_iter(walk.holders.iter().map(Json)),
 });

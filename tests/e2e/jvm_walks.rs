@@ -15,14 +15,15 @@ use crate::support::sandbox::{Cgroup, filter, wrapped};
 use crate::support::{Recorder, heaptop, json_of, named, stdout_of, until};
 
 const BLOCK: f64 = 100_016.0;
+const SOFT: &str = "static Holders.SOFT";
 /// Each planted holder comes with a link of its chain, and the blocks that it retains.
 const PLANTED: [(&str, f64); 6] = [
     ("static Holders.RECENT", 20.0),
-    ("static Holders.SOFT", 40.0),
+    (SOFT, 40.0),
     ("ThreadLocal Holders.TRAIL", 50.0),
     ("class loader", 60.0),
     ("static Holders.TREE", 70.0),
-    ("local of thread importer", 80.0),
+    ("local of thread importer", 160.0),
 ];
 /// With these options G1 marks all the time, and each marking is followed by mixed collections.
 const MIXED: &str = "-XX:+UseG1GC -XX:MaxTenuringThreshold=1 -XX:InitiatingHeapOccupancyPercent=10 \
@@ -87,6 +88,8 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
     let quiet = if jdk.release > 8 { "-Xlog:disable" } else { "" };
     for options in layouts(jdk) {
         let mut jvm = jdk.start(&format!("{quiet} {options} Holders 50000"));
+        // The histogram's collection clears soft references under Shenandoah.
+        let has_soft = !options.contains("Shenandoah");
         let histogram = tempfile::NamedTempFile::new().unwrap();
         let mut jcmd = Command::new(jdk.tool("jcmd"));
         std::fs::write(
@@ -96,7 +99,11 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
         .unwrap();
         tell(&mut jvm, &["garbage"]);
         let report = after_walks(&Recorder::start(&jvm, &[]), 1);
-        assert_planted(&report);
+        for (link, blocks) in PLANTED {
+            if has_soft || link != SOFT {
+                assert_retains(&report, link, blocks);
+            }
+        }
 
         let truth = json_of(heaptop(&["report", "--json"]).arg(histogram.path()));
         let counts = objects_by_name(&report);
@@ -132,7 +139,7 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
             with_link("ThreadLocal Holders.TRAIL")["links"][0],
             "thread worker-*"
         );
-        assert_eq!(with_link("static Holders.SOFT")["soft"], true);
+        assert!(!has_soft || with_link(SOFT)["soft"] == true);
         assert_eq!(with_link("Holders$Store.blocks")["shared"], true);
         assert_eq!(jvm.finish(), [""; 0]);
     }
@@ -163,10 +170,7 @@ pub fn walks_stay_right_while_the_collector_moves_objects(jdk: &Jdk) {
             .filter(|record| record["walk"].is_object())
         {
             // A collector that is short of memory clears the soft reference.
-            for (link, blocks) in PLANTED
-                .into_iter()
-                .filter(|(link, _)| !link.ends_with("SOFT"))
-            {
+            for (link, blocks) in PLANTED.into_iter().filter(|&(link, _)| link != SOFT) {
                 assert_retains(record, link, blocks);
             }
             let live = &named(record, "Holders$Product")["live"];

@@ -66,7 +66,7 @@ public class Holders {
     static final BlockingQueue<Job> JOBS = new LinkedBlockingQueue<>();
     static final ThreadLocal<List<byte[]>> TRAIL = ThreadLocal.withInitial(ArrayList::new);
     static final Branch TREE = new Branch();
-    static final SoftReference<List<byte[]>> SOFT = new SoftReference<>(blocks(40));
+    static SoftReference<List<byte[]>> SOFT;
     static Store primary = new Store();
     static Store backup = primary;
     static WeakReference<List<byte[]>> weak;
@@ -82,6 +82,13 @@ public class Holders {
         Thread thread = new Thread(work, name);
         thread.setDaemon(true);
         thread.start();
+    }
+
+    /** A thread that has ended leaves no stale pointer on a stack. */
+    static void inAnotherThread(Runnable work) throws Exception {
+        Thread thread = new Thread(work);
+        thread.start();
+        thread.join();
     }
 
     /** Does the work this many times a second, and makes up for delays. */
@@ -115,11 +122,13 @@ public class Holders {
             });
         }
         start("importer", () -> {
-            List<byte[]> batch = blocks(80);
+            // A stale word on another stack can share one of these, which must stay within 1 %.
+            List<byte[]> batch = blocks(160);
             planted.countDown();
             while (!batch.isEmpty()) LockSupport.park();
         });
         planted.await();
+        inAnotherThread(() -> SOFT = new SoftReference<>(blocks(40)));
         loadPlugin();
     }
 
@@ -151,10 +160,7 @@ public class Holders {
                 System.gc();
                 break;
             case "garbage":
-                // A thread that has ended leaves no stale pointer on a stack.
-                Thread maker = new Thread(() -> weak = new WeakReference<>(blocks(90)));
-                maker.start();
-                maker.join();
+                inAnotherThread(() -> weak = new WeakReference<>(blocks(90)));
                 break;
             case "virtual":
                 parkVirtualThread();

@@ -44,18 +44,18 @@ pub(super) fn late_rise(heap: &HeapHistory) -> Option<ResidentRise> {
 }
 
 /// Walks know which pages are the heap's, so a late rise counts only if they have seen it outside.
-pub(super) fn late_rise_between(
-    heap: &HeapHistory,
-    first: &WalkSizes,
-    last: &WalkSizes,
-) -> Option<ResidentRise> {
+/// One step is no rise: a collector first touches its own tables when it first needs them.
+pub(super) fn late_rise_through(heap: &HeapHistory, walks: &[WalkSizes]) -> Option<ResidentRise> {
     let rise = late_rise(heap)?;
-    let Some((then, now)) = first.resident_outside.zip(last.resident_outside) else {
+    let outside = walks.iter().map(|walk| Some(walk.resident_outside? as f64));
+    let Some(outside) = outside.collect::<Option<Vec<_>>>() else {
         return Some(rise);
     };
-    let bytes = now as f64 - then as f64;
-    let span_ns = last.time_ns.saturating_sub(first.time_ns);
-    (bytes >= MIN_LATE_BYTES).then_some(ResidentRise {
+    let steps = outside.windows(2).map(|pair| pair[1] - pair[0]);
+    let bytes: f64 = steps.clone().sum();
+    let beyond_one_step = bytes - steps.fold(0.0, f64::max);
+    let span_ns = walks.last()?.time_ns.saturating_sub(walks[0].time_ns);
+    (bytes >= MIN_LATE_BYTES && beyond_one_step >= bytes / 4.0).then_some(ResidentRise {
         bytes_per_second: bytes / seconds(span_ns),
         span_ns,
     })

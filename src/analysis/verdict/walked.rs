@@ -47,7 +47,7 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
 fn resident_rise(heap: &HeapHistory) -> Option<ResidentRise> {
     let sizes = heap.walks.sizes();
     let first = trend::later_half(&finding::levels(sizes, None))?;
-    outside::late_rise_between(heap, &sizes[first], sizes.last()?)
+    outside::late_rise_through(heap, &sizes[first..])
 }
 
 fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {

@@ -184,5 +184,6 @@ fn resident_memory_counts_against_steady_only_outside_the_heap() {
     };
     assert_eq!(verdict(|_| Some(100 << 20)), Verdict::Steady);
     assert_eq!(verdict(|second| Some(second << 19)), Verdict::Growing);
+    assert_eq!(verdict(|second| Some((second / 50) << 24)), Verdict::Steady);
     assert_eq!(verdict(|_| None), Verdict::Growing);
 }

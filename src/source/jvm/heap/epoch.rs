@@ -158,6 +158,49 @@ impl<'a> Epoch<'a> {
         space_at(&self.spaces, object).is_some_and(|space| object < space.top)
     }
 
+    /// Under a concurrent collector, the program can still use an object that has been copied.
+    fn is_concurrent(&self) -> bool {
+        self.signs.phase.is_some()
+    }
+
+    /// Returns the addresses in use around an object, which may be newer than the last refresh.
+    #[cold]
+    pub(super) fn in_use_around(&self, object: Address) -> Result<Option<Range<Address>>, Stop> {
+        if self.is_concurrent() {
+            return Ok(Some(0..Address::MAX));
+        }
+        let around = |spaces: &[Space]| {
+            let used = space_at(spaces, object).map(|space| space.bottom..space.top);
+            used.filter(|used| used.contains(&object))
+        };
+        if let Some(used) = around(&self.spaces) {
+            return Ok(Some(used));
+        }
+        let now = self
+            .collector
+            .spaces(self.memory, &self.encoding, object..object + 1);
+        self.read(Vec::new())?;
+        Ok(around(&now))
+    }
+
+    /// Leaves out the objects that a collection has copied to another place.
+    pub(super) fn without_old_copies(&self, objects: Vec<Address>) -> Result<Vec<Address>, Stop> {
+        if self.is_concurrent() {
+            return Ok(objects);
+        }
+        let marks = self.memory.words(
+            objects
+                .iter()
+                .map(|&object| self.encoding.pointer_to(object)),
+        );
+        self.read(Vec::new())?;
+        let current = objects
+            .into_iter()
+            .zip(marks)
+            .filter(|(_, mark)| mark & FORWARDED != FORWARDED);
+        Ok(current.map(|(object, _)| object).collect())
+    }
+
     /// A free region counts as young, since the program may soon allocate there.
     pub(super) fn is_young(&self, range: Range<Address>) -> bool {
         let mut start = range.start;

@@ -1,5 +1,6 @@
 //! Finds the size and the references of one object.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -25,6 +26,8 @@ pub(super) struct Objects<'a> {
     pub epoch: Epoch<'a>,
     pub classes: Classes<'a>,
     pub window: Window,
+    /// The last object was among these addresses, which are all in use.
+    in_use: Range<Address>,
     /// The key is the address of the pointer to a loader. A collection voids the values.
     loaders: FxHashMap<u64, Option<Address>>,
     /// The key is the hash code of a `ThreadLocal`, which is unique and stays when the object moves.
@@ -54,6 +57,7 @@ impl<'a> Objects<'a> {
             epoch,
             classes,
             window: Window::new(),
+            in_use: 0..0,
             loaders: FxHashMap::default(),
             thread_locals: FxHashMap::default(),
         }
@@ -62,6 +66,7 @@ impl<'a> Objects<'a> {
     pub(super) fn forget_places(&mut self) {
         self.window.forget();
         self.loaders.clear();
+        self.in_use = 0..0;
     }
 
     #[inline(always)]
@@ -71,6 +76,12 @@ impl<'a> Objects<'a> {
         part: u32,
         references: &mut Vec<Reference>,
     ) -> Result<Option<Object>, Stop> {
+        if !self.in_use.contains(&object) {
+            let Some(in_use) = self.epoch.in_use_around(object)? else {
+                return Ok(None);
+            };
+            self.in_use = in_use;
+        }
         let encoding = &self.epoch.encoding;
         let header = self.window.bytes(&self.epoch, object, HEADER_BYTES)?;
         let length = encoding.array_length(header);

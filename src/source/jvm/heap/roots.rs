@@ -1,5 +1,7 @@
 //! Finds the roots of a JVM: its classes, its threads with their stacks, and JNI's global references.
 
+use std::ops::Range;
+
 use super::encoding::{HEADER_BYTES, u64_at};
 use super::klass::Size;
 use super::naming;
@@ -22,6 +24,8 @@ pub(super) struct RootOffsets {
     thread_object: Member,
     stack_pointer: u64,
     stack_base: u64,
+    tlab_top: u64,
+    tlab_end: u64,
     /// This is the address of the pointer to the `OopStorage` of JNI, which JDK 8 does not have.
     global_handles: Option<u64>,
 }
@@ -59,6 +63,8 @@ impl RootOffsets {
             stack_pointer: of("JavaThread::_anchor")?
                 .wrapping_add(of("JavaFrameAnchor::_last_Java_sp")?),
             stack_base: of("JavaThread::_stack_base")?,
+            tlab_top: of("Thread::_tlab")?.wrapping_add(of("ThreadLocalAllocBuffer::_top")?),
+            tlab_end: of("Thread::_tlab")?.wrapping_add(of("ThreadLocalAllocBuffer::_end")?),
             global_handles: of("JNIHandles::_global_handles")
                 .ok()
                 .filter(|_| has_storage),
@@ -94,6 +100,8 @@ pub(super) struct Roots<'a> {
     object_class: u64,
     /// These are the addresses of the pointers to the classes that are never unloaded.
     mirror_slots: Option<Vec<u64>>,
+    /// These are the unused ends of the threads' TLABs, as pointers and in order.
+    unused: Vec<Range<u64>>,
 }
 
 impl<'a> Roots<'a> {
@@ -107,6 +115,7 @@ impl<'a> Roots<'a> {
             offsets,
             object_class,
             mirror_slots: None,
+            unused: Vec::new(),
         }
     }
 
@@ -114,7 +123,9 @@ impl<'a> Roots<'a> {
         let mut roots = Vec::new();
         let class = (objects.classes.names).add_field(Field::new("class", FieldRole::Root));
         add(&mut roots, class, self.mirrors(objects)?);
-        for thread in self.offsets.threads(self.memory) {
+        let threads = self.offsets.threads(self.memory);
+        self.unused = self.unused_ends(&threads);
+        for thread in threads {
             self.add_thread(thread, objects, &mut roots)?;
         }
         let global = objects.classes.names.add_field(Field {
@@ -123,6 +134,40 @@ impl<'a> Roots<'a> {
         });
         add(&mut roots, global, self.global_references(objects)?);
         Ok(roots)
+    }
+
+    /// While allocations are sampled, `_end` is the next sample, and the word after it the real end.
+    fn unused_ends(&self, threads: &[u64]) -> Vec<Range<u64>> {
+        let RootOffsets {
+            tlab_top, tlab_end, ..
+        } = *self.offsets;
+        let members = [tlab_top, tlab_end, tlab_end.wrapping_add(8)];
+        let slots = threads
+            .iter()
+            .flat_map(|thread| members.map(|at| thread.wrapping_add(at)));
+        let words = self.memory.words(slots);
+        let ends = words.chunks(3).map(|tlab| tlab[0]..tlab[1].max(tlab[2]));
+        let mut ends = Vec::from_iter(ends.filter(|end| end.start != 0));
+        ends.sort_by_key(|end| end.start);
+        ends
+    }
+
+    /// Returns the words that could be pointers to objects. The scan checks their headers.
+    ///
+    /// Memory that has been collected keeps whole copies of its objects until it is written again.
+    fn guesses(&self, objects: &Objects, words: &[u8]) -> Result<Vec<Address>, Stop> {
+        let is_unused = |word: u64| {
+            let after = self.unused.partition_point(|end| end.start <= word);
+            self.unused[..after]
+                .last()
+                .is_some_and(|end| end.contains(&word))
+        };
+        let epoch = &objects.epoch;
+        let pointers = words.chunks(8).map(|word| u64_at(word, 0));
+        let targets = pointers
+            .filter(|&word| !is_unused(word))
+            .filter_map(|word| epoch.object_at(word));
+        epoch.without_old_copies(targets.filter(|&target| epoch.is_in_use(target)).collect())
     }
 
     fn mirrors(&mut self, objects: &mut Objects) -> Result<Vec<Address>, Stop> {
@@ -186,7 +231,7 @@ impl<'a> Roots<'a> {
         let mut stack = vec![0; length as usize / 8 * 8];
         let start = base.wrapping_sub(stack.len() as u64);
         objects.epoch.read(vec![(start, &mut stack)])?;
-        add(roots, locals, guesses(objects, &stack));
+        add(roots, locals, self.guesses(objects, &stack)?);
         Ok(())
     }
 
@@ -210,7 +255,7 @@ impl<'a> Roots<'a> {
         let mut slots = vec![0; blocks.len() * BLOCK_BYTES];
         let pieces = blocks.into_iter().zip(slots.chunks_mut(BLOCK_BYTES));
         objects.epoch.read(pieces.collect())?;
-        Ok(guesses(objects, &slots))
+        self.guesses(objects, &slots)
     }
 }
 
@@ -220,15 +265,6 @@ fn add(roots: &mut Vec<Reference>, field: FieldId, targets: impl IntoIterator<It
         field,
         position: 0,
     }));
-}
-
-/// Returns the words that could be pointers to objects. The scan checks their headers.
-fn guesses(objects: &Objects, words: &[u8]) -> Vec<Address> {
-    let epoch = &objects.epoch;
-    let targets = words
-        .chunks(8)
-        .filter_map(|word| epoch.object_at(u64_at(word, 0)));
-    targets.filter(|&target| epoch.is_in_use(target)).collect()
 }
 
 fn thread_name(objects: &mut Objects, thread: Address) -> Result<Option<String>, Stop> {
