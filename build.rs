@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 /// Only these go into the agent, so work on the rest does not rebuild it.
-const AGENT_SOURCES: [&str; 8] = [
+const AGENT_SOURCES: [&str; 9] = [
     "Cargo.toml",
     "src/lib.rs",
     "src/agent",
     "src/ipc",
+    "src/layouts",
     "src/model",
     "src/probe",
     "src/schedule",

@@ -24,6 +24,8 @@ mod error;
 #[cfg(feature = "monitor")]
 mod format;
 mod ipc;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+mod layouts;
 pub mod model;
 pub mod probe;
 #[cfg(feature = "monitor")]

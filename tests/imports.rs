@@ -133,8 +133,8 @@ fn the_files_of_the_agents_have_no_import_cycle() {
 #[test]
 fn each_folder_imports_only_from_those_before_it() {
     let order = [
-        "support", "error", "model", "ipc", "schedule", "walk", "probe", "agent", "demo", "format",
-        "source", "analysis", "archive", "report", "tui", "cli",
+        "support", "error", "model", "layouts", "ipc", "schedule", "walk", "probe", "agent",
+        "demo", "format", "source", "analysis", "archive", "report", "tui", "cli",
     ];
     let rank = |module: &str| {
         order
@@ -161,7 +161,9 @@ fn the_code_that_touches_cpython_calls_nothing_above_it() {
     {
         for used in used {
             assert!(
-                used.starts_with("agent::python::vm") || shared.contains(&&**used),
+                used.starts_with("agent::python::vm")
+                    || used.starts_with("layouts")
+                    || shared.contains(&&**used),
                 "{module} uses {used}"
             );
         }

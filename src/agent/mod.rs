@@ -10,6 +10,8 @@ pub(crate) mod node;
 pub(crate) mod python;
 
 #[cfg(any(feature = "agent", test))]
+mod frames;
+#[cfg(any(feature = "agent", test))]
 mod guard;
 #[cfg(any(feature = "agent", test))]
 mod limits;

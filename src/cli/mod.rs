@@ -58,7 +58,7 @@ enum Command {
     /// List the processes that can be watched, without touching them
     #[command(after_help = examples!("heaptop ps", "sudo heaptop ps --json"))]
     Ps(ps::Args),
-    /// Say what holds the memory, what is leaking and which line allocates it, with no screen
+    /// Say what holds the memory, and which line is leaking
     #[command(after_help = examples!("heaptop why 4182", "heaptop why 4182 --duration 5m --record shop.heaptop", "heaptop why --json shop.heaptop"))]
     Why(why::Args),
     /// Watch a running process; `heaptop TARGET` is short for this

@@ -26,7 +26,10 @@ pub(super) struct Watch {
     /// Take no stacks
     #[arg(long, overrides_with = "sites")]
     no_sites: bool,
-    /// Do not walk the heap, which finds its holders (JVM)
+    /// Take the first frame that matches this regular expression as the program's own line
+    #[arg(long, value_name = "PATTERN")]
+    own: Option<regex::Regex>,
+    /// Do not walk the heap, which finds its holders
     #[arg(long)]
     no_walk: bool,
     /// Count every object in place of sampling, which slows the program (CPython)
@@ -45,6 +48,7 @@ impl Watch {
             sites: self.sites || !self.no_sites,
             walk: !self.no_walk,
             exact: self.exact,
+            own: self.own.clone(),
         }
     }
 }

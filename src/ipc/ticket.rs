@@ -36,9 +36,10 @@ impl Answers {
 
     fn push(&self, answer: Answer) {
         let mut answers = lock(&self.0);
-        // A list of samples is large, and only the latest is of use.
+        // A list of samples is large, and only the latest of each heap is of use.
         if answer.samples.is_some() {
-            for earlier in answers.iter_mut() {
+            let same = |earlier: &&mut Answer| earlier.request == answer.request;
+            for earlier in answers.iter_mut().filter(same) {
                 earlier.samples = None;
             }
         }

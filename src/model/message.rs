@@ -108,6 +108,9 @@ pub(crate) struct Request {
     /// A request with no limit of its own can still give the limit for later, unasked work.
     #[n(4)]
     pub later_max_pause_ns: Option<u64>,
+    /// With [`Action::StartSites`], this asks for stacks that go on past the program's own frames.
+    #[n(5)]
+    pub whole_stacks: Option<bool>,
 }
 
 impl Request {
@@ -119,6 +122,7 @@ impl Request {
             max_pause_ns: None,
             class: None,
             later_max_pause_ns: None,
+            whole_stacks: None,
         }
     }
 }
@@ -136,6 +140,11 @@ pub(crate) struct Answer {
     #[n(2)]
     #[cbor(with = "super::record::shared", has_nil)]
     pub samples: Option<Arc<Samples>>,
+}
+
+impl Answer {
+    /// A target gives this refusal for a heap that will have no more records.
+    pub(crate) const HEAP_HAS_ENDED: &str = "the heap has ended";
 }
 
 #[cfg(test)]

@@ -76,6 +76,10 @@ pub(crate) struct Holder {
     #[n(13)]
     #[cbor(default)]
     pub is_guess: bool,
+    /// Says whether its objects are alive although the walk found no reference to them.
+    #[n(14)]
+    #[cbor(default)]
+    pub is_unheld: bool,
 }
 
 /// Lists the objects that an agent follows and has stacks for.
@@ -87,6 +91,21 @@ pub(crate) struct Samples {
     pub stacks: Vec<Site>,
     #[n(1)]
     pub objects: Vec<SampledObject>,
+    /// These are the addresses from which the runtime's reader finds the rest, each with its name.
+    #[n(2)]
+    #[cbor(default)]
+    pub landmarks: Vec<(String, u64)>,
+}
+
+#[cfg(feature = "monitor")]
+impl Samples {
+    pub(crate) fn landmarks(&self, name: &str) -> impl Iterator<Item = u64> {
+        let named = self
+            .landmarks
+            .iter()
+            .filter(move |(other, _)| other == name);
+        named.map(|&(_, address)| address)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

@@ -40,7 +40,7 @@ pub(crate) fn links(chain: &[Holder]) -> Vec<String> {
 /// Returns a chain on one line. If that is wider than `width`, it loses links from its middle.
 pub(crate) fn chain_text(chain: &[Holder], width: usize) -> String {
     let step = |(at, holder): (usize, &Holder)| {
-        if holder.is_named && at + 1 < chain.len() {
+        if holder.is_named && at + 1 < chain.len() || holder.is_unheld {
             return printable(&holder.link).into_owned();
         }
         printable(&format!("{}: {}", link(holder), simple(&holder.class))).into_owned()
@@ -67,8 +67,22 @@ pub(crate) fn name(chain: &[Holder], naming: &Naming) -> String {
 pub(crate) fn subject(finding: &Finding) -> String {
     let name = name(&finding.chain, &finding.naming);
     match &finding.chain[..] {
+        _ if is_unheld(&finding.chain) => "Objects that nothing visible holds".into(),
         [only] if finding.multiplies => format!("{name} ({})", printable(simple(&only.class))),
         _ => name,
+    }
+}
+
+fn is_unheld(chain: &[Holder]) -> bool {
+    chain.iter().any(|holder| holder.is_unheld)
+}
+
+/// Returns the verb that goes with the subject.
+pub(crate) fn verb(finding: &Finding) -> &'static str {
+    if is_unheld(&finding.chain) {
+        "are"
+    } else {
+        "is"
     }
 }
 
@@ -101,8 +115,9 @@ pub(crate) fn outlook(findings: &Findings, finding: &Finding) -> String {
 /// Returns the finding as a sentence without its line.
 pub(crate) fn claim(findings: &Findings, finding: &Finding) -> String {
     format!(
-        "{} is {}: {}{}{}",
+        "{} {} {}: {}{}{}",
         subject(finding),
+        verb(finding),
         finding.verdict.word(),
         rate(finding),
         of_classes(finding),
@@ -124,6 +139,13 @@ pub(crate) fn remarks(chain: &[Holder]) -> Vec<String> {
     let mut remarks = Vec::new();
     if chain.iter().any(|holder| holder.is_soft) {
         remarks.push("Only soft references hold it.".into());
+    }
+    if is_unheld(chain) {
+        remarks.push(
+            "That is a lost reference count, or a cycle that the collector cannot see. \
+            Look at the extension modules that the line calls."
+                .into(),
+        );
     }
     if let Some(shared) = chain.iter().rfind(|holder| holder.is_shared) {
         let class = simple(&shared.class);
@@ -171,6 +193,10 @@ object!(&Chain, |Chain(chain)| {
     "reached_by"? chain.first().map(|top| &top.reached_by).filter(|links| !links.is_empty()),
 });
 
+fn has_holder(finding: &Finding) -> bool {
+    finding.chain.last().is_some_and(|last| !last.is_unheld)
+}
+
 object!((&str, &Finding), |(heap, finding)| {
     "verdict": finding.verdict.word(),
     "heap": heap,
@@ -178,7 +204,8 @@ object!((&str, &Finding), |(heap, finding)| {
     "bytes_per_second": finding.bytes_per_second.round() as u64,
     "walks": finding.walks,
     "span_ns": finding.span_ns,
-    "holder"? finding.key.and(Some(Json(&Chain(finding.chain.clone())))),
+    "holder"? has_holder(finding).then_some(Json(&Chain(finding.chain.clone()))),
+    "held_by"? is_unheld(&finding.chain).then_some("nothing visible"),
     "classes": finding.classes,
     "frames"? finding.site.as_ref().map(frames),
     "own_frame"? finding.site.as_ref().and_then(|site| site.own_frame),
@@ -224,6 +251,7 @@ object!(&Holder, |holder| {
     "retained": Json(holder.retained),
     "soft"? holder.is_soft.then_some(true),
     "shared"? holder.is_shared.then_some(true),
+    "unheld"? holder.is_unheld.then_some(true),
     "reached_by"? Some(&holder.reached_by).filter(|links| !links.is_empty()),
     "sites"? list(&holder.sites),
 });

@@ -8,6 +8,7 @@ pub(super) struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
     pub is_executable: bool,
+    pub is_writable: bool,
     /// This is the path as the process knew it, or a word such as `[stack]`, or empty.
     pub path: String,
 }
@@ -33,6 +34,7 @@ impl Process {
                 addresses: number(start)?..number(end)?,
                 offset,
                 is_executable,
+                is_writable: fields[1].contains('w'),
                 path: path.into(),
             })
         };

@@ -13,6 +13,7 @@ mod load;
 mod maps;
 mod memory;
 mod node;
+mod own_frames;
 mod pipe;
 mod ports;
 mod preflight;
@@ -32,9 +33,10 @@ pub(crate) use launch::Launched;
 pub(crate) use node::{HELPER, run_helper};
 pub(crate) use pipe::{last_word, piped};
 use process::{EXITING, Process};
+use regex::Regex;
 
 use crate::error::{Error, Explain, Result};
-use crate::model::{Action, Message, Request};
+use crate::model::{Action, Message, Request, Site};
 use crate::support::debug;
 
 /// The runtimes are tried in this order, because a process that is being watched has a probe's
@@ -81,7 +83,7 @@ impl Attachment {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub max_pause: Duration,
     /// Take the census whatever its pause.
@@ -90,14 +92,25 @@ pub(crate) struct Options {
     pub walk: bool,
     /// Count every object, where the default is to sample.
     pub exact: bool,
+    /// The first frame that matches this is the program's own, whatever the target has guessed.
+    pub own: Option<Regex>,
 }
 
 impl Options {
     fn ask_for_sites(&self, remote: &dyn Remote) -> Result<()> {
         if self.sites {
-            remote.request(&Request::new(0, Action::StartSites))?;
+            remote.request(&Request {
+                whole_stacks: self.own.as_ref().map(|_| true),
+                ..Request::new(0, Action::StartSites)
+            })?;
         }
         Ok(())
+    }
+
+    fn choose_own_frame(&self, stack: &mut Site) {
+        if let Some(own) = &self.own {
+            own_frames::choose(own, stack);
+        }
     }
 
     /// Without `--census`, the target takes one only if that fits the limit on pauses.
@@ -195,7 +208,10 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
 
 fn attach(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
     debug!("attaching to process {} with {options:?}", process.pid);
-    let Attachment { source, remote } = runtime.attach(process.again()?, options)?;
+    let Attachment { mut source, remote } = runtime.attach(process.again()?, options)?;
+    if let Some(pattern) = options.own.clone() {
+        source = Box::new(own_frames::WithOwnFrames { source, pattern });
+    }
     Ok(Attachment {
         source: Box::new(family::WithWorkers::new(source, process.again()?)),
         remote,

@@ -1,8 +1,13 @@
 //! Counts the objects of each class that a pass has reached.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::names::Names;
-use super::reader::Object;
-use crate::model::{Sizes, Tally, size_bucket};
+use super::reader::{Object, Reader};
+use crate::model::{Site, Sizes, Subtype, Tally, size_bucket};
+
+const MAX_SUBTYPES: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Count {
@@ -20,15 +25,40 @@ pub(super) struct Census {
 }
 
 /// Holds the reachable objects of one class.
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Row {
     pub name: String,
     pub live: Tally,
     pub sizes: Sizes,
+    /// These are the subtypes with the most objects.
+    pub subtypes: Vec<Subtype>,
+    /// The caller of the walk fills this in.
+    pub sites: Vec<Site>,
+}
+
+impl std::ops::AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.new_bytes += other.new_bytes;
+        self.sizes = std::array::from_fn(|bucket| self.sizes[bucket] + other.sizes[bucket]);
+    }
+}
+
+impl Count {
+    /// A walk is no snapshot. The error is how much changed since `first_pass`.
+    fn tally(&self, first_pass: &Self) -> Tally {
+        let changed = self.new_bytes.max(self.bytes.abs_diff(first_pass.bytes));
+        Tally {
+            objects: self.sizes.iter().sum(),
+            bytes: self.bytes,
+            error: Some(changed as f32 / self.bytes as f32),
+        }
+    }
 }
 
 impl Census {
     #[inline]
-    pub(super) fn add(&mut self, object: Object, is_young: bool, is_new: bool) {
+    pub(super) fn add<R: Reader>(&mut self, object: Object, is_young: bool, is_new: bool) {
         let counts = if is_young {
             &mut self.young
         } else {
@@ -41,7 +71,8 @@ impl Census {
         let count = &mut counts[class];
         count.bytes += object.bytes;
         count.new_bytes += if is_new { object.bytes } else { 0 };
-        count.sizes[size_bucket(object.bytes)] += 1;
+        let bucket = size_bucket(object.bytes + u64::from(R::HAS_EXCLUSIVE_EDGES));
+        count.sizes[bucket] += u64::from(object.bytes > 0);
     }
 
     pub(super) fn forget_young(&mut self) {
@@ -49,36 +80,42 @@ impl Census {
     }
 
     fn of(&self, class: usize) -> Count {
-        let [old, young] =
-            [&self.old, &self.young].map(|counts| counts.get(class).copied().unwrap_or_default());
-        Count {
-            bytes: old.bytes + young.bytes,
-            new_bytes: old.new_bytes + young.new_bytes,
-            sizes: std::array::from_fn(|bucket| old.sizes[bucket] + young.sizes[bucket]),
-        }
+        let mut count = self.old.get(class).copied().unwrap_or_default();
+        count += self.young.get(class).copied().unwrap_or_default();
+        count
     }
 
-    /// A walk is no snapshot. The error of a class is how much of it changed between the passes.
+    /// Returns one row for each name, in the order of the names.
     pub(super) fn rows(&self, first_pass: &Self, names: &Names) -> Vec<Row> {
-        let mut rows = Vec::new();
-        for class in 0..self.old.len().max(self.young.len()) {
-            let count = self.of(class);
-            if count.bytes == 0 {
-                continue;
+        let mut rows: BTreeMap<&str, (Count, Count, Vec<Subtype>)> = BTreeMap::new();
+        for id in 0..names.class_count() {
+            let class = names.class(id as u32);
+            let [now, before] = [self, first_pass].map(|census| census.of(id));
+            let (all_now, all_before, subtypes) = rows.entry(class.row()).or_default();
+            *all_now += now;
+            *all_before += before;
+            if let Some(of) = class.subtype_of.filter(|_| now.bytes > 0) {
+                subtypes.push(Subtype {
+                    axis: of.axis.into(),
+                    name: class.name[of.row.len() + 1..].into(),
+                    live: now.tally(&before),
+                    sizes: None,
+                });
             }
-            let difference = count.bytes.abs_diff(first_pass.of(class).bytes);
-            let changed = count.new_bytes.max(difference);
-            rows.push(Row {
-                name: names.class(class as u32).name.clone(),
-                live: Tally {
-                    objects: count.sizes.iter().sum(),
-                    bytes: count.bytes,
-                    error: Some(changed as f32 / count.bytes as f32),
-                },
-                sizes: count.sizes,
-            });
         }
-        rows
+        rows.retain(|_, (now, ..)| now.bytes > 0);
+        let row = |(name, (now, before, mut subtypes)): (&str, (Count, Count, Vec<Subtype>))| {
+            subtypes.sort_by_key(|subtype| Reverse(subtype.live.objects));
+            subtypes.truncate(MAX_SUBTYPES);
+            Row {
+                name: name.into(),
+                live: now.tally(&before),
+                sizes: now.sizes,
+                subtypes,
+                sites: Vec::new(),
+            }
+        };
+        rows.into_iter().map(row).collect()
     }
 }
 

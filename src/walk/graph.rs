@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::marks::{Chunk, Mark, NodeId};
-use super::names::{FieldId, Names, Strength};
+use super::names::{FieldId, Link, Names, Strength};
 use super::paths::{PathId, Paths, ROOT_PATH, Start};
 use super::reader::Object;
 use super::traversal::{Arrival, Entered, Pass};
@@ -26,7 +26,7 @@ pub(super) struct Node {
     /// The first chain to the node began at this node. It is [`ROOT_NODE`] if that chain has a young
     /// object or a reference that is not strong.
     origin: NodeId,
-    is_young: bool,
+    pub is_young: bool,
     is_new: bool,
     is_top_level: bool,
 }
@@ -57,6 +57,9 @@ pub(super) struct Tag {
 /// A flag of its own would make each entry of the queue a quarter larger.
 const IS_NODE: NodeId = 1 << 31;
 
+/// Holds the best name of each node that is known to have no dominator.
+pub(super) type TopLevel = FxHashMap<NodeId, Link>;
+
 pub(super) struct Graph {
     nodes: Vec<Node>,
     edges: Vec<Edge>,
@@ -64,9 +67,9 @@ pub(super) struct Graph {
     passing_edges: Vec<Edge>,
     young_nodes: Vec<NodeId>,
     free_nodes: Vec<NodeId>,
-    /// These nodes are known to have no dominator, so only the best name of each is kept, and no
-    /// more edges. Constants and classes would otherwise have an edge from most objects.
-    top_level: FxHashMap<NodeId, FieldId>,
+    /// No more edges to these nodes are kept. Constants and classes would otherwise have an edge
+    /// from most objects.
+    top_level: TopLevel,
     recent_edges: Vec<Edge>,
     paths: Paths,
 }
@@ -85,12 +88,12 @@ impl Graph {
         }
     }
 
-    pub(super) fn finish(mut self) -> (Vec<Node>, Vec<Edge>, Paths) {
-        let from_root = self.top_level.iter().map(|(&to, &field)| Edge {
+    pub(super) fn finish(mut self) -> (Vec<Node>, Vec<Edge>, TopLevel, Paths) {
+        let from_root = self.top_level.iter().map(|(&to, link)| Edge {
             from: ROOT_NODE,
             to,
             path: ROOT_PATH,
-            field,
+            field: link.field,
         });
         self.passing_edges.extend(from_root);
         if self.passing_edges.len() > self.edges.len() {
@@ -99,7 +102,7 @@ impl Graph {
         self.edges.append(&mut self.passing_edges);
         // A guessed address may have had no object.
         (self.edges).retain(|edge| self.nodes[edge.to as usize].path != ROOT_PATH);
-        (self.nodes, self.edges, self.paths)
+        (self.nodes, self.edges, self.top_level, self.paths)
     }
 
     /// Returns the target's node if this is the first reference to it.
@@ -176,9 +179,10 @@ impl Graph {
             };
             edges.push(edge);
         } else if origin != ROOT_NODE {
-            let best = self.top_level.entry(to).or_insert(field);
-            if names.rank(field) < names.rank(*best) {
-                *best = field;
+            let link = self.paths.link(path, field, names);
+            let best = self.top_level.entry(to).or_insert(link);
+            if link != *best && names.rank_of(link) < names.rank_of(*best) {
+                *best = link;
             }
         }
     }
@@ -192,6 +196,7 @@ impl Pass for Graph {
         node: ROOT_NODE,
         path: ROOT_PATH,
     };
+    const IS_FIRST: bool = false;
 
     #[inline(always)]
     fn arrive(
@@ -232,10 +237,11 @@ impl Pass for Graph {
         if start != Start::No {
             node.path = path;
         }
-        node.objects = node.objects.saturating_add(1);
+        let is_on_heap = object.bytes > 0;
+        node.objects = node.objects.saturating_add(is_on_heap.into());
         node.bytes += object.bytes;
         let sums = &mut self.paths.all[path as usize];
-        sums.objects += 1;
+        sums.objects += u64::from(is_on_heap);
         sums.bytes += object.bytes;
         sums.new_bytes += if is_new { object.bytes } else { 0 };
         Entered {

@@ -22,11 +22,13 @@ mod tree;
 
 pub(crate) use census::Row;
 pub(crate) use marks::CHUNK_BYTES;
-pub(crate) use names::{Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, Strength};
+pub(crate) use names::{
+    Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, Strength, SubtypeOf,
+};
 pub(crate) use reader::{Address, Changes, Failure, Fate, Object, Reader, Reference, Slot, Stop};
 
 use self::graph::Graph;
-use self::marks::Marks;
+use self::marks::{Marks, NodeId};
 use self::sharing::Sharing;
 use self::traversal::Traversal;
 use crate::model::Walk;
@@ -41,29 +43,41 @@ pub(crate) type Permit<'a> = &'a mut dyn FnMut(u64) -> Result<(), Failure>;
 pub(crate) struct Walked {
     pub walk: Walk,
     pub classes: Vec<Row>,
-    /// For each of the reader's samples that is reachable, this is the index of its holder.
+    /// For each of the reader's samples that is reachable, these are the indices of its holder and
+    /// of its class.
     pub holder_of_sample: Vec<Option<u32>>,
+    pub class_of_sample: Vec<Option<u32>>,
 }
 
 pub(crate) fn walk(reader: &mut impl Reader, permit: Permit) -> Result<Walked, Failure> {
     let mut marks = Marks::default();
     let first = Traversal::new(reader, &mut marks, &mut Sharing, permit).run()?;
+    reader.begin_second_pass();
     let mut graph = Graph::new();
     let second = Traversal::new(reader, &mut marks, &mut graph, permit).run()?;
     let sampled = second.samples.iter().map(|&object| marks.node_at(object?));
     let sampled = Vec::from_iter(sampled);
     drop(marks);
 
-    let (nodes, edges, paths) = graph.finish();
+    let (nodes, edges, top_level, paths) = graph.finish();
     permit(nodes.len() as u64 * BYTES_FOR_A_NODE + edges.len() as u64 * BYTES_FOR_AN_EDGE)?;
     let names = reader.names();
-    let placements = placement::place(nodes.len(), edges, &paths, names);
+    let placements = placement::place(&nodes, edges, &top_level, &paths, names);
     let (mut walk, holder_of_sample) = tree::build(&nodes, &placements, &paths, names, &sampled);
     let classes = second.census.rows(&first.census, names);
     walk.reachable = census::total(&classes);
+    let row_of = |node: &Option<NodeId>| {
+        let name = names
+            .class(paths.get(nodes[(*node)? as usize].path).class)
+            .row();
+        let row = classes.binary_search_by_key(&name, |row| &row.name);
+        Some(row.ok()? as u32)
+    };
+    let class_of_sample = sampled.iter().map(row_of).collect();
     Ok(Walked {
         walk,
         classes,
         holder_of_sample,
+        class_of_sample,
     })
 }

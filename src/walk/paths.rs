@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::names::{ClassId, ClassRole, FieldId, Names};
+use super::names::{ClassId, ClassRole, FieldId, FieldRole, Link, Names};
 
 pub(super) type PathId = u32;
 /// Packs a path, a field, a class and a [`Start`].
@@ -40,6 +40,8 @@ pub(super) struct Path {
     pub bytes: u64,
     /// These bytes are in objects that the first pass did not reach.
     pub new_bytes: u64,
+    /// This is the nearest field on the path that a person would find in the program's source.
+    telling_field: Option<FieldId>,
     start: Start,
     depth: u8,
 }
@@ -62,6 +64,7 @@ impl Paths {
             objects: 0,
             bytes: 0,
             new_bytes: 0,
+            telling_field: None,
             start: Start::Old,
             depth: 0,
         };
@@ -74,6 +77,16 @@ impl Paths {
 
     pub(super) fn get(&self, path: PathId) -> &Path {
         &self.all[path as usize]
+    }
+
+    /// Returns how `field` of an object at `path` names its target.
+    #[inline]
+    pub(super) fn link(&self, path: PathId, field: FieldId, names: &Names) -> Link {
+        let says_little = names.field(field).role > FieldRole::Own;
+        Link {
+            field,
+            container: self.get(path).telling_field.filter(|_| says_little),
+        }
     }
 
     /// Returns the path of an object that `field` leads to from an object at `parent`.
@@ -127,6 +140,10 @@ impl Paths {
                 objects: 0,
                 bytes: 0,
                 new_bytes: 0,
+                telling_field: match names.field(field).role {
+                    FieldRole::BuiltIn | FieldRole::Inner => above.telling_field,
+                    _ => Some(field),
+                },
                 start,
                 depth: above.depth.saturating_add(1),
             });

@@ -1,12 +1,15 @@
 //! Finds where each node belongs: under which node, and at which path within that node's segment.
 
 use super::dominators::{Dominators, Groups, dominators};
-use super::graph::{Edge, ROOT_NODE};
+use std::collections::BTreeMap;
+
+use super::graph::{Edge, Node, ROOT_NODE, TopLevel};
 use super::marks::NodeId;
-use super::names::{FieldId, FieldRole, Names, Strength};
+use super::names::{FieldId, FieldRole, Link, Names, Strength};
 use super::paths::{PathId, Paths};
 
 const NOWHERE: PathId = PathId::MAX;
+const NO_FIELD: FieldId = FieldId::MAX;
 
 pub(super) struct Placements {
     pub dominators: Dominators,
@@ -20,6 +23,8 @@ pub(super) struct Place {
     pub anchor: PathId,
     /// This reference to the node names it best.
     pub field: FieldId,
+    /// This is the container of its [`Link`], or [`NO_FIELD`]. An option would take more memory.
+    container: FieldId,
     /// If the dominator's segment has that reference, this is the path that has it.
     source: PathId,
     /// Says whether different fields lead to the node.
@@ -27,28 +32,38 @@ pub(super) struct Place {
 }
 
 impl Place {
+    pub(super) fn link(&self) -> Link {
+        Link {
+            field: self.field,
+            container: Some(self.container).filter(|&field| field != NO_FIELD),
+        }
+    }
+
     pub(super) fn source(&self) -> Option<PathId> {
         Some(self.source).filter(|&path| path != NOWHERE)
     }
 }
 
 pub(super) fn place(
-    node_count: usize,
+    nodes: &[Node],
     mut edges: Vec<Edge>,
+    top_level: &TopLevel,
     paths: &Paths,
     names: &Names,
 ) -> Placements {
-    keep_strongest(node_count, &mut edges, names);
+    let node_count = nodes.len();
+    keep_strongest(nodes, &mut edges, names);
     let dominators = dominators(node_count, &edges);
     lift_to_siblings(&dominators, &mut edges);
     let unknown = Place {
         anchor: NOWHERE,
-        field: FieldId::MAX,
+        field: NO_FIELD,
+        container: NO_FIELD,
         source: NOWHERE,
         has_several_fields: false,
     };
     let mut places = vec![unknown; node_count];
-    let rank = |source, field| (source == NOWHERE, names.rank(field));
+    let rank = |source, link| (source == NOWHERE, names.rank_of(link));
     for edge in &edges {
         let place = &mut places[edge.to as usize];
         let is_direct = edge.from == dominators.immediate[edge.to as usize];
@@ -62,10 +77,12 @@ pub(super) fn place(
         } else {
             NOWHERE
         };
-        place.has_several_fields |= ![FieldId::MAX, edge.field].contains(&place.field);
-        if place.field == FieldId::MAX || rank(source, edge.field) < rank(place.source, place.field)
-        {
+        let best_of_many = is_stand_in.then(|| top_level.get(&edge.to).copied());
+        let link = (best_of_many.flatten()).unwrap_or(paths.link(edge.path, edge.field, names));
+        place.has_several_fields |= ![NO_FIELD, edge.field].contains(&place.field);
+        if place.field == NO_FIELD || rank(source, link) < rank(place.source, place.link()) {
             place.field = edge.field;
+            place.container = link.container.unwrap_or(NO_FIELD);
             place.source = source;
         }
     }
@@ -83,14 +100,19 @@ fn meet(paths: &Paths, anchor: PathId, other: PathId) -> PathId {
 }
 
 /// Drops the edges from unreachable nodes, and those to a node that a stronger chain reaches.
-fn keep_strongest(node_count: usize, edges: &mut Vec<Edge>, names: &Names) {
-    let outgoing = Groups::new(node_count, edges.iter().map(|edge| edge.from));
-    let strength_of = |edge: &Edge| names.field(edge.field).strength;
-    let mut strengths = vec![None; node_count];
-    let mut postponed = vec![(ROOT_NODE, Strength::Strong)];
-    for level in [Strength::Strong, Strength::Local, Strength::Soft] {
-        let due = postponed.extract_if(.., |&mut (_, strength)| strength == level);
-        let mut stack = Vec::from_iter(due.map(|(node, _)| node));
+fn keep_strongest(nodes: &[Node], edges: &mut Vec<Edge>, names: &Names) {
+    let outgoing = Groups::new(nodes.len(), edges.iter().map(|edge| edge.from));
+    let is_young = |node: NodeId| nodes[node as usize].is_young;
+    let strength_of = |edge: &Edge| {
+        let strength = names.field(edge.field).strength;
+        if names.are_young_local && is_young(edge.from) && !is_young(edge.to) {
+            return strength.max(Strength::Local(0));
+        }
+        strength
+    };
+    let mut strengths = vec![None; nodes.len()];
+    let mut postponed = BTreeMap::from([(Strength::Strong, vec![ROOT_NODE])]);
+    while let Some((level, mut stack)) = postponed.pop_first() {
         while let Some(node) = stack.pop() {
             if strengths[node as usize].is_some() {
                 continue;
@@ -98,7 +120,10 @@ fn keep_strongest(node_count: usize, edges: &mut Vec<Edge>, names: &Names) {
             strengths[node as usize] = Some(level);
             for edge in outgoing.of(node).iter().map(|&at| &edges[at as usize]) {
                 if strength_of(edge) > level {
-                    postponed.push((edge.to, strength_of(edge)));
+                    postponed
+                        .entry(strength_of(edge))
+                        .or_default()
+                        .push(edge.to);
                 } else if strengths[edge.to as usize].is_none() {
                     stack.push(edge.to);
                 }

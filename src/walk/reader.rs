@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Permit;
 use super::names::{ClassId, FieldId, Names};
 
 /// The place of an object, in bytes from the start of the heap. It is a multiple of 8.
@@ -25,6 +26,7 @@ pub(crate) struct Reference {
 #[derive(Clone, Copy)]
 pub(crate) struct Object {
     pub class: ClassId,
+    /// This is 0 for what is not on the heap, and so does not count as an object.
     pub bytes: u64,
     /// Says whether the object is a long array, whose references go on in the next part.
     pub has_more: bool,
@@ -74,6 +76,11 @@ pub(crate) enum Fate {
 
 /// A read must fail with [`Stop::Collected`] if a collection has run since the last refresh.
 pub(crate) trait Reader {
+    /// The walk fails if collections void this many rounds through the young objects.
+    const MAX_ROUNDS: u32 = 24;
+    /// Says whether an object whose size is the edge of a bucket counts for the next bucket.
+    const HAS_EXCLUSIVE_EDGES: bool = false;
+
     fn names(&self) -> &Names;
 
     /// Waits until no collection is running. It fails if all objects may have moved.
@@ -89,6 +96,20 @@ pub(crate) trait Reader {
 
     /// Returns the objects whose holders the caller wants to know, always in the same order.
     fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop>;
+
+    /// Returns objects that are alive because of what the first pass has reached, or has not. The
+    /// engine follows them, and asks again until there are no more. In the second pass the reader
+    /// must lead to them by itself.
+    fn late_roots(
+        &mut self,
+        _is_reached: impl Fn(Address) -> bool,
+        _permit: Permit,
+    ) -> Result<Vec<Reference>, Stop> {
+        Ok(Vec::new())
+    }
+
+    /// Only the second pass needs the names of fields, so a reader can learn them in the first.
+    fn begin_second_pass(&mut self) {}
 
     /// Announces that these objects, all of one chunk, are scanned next. If `is_first` is not set,
     /// they were found by the objects of the call before.

@@ -12,6 +12,7 @@ impl Pass for Sharing {
     type Source = ();
 
     const ROOT: Self::Source = ();
+    const IS_FIRST: bool = true;
 
     #[inline]
     fn arrive(&mut self, chunk: &mut Chunk, arrival: Arrival<()>, _: &Names) -> Option<()> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::dominators::Groups;
 use super::graph::{Node, ROOT_NODE};
 use super::marks::NodeId;
-use super::names::{ClassId, ClassRole, Field, FieldId, FieldRole, Names, Strength};
+use super::names::{ClassId, ClassRole, Field, FieldId, FieldRole, Link, Names, Strength};
 use super::paths::{ANCESTORS_FOR_FOLDING, MAX_DEPTH, PathId, Paths, ROOT_PATH, period_of};
 use super::placement::Placements;
 use crate::model::{Holder, Tally, Walk};
@@ -39,6 +39,8 @@ impl std::ops::AddAssign for Sums {
 struct Branch {
     parent: usize,
     field: FieldId,
+    /// A shared holder at the top level has no parent to tell it from others, so this does.
+    container: Option<FieldId>,
     class: ClassId,
     depth: u8,
     instances: f64,
@@ -52,7 +54,7 @@ struct Branch {
 struct Tree<'a> {
     /// A branch comes after its parent.
     branches: Vec<Branch>,
-    steps: FxHashMap<(usize, FieldId, ClassId), usize>,
+    steps: FxHashMap<(usize, Link, ClassId), usize>,
     /// This maps the holder of a node and a path in its segment to the holder of that path.
     resolved: FxHashMap<(usize, PathId), usize>,
     /// These are the bytes of each class among the own objects of each holder.
@@ -85,7 +87,7 @@ pub(super) fn build(
         let dominator = placements.dominators.immediate[id as usize];
         let base = branch_of_node[dominator as usize] as usize;
         let above = tree.resolve(base, place.anchor);
-        let branch = tree.step(above, place.field, paths.get(node.path).class);
+        let branch = tree.step(above, place.link(), paths.get(node.path).class);
         let has_one_way = place.source().is_some_and(|path| {
             dominator == ROOT_NODE || !place.has_several_fields && tree.resolve(base, path) == above
         });
@@ -104,35 +106,38 @@ pub(super) fn build(
 }
 
 impl Tree<'_> {
-    /// Returns the holder of an object that `field` leads to from an object of the holder `above`.
-    fn step(&mut self, above: usize, field: FieldId, class: ClassId) -> usize {
+    /// Returns the holder of an object that `link` leads to from an object of the holder `above`.
+    fn step(&mut self, above: usize, link: Link, class: ClassId) -> usize {
         let role = self.names.class(class).role;
-        let is_part = self.names.field(field).role == FieldRole::Inner
-            || matches!(role, ClassRole::Part | ClassRole::Scope);
-        let is_global = self.names.field(field).role == FieldRole::Global;
-        let (above, field) = match above {
-            ROOT if role == ClassRole::Scope => (ROOT, ALL_SCOPES),
-            ROOT => (ROOT, field),
+        let field_role = self.names.field(link.field).role;
+        let is_part =
+            field_role == FieldRole::Inner || matches!(role, ClassRole::Part | ClassRole::Scope);
+        let is_global = field_role == FieldRole::Global;
+        let (above, link) = match above {
+            _ if role == ClassRole::Module => (ROOT, Link::of(ALL_SCOPES)),
+            ROOT if role == ClassRole::Scope => (ROOT, Link::of(ALL_SCOPES)),
+            ROOT => (ROOT, link),
             _ if is_global && self.branches[above].field == ALL_SCOPES => {
-                return self.step(ROOT, field, class);
+                return self.step(ROOT, link, class);
             }
             _ if is_part && (!is_global || role == ClassRole::Scope) => return above,
-            _ => (above, field),
+            _ => (above, Link::of(link.field)),
         };
-        if let Some(&known) = self.steps.get(&(above, field, class)) {
+        if let Some(&known) = self.steps.get(&(above, link, class)) {
             return known;
         }
         let branch = self.fold(above, class).unwrap_or_else(|| {
             self.branches.push(Branch {
                 parent: above,
-                field,
+                field: link.field,
+                container: link.container,
                 class,
                 depth: self.branches[above].depth + 1,
                 ..Branch::default()
             });
             self.branches.len() - 1
         });
-        self.steps.insert((above, field, class), branch);
+        self.steps.insert((above, link, class), branch);
         branch
     }
 
@@ -158,7 +163,7 @@ impl Tree<'_> {
             return known;
         }
         let above = self.resolve(base, step.parent);
-        let branch = self.step(above, step.field, step.class);
+        let branch = self.step(above, Link::of(step.field), step.class);
         self.resolved.insert((base, path), branch);
         branch
     }
@@ -176,6 +181,9 @@ impl Tree<'_> {
         }
         for ((segment, base), sums) in segments {
             let (objects, bytes) = totals[segment as usize];
+            if bytes == 0 {
+                continue;
+            }
             // Dividing a few objects among many paths would take long, and tell nothing.
             if sums.bytes < bytes as f64 && members.of(segment).len() as f64 > 4.0 * sums.objects {
                 self.branches[base].sums += sums;
@@ -242,17 +250,21 @@ impl Tree<'_> {
     }
 
     fn holder(&self, branch: &Branch, parent: Option<u32>) -> Holder {
-        let scopes = Field::new("loaded classes", FieldRole::Root);
+        let scopes = Field::new(self.names.scopes, FieldRole::Root);
         let (field, shared_by) = match branch.field {
             ALL_SCOPES => (&scopes, None),
             field => (self.names.field(field), branch.shared_by),
         };
         let sums = branch.sums;
         let reached_by = shared_by.filter(|_| parent.is_none());
+        let container = branch.container.map(|field| self.names.field(field));
         Holder {
             parent,
-            link: field.name.clone(),
-            declared_in: field.declared_in.clone(),
+            link: match container {
+                Some(container) => format!("{} of {}", field.name, container.qualified_name()),
+                None => field.name.clone(),
+            },
+            declared_in: field.declared_in.clone().filter(|_| container.is_none()),
             class: self.names.class(branch.class).name.clone(),
             instances: branch.instances.round() as u64,
             retained: Tally {
@@ -260,10 +272,11 @@ impl Tree<'_> {
                 bytes: sums.bytes.round() as u64,
                 error: Some((sums.new_bytes / sums.bytes) as f32),
             },
-            is_named: field.role <= FieldRole::Global,
+            is_named: field.role <= FieldRole::Global || container.is_some(),
             is_shared: shared_by.is_some(),
             is_soft: field.strength == Strength::Soft,
-            is_guess: field.strength == Strength::Local,
+            is_guess: field.is_guess,
+            is_unheld: field.strength == Strength::Unseen,
             awaits_collector: branch.awaits_collector,
             reached_by: reached_by.map_or_else(Vec::new, |path| self.chain_to(path)),
             sites: Vec::new(),

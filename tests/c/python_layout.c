@@ -1,4 +1,4 @@
-// Prints the offsets of src/agent/python/vm/layout.rs as this CPython's headers have them.
+// Prints the offsets of src/layouts/cpython/offsets.rs as this CPython's headers have them.
 // A name that the headers of a version do not define is printed with a question mark.
 #define Py_BUILD_CORE
 #define NDEBUG
@@ -33,6 +33,8 @@ static void show_types(void) {
     FIELD(type_dealloc, PyTypeObject, tp_dealloc);
     FIELD(type_flags, PyTypeObject, tp_flags);
     FIELD(type_traverse, PyTypeObject, tp_traverse);
+    FIELD(type_weak_list_offset, PyTypeObject, tp_weaklistoffset);
+    FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
     FIELD(type_members, PyTypeObject, tp_members);
     FIELD(type_base, PyTypeObject, tp_base);
     FIELD(type_dict, PyTypeObject, tp_dict);
@@ -64,6 +66,10 @@ static void show_objects(void) {
     FIELD(set_table, PySetObject, table);
     FIELD(set_small_table, PySetObject, smalltable);
     SHOW(set_entry_size, sizeof(setentry));
+    FIELD(function_qualified_name, PyFunctionObject, func_qualname);
+    FIELD(function_code, PyFunctionObject, func_code);
+    FIELD(function_closure, PyFunctionObject, func_closure);
+    FIELD(weak_reference_callback, PyWeakReference, wr_callback);
     FIELD(bytearray_capacity, PyByteArrayObject, ob_alloc);
     FIELD(bytearray_bytes, PyByteArrayObject, ob_bytes);
 }
@@ -102,10 +108,13 @@ static void show_memory(void) {
 #if PY_MINOR_VERSION >= 12
     SHOW(pool_size, POOL_SIZE);
     SHOW(pool_header, POOL_OVERHEAD);
+    FIELD(pool_free_block, struct pool_header, freeblock);
+    FIELD(pool_next_offset, struct pool_header, nextoffset);
     FIELD(pool_size_index, struct pool_header, szidx);
     FIELD(pool_last_offset, struct pool_header, maxnextoffset);
 #else
     UNKNOWN(pool_size), UNKNOWN(pool_header), UNKNOWN(pool_size_index), UNKNOWN(pool_last_offset);
+    UNKNOWN(pool_free_block), UNKNOWN(pool_next_offset);
 #endif
 }
 
@@ -140,6 +149,32 @@ static void show_frames(void) {
 #endif
 }
 
+static void show_code(void) {
+    FIELD(code_flags, PyCodeObject, co_flags);
+    FIELD(code_stack_size, PyCodeObject, co_stacksize);
+    FIELD(code_names, PyCodeObject, co_names);
+#if PY_MINOR_VERSION == 10
+    FIELD(code_function, PyCodeObject, co_name);
+    FIELD(code_local_names, PyCodeObject, co_varnames);
+    SOME(code_cell_names, PyCodeObject, co_cellvars);
+    SOME(code_free_names, PyCodeObject, co_freevars);
+    FIELD(frame_top, PyFrameObject, f_stackdepth);
+    NONE(generator_state), NONE(generator_frame), NONE(frame_object_frame);
+#else
+    FIELD(code_function, PyCodeObject, co_qualname);
+    FIELD(code_local_names, PyCodeObject, co_localsplusnames);
+    NONE(code_cell_names), NONE(code_free_names);
+#if PY_MINOR_VERSION >= 14
+    FIELD(frame_top, _PyInterpreterFrame, stackpointer);
+#else
+    FIELD(frame_top, _PyInterpreterFrame, stacktop);
+#endif
+    SOME(generator_state, PyGenObject, gi_frame_state);
+    SOME(generator_frame, PyGenObject, gi_iframe);
+    SOME(frame_object_frame, PyFrameObject, f_frame);
+#endif
+}
+
 int main(void) {
     SHOW(minor, PY_MINOR_VERSION);
     show_types();
@@ -147,4 +182,5 @@ int main(void) {
     show_dicts();
     show_memory();
     show_frames();
+    show_code();
 }

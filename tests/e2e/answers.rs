@@ -123,7 +123,7 @@ pub fn a_census_of_a_jvm_keeps_its_findings(jdk: &Jdk) {
     let folder = tempfile::tempdir().unwrap();
     let mut screen = Pty::heaptop(
         folder.path(),
-        &[&jvm.pid(), "--max-pause=1ns", "--record=r"],
+        &[&jvm.pid(), "--max-pause=1ns", "--no-walk", "--record=r"],
     );
     screen.shows(&["Receipt is growing", "C: census"]);
     let path = folder.path().join("r");

@@ -1,8 +1,8 @@
-//! The agent's offsets are those of each CPython's own headers.
+//! heaptop's offsets are those of each CPython's own headers.
 
 // The test reads the tables through `Debug`, so that it cannot miss a field.
 #[allow(dead_code)]
-#[path = "../../src/agent/python/vm/layout.rs"]
+#[path = "../../src/layouts/cpython/offsets.rs"]
 mod layout;
 
 use std::collections::BTreeMap;

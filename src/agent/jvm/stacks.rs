@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::names::class_name;
 use super::vm::{Jni, Jvmti, Position};
-use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
-use crate::model::{Site, clip_name};
+use crate::agent::frames::{Author, MAX_STACK_DEPTH, StackBuilder};
+use crate::model::clip_name;
 use crate::probe::sampled::Stack;
 use crate::support::{is_of_the_jdk, lock};
 
@@ -19,11 +19,18 @@ const MAX_FRAMES: usize = 8192;
 const MAX_STACKS: usize = 8192;
 /// A full table is searched for unused entries once in this many misses.
 const MISSES: u32 = 1024;
+/// A class in one of these packages belongs to a framework or a library, and not to the program.
+const LIBRARIES: &str = "akka. ch.qos. clojure. com.amazonaws. com.fasterxml. com.github.benmanes. \
+    com.google. com.mongodb. com.mysql. com.zaxxer. groovy. io.grpc. io.lettuce. io.micrometer. \
+    io.micronaut. io.netty. io.quarkus. io.reactivex. io.undertow. io.vertx. jakarta. kotlin. \
+    kotlinx. net.bytebuddy. okhttp3. okio. org.apache. org.codehaus. org.eclipse. org.glassfish. \
+    org.h2. org.hibernate. org.jboss. org.jooq. org.junit. org.postgresql. org.slf4j. \
+    org.springframework. reactor. redis.clients. scala. software.amazon.";
 
 #[derive(Clone)]
 struct Frame {
     text: Arc<str>,
-    is_own: bool,
+    author: Author,
 }
 
 /// The locks are never held during a call to the JVM.
@@ -70,13 +77,16 @@ impl Stacks {
     /// Returns `None` if the table is full of stacks that samples still need.
     pub(super) fn of_this_thread(&self, jvmti: Jvmti, jni: Jni) -> Option<Arc<Stack>> {
         // Each frame costs, and the line that matters is mostly among the first.
-        let (mut stack, mut key) = self.read(jvmti, jni, &mut [Position::default(); SHALLOW])?;
-        if stack
-            .own_frame
-            .is_none_or(|own| own as usize + CALLERS >= SHALLOW)
-        {
-            (stack, key) = self.read(jvmti, jni, &mut [Position::default(); MAX_STACK_DEPTH])?;
+        let mut builder = self.read(jvmti, jni, &mut [Position::default(); SHALLOW])?;
+        if !builder.is_complete() {
+            builder = self.read(jvmti, jni, &mut [Position::default(); MAX_STACK_DEPTH])?;
         }
+        let mut hasher = DefaultHasher::new();
+        let mut stack = builder.finish(|(position, text)| {
+            position.hash(&mut hasher);
+            text
+        });
+        let key = hasher.finish();
         let mut stacks = lock(&self.stacks);
         if let Some(known) = stacks.entries.get(&key) {
             return Some(known.clone());
@@ -87,29 +97,22 @@ impl Stacks {
         fits.then(|| stacks.entries.entry(key).or_insert(Arc::new(stack)).clone())
     }
 
-    /// Reads the stack, and returns it with a hash that identifies it.
-    fn read(&self, jvmti: Jvmti, jni: Jni, buffer: &mut [Position]) -> Option<(Stack, u64)> {
-        let mut hasher = DefaultHasher::new();
-        let mut stack = Stack {
-            frames: Vec::with_capacity(buffer.len()),
-            own_frame: None,
-        };
+    fn read(
+        &self,
+        jvmti: Jvmti,
+        jni: Jni,
+        buffer: &mut [Position],
+    ) -> Option<StackBuilder<(Position, Arc<str>)>> {
+        let mut builder = StackBuilder::new();
         for &position in jvmti.stack(buffer) {
-            if stack
-                .own_frame
-                .is_some_and(|own| stack.frames.len() > own as usize + CALLERS)
-            {
+            if builder.is_complete() {
                 break;
             }
-            if let Some(Frame { text, is_own }) = self.frame(jvmti, jni, position)? {
-                stack.own_frame = stack
-                    .own_frame
-                    .or(is_own.then_some(stack.frames.len() as u32));
-                stack.frames.push(text);
-                position.hash(&mut hasher);
+            if let Some(Frame { text, author }) = self.frame(jvmti, jni, position)? {
+                builder.push((position, text), author);
             }
         }
-        Some((stack, hasher.finish()))
+        Some(builder)
     }
 
     fn frame(&self, jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>> {
@@ -147,11 +150,16 @@ impl Stacks {
     }
 }
 
-/// What a constructor allocates belongs to its object. So the line to name is the one that made it.
-pub(super) fn skip_constructors(site: &mut Site) {
-    let is_maker = |frame: &Arc<str>| !is_of_the_jdk(frame) && !frame.contains(".<init>(");
-    if let Some(maker) = site.frames.iter().position(is_maker) {
-        site.own_frame = Some(maker as u32);
+fn author(class: &str, method: &str) -> Author {
+    let is_in = |package| class.starts_with(package);
+    if is_of_the_jdk(class) {
+        Author::Runtime
+    } else if LIBRARIES.split(' ').any(is_in) {
+        Author::Library
+    } else if method == "<init>" {
+        Author::Constructor
+    } else {
+        Author::Program
     }
 }
 
@@ -169,7 +177,7 @@ fn describe(jvmti: Jvmti, jni: Jni, position: Position) -> Option<Option<Frame>>
         let text = clip_name(&format!("{name}.{method}({place})")).into();
         Some((!name.contains('/')).then(|| Frame {
             text,
-            is_own: !is_of_the_jdk(&name),
+            author: author(&name, &method),
         }))
     })
 }

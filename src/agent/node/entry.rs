@@ -15,6 +15,29 @@ pub(crate) const IN_JAVASCRIPT: u64 = 1;
 /// The agent gives this reason for an ES module on a Node that is older than 20.16.
 pub(crate) const NO_REQUIRE: &str = "this Node gives a script no way to its own modules";
 
+/// Only these major versions get walks and sites, which depend on more of V8 than the rest does.
+pub(crate) const VERSIONS: [u32; 4] = [20, 22, 24, 26];
+/// `agent.js` plants this many objects of this class, to check scans and walks.
+pub(crate) const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
+/// The heap of V8's object stats has the name of its thread's heap, with this after it.
+pub(crate) const STATS_SUFFIX: &str = "-types";
+/// In the samples for a walk, this separates a frame's function, file, line and column.
+pub(crate) const FRAME_SEPARATOR: char = '\0';
+
+/// These are the names of the landmarks that the agent gives for a walk.
+pub(crate) mod landmark {
+    /// This is no address, but Node's major version.
+    pub(crate) const VERSION: &str = "version";
+    pub(crate) const ISOLATE: &str = "isolate";
+    /// This is the place of any global handle, in use or not.
+    pub(crate) const HANDLE: &str = "handle";
+    /// The count at this address goes up before and after each collection, so it is odd during one.
+    pub(crate) const STEPS: &str = "steps";
+    pub(crate) const MAJORS: &str = "majors";
+    /// The word at this address is where the thread's stack ended at its last collection.
+    pub(crate) const STACK: &str = "stack";
+}
+
 /// These programs only start the program that the user means.
 const LAUNCHERS: [&str; 10] = [
     "npm",

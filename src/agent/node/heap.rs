@@ -1,16 +1,20 @@
 //! What the session knows of one heap, and the records that it makes of that.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
+use super::entry::{VERSIONS, landmark};
 use super::port::{Port, Task};
 use super::scan::{Scan, ScanPlan};
+use super::sites::{self, Interval};
 use super::stats;
-use super::vm::take_start_pause;
-use crate::ipc::Publisher;
+use super::vm::{Profile, take_start_pause};
+use crate::agent::limits::MAX_WAITING_REQUESTS;
+use crate::ipc::{Publisher, Ticket};
 use crate::model::{
-    Accuracies, Accuracy, Class, HeapInfo, Kind, Measure, Offer, OwnPause, Record, TICK, Tables,
-    now_ns,
+    Accuracies, Accuracy, Class, HeapInfo, Kind, Measure, Offer, OwnPause, Record, Samples, TICK,
+    Tables, now_ns,
 };
 use crate::schedule::{Job, Timing, Work};
 
@@ -19,6 +23,10 @@ const SCANNED: [Measure; 3] = [Measure::Live, Measure::Sizes, Measure::Subtypes]
 const TRIALS: u8 = 3;
 const UNPROVEN: &str = "a scan did not find the objects that were planted for it";
 const MOVED: &str = "Collections moved objects during the last scan, so it may have missed some";
+
+const PROFILER_IS_TAKEN: &str = "No sites: the program runs V8's sampling heap profiler itself";
+/// Only the event loop can list the samples. A walk goes without them if it does not turn so soon.
+const SAMPLES_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Scans are believed only once one has found the objects that `agent.js` plants.
 enum Proof {
@@ -49,16 +57,26 @@ pub(super) struct Heap<'a> {
     scanned: Option<(Option<u64>, Instant)>,
     was_interrupted: bool,
     pub next_tick: Instant,
+    version: u32,
+    /// This is set while sites are on.
+    interval: Option<Interval>,
+    /// This many bytes were in use after the last collection.
+    left_in_use: Option<u64>,
+    /// These requests wait for the event loop, until the next tick.
+    wanted_samples: Vec<Ticket>,
+    /// A monitor asks for samples before and after each of its walks.
+    pub requests_for_samples: u64,
 }
 
 impl<'a> Heap<'a> {
-    pub(super) fn open(port: Arc<Port>, publisher: &'a Publisher) -> Self {
+    pub(super) fn open(port: Arc<Port>, publisher: &'a Publisher, version: u32) -> Self {
         let accuracy = scanned(port.anchor.is_ok().then_some(Accuracy::UpperBound));
         let why = |measure| match measure {
             _ if SCANNED.contains(&measure) => port.anchor.as_ref().err().copied(),
             Measure::Before | Measure::DeadSizes | Measure::OverAllocated => {
                 Some("only V8's object stats have it")
             }
+            Measure::Sites => Some("they come with walks"),
             _ => Some("V8 does not tell of each allocation and death"),
         };
         let info = HeapInfo {
@@ -83,6 +101,60 @@ impl<'a> Heap<'a> {
             scanned: None,
             was_interrupted: false,
             next_tick: Instant::now() + TICK,
+            version,
+            interval: None,
+            left_in_use: None,
+            wanted_samples: Vec::new(),
+            requests_for_samples: 0,
+        }
+    }
+
+    pub(super) fn is_walked(&self) -> bool {
+        self.requests_for_samples > 1
+    }
+
+    /// Only a walk can tie a sample to its object, so the profiler runs only for a monitor that walks.
+    pub(super) fn take_sites(&mut self, is_wanted: bool) {
+        let is_on = is_wanted && self.requests_for_samples > 0 && VERSIONS.contains(&self.version);
+        if is_on != self.interval.is_some() {
+            self.interval = is_on.then(|| Interval::new(Instant::now()));
+        }
+        let bytes = self.interval.as_ref().map_or(0, |interval| interval.bytes);
+        self.port.sample_every(bytes);
+    }
+
+    pub(super) fn ask_for_samples(&mut self, ticket: Ticket) {
+        if self.wanted_samples.len() < MAX_WAITING_REQUESTS {
+            self.wanted_samples.push(ticket);
+        }
+        if self.interval.is_none() {
+            return self.sampled(None);
+        }
+        self.port.ask(Task::ListSamples);
+        self.next_tick = Instant::now() + SAMPLES_TIMEOUT;
+    }
+
+    pub(super) fn sampled(&mut self, profile: Option<&Profile>) {
+        self.answer(profile);
+        self.tick();
+    }
+
+    fn answer(&mut self, profile: Option<&Profile>) {
+        if self.wanted_samples.is_empty() {
+            return;
+        }
+        let landmarks = (self.port.landmarks()).chain([(landmark::VERSION, self.version.into())]);
+        let samples = Samples {
+            landmarks: landmarks
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+            ..profile.map(sites::samples_of).unwrap_or_default()
+        };
+        if let Some(interval) = &mut self.interval {
+            interval.note_samples(samples.objects.len());
+        }
+        for ticket in self.wanted_samples.drain(..) {
+            ticket.grant_with(samples.clone());
         }
     }
 
@@ -107,6 +179,14 @@ impl<'a> Heap<'a> {
 
     pub(super) fn collected(&mut self, record: Record) {
         self.collections = record.collections;
+        let left = std::mem::replace(&mut self.left_in_use, record.usage.used);
+        if let Some((interval, (left, before))) = self
+            .interval
+            .as_mut()
+            .zip(left.zip(record.usage.used_before))
+        {
+            interval.count(Instant::now(), before.saturating_sub(left));
+        }
         self.owes_scan = record.kind == Kind::Major;
         if record.forced {
             self.last_forced = record.clone();
@@ -115,6 +195,7 @@ impl<'a> Heap<'a> {
     }
 
     pub(super) fn tick(&mut self) {
+        self.answer(None);
         self.port.ask(Task::Measure);
         let mut record = self.moment(Kind::Tick);
         if self.id == 0 {
@@ -128,11 +209,13 @@ impl<'a> Heap<'a> {
         matches!(self.proof, Proof::Wanted { .. })
     }
 
-    pub(super) fn scan_work(&self) -> Work {
+    /// Walks count better than scans, so beside them scans run only if `is_asked_for`.
+    pub(super) fn scan_work(&self, is_asked_for: bool) -> Work {
         let has_changed = |(used, began): (Option<u64>, Instant)| {
             used != self.port.usage().used && began.elapsed() >= TICK
         };
         let timing = match self.proof {
+            _ if self.is_walked() && !is_asked_for => Timing::Unwanted,
             Proof::Failed(_) => Timing::Unwanted,
             Proof::Wanted { .. } => Timing::Good,
             Proof::Given if self.owes_scan => Timing::Urgent,
@@ -209,12 +292,19 @@ impl<'a> Heap<'a> {
     }
 
     fn publish(&mut self, record: Record) {
-        self.next_tick = Instant::now() + TICK;
+        if self.wanted_samples.is_empty() {
+            self.next_tick = Instant::now() + TICK;
+        }
         let mut notes = Vec::new();
-        if self.accuracy == Some(Accuracy::Estimated) {
+        if self.port.is_profiler_taken.load(Ordering::Relaxed) {
+            notes.push(PROFILER_IS_TAKEN.into());
+        }
+        if self.accuracy == Some(Accuracy::Estimated) && !self.is_walked() {
             notes.push(MOVED.into());
         }
-        if let Proof::Failed(why) = self.proof {
+        if let Proof::Failed(why) = self.proof
+            && !self.is_walked()
+        {
             notes.push(format!(
                 "No rows by constructor: {why}. A census gives V8's object stats"
             ));

@@ -13,6 +13,8 @@ mod port;
 #[cfg(any(feature = "agent", test))]
 mod scan;
 #[cfg(any(feature = "agent", test))]
+mod sites;
+#[cfg(any(feature = "agent", test))]
 mod start;
 #[cfg(any(feature = "agent", test))]
 mod stats;

@@ -2,13 +2,16 @@
 //! tasks on its event loop.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::entry::landmark;
 use super::isolates;
 use super::scan::{Anchor, Epochs, Scan};
-use super::vm::{Env, Hooks, Isolate, TaskRunner, ThreadSafeFunction, Value, reading};
+use super::vm::{
+    Env, Hooks, Isolate, Profile, Profiler, TaskRunner, ThreadSafeFunction, Value, reading,
+};
 use crate::agent::guard::panic_if_told;
 use crate::agent::session::Queue;
 use crate::model::{Kind, Record, Usage, now_ns};
@@ -39,6 +42,11 @@ pub(super) enum Event {
     },
     /// This is the table of V8's object stats that `agent.js` writes.
     Stats(String),
+    /// This follows [`Task::ListSamples`]. There is no profile if the profiler does not run for us.
+    Sampled {
+        isolate: u64,
+        profile: Option<Box<Profile>>,
+    },
 }
 
 /// The tasks that [`Port::run`] does not handle are implemented in `agent.js`.
@@ -50,10 +58,13 @@ pub(super) enum Task {
     StartStats,
     CollectForStats,
     StopStats,
+    /// Starts the profiler with [`Port::interval`], or stops it.
+    SetProfiler,
+    ListSamples,
     Leave,
 }
 
-const TASKS: [Task; 7] = {
+const TASKS: [Task; 9] = {
     use Task::*;
     [
         Begin,
@@ -62,6 +73,8 @@ const TASKS: [Task; 7] = {
         StartStats,
         CollectForStats,
         StopStats,
+        SetProfiler,
+        ListSamples,
         Leave,
     ]
 };
@@ -84,7 +97,14 @@ pub(super) struct Port {
     is_forcing: AtomicBool,
     /// Each bit stands for a task that waits for the event loop. So a blocked loop gets each task
     /// only once.
-    waiting: AtomicU8,
+    waiting: AtomicU16,
+    /// These are the profiler's wanted interval and the one that it has. It is off if that is 0.
+    interval: AtomicU64,
+    running_interval: AtomicU64,
+    /// The program has started the profiler itself.
+    pub is_profiler_taken: AtomicBool,
+    global_handle: Option<u64>,
+    stack_end: AtomicU64,
     has_left: AtomicBool,
     task_queue: ThreadSafeFunction,
     events: Queue<Event>,
@@ -107,6 +127,11 @@ impl Port {
             began: Mutex::default(),
             is_forcing: false.into(),
             waiting: 0.into(),
+            interval: 0.into(),
+            running_interval: 0.into(),
+            is_profiler_taken: false.into(),
+            global_handle: env.place_of_a_global_handle(),
+            stack_end: end_of_stack().into(),
             has_left: false.into(),
             task_queue: ThreadSafeFunction::default(),
             events,
@@ -128,8 +153,50 @@ impl Port {
     /// The isolate's hooks do nothing from now on, and are removed when its event loop next turns.
     pub(super) fn leave(&self) {
         self.has_left.store(true, Relaxed);
+        // Collections are not counted from now on, so a walk must take one to be under way.
+        self.epochs.begin();
+        self.sample_every(0);
         self.ask(Task::Leave);
         self.task_queue.close();
+    }
+
+    /// With 0 it stops sampling.
+    pub(super) fn sample_every(&self, bytes: u64) {
+        if self.interval.swap(bytes, Relaxed) != bytes {
+            self.ask(Task::SetProfiler);
+        }
+    }
+
+    fn set_profiler(&self, profiler: Profiler) {
+        let wanted = self.interval.load(Relaxed);
+        if self.running_interval.swap(0, Relaxed) != 0 {
+            profiler.stop();
+        }
+        let is_started = wanted != 0 && profiler.start(wanted);
+        self.is_profiler_taken
+            .store(wanted != 0 && !is_started, Relaxed);
+        if is_started {
+            self.running_interval.store(wanted, Relaxed);
+        }
+    }
+
+    fn list_samples(&self, env: Env) {
+        let is_running = self.running_interval.load(Relaxed) != 0;
+        let profiler = Profiler::of(env).filter(|_| is_running);
+        self.events.send(Event::Sampled {
+            isolate: self.isolate,
+            profile: profiler.and_then(Profiler::profile).map(Box::new),
+        });
+    }
+
+    /// Returns what a walk from outside begins with.
+    pub(super) fn landmarks(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let own = [
+            (landmark::ISOLATE, self.isolate),
+            (landmark::STACK, self.stack_end.as_ptr() as u64),
+        ];
+        let handle = self.global_handle.map(|place| (landmark::HANDLE, place));
+        own.into_iter().chain(handle).chain(self.epochs.landmarks())
     }
 
     pub(super) fn has_left(&self) -> bool {
@@ -179,10 +246,18 @@ impl Port {
     }
 }
 
+/// The frames of the program lie above the returned address.
+#[inline(always)]
+fn end_of_stack() -> u64 {
+    let local = 0u64;
+    std::hint::black_box(&raw const local) as u64
+}
+
 impl Hooks for Port {
     fn before(&self, isolate: Isolate) {
         if !self.has_left() {
             self.epochs.begin();
+            self.stack_end.store(end_of_stack(), Relaxed);
             *lock(&self.began) = Some((Instant::now(), isolate.usage().used));
         }
     }
@@ -225,6 +300,12 @@ impl TaskRunner for Port {
         self.waiting.fetch_and(!(1 << task), Relaxed);
         match TASKS[usize::from(task)] {
             Task::Measure => *lock(&self.usage) = env.isolate.usage(),
+            Task::SetProfiler => {
+                if let Some(profiler) = Profiler::of(env) {
+                    self.set_profiler(profiler);
+                }
+            }
+            Task::ListSamples => self.list_samples(env),
             Task::Collect => self.force(env.isolate, false),
             Task::CollectForStats => self.force(env.isolate, true),
             task => drop(
@@ -238,6 +319,7 @@ impl TaskRunner for Port {
     }
 
     fn end(self: &Arc<Self>) {
+        self.epochs.begin();
         if !self.has_left.swap(true, Relaxed) {
             isolates::remove(self.isolate);
             self.events.send(Event::Left);

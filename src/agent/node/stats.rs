@@ -1,5 +1,6 @@
 //! V8's own object stats. Their rows are instance types, so they go in a heap of their own.
 
+use super::entry::STATS_SUFFIX;
 use crate::model::{
     Accuracies, Accuracy, Class, HeapInfo, Measure, OverAllocation, SIZE_BUCKETS, Sizes, Tally,
 };
@@ -13,7 +14,7 @@ pub(super) fn accuracy() -> Accuracies {
 }
 
 pub(super) fn heap_name(of: &str) -> String {
-    format!("{of}-types")
+    format!("{of}{STATS_SUFFIX}")
 }
 
 pub(super) fn heap_info(of: &str) -> HeapInfo {

@@ -14,7 +14,7 @@ use super::vm::reading;
 use crate::agent::guard::guarded;
 use crate::agent::session::{self, EXITED, Queue, Runtime, Session};
 use crate::ipc::{Publisher, Ticket};
-use crate::model::{Action, Description, TICK};
+use crate::model::{Action, Answer, Description, Offer, TICK};
 use crate::schedule::{Job, Outcome, PauseModel, Scheduler, Unasked};
 use crate::support::{keep_descriptors_apart, spawn};
 
@@ -44,6 +44,10 @@ struct Watch<'a> {
     /// V8's object stats are expected for this isolate.
     awaited_stats: Option<u64>,
     cannot_listen: bool,
+    version: u32,
+    wants_sites: bool,
+    /// A monitor has asked for scans, since it does not walk or its walks fail.
+    wants_scans: bool,
 }
 
 struct StatsJob {
@@ -69,6 +73,9 @@ pub(super) fn run(session: &mut Session<Event>, command_line: &str, version: u32
         running_stats: None,
         awaited_stats: None,
         cannot_listen: false,
+        version,
+        wants_sites: false,
+        wants_scans: false,
     };
     session.serve(&publisher, &mut watch);
     for heap in &watch.heaps {
@@ -110,20 +117,33 @@ impl Runtime for Watch<'_> {
             }
             Event::Scanned { scan, cpu_time } => self.end_scan(scan, cpu_time),
             Event::Stats(table) => self.enter_stats(&table),
+            Event::Sampled { isolate, profile } => {
+                if let Some(index) = self.index_of(isolate) {
+                    self.heaps[index].sampled(profile.as_deref());
+                }
+            }
         }
     }
 
     fn on_request(&mut self, ticket: Ticket) {
-        if !self
-            .heaps
-            .iter()
-            .flat_map(Heap::ids)
-            .any(|id| id == ticket.request.heap)
-        {
-            return ticket.refuse("the heap has ended");
-        }
+        let is_meant = |heap: &Heap| heap.ids().any(|id| id == ticket.request.heap);
+        let Some(index) = self.heaps.iter().position(is_meant) else {
+            return ticket.refuse(Answer::HEAP_HAS_ENDED);
+        };
         match ticket.request.action {
-            Action::Census if ticket.request.max_pause_ns.is_some() => self.scans.submit(ticket),
+            Action::Census if ticket.request.max_pause_ns.is_some() => {
+                self.wants_scans = true;
+                self.scans.submit(ticket);
+            }
+            Action::StartSites | Action::StopSites => {
+                self.wants_sites = ticket.request.action == Action::StartSites;
+                ticket.grant();
+            }
+            Action::Samples => {
+                self.heaps[index].requests_for_samples += 1;
+                self.update_offers(index);
+                self.heaps[index].ask_for_samples(ticket);
+            }
             Action::Census => self.object_stats.submit(ticket),
             Action::Collect => self.collections.submit(ticket),
             _ => ticket.refuse_as_unsupported(),
@@ -156,6 +176,9 @@ impl Runtime for Watch<'_> {
     }
 
     fn run_due_work(&mut self) {
+        for heap in &mut self.heaps {
+            heap.take_sites(self.wants_sites);
+        }
         self.begin_collections();
         self.begin_stats();
         self.begin_scan();
@@ -180,7 +203,8 @@ impl Watch<'_> {
     }
 
     fn add_heap(&mut self, port: Arc<Port>) {
-        self.heaps.push(Heap::open(port, self.publisher));
+        self.heaps
+            .push(Heap::open(port, self.publisher, self.version));
         self.update_offers(self.heaps.len() - 1);
         if let [main] = &self.heaps[..] {
             main.port.ask(Task::Begin);
@@ -214,6 +238,10 @@ impl Watch<'_> {
                 .described(what),
             self.collections.offer(Action::Collect, used),
         ];
+        let heap = &mut self.heaps[index];
+        if heap.is_walked() {
+            heap.offers.push(Offer::of_sites(self.wants_sites));
+        }
     }
 
     fn begin_collections(&mut self) {
@@ -292,7 +320,11 @@ impl Watch<'_> {
         if self.running_scan.is_some() {
             return;
         }
-        let candidates = Vec::from_iter(self.heaps.iter().map(Heap::scan_work));
+        let candidates = Vec::from_iter(
+            self.heaps
+                .iter()
+                .map(|heap| heap.scan_work(self.wants_scans)),
+        );
         let Some(job) = self.scans.next(Instant::now(), &candidates) else {
             return;
         };

@@ -11,6 +11,15 @@ pub(crate) const FUNCTION: &str = "heaptop_python";
 pub(crate) const VARIABLE: &str = "HEAPTOP_PYTHON";
 pub(crate) const EXACT: &str = ",exact";
 
+/// These are the names of the landmarks that the agent gives for a walk.
+pub(crate) mod landmark {
+    /// This is no address, but the minor version.
+    pub(crate) const VERSION: &str = "version";
+    pub(crate) const MODULES: &str = "sys.modules";
+    /// There is one for the state of each of the program's threads.
+    pub(crate) const THREAD: &str = "thread";
+}
+
 /// Such an interpreter would abort at its exit, freeing an audit hook that was added before it
 /// started. So a preloaded agent stays out of it, and is injected.
 pub(crate) fn changes_allocator(command_line: &[u8], environment: &[u8]) -> bool {

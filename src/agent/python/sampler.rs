@@ -18,7 +18,7 @@ const RATE_FACTOR: f64 = 4.0;
 #[derive(Clone, Copy)]
 pub(super) struct Handle {
     pub id: u64,
-    address: usize,
+    pub address: usize,
     /// For a container, this is its kind and its offset in the block.
     container: Option<(Buffer, u8)>,
 }

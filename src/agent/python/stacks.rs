@@ -4,10 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::vm::{Gil, Interpreter};
-use crate::agent::limits::{CALLERS, MAX_STACK_DEPTH};
+use crate::agent::frames::{Author, MAX_STACK_DEPTH, StackBuilder};
 use crate::probe::sampled::Stack;
 
 const FIRST_SWEEP: usize = 4096;
+/// These functions fill an object that their caller makes.
+const CONSTRUCTORS: [&str; 5] = [
+    "__init__",
+    "__post_init__",
+    "<listcomp>",
+    "<dictcomp>",
+    "<setcomp>",
+];
 
 #[derive(Default)]
 pub(super) struct Stacks {
@@ -28,52 +36,91 @@ impl Stacks {
             self.frames.retain(|frame| Arc::strong_count(frame) > 1);
             self.in_use = self.stacks.len();
         }
-        let mut frames = Vec::new();
-        let mut own_frame = None;
-        for (function, path, line) in interpreter
-            .stack(gil)
-            .take(MAX_STACK_DEPTH)
-            .filter_map(|frame| frame.place())
-        {
-            let (file, is_own) = shorten(&path);
-            own_frame = own_frame.or(is_own.then_some(frames.len() as u32));
-            let text = format!("{function}({file}:{line})");
-            let frame = self
-                .frames
-                .get(&*text)
-                .cloned()
-                .unwrap_or_else(|| text.into());
-            self.frames.insert(frame.clone());
-            frames.push(frame);
-            if own_frame.is_some_and(|own| frames.len() > own as usize + CALLERS) {
+        let mut builder = StackBuilder::new();
+        let frames = interpreter.stack(gil).take(MAX_STACK_DEPTH);
+        for frame in frames {
+            let author = frame
+                .file()
+                .map_or(Author::Runtime, |path| shorten(&path).1);
+            let fills = |name: String| CONSTRUCTORS.iter().any(|end| name.ends_with(end));
+            if author == Author::Program && frame.function().is_some_and(fills) {
+                builder.push(frame, Author::Constructor);
+            } else {
+                builder.push(frame, author);
+            }
+            if builder.is_complete() {
                 break;
             }
         }
-        frames.first()?;
-        let new = |frames: &Vec<_>| {
-            Arc::new(Stack {
-                frames: frames.clone(),
-                own_frame,
-            })
-        };
-        Some(self.stacks.entry(frames).or_insert_with_key(new).clone())
+        let stack = builder.finish(|frame| {
+            let function = frame.function().unwrap_or_default();
+            let path = frame.file().unwrap_or_default();
+            let text = format!("{function}({}:{})", shorten(&path).0, frame.line());
+            let known = self.frames.get(&*text).cloned();
+            let text = known.unwrap_or_else(|| text.into());
+            self.frames.insert(text.clone());
+            text
+        });
+        stack.frames.first()?;
+        let entry = self.stacks.entry(stack.frames.clone());
+        Some(entry.or_insert_with(|| Arc::new(stack)).clone())
     }
 }
 
-/// Returns the end of a path that identifies the file, and whether the file is outside the standard
-/// library.
-fn shorten(path: &str) -> (&str, bool) {
+/// Returns the end of a path that identifies the file, and whose code that is.
+fn shorten(path: &str) -> (&str, Author) {
     if let Some((_, package)) = path.rsplit_once("-packages/") {
-        return (package, true);
+        return (package, Author::Library);
     }
     let library = ["/lib/python3.", "/lib64/python3."]
         .iter()
         .find_map(|folder| path.rsplit_once(folder));
-    match library.and_then(|(_, rest)| rest.split_once('/')) {
-        Some((_, module)) => (module, false),
-        None => {
-            let start = path.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1);
-            (&path[start..], !path.starts_with("<frozen "))
+    if let Some((_, module)) = library.and_then(|(_, rest)| rest.split_once('/')) {
+        return (module, Author::Runtime);
+    }
+    let start = path.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1);
+    let end = &path[start..];
+    // pip puts the launchers of servers in `bin`, and dataclasses compile their methods from strings.
+    let author = if path.starts_with("<frozen ") {
+        Author::Runtime
+    } else if path == "<string>" || end.starts_with("bin/") && !end.ends_with(".py") {
+        Author::Library
+    } else {
+        Author::Program
+    };
+    (end, author)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_files_of_the_application_are_its_own() {
+        for (path, end, author) in [
+            (
+                "/srv/shop/orders/views.py",
+                "orders/views.py",
+                Author::Program,
+            ),
+            (
+                "/v/lib/python3.12/site-packages/pandas/io.py",
+                "pandas/io.py",
+                Author::Library,
+            ),
+            (
+                "/usr/lib/python3/dist-packages/yaml/x.py",
+                "yaml/x.py",
+                Author::Library,
+            ),
+            ("/v/bin/gunicorn", "bin/gunicorn", Author::Library),
+            (
+                "/usr/lib/python3.12/json/decoder.py",
+                "json/decoder.py",
+                Author::Runtime,
+            ),
+        ] {
+            assert_eq!(shorten(path), (end, author));
         }
     }
 }

@@ -12,9 +12,10 @@ use super::stacks::Stacks;
 use super::tracker::{self, Event, Harvest, Tracker, has_exited};
 use super::vm::{Api, Gil, Interpreter, StaticData, ThreadState};
 use crate::agent::failure;
+use crate::agent::limits::MAX_WAITING_REQUESTS;
 use crate::agent::session::{self, Runtime, Session};
 use crate::ipc::{Publisher, Ticket};
-use crate::model::{Action, Description, Kind, Offer, OwnPause, Record, TICK};
+use crate::model::{Action, Description, Kind, Offer, OwnPause, Record, Samples, TICK};
 use crate::schedule::{Outcome, PauseModel, Scheduler, Unasked, Work};
 
 /// It predicts the pause of a full collection from the number of blocks.
@@ -33,6 +34,9 @@ struct Watch<'a> {
     /// This is a pause of ours that no record has told of, and its cause.
     unreported_pause: Option<(&'static str, Duration)>,
     takes_stacks: bool,
+    /// These requests wait for the next visit to close a record, and for its landmarks.
+    wanted_samples: Vec<Ticket>,
+    landmarks: Option<Vec<(String, u64)>>,
     /// This is how many blocks the allocator had out when that was last asked.
     blocks: Option<u64>,
     /// The first record waits for a monitor's request for a census, so that it can be that census.
@@ -81,6 +85,8 @@ pub(super) fn run(session: &mut Session<Event>, api: &Api, thread: &mut ThreadSt
         collection: Scheduler::new(COLLECTION_PAUSE, Unasked::Never),
         unreported_pause: None,
         takes_stacks: false,
+        wanted_samples: Vec::new(),
+        landmarks: None,
         blocks: None,
         has_first_requests: false,
         is_out_of_memory: false,
@@ -114,6 +120,9 @@ impl Runtime for Watch<'_> {
                     self.records.statistics.forget_stacks();
                 }
                 ticket.grant();
+            }
+            Action::Samples if self.wanted_samples.len() < MAX_WAITING_REQUESTS => {
+                self.wanted_samples.push(ticket);
             }
             Action::Collect => return self.collection.submit(ticket),
             _ => return ticket.refuse_as_unsupported(),
@@ -213,6 +222,9 @@ impl Watch<'_> {
             return;
         };
         self.interpreter.add_gc_callback(gil);
+        if !self.wanted_samples.is_empty() {
+            self.landmarks = Some(gil.landmarks());
+        }
         if let Some(statics) = statics.filter(|_| !is_collecting)
             && self.take_census_if_due(gil, began, statics)
         {
@@ -254,6 +266,19 @@ impl Watch<'_> {
         true
     }
 
+    fn answer_with_samples(&mut self) {
+        let Some(landmarks) = self.landmarks.take() else {
+            return;
+        };
+        let statistics = &self.records.statistics;
+        for ticket in self.wanted_samples.drain(..) {
+            ticket.grant_with(Samples {
+                landmarks: landmarks.clone(),
+                ..statistics.with_stacks(|handle| handle.address as u64)
+            });
+        }
+    }
+
     fn publish(&mut self, harvest: Harvest) {
         if harvest
             .counts
@@ -291,6 +316,7 @@ impl Watch<'_> {
             .unreported_pause
             .take()
             .map(|(cause, pause)| OwnPause::new(cause, pause));
+        self.answer_with_samples();
         self.publisher.set_sites(0, sites);
         self.publisher.publish(Record {
             offers,

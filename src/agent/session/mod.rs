@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use self::queue::{Hold, Inbox, Input};
 pub(super) use self::queue::{Latch, Queue};
-use super::failure;
 use super::guard::{self, guarded, has_panicked, panic_text};
+use super::{failure, frames};
 use crate::ipc::{MonitorEvent, Publisher, Ticket};
 use crate::model::{Action, Description};
 use crate::support::{debug, spawn};
@@ -85,6 +85,7 @@ pub(super) fn start<E: Send + 'static>(
         return None;
     }
     guard::reset();
+    frames::keep_whole_stacks(false);
     failure::report("");
     let (mut session, started) = Session::new();
     let spawned = spawn("heaptop", move || {
@@ -180,6 +181,9 @@ impl<E: Send + 'static> Session<E> {
                 Some(Input::Monitor(MonitorEvent::Request(ticket))) => {
                     // The last of a monitor's first requests is for a census, or for a walk's samples.
                     opens_gate = matches!(ticket.request.action, Action::Census | Action::Samples);
+                    if let Some(is_wanted) = ticket.request.whole_stacks {
+                        frames::keep_whole_stacks(is_wanted);
+                    }
                     runtime.on_request(ticket);
                 }
                 Some(Input::Exiting(_program_waits)) => {

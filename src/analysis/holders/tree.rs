@@ -127,8 +127,14 @@ impl HolderTree {
 
     /// Returns the holders that have objects of a class, each with their bytes, the largest first.
     pub(crate) fn holders_of(&self, class: &str) -> Vec<(usize, u64)> {
+        // The name of a subtype is that of its class, a space, and its own.
+        let is_of_class = |name: &str| {
+            let rest = name.strip_prefix(class);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+        };
         let bytes_in = |at: usize| {
-            let (_, bytes) = (self.holder(at).made_of.iter()).find(|(name, _)| name == class)?;
+            let (_, bytes) =
+                (self.holder(at).made_of.iter()).find(|(name, _)| is_of_class(name))?;
             Some((at, *bytes))
         };
         let mut holders = Vec::from_iter((0..self.len()).filter_map(bytes_in));

@@ -13,6 +13,8 @@ use crate::model::{Holder, Naming, Site};
 const MIN_SHARE_OF_GROWTH: f64 = 0.7;
 /// A class or a part of a holder is named if it has this share of the growth.
 const MIN_SHARE_OF_FINDING: f64 = 0.1;
+/// The error of a line is 1 with one sample, and close to that if one sample outweighs the rest.
+const MAX_ERROR_OF_A_LINE: f32 = 0.9;
 const MAX_CLASSES: usize = 3;
 const MAX_FINDINGS: usize = 16;
 /// A leak has stopped when it rises at less than this share of its rate.
@@ -218,11 +220,11 @@ impl Judge<'_> {
         let near = all
             .clone()
             .filter(|&part| Some(part) == at || self.tree.parent(part) == at);
-        self.tree
-            .sites(near)
-            .into_iter()
-            .chain(self.tree.sites(all))
-            .next()
+        let lines = [self.tree.sites(near), self.tree.sites(all)].concat();
+        // One sample can be the array of a container, which is large however it came to grow.
+        let has_several_samples = |site: &&Site| site.live.error < Some(MAX_ERROR_OF_A_LINE);
+        let line = lines.iter().find(has_several_samples).or(lines.first());
+        line.cloned()
     }
 
     fn classes(&self, parts: &[(usize, f64)]) -> Vec<String> {

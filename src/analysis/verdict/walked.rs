@@ -86,8 +86,18 @@ fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
 
 /// Returns the classes that grow with the findings. With no finding, a class's rise is mere noise.
 fn suspects(heap: &HeapHistory) -> Vec<Suspect> {
+    let Some(worst) = heap.growing_holders.first() else {
+        return Vec::new();
+    };
+    if !heap.latest().live_by_walk {
+        let mut suspects = heap.remembered.suspects_now(heap);
+        for suspect in &mut suspects {
+            suspect.verdict = suspect.verdict.min(worst.verdict);
+        }
+        return suspects;
+    }
     let snapshots = heap.major_snapshots.items();
-    let (Some(worst), Some(last)) = (heap.growing_holders.first(), snapshots.last()) else {
+    let Some(last) = snapshots.last() else {
         return Vec::new();
     };
     let least = MIN_SHARE_OF_RATE * worst.bytes_per_second * super::seconds(worst.span_ns);

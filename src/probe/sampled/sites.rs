@@ -19,6 +19,20 @@ const SMALLEST: f64 = 0.01;
 pub(crate) struct Stack {
     pub frames: Vec<Arc<str>>,
     pub own_frame: Option<u32>,
+    /// What a constructor allocates belongs to its object. So a holder's line is this one, which
+    /// made that object.
+    pub maker_frame: Option<u32>,
+}
+
+impl Stack {
+    /// Returns the stack as a list of [samples](crate::model::Samples) has it.
+    pub(crate) fn for_holders(&self) -> Site {
+        Site {
+            frames: self.frames.clone(),
+            own_frame: self.maker_frame,
+            ..Site::default()
+        }
+    }
 }
 
 #[derive(Default)]

@@ -209,11 +209,7 @@ impl<H> SampledStatistics<H> {
                 continue;
             };
             let index = *indices.entry(Arc::as_ptr(stack)).or_insert_with(|| {
-                list.stacks.push(Site {
-                    frames: stack.frames.clone(),
-                    own_frame: stack.own_frame,
-                    live: Tally::default(),
-                });
+                list.stacks.push(stack.for_holders());
                 list.stacks.len() as u32 - 1
             });
             list.objects.push(SampledObject {

@@ -189,6 +189,7 @@ fn sites_are_weighed_by_their_chance_and_small_ones_join_at_their_line() {
     let mut statistics = statistics();
     let mut add = |frames: &[&str], objects, chance| {
         let stack = Stack {
+            maker_frame: None,
             frames: frames.iter().map(|&frame| frame.into()).collect(),
             own_frame: Some(1),
         };

@@ -15,7 +15,8 @@ use super::launch::{Plan, is_awaited_by_us};
 use super::library::{Library, reported_failure};
 use super::load::{self, Attempt, Loader, Refusal};
 use super::preflight::{self, Step};
-use super::{Attachment, Identity, Options, Process, RUN_INSTEAD, Runtime, live};
+use super::walks::open_memory;
+use super::{Attachment, Identity, Options, Process, RUN_INSTEAD, Runtime};
 use crate::agent::jvm::failure::Failure;
 use crate::error::{Error, Result};
 
@@ -49,8 +50,9 @@ impl Runtime for HotSpot {
         };
         let is_ready = |waited| is_ready(&process, waited, &mut preload_timeout);
         let loaded = load::attach(&process, is_ready, &mut ByAttachSocket, None);
-        let heap = options.walk.then(|| open_heap(&process));
-        let can_walk = matches!(heap, Some(Ok(_)));
+        let open_heap = || JvmHeap::open(&process, open_memory(&process)?);
+        let plan = options.walk.then(|| open_heap().map(JvmHeap::into_plan));
+        let can_walk = matches!(plan, Some(Ok(_)));
         let attachment = match loaded {
             Ok(joined) => joined.attachment,
             Err(Refusal::Unavailable(why) | Refusal::Unsafe(why)) if can_walk => {
@@ -64,20 +66,8 @@ impl Runtime for HotSpot {
             }
             Err(Refusal::Final(error)) => return Err(error),
         };
-        match heap {
-            Some(Ok(heap)) => attachment.with_walks(Box::new(heap), process, options),
-            Some(Err(why)) => attachment.without_walks(&why).with_first_requests(options),
-            None => attachment.with_first_requests(options),
-        }
+        attachment.with_plan(plan, process, options)
     }
-}
-
-/// The error is a clause that says why the heap cannot be walked.
-fn open_heap(process: &Process) -> Result<JvmHeap, String> {
-    let memory = live::open_memory(process).map_err(|error| {
-        format!("heaptop cannot read the JVM's memory ({error}); run it with sudo")
-    })?;
-    JvmHeap::open(process, memory)
 }
 
 fn is_ready(

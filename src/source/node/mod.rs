@@ -1,9 +1,12 @@
 //! Node.js: has the process load the embedded agent, by ptrace, by its inspector or by `NODE_OPTIONS`.
 
 mod flags;
+mod frames;
+mod heap;
 mod inject;
 mod inspector;
 mod preload;
+mod source_map;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
@@ -65,8 +68,11 @@ impl Runtime for Node {
     fn attach(&self, process: Process, options: &Options) -> Result<Attachment> {
         options.refuse_exact("Node")?;
         let Attachment { source, remote } = connect(&process)?;
-        let remote = Arc::new(CheckedRemote { remote, process });
-        Attachment { source, remote }.with_first_requests(options)
+        let remote = Arc::new(CheckedRemote {
+            remote,
+            process: process.again()?,
+        });
+        Attachment { source, remote }.with_walks_if_possible(heap::plan, process, options)
     }
 }
 

@@ -1,6 +1,7 @@
 //! CPython: has the process load the embedded agent, by ptrace or by `LD_PRELOAD`.
 
 mod build;
+mod heap;
 mod identity;
 mod preload;
 
@@ -44,7 +45,7 @@ impl Runtime for CPython {
                 .first()
                 .and_then(|heap| heap.accuracy.of(Measure::Live));
             if !options.exact || live == Some(Accuracy::Exact) {
-                return attachment.with_first_requests(options);
+                return attachment.with_walks_if_possible(heap::plan, process, options);
             }
             // The agent may be that of a monitor which has just gone.
             drop(attachment);

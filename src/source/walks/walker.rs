@@ -11,7 +11,7 @@ use super::pace::Pace;
 use super::resident;
 use super::room::{Room, release_free_memory};
 use super::{SAMPLES_TIMEOUT, Walkable};
-use crate::model::{Action, Request, Samples, now_ns};
+use crate::model::{Action, Request, Samples, Site, now_ns};
 use crate::source::{Options, Process, Remote};
 use crate::support::{debug, lock};
 use crate::walk::{Failure, Walked};
@@ -31,6 +31,20 @@ pub(super) struct Finished {
     pub walked: Walked,
     /// The walk looked for these objects.
     pub samples: Samples,
+    /// These are the stacks of the samples, as people are to see them.
+    pub stacks: Vec<Site>,
+}
+
+/// Holds what the walkers of one target share.
+pub(super) struct Common {
+    pub process: Process,
+    /// An agent stays for as long as its channel for requests is open, so this must not keep it so.
+    pub target: Weak<dyn Remote>,
+    pub options: Options,
+    /// Says whether the target has been asked for a census.
+    pub has_census: bool,
+    /// One heap is walked at a time, which bounds the memory.
+    pub turn: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -40,6 +54,12 @@ struct Shared {
     is_stopped: AtomicBool,
 }
 
+impl Shared {
+    fn is_over(&self, process: &Process) -> bool {
+        self.is_stopped.load(Ordering::Relaxed) || process.exits_within(Duration::ZERO)
+    }
+}
+
 /// Dropping this ends the thread, also in the middle of a walk.
 pub(super) struct Walker {
     pub inputs: Sender<Input>,
@@ -47,29 +67,21 @@ pub(super) struct Walker {
 }
 
 struct Worker {
+    id: u32,
     heap: Box<dyn Walkable>,
-    process: Process,
-    /// An agent stays for as long as its channel for requests is open, so this must not keep it so.
-    target: Weak<dyn Remote>,
-    options: Options,
+    common: Arc<Common>,
     inputs: Receiver<Input>,
     shared: Arc<Shared>,
 }
 
 impl Walker {
-    pub(super) fn start(
-        heap: Box<dyn Walkable>,
-        process: Process,
-        target: Weak<dyn Remote>,
-        options: Options,
-    ) -> Self {
+    pub(super) fn start(id: u32, heap: Box<dyn Walkable>, common: Arc<Common>) -> Self {
         let (sender, inputs) = channel();
         let shared = Arc::<Shared>::default();
         let worker = Worker {
+            id,
             heap,
-            process,
-            target,
-            options,
+            common,
             inputs,
             shared: shared.clone(),
         };
@@ -97,17 +109,30 @@ impl Drop for Walker {
 }
 
 impl Worker {
-    fn run(self) {
+    fn run(mut self) {
         let mut pace = Pace::new(Instant::now());
         let mut failures = 0;
-        let mut needs_census = !self.options.census;
+        let mut needs_census = !self.common.has_census;
+        let mut landmarks = Vec::new();
         while !self.is_over() {
-            let samples = self.fetch_samples();
+            let common = self.common.clone();
+            let turn = lock(&common.turn);
+            let mut samples = self.fetch_samples();
+            // An agent can be too busy to answer, and its landmarks seldom change.
+            if samples.landmarks.is_empty() {
+                samples.landmarks = landmarks;
+            }
+            landmarks = samples.landmarks.clone();
             let began = Instant::now();
             let cpu_before = thread_cpu_time();
             let outcome = self.walk(&samples);
             let cost = thread_cpu_time().saturating_sub(cpu_before);
             release_free_memory();
+            drop(turn);
+            drop(common);
+            // The heaps divide the share of the time, and each walker holds one reference.
+            let walkers = Arc::strong_count(&self.common) as u32 - 1;
+            let charge = cost * walkers.max(1);
             let due = match outcome {
                 Ok(mut walked) => {
                     let walk = &mut walked.walk;
@@ -115,11 +140,16 @@ impl Worker {
                     walk.duration_ns = began.elapsed().as_nanos() as u64;
                     walk.time_ns = now_ns().saturating_sub(walk.duration_ns / 2);
                     walk.resident_outside = (self.heap.addresses())
-                        .and_then(|heap| resident::outside(&self.process, heap));
+                        .and_then(|heap| resident::outside(&self.common.process, heap));
                     debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
-                    let due = pace.after_walk(began, cost, walk.reachable.bytes);
+                    let due = pace.after_walk(began, charge, walk.reachable.bytes);
                     *lock(&self.shared.note) = None;
-                    *lock(&self.shared.finished) = Some(Finished { walked, samples });
+                    let stacks = self.restated(&samples.stacks);
+                    *lock(&self.shared.finished) = Some(Finished {
+                        walked,
+                        samples,
+                        stacks,
+                    });
                     self.ask_for_samples();
                     failures = 0;
                     needs_census = false;
@@ -136,10 +166,10 @@ impl Worker {
                         *lock(&self.shared.note) =
                             Some(format!("The last heap walk failed: {why}"));
                         if std::mem::take(&mut needs_census) {
-                            self.with_target(|target| self.options.ask_for_census(target));
+                            self.with_target(|target| self.common.options.ask_for_census(target));
                         }
                     }
-                    pace.after_failure(Instant::now(), cost, is_lasting)
+                    pace.after_failure(Instant::now(), charge, is_lasting)
                 }
             };
             self.wait_until(due);
@@ -147,10 +177,19 @@ impl Worker {
     }
 
     fn is_over(&self) -> bool {
-        self.shared.is_stopped.load(Ordering::Relaxed) || self.process.exits_within(Duration::ZERO)
+        self.shared.is_over(&self.common.process)
     }
 
-    fn walk(&self, samples: &Samples) -> Result<Walked, Failure> {
+    fn restated(&mut self, stacks: &[Site]) -> Vec<Site> {
+        let mut stacks = stacks.to_vec();
+        for stack in &mut stacks {
+            self.heap.restate(stack);
+            self.common.options.choose_own_frame(stack);
+        }
+        stacks
+    }
+
+    fn walk(&mut self, samples: &Samples) -> Result<Walked, Failure> {
         let room = Room::now();
         let mut check_at = Instant::now();
         let mut permit = |more_bytes: u64| {
@@ -158,25 +197,24 @@ impl Worker {
                 return Ok(());
             }
             check_at = Instant::now() + CHECK_INTERVAL;
-            if self.is_over() {
+            if self.shared.is_over(&self.common.process) {
                 return Err(Failure::Refused("the watch has ended".into()));
             }
             room.check(more_bytes)
         };
-        let handles = Vec::from_iter(samples.objects.iter().map(|object| object.handle));
-        self.heap.walk(&handles, &mut permit)
+        self.heap.walk(samples, &mut permit)
     }
 
     /// A request fails only when the stream ends, and that ends this thread too.
     fn with_target(&self, request: impl FnOnce(&dyn Remote) -> crate::error::Result<()>) {
-        if let Some(target) = self.target.upgrade() {
+        if let Some(target) = self.common.target.upgrade() {
             let _ = request(&*target);
         }
     }
 
     /// The target answers with a record at once, and that record carries a finished walk too.
     fn ask_for_samples(&self) {
-        self.with_target(|target| target.request(&Request::new(0, Action::Samples)));
+        self.with_target(|target| target.request(&Request::new(self.id, Action::Samples)));
     }
 
     fn fetch_samples(&self) -> Samples {

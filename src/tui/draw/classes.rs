@@ -6,8 +6,9 @@ use ratatui::text::{Line, Span};
 use super::grid::{Grid, Heading};
 use super::header::suspect_look;
 use super::histograms::Subject;
-use super::{Canvas, chart, explain};
+use super::{Canvas, chart, explain, origins};
 use crate::analysis::{Column, HeapHistory, Row, RowKey, Suspect, Unit, split_package};
+use crate::model::Measure;
 use crate::report::names;
 use crate::tui::state::{App, Target};
 use crate::tui::theme::{ACCENT, FAINT, GOOD, PLAIN};
@@ -75,10 +76,22 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         );
     }
 
-    let [sizes, survival] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
+    let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
     let subject = Subject::of(app, &selected, table.histograms(heap, &selected));
-    subject.draw_sizes(canvas.picture, sizes);
-    subject.draw_survival(canvas.picture, survival);
+    if subject.can_have(Measure::Survival) {
+        subject.draw_sizes(canvas.picture, left);
+        subject.draw_survival(canvas.picture, right);
+        return;
+    }
+    let width = right.width.saturating_sub(2).into();
+    let texts = (app.selected_class()).map(|class| origins::panels(app, &subject, class, width));
+    match texts.into_iter().flatten().next() {
+        Some(text) => {
+            subject.draw_sizes(canvas.picture, left);
+            text.draw(canvas.picture, right);
+        }
+        None => subject.draw_sizes(canvas.picture, panels),
+    }
 }
 
 /// Returns the worst suspect among the classes of `row`.

@@ -28,14 +28,31 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     };
     let subject = Subject::of(app, row, table.in_full(heap, row)).unnamed();
     let facts = facts(&subject, row);
-    let panels: [Panel; 6] = [
-        &|sheet, area| subject.draw_sizes(sheet, area),
-        &|sheet, area| subject.draw_survival(sheet, area),
-        &|sheet, area| subject.draw_dead_sizes(sheet, area),
-        &|sheet, area| subject.draw_live_ages(sheet, area),
-        &|sheet, area| subject.draw_over_allocation(sheet, area),
-        &|sheet, area| draw_spaces(sheet, area, &subject),
+    let panels: [(Measure, Panel); 6] = [
+        (Measure::Sizes, &|sheet, area| {
+            subject.draw_sizes(sheet, area)
+        }),
+        (Measure::Survival, &|sheet, area| {
+            subject.draw_survival(sheet, area)
+        }),
+        (Measure::DeadSizes, &|sheet, area| {
+            subject.draw_dead_sizes(sheet, area)
+        }),
+        (Measure::LiveAges, &|sheet, area| {
+            subject.draw_live_ages(sheet, area)
+        }),
+        (Measure::OverAllocated, &|sheet, area| {
+            subject.draw_over_allocation(sheet, area)
+        }),
+        (Measure::Spaces, &|sheet, area| {
+            draw_spaces(sheet, area, &subject)
+        }),
     ];
+    let fillable = panels
+        .into_iter()
+        .filter(|&(measure, _)| subject.can_have(measure));
+    let panels = Vec::from_iter(fillable.map(|(_, draw)| draw));
+    let bands = panels.len().div_ceil(2) as u16;
 
     let title = line_of(area, 0);
     let window = Rect {
@@ -44,41 +61,37 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         ..area
     };
     let top_height = (facts.len() as u16 + 2).max(window.height / 3);
-    let panel_height = (window.height.saturating_sub(top_height) / 3).max(MIN_PANEL_HEIGHT);
     let inner_width = area.width.saturating_sub(2).into();
     let texts = app
         .selected_class()
         .map(|class| origins::panels(app, &subject, class, inner_width))
         .unwrap_or_default();
     let height_of = |text: &origins::Text| text.lines.len().min(MAX_TEXT_LINES) as u16 + 2;
-    let heights = [
-        texts.iter().map(height_of).sum(),
-        top_height,
-        panel_height,
-        panel_height,
-        panel_height,
-    ];
+    let texts_height = texts.iter().map(height_of).sum();
+    let room = window.height.saturating_sub(top_height + texts_height);
+    let panel_height = (room / bands.max(1)).max(MIN_PANEL_HEIGHT);
+    let heights = [texts_height, top_height, bands * panel_height];
     let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, heights.iter().sum()));
-    let [mut above, top, bands @ ..] =
-        Layout::vertical(heights.map(Constraint::Length)).areas::<5>(sheet.area);
+    let [mut above, top, below] =
+        Layout::vertical(heights.map(Constraint::Length)).areas(sheet.area);
     for text in texts {
         let place;
         [place, above] =
             Layout::vertical([Constraint::Length(height_of(&text)), Constraint::Fill(1)])
                 .areas(above);
-        let inside = panel(&mut sheet, place, text.title, text.about, &text.caption);
-        Paragraph::new(text.lines).render(inside, &mut sheet);
+        text.draw(&mut sheet, place);
     }
     let [left, right] =
         Layout::horizontal([Constraint::Length(FACTS_WIDTH), Constraint::Fill(1)]).areas(top);
     let inside = panel(&mut sheet, left, "Numbers", "", legend(&subject));
     Paragraph::new(facts).render(inside, &mut sheet);
     draw_history(&mut sheet, right, heap, row);
-    let places = bands
-        .into_iter()
-        .flat_map(|band| Layout::horizontal([Constraint::Fill(1); 2]).areas::<2>(band));
-    for (draw, place) in panels.into_iter().zip(places) {
-        draw(&mut sheet, place);
+    let places = Layout::vertical(vec![Constraint::Fill(1); bands.into()]).split(below);
+    for (pair, &band) in panels.chunks(2).zip(&*places) {
+        let halves = Layout::horizontal(vec![Constraint::Fill(1); pair.len()]).split(band);
+        for (draw, &place) in pair.iter().zip(&*halves) {
+            draw(&mut sheet, place);
+        }
     }
 
     let max_scroll = usize::from(sheet.area.height.saturating_sub(window.height));

@@ -282,8 +282,9 @@ fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
 fn finding_line(findings: &Findings, finding: &Finding, width: u16) -> Line<'static> {
     let (mark, style) = look(finding.verdict);
     let claim = format!(
-        " {mark} {} is {}: ",
+        " {mark} {} {} {}: ",
         holders::subject(finding),
+        holders::verb(finding),
         finding.verdict.word()
     );
     let rate = holders::rate(finding);

@@ -139,6 +139,14 @@ impl<'a> Subject<'a> {
         chart::bars(picture, inside, &bars);
     }
 
+    /// Returns false if the runtime can never fill a panel of this measure.
+    pub(super) fn can_have(&self, measure: Measure) -> bool {
+        let info = self.app.heap_info();
+        self.accuracy.has(measure)
+            || info
+                .is_none_or(|info| info.accuracy.has(measure) || info.why_absent(measure).is_none())
+    }
+
     pub(super) fn why_absent(&self, measure: Measure) -> String {
         let info = self.app.heap_info();
         match (

@@ -1,9 +1,13 @@
 //! The panels that say where a class's objects come from, and what holds them.
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::histograms::Subject;
+use super::panel;
 use crate::model::{Action, Chain, Class, Holders, Measure, Naming, Site, printable};
 use crate::report::{holders, names, units};
 use crate::tui::state::App;
@@ -19,6 +23,13 @@ pub(super) struct Text {
     pub about: &'static str,
     pub caption: String,
     pub lines: Vec<Line<'static>>,
+}
+
+impl Text {
+    pub(super) fn draw(self, picture: &mut Buffer, area: Rect) {
+        let inside = panel(picture, area, self.title, self.about, &self.caption);
+        Paragraph::new(self.lines).render(inside, picture);
+    }
 }
 
 /// Returns the panels that the source can fill, for a row of one class.

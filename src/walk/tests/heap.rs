@@ -39,11 +39,7 @@ pub(super) struct Heap {
 
 impl Heap {
     pub(super) fn class(&mut self, name: &str, role: ClassRole) -> ClassId {
-        self.names.add_class(Class {
-            name: name.into(),
-            role,
-            awaits_collector: false,
-        })
+        self.names.add_class(Class::new(name, role))
     }
 
     pub(super) fn field(&mut self, name: &str, role: FieldRole, strength: Strength) -> FieldId {

@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 use self::heap::Heap;
 use super::{ClassRole, Failure, FieldRole, Strength, Walked, walk};
 
-const STRENGTHS: [Strength; 3] = [Strength::Strong, Strength::Local, Strength::Soft];
+const STRENGTHS: [Strength; 3] = [Strength::Strong, Strength::Local(0), Strength::Soft];
 
 fn walked(heap: &mut Heap) -> Walked {
     walk(heap, &mut |_| Ok(())).unwrap()
@@ -168,7 +168,7 @@ fn a_linked_map_is_one_holder_with_its_values_under_it() {
         ["orders", "link", "value"].map(|name| heap.field(name, FieldRole::Own, Strength::Strong));
     let inner = heap.field("table", FieldRole::Inner, Strength::Strong);
     let root = heap.field("static SHOP", FieldRole::Root, Strength::Strong);
-    let local = heap.field("local", FieldRole::Root, Strength::Local);
+    let local = heap.field("local", FieldRole::Root, Strength::Local(0));
     let [shop, map, table] = [shop, map, table].map(|class| heap.add(class, 8, false));
     heap.items[shop].references.push((orders, map));
     heap.items[map].references.push((inner, table));

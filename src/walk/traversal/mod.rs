@@ -17,7 +17,6 @@ use super::names::{FieldId, Names, Strength};
 use super::queue::{Entry, Queue};
 use super::reader::{Address, Failure, Object, Reader, Reference, Slot, Stop};
 
-const MAX_ROUNDS: u32 = 24;
 /// Long arrays feed the queue until it has one entry for this many bytes of the heap. A longer
 /// queue takes more memory, and a shorter one makes the engine read each chunk more often.
 const HEAP_BYTES_FOR_AN_ENTRY: u64 = 1024;
@@ -56,6 +55,7 @@ pub(super) trait Pass {
     type Source: Copy + PartialEq + Hash;
 
     const ROOT: Self::Source;
+    const IS_FIRST: bool;
 
     /// Returns a tag if the target has yet to be scanned.
     fn arrive(
@@ -160,7 +160,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
                 Err(Stop::Failed(failure)) => return Err(*failure),
                 Err(Stop::Collected) => self.finish_old()?,
             }
-            if round == MAX_ROUNDS {
+            if round == R::MAX_ROUNDS {
                 return Err(Failure::Disturbed("collections came too often"));
             }
         }
@@ -180,16 +180,23 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         self.follows_young = true;
         self.is_guessing = false;
         self.make_samples_nodes()?;
-        let (strong, weaker): (Vec<_>, Vec<_>) = (self.reader.roots()?.into_iter())
-            .partition(|root| self.reader.names().field(root.field).strength == Strength::Strong);
-        self.follow_roots(strong);
+        let mut roots = self.reader.roots()?;
+        let names = self.reader.names();
+        let is_certain = |root: &mut Reference| {
+            let field = names.field(root.field);
+            !field.is_guess && field.strength != Strength::Unseen
+        };
+        let certain = Vec::from_iter(roots.extract_if(.., is_certain));
         self.follow_slots_to_young()?;
+        self.drain_by_strength(certain)?;
         self.drain()?;
         self.follow_changed_slots()?;
-        // A guess can lead to garbage, which must not take objects from their true holders.
         self.is_guessing = true;
-        self.follow_roots(weaker);
-        self.drain()
+        self.drain_by_strength(roots)?;
+        if P::IS_FIRST {
+            self.follow_late_roots()?;
+        }
+        Ok(())
     }
 
     /// Scans the old objects that a voided round has left in the queue.
@@ -218,13 +225,37 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         Ok(())
     }
 
-    fn follow_roots(&mut self, roots: Vec<Reference>) {
+    /// Weaker roots come later, so that they do not take objects from their true holders.
+    fn drain_by_strength(&mut self, mut roots: Vec<Reference>) -> Result<(), Stop> {
+        let strength = |reader: &R, root: &Reference| reader.names().field(root.field).strength;
+        roots.sort_by_key(|root| strength(self.reader, root));
+        let groups = roots.chunk_by(|a, b| strength(self.reader, a) == strength(self.reader, b));
+        for group in Vec::from_iter(groups) {
+            self.follow_roots(group);
+            self.drain()?;
+        }
+        Ok(())
+    }
+
+    fn follow_late_roots(&mut self) -> Result<(), Stop> {
+        loop {
+            let is_reached = |object| self.marks.is_reached(object);
+            let roots = self.reader.late_roots(is_reached, self.permit)?;
+            if roots.is_empty() {
+                return Ok(());
+            }
+            self.follow_roots(&roots);
+            self.drain()?;
+        }
+    }
+
+    fn follow_roots(&mut self, roots: &[Reference]) {
         let origin = Origin {
             object: None,
             source: P::ROOT,
             is_young: true,
         };
-        for root in roots {
+        for &root in roots {
             self.follow(origin, root);
         }
     }
@@ -321,7 +352,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         };
         let entered = self.pass.enter(entry.tag, object, self.reader.names());
         self.objects += 1;
-        self.census.add(object, is_young, entered.is_new);
+        self.census.add::<R>(object, is_young, entered.is_new);
         let origin = Origin {
             object: Some(address),
             source: entered.source,
@@ -394,7 +425,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         if let Some(tag) = self.pass.arrive(chunk, arrival, names) {
             let entry = Entry {
                 index,
-                is_guess: self.is_guessing || field.strength == Strength::Local,
+                is_guess: self.is_guessing || field.is_guess,
                 tag,
             };
             self.queue.push(chunk_number(reference.target), entry);

@@ -10,7 +10,6 @@ use super::collections::{Classifier, Collection, Pause};
 use super::cycles::Cycles;
 use super::hooks::{Event, Hooks};
 use super::schedules::Schedules;
-use super::stacks::skip_constructors;
 use super::tools::Tools;
 use super::vm::Weak;
 use crate::agent::guard::panic_if_told;
@@ -95,9 +94,7 @@ impl Runtime for Watch<'_> {
             }
             Action::Samples => {
                 self.take_in();
-                let mut samples = self.statistics.with_stacks(Weak::address);
-                samples.stacks.iter_mut().for_each(skip_constructors);
-                ticket.grant_with(samples);
+                ticket.grant_with(self.statistics.with_stacks(Weak::address));
                 self.next_tick = Instant::now();
             }
             _ => ticket.refuse_as_unsupported(),

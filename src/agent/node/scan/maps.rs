@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{Extent, Layout, Sort};
-use super::peek::{Peek, is_pointer};
+use super::peek::Peek;
+use crate::layouts::v8::{Extent, Layout, Sort, Words, instance_type, is_pointer};
 
 const RECENT: usize = 1024;
 
@@ -22,11 +22,6 @@ pub(super) struct Maps {
     pub all: Vec<Map>,
     indices: FxHashMap<u64, u32>,
     recent: Vec<Map>,
-}
-
-/// Reads the instance type from the second word of a map.
-pub(super) fn instance_type(word: u64) -> u64 {
-    (word >> 32) & 0xffff
 }
 
 impl Maps {

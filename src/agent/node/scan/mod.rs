@@ -4,7 +4,6 @@
 //! just gone costs a wrong count at worst. Garbage is counted until V8 has swept it.
 
 mod count;
-mod layout;
 mod maps;
 mod names;
 mod pages;
@@ -20,6 +19,7 @@ pub(super) use pages::Anchor;
 use self::count::Count;
 use self::pages::Page;
 use self::walk::Walk;
+use super::entry::landmark;
 use crate::model::{Class, Kind};
 
 /// A step that no collection may interrupt is tried this often.
@@ -39,6 +39,14 @@ pub(super) struct Epochs {
 impl Epochs {
     pub(super) fn begin(&self) {
         self.steps.fetch_or(1, Ordering::SeqCst);
+    }
+
+    /// A walk from outside reads these two counts to tell whether objects have moved.
+    pub(super) fn landmarks(&self) -> [(&'static str, u64); 2] {
+        [
+            (landmark::STEPS, self.steps.as_ptr() as u64),
+            (landmark::MAJORS, self.majors.as_ptr() as u64),
+        ]
     }
 
     /// Returns how many collections there have been.

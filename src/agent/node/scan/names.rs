@@ -2,21 +2,14 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::layout::{FIRST_NON_STRING, Layout, ONE_BYTE, PROTOTYPE_SLOT, THIN};
-use super::maps::instance_type;
-use super::peek::{Peek, small_integer};
+use super::peek::Peek;
+use crate::layouts::v8::map::{
+    CONSTRUCTOR_OR_PARENT, FLAGS, IS_OF_A_PROTOTYPE, MAX_ANCESTORS, PROTOTYPE,
+};
+use crate::layouts::v8::{ANONYMOUS, Layout, Words};
 
-/// These are indices of words in a map.
-const FLAGS: u64 = 2;
-const PROTOTYPE: u64 = 3;
-const CONSTRUCTOR_OR_PARENT: u64 = 4;
-const IS_OF_A_PROTOTYPE: u64 = 1 << 20;
-/// V8 gives an object with more properties than this a map with no parent.
-const MAX_ANCESTORS: usize = 1024;
-/// A scope with this many variables has their names in a table.
-const INLINED_NAMES: u64 = 75;
-const MAX_LETTERS: u64 = 200;
-const ANONYMOUS: &str = "(anonymous)";
+/// This word of a function holds its prototype or its first map. Shorter functions have neither.
+pub(super) const PROTOTYPE_SLOT: usize = 7;
 
 pub(super) struct Namer {
     layout: &'static Layout,
@@ -54,13 +47,8 @@ impl Namer {
         namer
     }
 
-    fn type_of(&mut self, object: u64) -> Option<u64> {
-        let map = self.peek.word(object, 0)?;
-        self.peek.word(map, 1).map(instance_type)
-    }
-
     fn prototype_in(&mut self, slot: u64) -> Option<u64> {
-        if self.type_of(slot)? == self.layout.map {
+        if self.peek.type_of(slot)? == self.layout.map {
             self.peek.word(slot, PROTOTYPE)
         } else {
             Some(slot)
@@ -82,6 +70,7 @@ impl Namer {
         let prototype = self.peek.word(map, PROTOTYPE)?;
         let base = self.root_of(map)?;
         let is_function = self
+            .peek
             .type_of(base)
             .is_some_and(|kind| self.layout.is_function(kind));
         let shared = self
@@ -118,7 +107,7 @@ impl Namer {
                 Some(&root) => root,
                 None => self.peek.word(at, CONSTRUCTOR_OR_PARENT)?,
             };
-            if self.type_of(at)? != self.layout.map {
+            if self.peek.type_of(at)? != self.layout.map {
                 self.roots.insert(map, at);
                 return Some(at);
             }
@@ -129,46 +118,12 @@ impl Namer {
     /// Reads the name of a function from its `SharedFunctionInfo`.
     pub(super) fn of_shared(&mut self, shared: u64) -> &str {
         if !self.names.contains_key(&shared) {
-            let name = self.read_name(shared).unwrap_or_else(|| ANONYMOUS.into());
+            let name = self
+                .peek
+                .function_name(self.layout, shared)
+                .unwrap_or_else(|| ANONYMOUS.into());
             self.names.insert(shared, name);
         }
         &self.names[&shared]
-    }
-
-    /// Once a function is compiled, its name and the one that V8 inferred follow its scope's variables.
-    fn read_name(&mut self, shared: u64) -> Option<String> {
-        let held = self.peek.word(shared, self.layout.shared_name)?;
-        if self.type_of(held)? != self.layout.scope_info {
-            return self.text(held);
-        }
-        let variables = small_integer(self.peek.word(held, 3)?);
-        let names = if variables < INLINED_NAMES {
-            variables
-        } else {
-            1
-        };
-        let after = self.layout.scope_variables + names + variables;
-        [after, after + 2].into_iter().find_map(|at| {
-            let name = self.peek.word(held, at)?;
-            self.text(name)
-        })
-    }
-
-    /// Returns `None` unless the object is a flat string that is not empty.
-    fn text(&mut self, mut string: u64) -> Option<String> {
-        if self.type_of(string)? & !0x78 == THIN {
-            string = self.peek.word(string, 2)?;
-        }
-        let kind = self
-            .type_of(string)
-            .filter(|kind| *kind < FIRST_NON_STRING && kind & 7 == 0)?;
-        let letters = small_integer(self.peek.word(string, 1)?).min(MAX_LETTERS);
-        let bits = if kind & ONE_BYTE == 0 { 16 } else { 8 };
-        let unit = |at| {
-            let word = self.peek.word(string, 2 + at * bits / 64)?;
-            Some(((word >> (at * bits % 64)) & ((1 << bits) - 1)) as u16)
-        };
-        let units = (0..letters).map(unit).collect::<Option<Vec<u16>>>()?;
-        (letters > 0).then(|| String::from_utf16_lossy(&units))
     }
 }

@@ -1,10 +1,10 @@
 //! Finds the pages of one heap, by V8's own lists. Pages that merely look like its are stale.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use super::layout::Layout;
-use super::peek::is_pointer;
-use crate::agent::node::vm::{Env, read};
+use crate::agent::node::vm::{Env, constant, read};
+use crate::layouts::v8::{Layout, is_pointer};
 
 pub(super) const PAGE_BYTES: u64 = 256 << 10;
 /// V8 exports no constants for these layouts, so each is tried on a known page.
@@ -95,7 +95,9 @@ impl Fields {
 impl Anchor {
     /// Works back from an object that is made for the purpose.
     pub(crate) fn find(env: Env) -> Result<Self, &'static str> {
-        let layout = Layout::get().ok_or("this build of V8 lays objects out in another way")?;
+        static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
+        let layout = LAYOUT.get_or_init(|| Layout::find(&constant)).as_ref();
+        let layout = layout.ok_or("this build of V8 lays objects out in another way")?;
         let isolate = env.isolate.address();
         words::<1>(isolate).ok_or("its sandbox does not let the process read its own memory")?;
         let anchor = || {

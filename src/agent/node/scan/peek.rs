@@ -1,6 +1,7 @@
 //! Reads single words anywhere, and keeps the blocks around them for the length of a scan.
 
 use crate::agent::node::vm::read;
+use crate::layouts::v8::{Words, is_pointer};
 
 const BLOCK_WORDS: usize = 128;
 const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
@@ -12,16 +13,6 @@ pub(super) struct Peek {
     blocks: Vec<[u64; BLOCK_WORDS]>,
 }
 
-/// Returns whether `word` could point to an object: tagged, aligned, and in user space.
-pub(super) fn is_pointer(word: u64) -> bool {
-    word & 7 == 1 && word >> 48 == 0 && word > 0xffff
-}
-
-/// Returns the integer in a word that V8 has tagged as one.
-pub(super) fn small_integer(word: u64) -> u64 {
-    word >> 32
-}
-
 impl Peek {
     pub(super) fn new() -> Self {
         Self {
@@ -29,9 +20,10 @@ impl Peek {
             blocks: vec![[0; _]; BLOCKS],
         }
     }
+}
 
-    /// Returns the word at `index` of the object that `pointer` points to.
-    pub(super) fn word(&mut self, pointer: u64, index: u64) -> Option<u64> {
+impl Words for Peek {
+    fn word(&mut self, pointer: u64, index: u64) -> Option<u64> {
         let address = is_pointer(pointer).then(|| pointer - 1 + 8 * index)?;
         let block = address / BLOCK_BYTES;
         let slot = (block ^ (block >> 10)) as usize % BLOCKS;

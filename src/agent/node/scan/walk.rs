@@ -4,20 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::count::{Count, Sum, bucket};
-use super::layout::{Extent, PROTOTYPE_SLOT, Sort};
 use super::maps::{Map, Maps};
-use super::names::Namer;
+use super::names::{Namer, PROTOTYPE_SLOT};
 use super::pages::{Anchor, PAGE_BYTES, Page};
-use super::peek::small_integer;
 use crate::agent::limits::MAX_ROWS;
+use crate::agent::node::entry::WITNESS;
 use crate::agent::node::vm::read;
+use crate::layouts::v8::{CLOSURE, Extent, Sort};
 use crate::model::{Class, Subtype};
 
-/// `agent.js` plants objects with this name, to check the scan.
-const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
 /// Node's own modules alone leave thousands in the old pages.
 const FEWEST_CLOSURES: u64 = 1000;
-const CLOSURE: &str = "(closure)";
 const LISTED_FUNCTIONS: usize = 8;
 
 pub(super) struct Walk<'a> {
@@ -91,22 +88,11 @@ impl<'a> Walk<'a> {
 
     #[inline]
     fn size(&mut self, map: Map, words: &[u64], room: u64) -> u64 {
-        let second = || words.get(1).copied().unwrap_or(0);
-        match map.extent {
-            Extent::Fixed(bytes) => bytes.into(),
-            Extent::Counted { header, unit } => {
-                (u64::from(header) + u64::from(unit) * small_integer(second())).next_multiple_of(8)
-            }
-            Extent::Properties => 16 + 8 * (small_integer(second()) & 0x3ff),
-            Extent::Descriptors => 24 + 24 * (second() & 0xffff),
-            Extent::BigInt => 16 + 8 * ((second() >> 1) & 0x3fff_ffff),
-            Extent::Unknown => {
-                let next = words[1..]
-                    .iter()
-                    .position(|&word| self.maps.at(word).is_some());
-                8 * next.map_or(room, |index| index as u64 + 1)
-            }
-        }
+        let second = words.get(1).copied().unwrap_or(0);
+        map.extent.bytes(second).unwrap_or_else(|| {
+            let next = (words[1..].iter()).position(|&word| self.maps.at(word).is_some());
+            8 * next.map_or(room, |index| index as u64 + 1)
+        })
     }
 
     fn closure(&mut self, words: &[u64]) {

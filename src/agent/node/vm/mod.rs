@@ -5,8 +5,10 @@ mod interrupt;
 mod isolate;
 mod memory;
 mod napi;
+mod profiler;
 
 pub(super) use interrupt::take_start_pause;
 pub(super) use isolate::{Hooks, Isolate, constant};
 pub(super) use memory::{read, reading};
 pub(super) use napi::{Call, Env, TaskRunner, ThreadSafeFunction, Value};
+pub(super) use profiler::{Function, Profile, Profiler};

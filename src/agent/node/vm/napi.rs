@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{Hooks, Isolate};
 use crate::agent::guard::guarded;
-use crate::agent::symbols::functions;
+use crate::agent::symbols::{function, functions};
 use crate::support::lock;
 
 type Raw = *mut c_void;
@@ -144,6 +144,12 @@ impl<'a> Env<'a> {
         }
     }
 
+    /// # Safety
+    /// `handle` must be a `v8::Local` of this call, which is what a `napi_value` is.
+    pub(super) unsafe fn text_at(self, handle: usize) -> Option<String> {
+        self.text_of(Value(handle as Raw, PhantomData))
+    }
+
     pub(crate) fn is_true(self, value: Value) -> bool {
         let mut truth = false;
         // SAFETY: Node checks the value's type.
@@ -175,6 +181,27 @@ impl<'a> Env<'a> {
         // SAFETY: this takes nothing but the env.
         self.made(|out| unsafe { (self.api.create_object)(self.raw, out) })
             .map(|value| value.0 as u64)
+    }
+
+    /// Makes a global handle and gives it up again. Its place stays among V8's other handles.
+    pub(crate) fn place_of_a_global_handle(self) -> Option<u64> {
+        const NAME: &str = "_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7Isolate";
+        type Globalize = unsafe extern "C" fn(u64, u64) -> u64;
+        let local = self.newest_object()?;
+        // SAFETY: Node 20 takes the local handle, and later versions take the object in it. The
+        // handle is of this call, and the new one is disposed of before anything can use it.
+        unsafe {
+            let dispose: unsafe extern "C" fn(u64) =
+                function("_ZN2v812api_internal13DisposeGlobalEPm")?;
+            let place = match function::<Globalize>(&format!("{NAME}Em")) {
+                Some(globalize) => globalize(self.isolate.address(), *(local as *const u64)),
+                None => {
+                    function::<Globalize>(&format!("{NAME}EPm"))?(self.isolate.address(), local)
+                }
+            };
+            dispose(place);
+            Some(place)
+        }
     }
 
     pub(crate) fn major_version(self) -> Option<u32> {

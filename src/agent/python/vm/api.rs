@@ -4,10 +4,10 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-use super::layout::{LAYOUTS, Layout, SHARED};
 use super::memory::word;
 use crate::agent::python::entry::VERSIONS;
 use crate::agent::symbols::{find, function};
+use crate::layouts::cpython::{LAYOUTS, Layout, SHARED};
 
 /// This is the address of an object, or of another of the interpreter's structs.
 pub(super) type Raw = usize;

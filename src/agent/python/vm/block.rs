@@ -1,10 +1,9 @@
 //! Tells what the interpreter has made of a block since the allocator gave it out.
 
-use super::dict_table::DictTable;
 use super::gil::Gil;
-use super::layout::SHARED;
-use super::memory::{rounded, word};
+use super::memory::{dict_table, word};
 use super::object::{GC_HEADER, Object, Type};
+use crate::layouts::cpython::{SHARED, rounded};
 
 /// An object's type is within this much of the start of its block.
 const HEADERS: usize = 48;
@@ -116,7 +115,8 @@ impl Block {
     #[inline]
     pub(crate) fn is_dict_table(self, gil: Gil) -> bool {
         // SAFETY: a table's header is shorter than this.
-        let table = (self.size >= HEADERS).then(|| unsafe { DictTable::read(gil, self.address) });
+        let table =
+            (self.size >= HEADERS).then(|| unsafe { dict_table(&gil.layout, self.address) });
         table
             .flatten()
             .is_some_and(|table| table.bytes == self.size)

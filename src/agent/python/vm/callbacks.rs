@@ -9,9 +9,9 @@ use super::api::{Api, Function, Method, Raw};
 use super::calls::Owned;
 use super::frames::{CodeLayout, Frame};
 use super::gil::{Gil, ThreadState, with_held_gil};
-use super::layout::SHARED;
 use super::object::{Object, Type};
 use crate::agent::guard::guarded;
+use crate::layouts::cpython::SHARED;
 
 /// This is CPython's `METH_VARARGS`.
 const TAKES_A_TUPLE: c_int = 1;

@@ -6,9 +6,10 @@ use std::ops::Deref;
 
 use super::api::Raw;
 use super::gil::Gil;
-use super::layout::SHARED;
 use super::memory::word;
 use super::object::Object;
+use crate::agent::python::entry::landmark;
+use crate::layouts::cpython::SHARED;
 
 /// Owns one reference to an object.
 pub(super) struct Owned<'py>(Object<'py>);
@@ -124,6 +125,18 @@ impl<'py> Gil<'py> {
         count
             .map(|count| count.number())
             .filter(|&blocks| blocks > 0)
+    }
+
+    /// Returns what a walk from outside begins with.
+    pub(crate) fn landmarks(self) -> Vec<(String, u64)> {
+        let mut all = vec![(landmark::VERSION, self.version.minor.into())];
+        all.extend((self.sys(c"modules")).map(|modules| (landmark::MODULES, modules.raw)));
+        let threads = self.thread_states().filter(|&state| state != self.thread);
+        all.extend(threads.map(|state| (landmark::THREAD, state)));
+        let named = all.into_iter();
+        named
+            .map(|(name, value)| (name.into(), value as u64))
+            .collect()
     }
 
     /// Returns the name that `threading` has for the thread that the C library knows as `ident`.

@@ -11,10 +11,10 @@ use super::api::{Api, Function, Method, Raw};
 use super::calls::Owned;
 use super::fork_gate::{self, HOLDING_TIMEOUT, WAITING_TIMEOUT, wait_until_away};
 use super::gil::{Gil, if_gil_is_held, with_held_gil};
-use super::layout::SHARED;
 use super::memory::word;
 use super::object::Object;
 use crate::agent::guard::guarded;
+use crate::layouts::cpython::SHARED;
 
 const FORKS: [(&CStr, Function); 2] = [(c"fork", wrapper::<0>), (c"forkpty", wrapper::<1>)];
 

@@ -4,16 +4,10 @@ use std::ffi::{CStr, c_char, c_int};
 
 use super::api::Raw;
 use super::gil::Gil;
-use super::layout::SHARED;
 use super::memory::{read, word};
 use super::object::Object;
+use crate::layouts::cpython::{FRAME_TAGS, LAST_PYTHON_OWNER, OBJECT_MEMBERS, SHARED};
 
-/// These kinds of `PyMemberDef` are objects.
-const OBJECT_MEMBERS: [c_int; 2] = [6, 16];
-/// From 3.14 on, a frame's reference with a low bit set is borrowed, or is no pointer.
-const TAGS: usize = 3;
-/// A frame with a higher owner belongs to C code, and its other fields may be unset.
-const LAST_PYTHON_OWNER: u8 = 2;
 const INSTRUCTION_BYTES: c_int = 2;
 
 /// Holds the offsets of a code object's fields, as its type lists them.
@@ -92,7 +86,7 @@ impl CodeLayout {
             {
                 return None;
             }
-            Object::at(gil, word(raw + gil.layout.frame_code) & !TAGS)?
+            Object::at(gil, word(raw + gil.layout.frame_code) & !FRAME_TAGS)?
         };
         (code.class().address() == gil.PyCode_Type).then_some(Frame {
             raw,
@@ -110,16 +104,22 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// Returns the function, its file and the line.
-    pub(crate) fn place(self) -> Option<(String, String, i32)> {
-        let gil = self.code.gil;
-        let code = self.code;
-        // SAFETY: these are fields of the code, and the call takes any offset.
-        unsafe {
-            let text = |offset| Object::at(gil, code.field(offset))?.text();
-            let line = (gil.PyCode_Addr2Line)(code.raw, self.instruction_offset());
-            Some((text(self.layout.name)?, text(self.layout.file)?, line))
-        }
+    pub(crate) fn function(self) -> Option<String> {
+        self.text_of_code(self.layout.name)
+    }
+
+    pub(crate) fn file(self) -> Option<String> {
+        self.text_of_code(self.layout.file)
+    }
+
+    fn text_of_code(self, offset: usize) -> Option<String> {
+        // SAFETY: the type of code lists an object at each offset of the layout.
+        unsafe { Object::at(self.code.gil, self.code.field(offset)) }?.text()
+    }
+
+    pub(crate) fn line(self) -> i32 {
+        // SAFETY: the code is alive, and the call takes any offset.
+        unsafe { (self.code.gil.PyCode_Addr2Line)(self.code.raw, self.instruction_offset()) }
     }
 
     /// The result is negative before the first instruction, and in a trampoline of the interpreter.
@@ -149,7 +149,7 @@ impl<'a> Frame<'a> {
             // SAFETY: the frame has a place for each local, which is null or a reference.
             unsafe {
                 let local = word(self.raw + gil.layout.frame_locals + index * 8);
-                if local & TAGS == 0 {
+                if local & FRAME_TAGS == 0 {
                     Object::at(gil, local)
                 } else {
                     None

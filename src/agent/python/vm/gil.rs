@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use super::api::{Api, Raw};
 use super::fork_gate::Passage;
-use super::layout::SHARED;
 use super::memory::word;
+use crate::layouts::cpython::SHARED;
 
 /// Proves that this thread holds the main interpreter's GIL, for the lifetime `'py`. Only closures
 /// are given one, so that it cannot outlive the hold.

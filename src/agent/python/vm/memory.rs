@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::layout::SHARED;
+use crate::layouts::cpython::{DictTable, GRAIN, Layout, SHARED, pool_block_size, rounded};
 
 const POOL: usize = SHARED.pool_size;
-/// The size of each of pymalloc's blocks is a multiple of this.
-const GRAIN: usize = 16;
 
 /// # Safety
 /// A `T` must be readable at `address`.
@@ -42,10 +40,14 @@ pub(super) fn is_readable(address: usize) -> bool {
     }
 }
 
-/// Returns the size that an allocator sets aside for a request.
+/// Returns `None` if what is at `address` cannot be a dict's table.
+///
+/// # Safety
+/// Two words must be readable at `address`.
 #[inline]
-pub(super) fn rounded(size: usize) -> u64 {
-    size.max(1).next_multiple_of(GRAIN) as u64
+pub(super) unsafe fn dict_table(layout: &Layout, address: usize) -> Option<DictTable> {
+    // SAFETY: as the caller says.
+    DictTable::of(layout, unsafe { word(address + SHARED.keys_size) })
 }
 
 /// Returns the size of the blocks in the pool at `start`, if that is a pool.
@@ -60,8 +62,7 @@ fn pool_blocks(start: usize) -> Option<usize> {
             read::<u32>(start + SHARED.pool_last_offset),
         )
     };
-    let size = (index as usize + 1) * GRAIN;
-    (size <= 512 && last as usize == POOL - size).then_some(size)
+    pool_block_size(index, last)
 }
 
 fn starts_a_block(address: usize, size: usize) -> bool {

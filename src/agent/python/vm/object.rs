@@ -4,41 +4,12 @@
 use std::ffi::{CStr, c_char};
 
 use super::api::Raw;
-use super::dict_table::DictTable;
 use super::gil::Gil;
-use super::layout::SHARED;
-use super::memory::{is_readable, read, rounded, word};
+use super::memory::{dict_table, is_readable, read, word};
+use crate::layouts::cpython::{SHARED, flag, preheader, rounded, str_state, values_size};
 
 pub(super) const GC_HEADER: usize = SHARED.gc_header;
 const MAX_TEXT: usize = 1024;
-
-mod flag {
-    pub const INLINE_VALUES: usize = 1 << 2;
-    pub const MANAGED_WEAKREF: usize = 1 << 3;
-    pub const MANAGED_DICT: usize = 1 << 4;
-    pub const IMMUTABLE: usize = 1 << 8;
-    pub const HEAP_TYPE: usize = 1 << 9;
-    pub const HAS_GC: usize = 1 << 14;
-    pub const INT: usize = 1 << 24;
-    pub const LIST: usize = 1 << 25;
-    pub const TUPLE: usize = 1 << 26;
-    pub const BYTES: usize = 1 << 27;
-    pub const STR: usize = 1 << 28;
-    pub const DICT: usize = 1 << 29;
-    pub const TYPE: usize = 1 << 31;
-    /// Each bit from that of `int` on marks the subclasses of one built-in type.
-    pub const ANY_BUILT_IN: usize = !0 << 24;
-}
-
-/// These are the bits in the state of a `str`.
-mod str_state {
-    pub const COMPACT: u8 = 0x20;
-    pub const ASCII: u8 = 0x40;
-
-    pub fn bytes_per_character(state: u8) -> usize {
-        usize::from(state >> 2 & 7)
-    }
-}
 
 /// Borrows a live object, without a reference of our own.
 #[derive(Clone, Copy)]
@@ -214,7 +185,7 @@ impl<'py> Object<'py> {
                 Buffer::Dict => {
                     let keys =
                         Some(self.field(SHARED.dict_keys)).filter(|&pointer| pointer != 0)?;
-                    let table = DictTable::read(self.gil, keys)?;
+                    let table = dict_table(&self.gil.layout, keys)?;
                     // The instances of a class share one table of keys, and all empty dicts another.
                     let is_own = self.field(SHARED.dict_values) == 0 && word(keys) == 1;
                     let unused = table.entries.saturating_sub(self.field(SHARED.dict_used));
@@ -333,8 +304,8 @@ impl<'py> Type<'py> {
     /// Returns the offset of an object of this type in its block.
     #[inline]
     pub(crate) fn preheader(self) -> usize {
-        let managed = self.has(flag::MANAGED_DICT | flag::MANAGED_WEAKREF);
-        GC_HEADER * (usize::from(self.has_gc()) + usize::from(managed))
+        // SAFETY: every type has this field.
+        preheader(unsafe { self.0.field(SHARED.type_flags) })
     }
 
     /// Returns whether an instance's attributes are in a second block, as in 3.11 and 3.12.
@@ -384,7 +355,7 @@ impl<'py> Type<'py> {
                 word(keys + SHARED.keys_usable) + word(keys + SHARED.keys_entries)
             }
         };
-        (room + 2).next_multiple_of(8) + room * 8
+        values_size(room)
     }
 
     /// Also returns `None` if objects of this type are freed in a way that the hooks might not see.

@@ -7,10 +7,10 @@ use super::api::Raw;
 use super::callbacks::Interpreter;
 use super::calls::Owned;
 use super::gil::Gil;
-use super::layout::SHARED;
 use super::memory::{Seen, StaticData, is_readable, word};
 use super::object::{Buffer, GC_HEADER, Object};
 use crate::agent::guard::guarded;
+use crate::layouts::cpython::SHARED;
 
 const GENERATION: usize = SHARED.gc_generation_size;
 /// The low bits of a link are flags.

@@ -90,7 +90,7 @@ impl<'a> Classes<'a> {
         metadata: &'a Metadata<'a>,
     ) -> Self {
         Self {
-            names: Names::default(),
+            names: Names::new("loaded classes"),
             layouts: FxHashMap::default(),
             last_layout: None,
             is_built_in_loader: FxHashMap::default(),

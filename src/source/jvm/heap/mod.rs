@@ -26,10 +26,11 @@ use self::objects::Objects;
 use self::roots::{RootOffsets, Roots};
 use self::spaces::Collector;
 use self::structs::{Found, Structs};
+use crate::model::{Action, Samples};
 use crate::source::Process;
 use crate::source::image::Images;
 use crate::source::memory::RemoteMemory;
-use crate::source::walks::Walkable;
+use crate::source::walks::{TableRule, WalkPlan, Walkable};
 use crate::walk::{
     self, Address, Changes, Failure, Fate, Names, Object, Permit, Reader, Reference, Slot, Stop,
     Walked,
@@ -82,6 +83,17 @@ impl JvmHeap {
         Ok(jvm)
     }
 
+    pub(super) fn into_plan(self) -> WalkPlan {
+        let limit_bytes = Some(self.limit_bytes);
+        let mut heap: Option<Box<dyn Walkable>> = Some(Box::new(self));
+        WalkPlan {
+            open: Box::new(move |_| heap.take()),
+            table: TableRule::Counts,
+            needless: &[Action::Census, Action::Holders],
+            limit_bytes,
+        }
+    }
+
     /// Checks the offsets against what every JVM has: a `String` with one reference, which its
     /// table of fields and its map for the collector must both have in the same place.
     fn check_layout(&self) -> Found<()> {
@@ -106,7 +118,7 @@ impl JvmHeap {
 }
 
 impl Walkable for JvmHeap {
-    fn walk(&self, samples: &[u64], permit: Permit) -> Result<Walked, Failure> {
+    fn walk(&mut self, samples: &Samples, permit: Permit) -> Result<Walked, Failure> {
         let metadata = Metadata::new(&self.memory);
         let epoch = Epoch::new(&self.memory, self.encoding, &self.signs, &self.collector);
         let classes = Classes::new(&self.klass_offsets, self.mirror_offsets, &metadata);
@@ -117,10 +129,6 @@ impl Walkable for JvmHeap {
             samples,
         };
         walk::walk(&mut reader, permit)
-    }
-
-    fn limit_bytes(&self) -> u64 {
-        self.limit_bytes
     }
 
     fn addresses(&self) -> Option<Range<u64>> {
@@ -134,8 +142,8 @@ impl Walkable for JvmHeap {
 struct HeapReader<'a> {
     objects: Objects<'a>,
     roots: Roots<'a>,
-    /// These are the JNI handles by which the agent follows its samples.
-    samples: &'a [u64],
+    /// The agent follows its samples by JNI handles.
+    samples: &'a Samples,
 }
 
 impl Reader for HeapReader<'_> {
@@ -162,7 +170,7 @@ impl Reader for HeapReader<'_> {
     }
 
     fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop> {
-        let slots = self.samples.iter().map(|handle| handle & !HANDLE_TAG);
+        let slots = (self.samples.objects.iter()).map(|sample| sample.handle & !HANDLE_TAG);
         self.objects.epoch.objects_in(slots)
     }
 

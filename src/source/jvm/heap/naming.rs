@@ -32,9 +32,8 @@ pub(super) fn class(name: &str, is_reference: bool) -> Class {
         ClassRole::Own
     };
     Class {
-        name: name.into(),
-        role,
         awaits_collector: is_reference && name != THREAD_LOCAL_ENTRY,
+        ..Class::new(name, role)
     }
 }
 

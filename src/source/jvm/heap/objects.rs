@@ -50,7 +50,8 @@ impl<'a> Objects<'a> {
             }),
             constants: add(Field::new("constant pool", FieldRole::BuiltIn)),
             local: add(Field {
-                strength: Strength::Local,
+                strength: Strength::Local(0),
+                is_guess: true,
                 ..Field::new("local variable", FieldRole::BuiltIn)
             }),
             unnamed_thread_local: add(Field::new("ThreadLocal", FieldRole::BuiltIn)),

@@ -129,7 +129,8 @@ impl<'a> Roots<'a> {
             self.add_thread(thread, objects, &mut roots)?;
         }
         let global = objects.classes.names.add_field(Field {
-            strength: Strength::Local,
+            strength: Strength::Local(0),
+            is_guess: true,
             ..Field::new("JNI global reference", FieldRole::Root)
         });
         add(&mut roots, global, self.global_references(objects)?);
@@ -214,7 +215,8 @@ impl<'a> Roots<'a> {
         let name = format!("thread {}", naming::thread_family(&name));
         let names = &mut objects.classes.names;
         let locals = names.add_field(Field {
-            strength: Strength::Local,
+            strength: Strength::Local(0),
+            is_guess: true,
             ..Field::new(format!("local of {name}"), FieldRole::Root)
         });
         add(

@@ -1,11 +1,11 @@
-//! Where CPython keeps the fields that the agent reads. Offsets and sizes are in bytes.
+//! Where CPython keeps the fields that heaptop reads. Offsets and sizes are in bytes.
 //!
 //! `tests/c/python_layout.c` prints the same names from the headers of each version, and a test
 //! compares the two. That file also shows which C field each name stands for.
 
 /// The fields that are in the same place in every supported version.
 #[derive(Debug)]
-pub(super) struct Shared {
+pub(crate) struct Shared {
     pub object_type: usize,
     /// This is the number of items in a tuple, a list or another object of variable size.
     pub object_length: usize,
@@ -19,6 +19,8 @@ pub(super) struct Shared {
     pub type_dealloc: usize,
     pub type_flags: usize,
     pub type_traverse: usize,
+    pub type_weak_list_offset: usize,
+    pub type_dict_offset: usize,
     pub type_members: usize,
     pub type_base: usize,
     pub type_dict: usize,
@@ -35,6 +37,10 @@ pub(super) struct Shared {
     pub set_table: usize,
     pub set_small_table: usize,
     pub set_entry_size: usize,
+    pub function_qualified_name: usize,
+    pub function_code: usize,
+    pub function_closure: usize,
+    pub weak_reference_callback: usize,
     pub bytearray_capacity: usize,
     pub bytearray_bytes: usize,
     pub dict_used: usize,
@@ -42,7 +48,7 @@ pub(super) struct Shared {
     pub dict_values: usize,
     /// 3.10 keeps the number of slots here. Later versions keep its logarithm, and two more bytes.
     pub keys_size: usize,
-    /// The agent reads these two from 3.11 on.
+    /// These two hold from 3.11 on.
     pub keys_usable: usize,
     pub keys_entries: usize,
     /// In 3.11 and 3.12, an instance's dict is this far before the instance.
@@ -59,11 +65,13 @@ pub(super) struct Shared {
     /// pymalloc carves blocks of one size from each pool, and aligns a pool to its size.
     pub pool_size: usize,
     pub pool_header: usize,
+    pub pool_free_block: usize,
+    pub pool_next_offset: usize,
     pub pool_size_index: usize,
     pub pool_last_offset: usize,
 }
 
-pub(super) const SHARED: Shared = Shared {
+pub(crate) const SHARED: Shared = Shared {
     object_type: 8,
     object_length: 16,
     gc_header: 16,
@@ -75,6 +83,8 @@ pub(super) const SHARED: Shared = Shared {
     type_dealloc: 48,
     type_flags: 168,
     type_traverse: 184,
+    type_weak_list_offset: 208,
+    type_dict_offset: 288,
     type_members: 240,
     type_base: 256,
     type_dict: 264,
@@ -90,6 +100,10 @@ pub(super) const SHARED: Shared = Shared {
     set_table: 40,
     set_small_table: 64,
     set_entry_size: 16,
+    function_qualified_name: 40,
+    function_code: 48,
+    function_closure: 72,
+    weak_reference_callback: 24,
     bytearray_capacity: 24,
     bytearray_bytes: 32,
     dict_used: 16,
@@ -109,13 +123,15 @@ pub(super) const SHARED: Shared = Shared {
     module_methods: 64,
     pool_size: 16 * 1024,
     pool_header: 48,
+    pool_free_block: 8,
+    pool_next_offset: 40,
     pool_size_index: 36,
     pool_last_offset: 44,
 };
 
 /// The fields that move from one version to the next.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub minor: u8,
     /// Only a heap type has these three.
     pub type_qualified_name: usize,
@@ -135,10 +151,26 @@ pub(super) struct Layout {
     pub frame_instruction: usize,
     /// Before 3.12 the interpreter links no frames of its own, so the owner does not matter.
     pub frame_owner: Option<usize>,
+    /// This says how much of a stopped frame is in use. It is the depth of the stack in 3.10, a
+    /// number of slots up to 3.13, and then an address.
+    pub frame_top: usize,
+    pub code_flags: usize,
+    pub code_stack_size: usize,
+    /// This is the tuple of the attributes and the global variables that the code names.
+    pub code_names: usize,
+    pub code_function: usize,
+    pub code_local_names: usize,
+    /// After 3.10 these two are among the names of the locals.
+    pub code_cell_names: Option<usize>,
+    pub code_free_names: Option<usize>,
+    /// After 3.10 a frame is no object. It lies within a generator, or a frame object points to it.
+    pub generator_state: Option<usize>,
+    pub generator_frame: Option<usize>,
+    pub frame_object_frame: Option<usize>,
 }
 
 /// There is no default: a version that has no table here is not supported.
-pub(super) const LAYOUTS: [Layout; 5] = [
+pub(crate) const LAYOUTS: [Layout; 5] = [
     Layout {
         minor: 10,
         type_qualified_name: 864,
@@ -154,6 +186,17 @@ pub(super) const LAYOUTS: [Layout; 5] = [
         frame_locals: 352,
         frame_instruction: 96,
         frame_owner: None,
+        frame_top: 80,
+        code_flags: 36,
+        code_stack_size: 32,
+        code_names: 64,
+        code_function: 112,
+        code_local_names: 72,
+        code_cell_names: Some(88),
+        code_free_names: Some(80),
+        generator_state: None,
+        generator_frame: None,
+        frame_object_frame: None,
     },
     Layout {
         minor: 11,
@@ -170,6 +213,17 @@ pub(super) const LAYOUTS: [Layout; 5] = [
         frame_locals: 72,
         frame_instruction: 56,
         frame_owner: None,
+        frame_top: 64,
+        code_flags: 48,
+        code_stack_size: 68,
+        code_names: 32,
+        code_function: 128,
+        code_local_names: 96,
+        code_cell_names: None,
+        code_free_names: None,
+        generator_state: Some(75),
+        generator_frame: Some(80),
+        frame_object_frame: Some(24),
     },
     Layout {
         minor: 12,
@@ -186,6 +240,17 @@ pub(super) const LAYOUTS: [Layout; 5] = [
         frame_locals: 72,
         frame_instruction: 56,
         frame_owner: Some(70),
+        frame_top: 64,
+        code_flags: 48,
+        code_stack_size: 64,
+        code_names: 32,
+        code_function: 128,
+        code_local_names: 96,
+        code_cell_names: None,
+        code_free_names: None,
+        generator_state: Some(67),
+        generator_frame: Some(72),
+        frame_object_frame: Some(24),
     },
     Layout {
         minor: 13,
@@ -202,6 +267,17 @@ pub(super) const LAYOUTS: [Layout; 5] = [
         frame_locals: 72,
         frame_instruction: 56,
         frame_owner: Some(70),
+        frame_top: 64,
+        code_flags: 48,
+        code_stack_size: 64,
+        code_names: 32,
+        code_function: 128,
+        code_local_names: 96,
+        code_cell_names: None,
+        code_free_names: None,
+        generator_state: Some(67),
+        generator_frame: Some(72),
+        frame_object_frame: Some(24),
     },
     Layout {
         minor: 14,
@@ -218,5 +294,16 @@ pub(super) const LAYOUTS: [Layout; 5] = [
         frame_locals: 80,
         frame_instruction: 56,
         frame_owner: Some(74),
+        frame_top: 64,
+        code_flags: 48,
+        code_stack_size: 64,
+        code_names: 32,
+        code_function: 128,
+        code_local_names: 96,
+        code_cell_names: None,
+        code_free_names: None,
+        generator_state: Some(67),
+        generator_frame: Some(72),
+        frame_object_frame: Some(24),
     },
 ];

@@ -1,15 +1,13 @@
 //! Reads the header of a dict's table of keys, which CPython calls `PyDictKeysObject`.
 
-use super::gil::Gil;
-use super::layout::SHARED;
-use super::memory::{read, word};
+use super::Layout;
 
 /// An entry has a hash, a key and a value. Where all keys are strings, it leaves out the hash.
 const GENERAL_ENTRY_BYTES: usize = 24;
 const STRING_ENTRY_BYTES: usize = 16;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct DictTable {
+pub(crate) struct DictTable {
     pub bytes: usize,
     /// It has room for this many entries.
     pub entries: usize,
@@ -17,20 +15,13 @@ pub(super) struct DictTable {
 }
 
 impl DictTable {
-    /// Returns `None` if what is at `address` cannot be a table.
-    ///
-    /// # Safety
-    /// Two words must be readable at `address`.
+    /// `size` is the word at `keys_size`. This returns `None` if no table has such a word.
     #[inline]
-    pub(super) unsafe fn read(gil: Gil, address: usize) -> Option<Self> {
-        let size = address + SHARED.keys_size;
-        let header = gil.layout.keys_header;
-        // SAFETY: as the caller says.
-        unsafe {
-            match gil.version.minor {
-                10 => Self::with_slots(header, word(size)),
-                _ => Self::with_logarithms(header, read(size)),
-            }
+    pub(crate) fn of(layout: &Layout, size: usize) -> Option<Self> {
+        let [slots, index_bytes, kind, ..] = size.to_le_bytes();
+        match layout.minor {
+            10 => Self::with_slots(layout.keys_header, size),
+            _ => Self::with_logarithms(layout.keys_header, [slots, index_bytes, kind]),
         }
     }
 

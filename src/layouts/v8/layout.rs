@@ -1,12 +1,13 @@
 //! V8's instance types and field offsets, from the constants that each build exports.
 
-use std::sync::OnceLock;
+use super::small_integer;
 
-use crate::agent::node::vm::constant;
+/// Reads one of the `v8dbg_` numbers that a build exports for debuggers, by the rest of its name.
+pub(crate) type Constants<'a> = &'a dyn Fn(&str) -> Option<u64>;
 
 /// Says how the size of an object is found, where its map does not have it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Extent {
+pub(crate) enum Extent {
     Fixed(u32),
     /// The object has a header, and then as many units as the upper half of its second word says.
     Counted {
@@ -14,15 +15,34 @@ pub(super) enum Extent {
         unit: u8,
     },
     Properties,
-    Descriptors,
+    Descriptors {
+        header: u8,
+    },
     BigInt,
     /// It reaches to the next word that points to a map.
     Unknown,
 }
 
+impl Extent {
+    /// Returns the size of an object that has this second word.
+    #[inline]
+    pub(crate) fn bytes(self, second: u64) -> Option<u64> {
+        Some(match self {
+            Self::Fixed(bytes) => bytes.into(),
+            Self::Counted { header, unit } => {
+                (u64::from(header) + u64::from(unit) * small_integer(second)).next_multiple_of(8)
+            }
+            Self::Properties => 16 + 8 * (small_integer(second) & 0x3ff),
+            Self::Descriptors { header } => u64::from(header) + 24 * (second & 0xffff),
+            Self::BigInt => 16 + 8 * ((second >> 1) & 0x3fff_ffff),
+            Self::Unknown => return None,
+        })
+    }
+}
+
 /// Says what kind of objects a row counts.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
+pub(crate) enum Sort {
     /// It is named for its constructor.
     Receiver,
     Closure,
@@ -31,7 +51,7 @@ pub(super) enum Sort {
     Gap,
 }
 
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// The index is the instance type, up to the first type of JavaScript's own objects.
     internal: Vec<(Sort, Extent)>,
     first_function: u64,
@@ -43,17 +63,16 @@ pub(super) struct Layout {
     pub scope_variables: u64,
 }
 
-/// This word of a function holds its prototype or its first map. Shorter functions have neither.
-pub(super) const PROTOTYPE_SLOT: usize = 7;
-pub(super) const FIRST_NON_STRING: u64 = 128;
-pub(super) const ONE_BYTE: u64 = 8;
-pub(super) const THIN: u64 = 5;
+pub(crate) const FIRST_NON_STRING: u64 = 128;
+pub(crate) const ONE_BYTE: u64 = 8;
+pub(crate) const THIN: u64 = 5;
 /// In all supported versions, the instance types of functions are this many consecutive numbers.
 const FUNCTION_TYPES: u64 = 17;
+pub(crate) const CLOSURE: &str = "(closure)";
 const SYSTEM: Sort = Sort::Internal("(system)");
 const STORE: Sort = Sort::Internal("(array)");
-const CODE: Sort = Sort::Internal("(compiled code)");
-const SHAPE: Sort = Sort::Internal("(object shape)");
+pub(crate) const CODE: Sort = Sort::Internal("(compiled code)");
+pub(crate) const SHAPE: Sort = Sort::Internal("(object shape)");
 const WORDS: Extent = counted(16, 8);
 
 const fn counted(header: u8, unit: u8) -> Extent {
@@ -61,7 +80,7 @@ const fn counted(header: u8, unit: u8) -> Extent {
 }
 
 /// Looks up a constant such as `type_FixedArray__FIXED_ARRAY_TYPE` for `FixedArray`.
-fn type_of(class: &str) -> Option<u64> {
+pub(crate) fn type_of(constant: Constants, class: &str) -> Option<u64> {
     let mut upper = String::new();
     for (at, letter) in class.replace("JS", "Js").char_indices() {
         upper.extend((at > 0 && letter.is_uppercase()).then_some('_'));
@@ -70,14 +89,14 @@ fn type_of(class: &str) -> Option<u64> {
     constant(&format!("type_{class}__{upper}_TYPE"))
 }
 
+pub(crate) fn descriptors_header(constant: Constants) -> Option<u64> {
+    constant("class_DescriptorArray__header_size__uintptr_t")
+}
+
 impl Layout {
     /// Returns `None` for a build that lacks the constants, or compresses its pointers.
-    pub(super) fn get() -> Option<&'static Self> {
-        static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
-        LAYOUT.get_or_init(Self::find).as_ref()
-    }
-
-    fn find() -> Option<Self> {
+    pub(crate) fn find(constant: Constants) -> Option<Self> {
+        let type_of = |class| type_of(constant, class);
         let assumed = [
             ("TaggedSize", 8),
             ("SmiShiftSize", 31),
@@ -102,7 +121,7 @@ impl Layout {
                 ))
             })?;
         Some(Self {
-            internal: Self::internal_types()?,
+            internal: Self::internal_types(constant)?,
             first_function: constant("FirstJSFunctionType").or_else(|| type_of("JSFunction"))?,
             map: type_of("Map")?,
             scope_info: type_of("ScopeInfo")?,
@@ -112,7 +131,11 @@ impl Layout {
         })
     }
 
-    fn internal_types() -> Option<Vec<(Sort, Extent)>> {
+    fn internal_types(constant: Constants) -> Option<Vec<(Sort, Extent)>> {
+        let type_of = |class| type_of(constant, class);
+        let descriptors = Extent::Descriptors {
+            header: descriptors_header(constant)? as u8,
+        };
         let mut types = vec![(SYSTEM, Extent::Unknown); type_of("JSProxy")? as usize];
         let mut set = |at: u64, to| {
             if let Some(entry) = types.get_mut(at as usize) {
@@ -152,8 +175,8 @@ impl Layout {
             ("FeedbackVector", 1, Sort::Gap, Extent::Unknown),
             ("FeedbackVector", 2, Sort::Gap, counted(0, 1)),
             ("Map", 0, SHAPE, Extent::Unknown),
-            ("DescriptorArray", 0, SHAPE, Extent::Descriptors),
-            ("StrongDescriptorArray", 0, SHAPE, Extent::Descriptors),
+            ("DescriptorArray", 0, SHAPE, descriptors),
+            ("StrongDescriptorArray", 0, SHAPE, descriptors),
             ("WeakFixedArray", 0, SYSTEM, WORDS),
             ("WeakFixedArray", 1, SHAPE, WORDS),
             ("WeakArrayList", 0, SYSTEM, counted(24, 8)),
@@ -183,12 +206,12 @@ impl Layout {
         Some(types)
     }
 
-    pub(super) fn is_function(&self, instance_type: u64) -> bool {
+    pub(crate) fn is_function(&self, instance_type: u64) -> bool {
         instance_type.wrapping_sub(self.first_function) < FUNCTION_TYPES
     }
 
     /// `words` is the size that its map gives, or zero.
-    pub(super) fn of(&self, instance_type: u64, words: u32) -> (Sort, Extent) {
+    pub(crate) fn of(&self, instance_type: u64, words: u32) -> (Sort, Extent) {
         let is_function = self.is_function(instance_type);
         let (sort, extent) = match self.internal.get(instance_type as usize) {
             Some(&internal) => internal,

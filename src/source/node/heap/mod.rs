@@ -1,0 +1,206 @@
+//! Reads the heap of a running Node from outside, with no pause and no copy.
+//! `docs/internals/walk.md` explains the method.
+
+mod constants;
+mod contexts;
+mod memory;
+mod objects;
+mod roots;
+mod shapes;
+mod vocabulary;
+mod weak_maps;
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::constants::Constants;
+use self::memory::Memory;
+use self::objects::Objects;
+use self::roots::Roots;
+use self::vocabulary::Vocabulary;
+use super::frames::Frames;
+use crate::agent::node::entry::{STATS_SUFFIX, VERSIONS, WITNESS, landmark};
+use crate::model::{Samples, Site};
+use crate::source::Process;
+use crate::source::image::Images;
+use crate::source::memory::RemoteMemory;
+use crate::source::walks::{TableRule, WalkPlan, Walkable};
+use crate::walk::{
+    self, Address, Changes, Failure, Fate, Names, Object, Permit, Reader, Reference, Slot, Stop,
+    Walked,
+};
+
+/// Holds what stays from one walk of a thread's heap to the next.
+struct NodeHeap {
+    process: Process,
+    memory: RemoteMemory,
+    constants: Arc<Option<Constants>>,
+    vocabulary: Vocabulary,
+    frames: Frames,
+}
+
+pub(super) fn plan(process: &Process, file: File) -> Result<WalkPlan, String> {
+    let copy = file.try_clone().map_err(|error| error.to_string())?;
+    let constants = Arc::new(Constants::read(&Images::with_memory(process, copy)));
+    let process = process.again().map_err(|error| error.cause().to_owned())?;
+    let open = move || -> Option<Box<dyn Walkable>> {
+        Some(Box::new(NodeHeap {
+            memory: RemoteMemory::new(process.pid, file.try_clone().ok()?),
+            process: process.again().ok()?,
+            constants: constants.clone(),
+            vocabulary: Vocabulary::default(),
+            frames: Frames::default(),
+        }))
+    };
+    Ok(WalkPlan {
+        open: Box::new(move |heap| (!heap.name.ends_with(STATS_SUFFIX)).then(&open)?),
+        table: TableRule::CountsAndSites,
+        needless: &[],
+        limit_bytes: None,
+    })
+}
+
+impl Walkable for NodeHeap {
+    fn walk(&mut self, samples: &Samples, permit: Permit) -> Result<Walked, Failure> {
+        let Some(version) = samples.landmarks(landmark::VERSION).next() else {
+            return Err(Failure::Disturbed("the agent has not answered"));
+        };
+        if !VERSIONS.contains(&(version as u32)) {
+            let supported = VERSIONS.map(|version| version.to_string()).join(", ");
+            return Err(Failure::Refused(format!(
+                "Node {version} is not supported; heaptop walks Node {supported}"
+            )));
+        }
+        let unknown =
+            || Failure::Refused("this build of V8 lays objects out in another way".into());
+        let constants = (*self.constants).as_ref().ok_or_else(unknown)?;
+        let mut memory = Memory::new(&self.memory, samples, version).ok_or_else(unknown)?;
+        let scripts =
+            memory.between_collections(|memory| roots::find_scripts(memory, constants))?;
+        self.vocabulary
+            .learn(&mut memory, &scripts.ok_or_else(unknown)?, permit)?;
+        let mut objects = Objects::new(memory, constants, &self.vocabulary);
+        let roots = Roots::new(&self.process, &mut objects, samples).ok_or_else(unknown)?;
+        let mut reader = HeapReader {
+            objects,
+            roots,
+            used_bytes: self.process.resident_bytes().unwrap_or(0),
+        };
+        let mut walked = walk::walk(&mut reader, permit)?;
+        let witnesses = walked.classes.iter_mut().find(|row| row.name == WITNESS.0);
+        match witnesses.filter(|row| row.live.objects >= WITNESS.1) {
+            // The indices of the other rows must stay, and an empty row is not shown.
+            Some(row) => row.live = Default::default(),
+            None => {
+                return Err(Failure::Disturbed(
+                    "it missed the objects that were planted for it",
+                ));
+            }
+        }
+        Ok(walked)
+    }
+
+    fn restate(&mut self, stack: &mut Site) {
+        for frame in &mut stack.frames {
+            *frame = self.frames.text(&self.process, frame);
+        }
+    }
+}
+
+/// Holds the state of one walk.
+struct HeapReader<'a> {
+    objects: Objects<'a>,
+    roots: Roots,
+    used_bytes: u64,
+}
+
+impl Reader for HeapReader<'_> {
+    /// A busy program scavenges every few milliseconds, and a round is cheap.
+    const MAX_ROUNDS: u32 = 400;
+    const HAS_EXCLUSIVE_EDGES: bool = true;
+
+    #[inline]
+    fn names(&self) -> &Names {
+        &self.objects.shapes.names
+    }
+
+    fn refresh(&mut self) -> Result<Changes, Failure> {
+        let has_collected = self.objects.memory.refresh()?;
+        if has_collected {
+            self.objects.forget_young();
+        }
+        Ok(Changes {
+            has_collected,
+            emptied: Vec::new(),
+        })
+    }
+
+    fn used_bytes(&self) -> u64 {
+        self.used_bytes
+    }
+
+    fn is_young(&self, range: Range<Address>) -> bool {
+        self.objects.memory.map.is_young(range.start)
+    }
+
+    fn roots(&mut self) -> Result<Vec<Reference>, Stop> {
+        let roots = self.roots.read(&mut self.objects.memory);
+        self.objects.memory.checked(roots)
+    }
+
+    fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop> {
+        if !self.objects.is_naming {
+            return Ok(Vec::new());
+        }
+        let samples = self.roots.sampled_objects(&mut self.objects.memory);
+        self.objects.memory.checked(samples)
+    }
+
+    fn late_roots(
+        &mut self,
+        is_reached: impl Fn(Address) -> bool,
+        _: Permit,
+    ) -> Result<Vec<Reference>, Stop> {
+        let field = self.objects.shapes.fields.value;
+        Ok(self
+            .objects
+            .weak_maps
+            .values_of_reached_keys(is_reached, field))
+    }
+
+    fn begin_second_pass(&mut self) {
+        self.objects.is_naming = true;
+    }
+
+    #[inline]
+    fn prefetch(
+        &mut self,
+        objects: impl Iterator<Item = Address>,
+        is_first: bool,
+    ) -> Result<(), Stop> {
+        self.objects.memory.prefetch(objects, is_first)
+    }
+
+    #[inline(always)]
+    fn scan(
+        &mut self,
+        object: Address,
+        part: u32,
+        references: &mut Vec<Reference>,
+    ) -> Result<Option<Object>, Stop> {
+        let object = self.objects.scan(object, part, references);
+        self.objects.memory.checked(object)
+    }
+
+    fn reread(&mut self, slots: &[Slot]) -> Result<Vec<Option<Address>>, Stop> {
+        let memory = &mut self.objects.memory;
+        let targets = memory.targets_of(&Vec::from_iter(slots.iter().map(|slot| slot.position)));
+        memory.checked(targets)
+    }
+
+    /// A major collection ends the walk, so no old object ever moves during one.
+    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop> {
+        Ok(vec![Fate::Unknown; objects.len()])
+    }
+}

@@ -1,0 +1,136 @@
+//! Knows the words of the program's source. A key that is not among them is data, and is never shown.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::memory::Memory;
+use crate::layouts::v8::{FIRST_NON_STRING, ONE_BYTE, Words, small_integer};
+use crate::walk::{Failure, Permit};
+
+/// These are indices of words in a script.
+pub(super) const SCRIPT_NAME: u64 = 2;
+const SCRIPT_SOURCE: u64 = 1;
+const SCRIPT_ID: u64 = 8;
+/// These are values of the three lowest bits of a string's type, and a flag in it.
+const SEQUENTIAL: u64 = 0;
+const CONCATENATED: u64 = 1;
+const EXTERNAL: u64 = 2;
+const SLICED: u64 = 3;
+const THIN: u64 = 5;
+const HAS_NO_CACHED_DATA: u64 = 16;
+/// These bound what a program that makes scripts without end can cost.
+const MAX_WORDS: usize = 2_000_000;
+const MAX_SCRIPTS: usize = 200_000;
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+const MAX_PIECES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Vocabulary {
+    hashes: FxHashSet<u64>,
+    script_ids: FxHashSet<u64>,
+}
+
+/// Says where some of a source's characters are.
+struct Piece {
+    start: u64,
+    bytes: u64,
+    is_wide: bool,
+}
+
+fn is_letter(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_$".contains(&byte)
+}
+
+impl Vocabulary {
+    pub(super) fn learn(
+        &mut self,
+        memory: &mut Memory,
+        scripts: &[u64],
+        permit: Permit,
+    ) -> Result<(), Failure> {
+        for &script in scripts {
+            let id = memory.word(script, SCRIPT_ID).unwrap_or(0);
+            let is_full = self.hashes.len() >= MAX_WORDS || self.script_ids.len() >= MAX_SCRIPTS;
+            if is_full || self.script_ids.contains(&id) {
+                continue;
+            }
+            // A large source has pages of its own, and does not move while it is read.
+            let pieces = memory.between_collections(|memory| pieces_of(memory, script))?;
+            for piece in pieces {
+                permit(piece.bytes.next_multiple_of(1 << 20) - (1 << 20))?;
+                let mut text = memory.cache.bytes(piece.start, piece.bytes as usize);
+                if piece.is_wide {
+                    let units = text.chunks_exact(2);
+                    text = units
+                        .map(|unit| if unit[1] == 0 { unit[0] } else { b' ' })
+                        .collect();
+                }
+                self.add(&text);
+            }
+            self.script_ids.insert(id);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, source: &[u8]) {
+        let words = source.split(|&byte| !is_letter(byte));
+        let names = words.filter(|word| word.first().is_some_and(|first| !first.is_ascii_digit()));
+        self.hashes
+            .extend(names.map(|name| FxBuildHasher.hash_one(name)));
+    }
+
+    /// A private field's name begins with `#`.
+    pub(super) fn has(&self, name: &str) -> bool {
+        let name = name.trim_start_matches('#').as_bytes();
+        self.hashes.contains(&FxBuildHasher.hash_one(name))
+    }
+}
+
+fn pieces_of(memory: &mut Memory, script: u64) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let mut strings = Vec::from_iter(memory.word(script, SCRIPT_SOURCE));
+    for _ in 0..MAX_PIECES {
+        let Some(string) = strings.pop() else { break };
+        let Some(kind) = memory
+            .type_of(string)
+            .filter(|&kind| kind < FIRST_NON_STRING)
+        else {
+            continue;
+        };
+        let [length, second, third] = [1, 2, 3].map(|at| memory.word(string, at).unwrap_or(0));
+        let start = match kind & 7 {
+            SEQUENTIAL => string + 15,
+            EXTERNAL if kind & HAS_NO_CACHED_DATA == 0 => third,
+            CONCATENATED | SLICED | THIN => {
+                strings.extend([second, third]);
+                continue;
+            }
+            _ => continue,
+        };
+        let is_wide = kind & ONE_BYTE == 0;
+        let bytes = (small_integer(length) << u8::from(is_wide)).min(MAX_SOURCE_BYTES);
+        if bytes > 0 {
+            pieces.push(Piece {
+                start,
+                bytes,
+                is_wide,
+            });
+        }
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_identifiers_of_the_source_are_names() {
+        let mut vocabulary = Vocabulary::default();
+        vocabulary.add(b"class A { #seen = 4182; add(user) { this.by_id[user.$id] = user } }");
+        let is_name = |name| vocabulary.has(name);
+        assert_eq!(["#seen", "by_id", "$id"].map(is_name), [true; 3]);
+        assert_eq!(["alice", "4182", "this.by_id", ""].map(is_name), [false; 4]);
+    }
+}
