@@ -20,6 +20,9 @@ pub(crate) enum ClassRole {
     Scope,
     /// Its objects are scopes or code that belong to the whole program, whatever leads to them.
     Module,
+    /// Its objects are suspended functions. The chain to one that keeps being resumed is new each
+    /// time, so one that only young objects hold counts as a module.
+    Coroutine,
 }
 
 /// Classes with equal values count as one, such as the copies that two class loaders have made.
@@ -93,6 +96,8 @@ pub(crate) struct Field {
     pub is_guess: bool,
     /// A container changes this field as it rearranges itself, so the engine reads it again.
     pub is_watched: bool,
+    /// The field is a variable of a module. Its target becomes a node, so that its size is exact.
+    pub is_of_a_module: bool,
     /// Very many objects have this reference in one common slot, as they do that to their class.
     pub is_common: bool,
 }
@@ -107,6 +112,7 @@ impl Field {
             precedence: 0,
             is_guess: false,
             is_watched: false,
+            is_of_a_module: false,
             is_common: false,
         }
     }

@@ -78,6 +78,9 @@ pub(crate) enum Fate {
 pub(crate) trait Reader {
     /// The walk fails if collections void this many rounds through the young objects.
     const MAX_ROUNDS: u32 = 24;
+    /// Says whether the young objects are few, and yet can be all that holds old ones. The first round
+    /// is too slow to catch such a chain, so it is never the last.
+    const NEEDS_A_QUICK_ROUND: bool = false;
     /// Says whether an object whose size is the edge of a bucket counts for the next bucket.
     const HAS_EXCLUSIVE_EDGES: bool = false;
 

@@ -87,10 +87,23 @@ pub(super) fn build(
         let dominator = placements.dominators.immediate[id as usize];
         let base = branch_of_node[dominator as usize] as usize;
         let above = tree.resolve(base, place.anchor);
-        let branch = tree.step(above, place.link(), paths.get(node.path).class);
         let has_one_way = place.source().is_some_and(|path| {
             dominator == ROOT_NODE || !place.has_several_fields && tree.resolve(base, path) == above
         });
+        let link = if has_one_way {
+            Link::of(place.field)
+        } else {
+            place.link()
+        };
+        let class = paths.get(node.path).class;
+        let keeps_running = names.class(class).role == ClassRole::Coroutine
+            && !node.is_young
+            && (dominator == ROOT_NODE || nodes[dominator as usize].is_young);
+        let branch = if keeps_running {
+            tree.branch(ROOT, Link::of(ALL_SCOPES), class)
+        } else {
+            tree.step(above, link, class)
+        };
         if !has_one_way && branch != above && tree.branches[branch].field == place.field {
             tree.branches[branch].shared_by.get_or_insert(node.path);
         }
@@ -117,12 +130,18 @@ impl Tree<'_> {
             _ if role == ClassRole::Module => (ROOT, Link::of(ALL_SCOPES)),
             ROOT if role == ClassRole::Scope => (ROOT, Link::of(ALL_SCOPES)),
             ROOT => (ROOT, link),
-            _ if is_global && self.branches[above].field == ALL_SCOPES => {
+            _ if self.branches[above].field == ALL_SCOPES
+                && (is_global || link.container.is_some() && !is_part) =>
+            {
                 return self.step(ROOT, link, class);
             }
             _ if is_part && (!is_global || role == ClassRole::Scope) => return above,
             _ => (above, Link::of(link.field)),
         };
+        self.branch(above, link, class)
+    }
+
+    fn branch(&mut self, above: usize, link: Link, class: ClassId) -> usize {
         if let Some(&known) = self.steps.get(&(above, link, class)) {
             return known;
         }

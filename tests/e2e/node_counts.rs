@@ -1,4 +1,4 @@
-//! What heaptop counts in Node, against what was planted.
+//! What Node's agent counts by itself, against what was planted.
 
 use heaptop::model::{Accuracy, Kind, Measure, Record};
 
@@ -26,7 +26,7 @@ fn check_within_a_percent(record: &Record, name: &str, truth: u64) {
 
 pub fn constructors_are_counted_at_the_attach_and_after_a_major_collection(node: &Tool) {
     let mut program = start(node, "planted.js");
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::without_walks(&program, &[]);
     let first = recorder.until("a scan", |record| record.kind == Kind::Census);
     assert!(
         PLANTED
@@ -86,7 +86,7 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
     let folder = tempfile::tempdir().unwrap();
     let stop = folder.path().join("stop");
     assert_eq!(program.ask(&format!("spinUntil({stop:?})")), "spinning");
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::without_walks(&program, &[]);
     assert_eq!(
         program.ports(),
         [0; 0],
@@ -135,7 +135,10 @@ pub fn a_busy_loop_has_every_collection_and_no_undercount(node: &Tool) {
 pub fn object_stats_come_on_request(node: &Tool) {
     let mut program = start(node, "planted.js");
     let folder = tempfile::tempdir().unwrap();
-    let mut screen = Pty::heaptop(folder.path(), &[&program.pid(), "--record=all.heaptop"]);
+    let mut screen = Pty::heaptop(
+        folder.path(),
+        &[&program.pid(), "--no-walk", "--record=all.heaptop"],
+    );
     screen.shows(&["planted.js", "≤200 k", "Order"]);
     program.ask("kept.dates.length = 5000");
     screen.keys("C");
@@ -178,7 +181,7 @@ pub fn a_build_that_fails_the_proof_has_collections_and_object_stats(node: &Tool
         "--minor-ms"
     };
     let mut program = start(node, &format!("{flag} planted.js"));
-    let mut recorder = Recorder::start(&program, &["--census"]);
+    let mut recorder = Recorder::without_walks(&program, &["--census"]);
     recorder.until("the stats", |record| {
         objects(record, "JS_DATE_TYPE") == 7000
     });
@@ -192,7 +195,7 @@ pub fn a_build_that_fails_the_proof_has_collections_and_object_stats(node: &Tool
 pub fn workers_are_heaps_of_their_own(node: &Tool) {
     let mut program = start(node, "planted.js");
     program.ask("kept.workers = [work(5000)]");
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::without_walks(&program, &[]);
     let early = recorder.until("the first worker", |record| objects(record, "Job") >= 5000);
     program.ask("kept.workers.push(work(9000))");
     let late = recorder.until("the second", |record| objects(record, "Job") >= 9000);
@@ -215,7 +218,7 @@ pub fn workers_are_heaps_of_their_own(node: &Tool) {
 
 pub fn a_leak_in_a_server_is_named(node: &Tool) {
     let mut program = start(node, "shop.js leak 1000");
-    let recorder = Recorder::start(&program, &[]);
+    let recorder = Recorder::without_walks(&program, &[]);
     until("the leak to be named", || {
         // V8 spaces its major collections ever wider.
         program.ask("gc");
@@ -232,7 +235,7 @@ pub fn the_limit_is_that_of_the_old_generation(node: &Tool) {
     ] {
         let program = start(node, &format!("{options} shop.js steady 100"));
         assert_eq!(
-            Recorder::start(&program, &[]).next().usage.limit,
+            Recorder::without_walks(&program, &[]).next().usage.limit,
             Some(128 << 20),
             "{options}"
         );
@@ -241,7 +244,7 @@ pub fn the_limit_is_that_of_the_old_generation(node: &Tool) {
 
 pub fn functions_that_share_a_prototype_give_one_name(node: &Tool) {
     let mut program = start(node, "planted.js");
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::without_walks(&program, &[]);
     // Of the many functions that get the prototype, the agent could meet any one last.
     let aliases = "for (let at = 0; at < 200; at++) kept[at] = Object.assign(eval(`(function Twin${at}() {})`), {prototype: Refund.prototype})";
     program.ask(&format!(

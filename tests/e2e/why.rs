@@ -6,19 +6,19 @@ use std::process::Stdio;
 use serde_json::Value;
 
 use crate::jvm_counts::tell;
+use crate::support::holders::{line_with, wait_until_steady};
 use crate::support::java::Jdk;
 use crate::support::program::Program;
 use crate::support::pty::{ENTER, Pty};
-use crate::support::{Recorder, error_of, heaptop, json_of, stdout_of, until};
+use crate::support::{Recorder, error_of, heaptop, json_of, stdout_of};
 
 /// This heap collects about every 20 s, and its harmless data has the classes of the leak.
 const SHOP: &str = "-XX:+UseG1GC -Xms500m -Xmx500m -Xmn300m -XX:+AlwaysPreTouch";
 const HOLDER: &str = "static ResponseCache.BY_URL";
 
 fn leaking_line() -> String {
-    let mut lines = include_str!("../java/Holders.java").lines();
-    let index = lines.position(|line| line.contains("BY_URL.put(")).unwrap();
-    format!("Holders.remember(Holders.java:{})", index + 1)
+    let line = line_with(include_str!("../java/Holders.java"), "BY_URL.put(");
+    format!("Holders.remember(Holders.java:{line})")
 }
 
 fn assert_only_its_own_safepoints(log: &Path) {
@@ -97,11 +97,7 @@ pub fn a_leak_gets_its_holder_and_line_and_its_twin_is_steady(jdk: &Jdk) {
     assert_eq!(gate.status.code(), Some(1));
     assert!(String::from_utf8(gate.stdout).unwrap().contains(HOLDER));
 
-    until("the twin to be steady", || {
-        let verdict = healthy.report()["verdict"].clone();
-        assert_ne!(verdict, "leaking");
-        (verdict == "steady").then_some(())
-    });
+    wait_until_steady(&healthy);
     let difference = json_of(
         in_folder(&["diff", "--json"])
             .arg(&healthy.path)

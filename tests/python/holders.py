@@ -127,7 +127,10 @@ def owned_by(root):
     while waiting:
         thing = waiting.pop()
         if id(thing) not in found and not isinstance(thing, skipped):
-            found[id(thing)] = -(-sys.getsizeof(thing) // 16) * 16
+            # The allocator rounds up the block of a container, and that of its buffer.
+            fixed = sys.getsizeof(type(thing)()) if isinstance(thing, (dict, list)) else 0
+            sizes = (fixed, sys.getsizeof(thing) - fixed)
+            found[id(thing)] = sum(-(-size // 16) * 16 for size in sizes)
             waiting += gc.get_referents(thing)
             if thing is root:
                 waiting += root

@@ -15,6 +15,10 @@ pub(crate) const IN_JAVASCRIPT: u64 = 1;
 /// The agent gives this reason for an ES module on a Node that is older than 20.16.
 pub(crate) const NO_REQUIRE: &str = "this Node gives a script no way to its own modules";
 
+/// It gives this one for a Node that is too new or too old to be entered by ptrace.
+pub(crate) const UNKNOWN_NODE: &str =
+    "this version of Node does not export the functions that it needs";
+
 /// Only these major versions get walks and sites, which depend on more of V8 than the rest does.
 pub(crate) const VERSIONS: [u32; 4] = [20, 22, 24, 26];
 /// `agent.js` plants this many objects of this class, to check scans and walks.

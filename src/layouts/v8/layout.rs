@@ -164,6 +164,8 @@ impl Layout {
             set(at, (Sort::Internal("(context)"), WORDS));
         }
         let bytecode = counted(constant("class_BytecodeArray__data__uintptr_t")? as u8, 1);
+        // The versions that have no constant for free space count its size in words.
+        let free_unit = if type_of("FreeSpace").is_some() { 1 } else { 8 };
         // Some have no constant, and follow a type that has. Not each version has all.
         for (class, after, sort, extent) in [
             ("Symbol", 0, Sort::Internal("(symbol)"), Extent::Unknown),
@@ -173,7 +175,7 @@ impl Layout {
             ("FixedDoubleArray", 0, STORE, WORDS),
             ("PropertyArray", 0, STORE, Extent::Properties),
             ("FeedbackVector", 1, Sort::Gap, Extent::Unknown),
-            ("FeedbackVector", 2, Sort::Gap, counted(0, 1)),
+            ("FeedbackVector", 2, Sort::Gap, counted(0, free_unit)),
             ("Map", 0, SHAPE, Extent::Unknown),
             ("DescriptorArray", 0, SHAPE, descriptors),
             ("StrongDescriptorArray", 0, SHAPE, descriptors),

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::source_map::{Place, SourceMap};
 use crate::agent::node::entry::FRAME_SEPARATOR;
-use crate::layouts::v8::ANONYMOUS;
 use crate::model::clip_name;
 use crate::source::Process;
 
@@ -51,7 +50,7 @@ impl Frames {
         let [name, file, line, column] = Vec::from_iter(frame.split(FRAME_SEPARATOR))[..] else {
             return frame.into();
         };
-        let name = if name.is_empty() { ANONYMOUS } else { name };
+        let name = if name.is_empty() { "<anonymous>" } else { name };
         let [line, column] = [line, column].map(|number| number.parse::<u32>().unwrap_or(0));
         if file.is_empty() {
             return name.into();

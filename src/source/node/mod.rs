@@ -21,7 +21,7 @@ use super::preflight::{self, Step};
 use super::trace::{Activity, ByPtrace, Entry};
 use super::{Attachment, Identity, Options, Process, Remote, Runtime};
 use crate::agent::node::entry::{
-    FUNCTION, IN_EVENT_LOOP, IN_JAVASCRIPT, NO_REQUIRE, is_launcher, program_of,
+    FUNCTION, IN_EVENT_LOOP, IN_JAVASCRIPT, NO_REQUIRE, UNKNOWN_NODE, is_launcher, program_of,
 };
 use crate::error::{Error, Result};
 use crate::model::{Action, Request};
@@ -106,7 +106,7 @@ fn connect(process: &Process) -> Result<Attachment> {
     };
     let mut by_ptrace = ByPtrace::new(Entry {
         steps: &[Step::Agent],
-        own_faults: &[NO_REQUIRE],
+        own_faults: &[NO_REQUIRE, UNKNOWN_NODE],
         function: FUNCTION,
         argument: &argument,
     });

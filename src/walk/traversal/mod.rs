@@ -156,6 +156,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         for round in 1.. {
             self.repair()?;
             match self.round() {
+                Ok(()) if round == 1 && R::NEEDS_A_QUICK_ROUND => self.forget_young(),
                 Ok(()) => break,
                 Err(Stop::Failed(failure)) => return Err(*failure),
                 Err(Stop::Collected) => self.finish_old()?,
@@ -267,6 +268,10 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
             .into_iter()
             .zip(targets)
         {
+            // A slot that is empty for the moment may refer to a young object in the next round.
+            if target.is_none() {
+                self.slots_to_young.push(earlier);
+            }
             self.follow_again(earlier, target);
         }
         Ok(())
@@ -413,6 +418,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         let needs_node = chunk.is_young != origin.is_young
             || origin.object.is_none()
             || field.strength != Strength::Strong
+            || field.is_of_a_module
             || field.is_common;
         let index = index_in_chunk(reference.target);
         let arrival = Arrival {

@@ -64,7 +64,7 @@ impl<R: Reader, P: Pass> Traversal<'_, R, P> {
         self.move_work(&fates)
     }
 
-    fn forget_young(&mut self) {
+    pub(super) fn forget_young(&mut self) {
         for chunk in self.queue.waiting_chunks() {
             if self.marks.is_young(chunk) {
                 self.queue.remove(chunk);

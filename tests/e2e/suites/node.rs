@@ -18,6 +18,12 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         the_limit_is_that_of_the_old_generation,
         functions_that_share_a_prototype_give_one_name,
     ),
+    named!(node_walks:
+        each_holder_has_its_name_from_the_source_and_its_size,
+        leaks_get_their_holders_and_lines_and_their_twin_is_steady,
+        a_busy_loop_is_walked_with_no_loss,
+        a_worker_is_walked_and_its_classes_have_sites,
+    ),
     named!(node_harm:
         a_started_program_needs_no_inspector,
         a_panic_only_detaches_the_agent,

@@ -21,6 +21,10 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         a_slow_census_is_stopped_recorded_and_learnt_from,
         a_census_ends_when_its_monitor_is_killed,
     ),
+    named!(python_walks:
+        each_holder_has_its_name_from_the_source_and_its_size,
+        leaks_get_their_holders_and_lines_and_their_twin_is_steady,
+    ),
     named!(python_harm:
         no_wait_is_cut_short_or_drawn_out,
         killed_monitors_leave_a_busy_program_as_it_was,

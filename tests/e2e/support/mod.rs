@@ -2,6 +2,7 @@
 
 pub mod c;
 pub mod crowd;
+pub mod holders;
 pub mod java;
 pub mod node;
 pub mod program;
@@ -200,7 +201,7 @@ impl Recorder {
         Self::of_pid(&target.pid(), options)
     }
 
-    /// This is for the tests of what a JVM's agent or its histograms give by themselves.
+    /// This is for the tests of what an agent or a JVM's histograms give by themselves.
     pub fn without_walks(target: &Program, options: &[&str]) -> Self {
         Self::start(target, &[options, &["--no-walk"]].concat())
     }

@@ -8,7 +8,7 @@ use crate::layouts::v8::{Layout, is_pointer};
 
 pub(super) const PAGE_BYTES: u64 = 256 << 10;
 /// V8 exports no constants for these layouts, so each is tried on a known page.
-const RECORDS: [Fields; 3] = [
+const RECORDS: [Fields; 4] = [
     Fields {
         is_apart: false,
         heap: 2,
@@ -16,6 +16,8 @@ const RECORDS: [Fields; 3] = [
         end: 4,
         owner: 8,
         sweeping: 28,
+        next: 33,
+        versions: (0, 24),
     },
     Fields {
         is_apart: true,
@@ -24,6 +26,8 @@ const RECORDS: [Fields; 3] = [
         end: 5,
         owner: 9,
         sweeping: 30,
+        next: 33,
+        versions: (0, 24),
     },
     Fields {
         is_apart: true,
@@ -32,11 +36,23 @@ const RECORDS: [Fields; 3] = [
         end: 7,
         owner: 10,
         sweeping: 30,
+        next: 33,
+        versions: (0, 24),
+    },
+    Fields {
+        is_apart: true,
+        heap: 8,
+        start: 9,
+        end: 7,
+        owner: 10,
+        sweeping: 29,
+        next: 32,
+        versions: (25, u32::MAX),
     },
 ];
-const NEXT: usize = 33;
-const PREVIOUS: usize = 34;
-const FREE_LISTS: usize = 35;
+/// These follow the link to the next page.
+const PREVIOUS: usize = 1;
+const FREE_LISTS: usize = 2;
 /// Bounds a walk along a list that is being changed. It is 64 GiB of pages.
 const MAX_PAGES: usize = 1 << 18;
 /// The heap is a field of its isolate.
@@ -56,9 +72,12 @@ struct Fields {
     end: usize,
     owner: usize,
     sweeping: usize,
+    next: usize,
+    /// These are the first and the last version of Node that may have this layout.
+    versions: (u32, u32),
 }
 
-type Record = [u64; FREE_LISTS + 1];
+type Record = [u64; 36];
 
 pub(super) struct Page {
     pub area: Range<u64>,
@@ -109,7 +128,9 @@ impl Anchor {
             };
             let tops =
                 isolate + 8 * (words::<1024>(isolate)?.windows(3).position(is_area)? as u64 + 1);
-            RECORDS.into_iter().find_map(|fields| {
+            let version = env.major_version()?;
+            let fits = |fields: &Fields| (fields.versions.0..=fields.versions.1).contains(&version);
+            RECORDS.into_iter().filter(fits).find_map(|fields| {
                 let record: Record = words(fields.record_around(object)?)?;
                 let anchor = Self {
                     layout,
@@ -118,8 +139,8 @@ impl Anchor {
                     tops,
                 };
                 // Young pages with free lists are of a collector that leaves gaps between objects.
-                let fits =
-                    anchor.heap.wrapping_sub(isolate) < ISOLATE_BYTES && record[FREE_LISTS] == 0;
+                let fits = anchor.heap.wrapping_sub(isolate) < ISOLATE_BYTES
+                    && record[fields.next + FREE_LISTS] == 0;
                 (fits && anchor.area_of(&record)?.contains(&object)).then_some(anchor)
             })
         };
@@ -173,7 +194,7 @@ impl Anchor {
         };
         let newest = self.fields.record_around(top.wrapping_sub(1)).unwrap_or(0);
         let areas = self
-            .list(newest, PREVIOUS)
+            .list(newest, self.fields.next + PREVIOUS)
             .filter_map(|(_, record)| self.area_of(&record));
         let filled = |area: Range<u64>| {
             if area.contains(&top) {
@@ -198,8 +219,9 @@ impl Anchor {
         spaces.dedup();
         let first_record = |space: u64| {
             let start = words::<12>(space).filter(|fields| fields[..4].contains(&self.heap))?;
-            let is_first =
-                |record: Record| record[self.fields.owner] == space && record[PREVIOUS] == 0;
+            let is_first = |record: Record| {
+                record[self.fields.owner] == space && record[self.fields.next + PREVIOUS] == 0
+            };
             start
                 .into_iter()
                 .find(|&word| self.record(word).is_some_and(is_first))
@@ -207,7 +229,7 @@ impl Anchor {
         let lists = spaces
             .into_iter()
             .filter_map(first_record)
-            .flat_map(|first| self.list(first, NEXT));
+            .flat_map(|first| self.list(first, self.fields.next));
         lists.map(|(address, _)| address).collect()
     }
 

@@ -5,9 +5,10 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::handle_scope::HandleScopes;
 use crate::agent::failure;
 use crate::agent::guard::guarded;
-use crate::agent::node::entry::{IN_EVENT_LOOP, NO_REQUIRE};
+use crate::agent::node::entry::{IN_EVENT_LOOP, NO_REQUIRE, UNKNOWN_NODE};
 use crate::agent::symbols::{functions, own_path};
 use crate::support::lock;
 
@@ -19,7 +20,7 @@ const FIND_REQUIRE: &str =
 
 /// This is a `v8::Local` or a `v8::MaybeLocal`, which is null when it is empty.
 type Handle = usize;
-/// This has room for any of V8's scopes, such as a `v8::HandleScope` or a `v8::TryCatch`.
+/// This has room for any of V8's scopes, such as a `v8::TryCatch`.
 type Scope = [usize; 16];
 
 functions! {
@@ -29,8 +30,6 @@ functions! {
     context: fn(usize) -> Handle = "_ZN2v87Isolate17GetCurrentContextEv";
     interrupt_javascript: fn(usize, extern "C" fn(usize, *mut c_void), *mut c_void) =
         "_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_";
-    open_handles: fn(*mut Scope, usize) = "_ZN2v811HandleScopeC1EPNS_7IsolateE";
-    close_handles: fn(*mut Scope) = "_ZN2v811HandleScopeD1Ev";
     begin_catching: fn(*mut Scope, usize) = "_ZN2v88TryCatchC1EPNS_7IsolateE";
     end_catching: fn(*mut Scope) = "_ZN2v88TryCatchD1Ev";
     allow_scripts: fn(*mut Scope, usize) = "_ZN2v87Isolate29AllowJavascriptExecutionScopeC1EPS0_";
@@ -60,10 +59,8 @@ pub(crate) fn take_start_pause() -> Option<Duration> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn heaptop_node(place: u64) {
     guarded(|| {
-        let Some(api) = Api::get() else {
-            return failure::report(
-                "this build of Node does not export the functions that it needs",
-            );
+        let Some(api) = Api::get().filter(|_| HandleScopes::get().is_some()) else {
+            return failure::report(UNKNOWN_NODE);
         };
         failure::report("");
         // The script that holds this lock is JavaScript too, and may be what was interrupted.
@@ -95,16 +92,18 @@ unsafe extern "C" fn heaptop_node(place: u64) {
 /// # Safety
 /// This must be the isolate's thread, at a point where V8's API may be used.
 unsafe fn with_environment(api: &Api, isolate: usize, work: impl FnOnce(usize)) {
-    let mut handles: Scope = [0; _];
-    // SAFETY: the scope does not move while it is open, and is closed also after a panic.
+    let Some(scopes) = HandleScopes::get() else {
+        return;
+    };
+    // SAFETY: the caller vouches for the thread, and a panic does not leave the scope.
     unsafe {
-        (api.open_handles)(&mut handles, isolate);
-        let environment =
-            (api.in_context)(isolate).then(|| (api.environment)((api.context)(isolate)));
-        if let Some(environment @ 1..) = environment {
-            guarded(|| work(environment));
-        }
-        (api.close_handles)(&mut handles);
+        scopes.within(isolate, || {
+            let environment =
+                (api.in_context)(isolate).then(|| (api.environment)((api.context)(isolate)));
+            if let Some(environment @ 1..) = environment {
+                guarded(|| work(environment));
+            }
+        });
     }
 }
 

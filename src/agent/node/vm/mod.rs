@@ -1,6 +1,7 @@
 //! All calls into V8 and Node, and all reading of their memory.
 #![allow(unsafe_code)]
 
+mod handle_scope;
 mod interrupt;
 mod isolate;
 mod memory;

@@ -24,6 +24,8 @@ pub(super) const VARIABLE_COUNT: u64 = 3;
 pub(super) const FIRST_PAIR: u64 = 5;
 /// A module has its table of exports first. Its code and its own cells are within this many words.
 const MODULE_WORDS: u64 = 12;
+/// The variable of a closure has at least this precedence, so that those of modules come first.
+const OF_A_CLOSURE: u8 = 2;
 /// These bound the loops over what may be garbage.
 const MAX_NESTING: usize = 64;
 const MAX_VARIABLES: u64 = 1 << 16;
@@ -133,7 +135,7 @@ impl Objects<'_> {
             .map_or(String::new(), |file| format!(" in {}", short_path(file)));
         // Of several names for one object, that at the top of the application's own file comes first.
         let is_foreign = file.is_none_or(|file| is_of_a_library(&file));
-        let precedence = 2 * u8::from(!is_of_a_module) + u8::from(is_foreign);
+        let precedence = OF_A_CLOSURE * u8::from(!is_of_a_module) + u8::from(is_foreign);
         let field = |name: Option<String>| match name {
             // V8 gives its own variables names that begin with a dot.
             Some(name) if !name.starts_with('.') => {
@@ -150,6 +152,7 @@ impl Objects<'_> {
     pub(super) fn named(&mut self, name: &str, precedence: u8) -> FieldId {
         self.shapes.names.add_field(Field {
             precedence,
+            is_of_a_module: precedence < OF_A_CLOSURE,
             ..Field::new(clip_name(name), FieldRole::Global)
         })
     }

@@ -118,6 +118,7 @@ struct HeapReader<'a> {
 impl Reader for HeapReader<'_> {
     /// A busy program scavenges every few milliseconds, and a round is cheap.
     const MAX_ROUNDS: u32 = 400;
+    const NEEDS_A_QUICK_ROUND: bool = true;
     const HAS_EXCLUSIVE_EDGES: bool = true;
 
     #[inline]

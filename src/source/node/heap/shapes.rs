@@ -30,7 +30,8 @@ pub(super) const ELEMENTS: u64 = 2;
 /// The entries of a dictionary begin here, and each has a key, a value and details.
 pub(super) const FIRST_ENTRY: u64 = 8;
 const MAX_ENTRIES_OF_A_PROTOTYPE: u64 = 4096;
-/// These are the links of Node's lists of timers.
+/// Node keeps its timers in lists of this class, with these links. All of them make one holder.
+const TIMER_LIST: &str = "TimersList";
 const TIMER_LINKS: [&str; 2] = ["_idleNext", "_idlePrev"];
 
 pub(super) struct Shape {
@@ -281,7 +282,7 @@ impl<'a> Shapes<'a> {
         }
         if self.constants.body(instance_type) == Body::Generator {
             return Some((
-                Class::new("(suspended function)", ClassRole::BuiltIn),
+                Class::new("(suspended function)", ClassRole::Coroutine),
                 Owner::BuiltIn,
             ));
         }
@@ -306,6 +307,7 @@ impl<'a> Shapes<'a> {
             Some(file) if !file.starts_with("node:") => {
                 (Class::new(&name, ClassRole::Own), Owner::Named(name.into()))
             }
+            _ if name == TIMER_LIST => (Class::new(name, ClassRole::Module), Owner::BuiltIn),
             _ => (Class::new(name, ClassRole::BuiltIn), Owner::BuiltIn),
         })
     }

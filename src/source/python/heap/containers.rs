@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::memory::MAX_ITEMS;
+use super::naming::OF_A_CLOSURE;
 use super::objects::{Objects, Purpose, VALUES_ARE_EMBEDDED, VALUES_HEADER};
 use super::types::{Kind, Type};
 use crate::layouts::cpython::{SHARED, flag, rounded, values_size};
@@ -144,8 +145,10 @@ impl Objects<'_> {
         let count = self.memory.length(tuple) as usize;
         let names = &code.locals[code.locals.len().saturating_sub(count)..];
         for (name, slot) in names.iter().zip((first..).step_by(8)) {
-            let field =
-                (self.naming).global(&format!("variable \"{name}\" of {}()", code.function), 3);
+            let field = (self.naming).global(
+                &format!("variable \"{name}\" of {}()", code.function),
+                OF_A_CLOSURE,
+            );
             self.memory.follow(slot, field, out);
         }
         true

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use crate::layouts::cpython::{DictTable, GRAIN, Layout, SHARED, flag, str_state};
 use crate::source::Process;
 use crate::source::memory::RemoteMemory;
-use crate::source::walks::{AddressMap, Cache, PageKind};
+use crate::source::walks::{AddressMap, Cache, PAGE_BYTES, PageKind};
 use crate::walk::{Address, FieldId, Reference};
 
 /// A word that points into no known mapping makes heaptop read the mappings again, at most this often.
 const MAPPINGS_INTERVAL: Duration = Duration::from_millis(200);
+const RECENT_MAPPINGS: usize = 256;
 const MAX_TEXT: u64 = 200;
 /// These bound the loops over what may be garbage.
 const MAX_NAMES: u64 = 1 << 16;
@@ -27,9 +28,8 @@ pub(super) struct Memory<'a> {
     /// objects, such as `None`, lie in the mappings of files.
     mappings: Vec<(Range<u64>, bool)>,
     mappings_read: Instant,
-    /// These were the last mappings of each kind that a word pointed into.
-    recent_heap: Range<u64>,
-    recent_other: Range<u64>,
+    /// This is a direct-mapped cache of the mappings.
+    recent: [(Range<u64>, bool); RECENT_MAPPINGS],
 }
 
 /// Says where the entries of a dict's table are.
@@ -62,8 +62,7 @@ impl<'a> Memory<'a> {
             map: AddressMap::new(),
             mappings: Vec::new(),
             mappings_read: Instant::now(),
-            recent_heap: 0..0,
-            recent_other: 0..0,
+            recent: [const { (0..0, false) }; _],
         };
         memory.refresh();
         memory
@@ -82,28 +81,30 @@ impl<'a> Memory<'a> {
         });
         self.mappings = mappings.collect();
         self.mappings_read = Instant::now();
-        self.recent_heap = 0..0;
-        self.recent_other = 0..0;
+        self.recent.fill((0..0, false));
     }
 
     #[inline(always)]
     pub(super) fn is_in_heap(&mut self, pointer: u64) -> bool {
-        self.recent_heap.contains(&pointer)
-            || !self.recent_other.contains(&pointer) && self.look_up(pointer)
+        let slot = (pointer / PAGE_BYTES) as usize % RECENT_MAPPINGS;
+        if !self.recent[slot].0.contains(&pointer) {
+            let Some(mapping) = self.look_up(pointer) else {
+                return false;
+            };
+            self.recent[slot] = mapping;
+        }
+        self.recent[slot].1
     }
 
-    fn look_up(&mut self, pointer: u64) -> bool {
+    #[inline(never)]
+    fn look_up(&mut self, pointer: u64) -> Option<(Range<u64>, bool)> {
         let after = (self.mappings).partition_point(|(range, _)| range.end <= pointer);
-        match self.mappings.get(after) {
-            Some((range, true)) if range.start <= pointer => self.recent_heap = range.clone(),
-            Some((range, false)) if range.start <= pointer => self.recent_other = range.clone(),
-            _ if self.mappings_read.elapsed() > MAPPINGS_INTERVAL => {
-                self.read_mappings();
-                return self.look_up(pointer);
-            }
-            _ => {}
+        let mapping = (self.mappings.get(after)).filter(|(range, _)| range.start <= pointer);
+        if mapping.is_none() && self.mappings_read.elapsed() > MAPPINGS_INTERVAL {
+            self.read_mappings();
+            return self.look_up(pointer);
         }
-        self.recent_heap.contains(&pointer)
+        mapping.cloned()
     }
 
     /// Returns `None` unless an object of the heap can be at `pointer`.

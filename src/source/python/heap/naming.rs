@@ -12,6 +12,9 @@ use crate::walk::{Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, S
 pub(super) const COROUTINE: u8 = 128;
 pub(super) const INNERMOST: u8 = 250;
 
+/// The variable of a closure has this precedence, and those of modules and classes come before it.
+pub(super) const OF_A_CLOSURE: u8 = 3;
+
 pub(super) struct Naming {
     pub names: Names,
     pub fields: Fields,
@@ -135,6 +138,7 @@ impl Naming {
     pub(super) fn global(&mut self, name: &str, precedence: u8) -> FieldId {
         self.names.add_field(Field {
             precedence,
+            is_of_a_module: precedence < OF_A_CLOSURE,
             is_watched: true,
             ..Field::new(clip_name(name), FieldRole::Global)
         })

@@ -1,0 +1,138 @@
+//! Walks of Node's heaps, against what was planted and what a heap snapshot has.
+
+use serde_json::Value;
+
+use crate::support::holders::{
+    Walk, ask_why, assert_within_two_percent, first_finding, line_with, wait_until_steady,
+};
+use crate::support::node::start;
+use crate::support::pty::Pty;
+use crate::support::tool::Tool;
+use crate::support::{Recorder, named, until};
+
+const SOURCE: &str = include_str!("../node/holders.js");
+
+fn variable(name: &str) -> String {
+    format!(r#"variable "{name}" in node/holders.js"#)
+}
+
+pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
+    let mut program = start(node, "holders.js 20000");
+    let mut recorder = Recorder::start(&program, &[]);
+    let walk = Walk::of(&recorder, "main", 1);
+    let service = variable("service");
+    for chain in [
+        &[&service, "#sessions: Map → value: Item"][..],
+        &[&service, "notes: WeakMap → value: Item"],
+        &[&service, "property: Array → element: Item"],
+        &["global.registry: Set → element: Item"],
+        &[&variable("recall"), &variable("memo"), "Item"],
+        &[
+            &variable("bus"),
+            r#"listeners of "change""#,
+            &variable("item"),
+            "Item",
+        ],
+        &["timers: Timeout", &variable("item"), "Item"],
+        &["local of wait(): Array → element: Item"],
+        &[
+            "native handle: TCP",
+            "Socket → session: Array → element: Item",
+        ],
+        &[r#"export "routes" of node/exports.mjs: Array → element: {route}"#],
+    ] {
+        assert_eq!(walk.holder(chain).instances, 2000, "{chain:?}");
+    }
+    for text in ["secret", "sec2000ret", ": Dead"] {
+        walk.assert_lacks(text);
+    }
+    let products = walk.holder(&[&variable("catalog"), "value: {id, name, tags}"]);
+    assert_eq!(products.instances, 20_000);
+    let report = recorder.report();
+    let folder = tempfile::tempdir().unwrap();
+    let mut screen = Pty::heaptop(folder.path(), &[&program.pid()]);
+    screen.shows(&["{id, name, tags}", "w who holds"]);
+    screen.keys("j");
+    screen.shows(&["Holders · from a root"]);
+    assert!(recorder.stop().iter().all(|record| !record.forced));
+    assert_eq!(program.children(), [""; 0]);
+
+    let truth = program.ask(&format!("snapshot({:?})", folder.path().join("snapshot")));
+    let truth: Value = serde_json::from_str(&truth).unwrap();
+    let catalog = walk.holder(&[&variable("catalog"), ": Map"]);
+    assert_within_two_percent(catalog.objects, truth["objects"].as_u64().unwrap());
+    assert_within_two_percent(catalog.bytes, truth["bytes"].as_u64().unwrap());
+    for (class, count) in truth["counts"].as_object().unwrap() {
+        let counted = &named(&report, class)["live"]["objects"];
+        assert_within_two_percent(counted.as_u64().unwrap(), count.as_u64().unwrap());
+    }
+}
+
+pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(node: &Tool) {
+    let serving = |call: &str| {
+        let mut program = start(node, "holders.js 20000");
+        assert_eq!(program.ask(call), "done");
+        program
+    };
+    let calls = [
+        "serve(false)",
+        "void require('./compiled.js').poll()",
+        "serve(true)",
+    ];
+    let [cache, compiled, twin] = calls.map(serving);
+    let answers = [ask_why(&cache, &[]), ask_why(&compiled, &[])];
+    let healthy = Recorder::start(&twin, &[]);
+    let [(finding, frame), (of_loop, mapped)] = answers.map(first_finding);
+    assert_eq!(finding["holder"]["links"][0], variable("cache"));
+    // The optimiser can inline the function that allocates into its caller.
+    let at = |function, text| format!("{function}(node/holders.js:{}+)", line_with(SOURCE, text));
+    let lines = [
+        at("product", "const product"),
+        at("remember", "function remember"),
+    ];
+    assert!(lines.contains(&frame), "{frame}");
+    assert_eq!(of_loop["holder"]["links"][0], "local of poll()");
+    assert_eq!(mapped, "poll(src/feed.ts:41+)");
+    wait_until_steady(&healthy);
+}
+
+/// The program scavenges many times during each walk, and its event loop never turns.
+pub fn a_busy_loop_is_walked_with_no_loss(node: &Tool) {
+    let mut program = start(node, "planted.js");
+    let folder = tempfile::tempdir().unwrap();
+    let stop = folder.path().join("stop");
+    assert_eq!(program.ask(&format!("spinUntil({stop:?})")), "spinning");
+    let recorder = Recorder::start(&program, &[]);
+    let walk = Walk::of(&recorder, "main", 2);
+    assert_eq!(
+        walk.holder(&["orders: Array → element: Order"]).instances,
+        200_000
+    );
+    std::fs::write(stop, "").unwrap();
+    assert_eq!(program.line(), "done");
+}
+
+pub fn a_worker_is_walked_and_its_classes_have_sites(node: &Tool) {
+    let mut program = start(node, "holders.js 0");
+    let script = "class Job { steps = Array(100).fill(0) }; globalThis.jobs = []; \
+        setInterval(function addJobs() { for (let n = 0; n < 20; n++) jobs.push(new Job()) }, 10)";
+    program.ask(&format!(
+        "void new (require('node:worker_threads').Worker)({script:?}, {{ eval: true }}).unref()"
+    ));
+    let recorder = Recorder::start(&program, &[]);
+    let walk = Walk::of(&recorder, "worker-1", 1);
+    assert!(
+        walk.holder(&["global.jobs: Array → element: Job"])
+            .instances
+            > 0
+    );
+    until("the line of the arrays", || {
+        let records = recorder.export(&["--heap=worker-1"]);
+        let classes = records
+            .iter()
+            .filter_map(|record| record["classes"].as_array());
+        let mut sites = classes.flatten().map(|class| class["sites"].to_string());
+        sites.any(|sites| sites.contains("addJobs(")).then_some(())
+    });
+    assert_eq!(program.finish(), [""; 0]);
+}
