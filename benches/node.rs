@@ -39,8 +39,8 @@ fn scan(node: &Tool) {
     stall(&mut |_| std::thread::sleep(Duration::from_secs(2)));
     stall(&mut |program| {
         let began = std::time::UNIX_EPOCH.elapsed().unwrap();
-        let first =
-            Recorder::start(program, &[]).until("a scan", |record| record.kind == Kind::Census);
+        let first = Recorder::without_walks(program, &[])
+            .until("a scan", |record| record.kind == Kind::Census);
         println!(
             "attach: the first table comes after {:.0?}",
             Duration::from_nanos(first.time_ns) - began
@@ -53,7 +53,7 @@ fn scan(node: &Tool) {
         println!("heap snapshot: {:.1?}", began.elapsed());
     });
 
-    let mut recorder = Recorder::start(&program, &[]);
+    let mut recorder = Recorder::without_walks(&program, &[]);
     program.ask("gc()");
     let scan = recorder.until("a scan", |record| record.follows_major);
     let major = recorder.until("its collection", |record| {

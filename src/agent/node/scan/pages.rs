@@ -61,6 +61,8 @@ const ISOLATE_BYTES: u64 = 1 << 20;
 /// The limits of the old generation and of global memory are within this many words of that of a
 /// semi-space.
 const LIMIT_FIELDS: usize = 10;
+/// From this version of Node on, those two limits are no fields of the heap.
+const FIRST_WITH_LIMITS_APART: u32 = 25;
 
 /// Holds the indices of words in V8's record of a page.
 #[derive(Clone, Copy)]
@@ -158,6 +160,12 @@ impl Anchor {
                 .checked_mul(3)
                 .filter(|&bytes| bytes > 0 && near[0] % PAGE_BYTES == 0)?;
             let old = heap_limit.checked_sub(reserve).filter(|&old| old > 0)?;
+            if self.fields.versions.0 >= FIRST_WITH_LIMITS_APART {
+                // The first and the least size of a semi-space follow the largest.
+                let is_smaller =
+                    |&size: &u64| (1..=near[0]).contains(&size) && size % PAGE_BYTES == 0;
+                return near[1..3].iter().all(is_smaller).then_some(reserve);
+            }
             let is_old_limit = |words: &[u64]| words[0] == old && words[2] == 2 * old;
             near[1..].windows(3).any(is_old_limit).then_some(reserve)
         })
