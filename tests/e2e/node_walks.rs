@@ -89,6 +89,7 @@ pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(node: &Tool) {
     let lines = [
         at("product", "const product"),
         at("remember", "function remember"),
+        at("<anonymous>", "setInterval(() => {"),
     ];
     assert!(lines.contains(&frame), "{frame}");
     assert_eq!(of_loop["holder"]["links"][0], "local of poll()");
