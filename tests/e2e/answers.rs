@@ -98,7 +98,10 @@ pub fn a_python_with_no_major_collection_leaks_through_a_census(python: &Tool) {
     let folder = tempfile::tempdir().unwrap();
     let mut program = python::start(python, "planted.py");
     python::tell(&mut program, "gc.disable()");
-    let mut screen = Pty::heaptop(folder.path(), &[&program.pid(), "--census", "--record=r"]);
+    let mut screen = Pty::heaptop(
+        folder.path(),
+        &[&program.pid(), "--census", "--no-walk", "--record=r"],
+    );
     screen.shows(&["LIVE", "GC #"]);
     let path = folder.path().join("r");
     let reason = until("the leak to be named", || {

@@ -241,7 +241,7 @@ pub fn objects_have_their_ages_lines_threads_and_spare_capacity(python: &Tool) {
 
 pub fn a_census_waits_to_be_asked_if_it_would_pause_too_long(python: &Tool) {
     let mut program = start(python, PLANTED);
-    let mut recorder = Recorder::start(&program, &["--max-pause=1ms"]);
+    let mut recorder = Recorder::without_walks(&program, &["--max-pause=1ms"]);
     tell(&mut program, "keep(100_000)");
     let without = recorder.next();
     assert!(without.partial && class(&without, "__main__.Early").is_none());

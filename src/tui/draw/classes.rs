@@ -2,6 +2,7 @@
 
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
 
 use super::grid::{Grid, Heading};
 use super::header::suspect_look;
@@ -76,13 +77,20 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         );
     }
 
-    let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(panels);
+    let halves = Layout::horizontal([Constraint::Fill(1); 2]);
     let subject = Subject::of(app, &selected, table.histograms(heap, &selected));
     if subject.can_have(Measure::Survival) {
+        let [left, right] = halves.areas(panels);
         subject.draw_sizes(canvas.picture, left);
         subject.draw_survival(canvas.picture, right);
         return;
     }
+    let [panels, last] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(panels);
+    subject
+        .absence("Survival", Measure::Survival)
+        .render(last, canvas.picture);
+    let [left, right] = halves.areas(panels);
     let width = right.width.saturating_sub(2).into();
     let texts = (app.selected_class()).map(|class| origins::panels(app, &subject, class, width));
     match texts.into_iter().flatten().next() {

@@ -28,30 +28,33 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     };
     let subject = Subject::of(app, row, table.in_full(heap, row)).unnamed();
     let facts = facts(&subject, row);
-    let panels: [(Measure, Panel); 6] = [
-        (Measure::Sizes, &|sheet, area| {
+    let panels: [(&str, Measure, Panel); 6] = [
+        ("Sizes", Measure::Sizes, &|sheet, area| {
             subject.draw_sizes(sheet, area)
         }),
-        (Measure::Survival, &|sheet, area| {
+        ("Survival", Measure::Survival, &|sheet, area| {
             subject.draw_survival(sheet, area)
         }),
-        (Measure::DeadSizes, &|sheet, area| {
+        ("Dead sizes", Measure::DeadSizes, &|sheet, area| {
             subject.draw_dead_sizes(sheet, area)
         }),
-        (Measure::LiveAges, &|sheet, area| {
+        ("Ages", Measure::LiveAges, &|sheet, area| {
             subject.draw_live_ages(sheet, area)
         }),
-        (Measure::OverAllocated, &|sheet, area| {
+        ("Over-allocation", Measure::OverAllocated, &|sheet, area| {
             subject.draw_over_allocation(sheet, area)
         }),
-        (Measure::Spaces, &|sheet, area| {
+        ("Spaces", Measure::Spaces, &|sheet, area| {
             draw_spaces(sheet, area, &subject)
         }),
     ];
-    let fillable = panels
-        .into_iter()
-        .filter(|&(measure, _)| subject.can_have(measure));
-    let panels = Vec::from_iter(fillable.map(|(_, draw)| draw));
+    let (panels, absent): (Vec<_>, Vec<_>) =
+        (panels.into_iter()).partition(|&(_, measure, _)| subject.can_have(measure));
+    let absent = Vec::from_iter(
+        absent
+            .iter()
+            .map(|&(title, measure, _)| subject.absence(title, measure)),
+    );
     let bands = panels.len().div_ceil(2) as u16;
 
     let title = line_of(area, 0);
@@ -68,11 +71,18 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
         .unwrap_or_default();
     let height_of = |text: &origins::Text| text.lines.len().min(MAX_TEXT_LINES) as u16 + 2;
     let texts_height = texts.iter().map(height_of).sum();
-    let room = window.height.saturating_sub(top_height + texts_height);
+    let room = window
+        .height
+        .saturating_sub(top_height + texts_height + absent.len() as u16);
     let panel_height = (room / bands.max(1)).max(MIN_PANEL_HEIGHT);
-    let heights = [texts_height, top_height, bands * panel_height];
+    let heights = [
+        texts_height,
+        top_height,
+        bands * panel_height,
+        absent.len() as u16,
+    ];
     let mut sheet = Buffer::empty(Rect::new(0, 0, area.width, heights.iter().sum()));
-    let [mut above, top, below] =
+    let [mut above, top, below, last] =
         Layout::vertical(heights.map(Constraint::Length)).areas(sheet.area);
     for text in texts {
         let place;
@@ -89,10 +99,12 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App, heap: &HeapHistor
     let places = Layout::vertical(vec![Constraint::Fill(1); bands.into()]).split(below);
     for (pair, &band) in panels.chunks(2).zip(&*places) {
         let halves = Layout::horizontal(vec![Constraint::Fill(1); pair.len()]).split(band);
-        for (draw, &place) in pair.iter().zip(&*halves) {
+        for ((.., draw), &place) in pair.iter().zip(&*halves) {
             draw(&mut sheet, place);
         }
     }
+
+    Paragraph::new(absent).render(last, &mut sheet);
 
     let max_scroll = usize::from(sheet.area.height.saturating_sub(window.height));
     let scroll = app.detail_scroll.min(max_scroll);

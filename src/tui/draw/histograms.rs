@@ -3,6 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use ratatui::text::Line;
 
 use super::chart::{self, Bar};
 use super::{explain, panel};
@@ -10,7 +11,7 @@ use crate::analysis::{Row, RowKey};
 use crate::model::{AGE_BUCKETS, Accuracies, AgeUnit, Ages, Class, Measure, Sizes, printable};
 use crate::report::{names, units};
 use crate::tui::state::App;
-use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
+use crate::tui::theme::{ACCENT, COOL, FAINT, GOOD, NOTE};
 
 /// Holds what the selected row stands for, as one class.
 pub(super) struct Subject<'a> {
@@ -145,6 +146,11 @@ impl<'a> Subject<'a> {
         self.accuracy.has(measure)
             || info
                 .is_none_or(|info| info.accuracy.has(measure) || info.why_absent(measure).is_none())
+    }
+
+    /// Returns the line that stands in for such a panel.
+    pub(super) fn absence(&self, title: &str, measure: Measure) -> Line<'static> {
+        Line::styled(format!(" {title} · {}", self.why_absent(measure)), FAINT)
     }
 
     pub(super) fn why_absent(&self, measure: Measure) -> String {

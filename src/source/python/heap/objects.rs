@@ -236,6 +236,8 @@ impl<'a> Objects<'a> {
                 return rounded(header + characters * str_state::bytes_per_character(state));
             }
             _ if class.item_size == 0 => 0,
+            // From 3.11 on these have items, and no field that counts them.
+            Kind::Generator | Kind::Frame if memory.layout.minor >= 11 => 0,
             // The three low bits hold the sign and flags.
             Kind::Int if memory.layout.minor >= 12 => memory.length(pointer) >> 3,
             _ => memory.length(pointer),
