@@ -196,7 +196,15 @@ impl Pass for Graph {
         node: ROOT_NODE,
         path: ROOT_PATH,
     };
-    const IS_FIRST: bool = false;
+
+    #[inline]
+    fn has_reached(chunk: &Chunk, index: u16) -> bool {
+        match chunk.mark(index) {
+            Mark::Counted => true,
+            Mark::Shared => chunk.nodes.contains_key(&index),
+            Mark::Unseen | Mark::Single => false,
+        }
+    }
 
     #[inline(always)]
     fn arrive(

@@ -104,13 +104,13 @@ impl Marks {
         self.0[number].as_ref().is_some_and(|chunk| chunk.is_young)
     }
 
-    pub(super) fn is_reached(&self, object: Address) -> bool {
-        let chunk = self.0.get(chunk_number(object)).and_then(Option::as_ref);
-        chunk.is_some_and(|chunk| chunk.mark(index_in_chunk(object)) != Mark::Unseen)
+    #[inline]
+    pub(super) fn existing(&self, object: Address) -> Option<&Chunk> {
+        self.0.get(chunk_number(object))?.as_ref()
     }
 
     pub(super) fn node_at(&self, object: Address) -> Option<NodeId> {
-        let chunk = self.0.get(chunk_number(object))?.as_ref()?;
+        let chunk = self.existing(object)?;
         chunk.nodes.get(&index_in_chunk(object)).copied()
     }
 

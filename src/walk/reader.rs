@@ -100,9 +100,8 @@ pub(crate) trait Reader {
     /// Returns the objects whose holders the caller wants to know, always in the same order.
     fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop>;
 
-    /// Returns objects that are alive because of what the first pass has reached, or has not. The
-    /// engine follows them, and asks again until there are no more. In the second pass the reader
-    /// must lead to them by itself.
+    /// Returns objects that are alive because of what the pass has reached, or has not. The engine
+    /// follows them, and asks again until there are no more.
     fn late_roots(
         &mut self,
         _is_reached: impl Fn(Address) -> bool,

@@ -12,7 +12,11 @@ impl Pass for Sharing {
     type Source = ();
 
     const ROOT: Self::Source = ();
-    const IS_FIRST: bool = true;
+
+    #[inline]
+    fn has_reached(chunk: &Chunk, index: u16) -> bool {
+        chunk.mark(index) != Mark::Unseen
+    }
 
     #[inline]
     fn arrive(&mut self, chunk: &mut Chunk, arrival: Arrival<()>, _: &Names) -> Option<()> {

@@ -55,7 +55,8 @@ pub(super) trait Pass {
     type Source: Copy + PartialEq + Hash;
 
     const ROOT: Self::Source;
-    const IS_FIRST: bool;
+
+    fn has_reached(chunk: &Chunk, index: u16) -> bool;
 
     /// Returns a tag if the target has yet to be scanned.
     fn arrive(
@@ -183,10 +184,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         self.make_samples_nodes()?;
         let mut roots = self.reader.roots()?;
         let names = self.reader.names();
-        let is_certain = |root: &mut Reference| {
-            let field = names.field(root.field);
-            !field.is_guess && field.strength != Strength::Unseen
-        };
+        let is_certain = |root: &mut Reference| !names.field(root.field).is_guess;
         let certain = Vec::from_iter(roots.extract_if(.., is_certain));
         self.follow_slots_to_young()?;
         self.drain_by_strength(certain)?;
@@ -194,10 +192,7 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         self.follow_changed_slots()?;
         self.is_guessing = true;
         self.drain_by_strength(roots)?;
-        if P::IS_FIRST {
-            self.follow_late_roots()?;
-        }
-        Ok(())
+        self.follow_late_roots()
     }
 
     /// Scans the old objects that a voided round has left in the queue.
@@ -240,7 +235,10 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
 
     fn follow_late_roots(&mut self) -> Result<(), Stop> {
         loop {
-            let is_reached = |object| self.marks.is_reached(object);
+            let is_reached = |object| {
+                let chunk = self.marks.existing(object);
+                chunk.is_some_and(|chunk| P::has_reached(chunk, index_in_chunk(object)))
+            };
             let roots = self.reader.late_roots(is_reached, self.permit)?;
             if roots.is_empty() {
                 return Ok(());

@@ -163,6 +163,9 @@ impl Reader for HeapReader<'_> {
         is_reached: impl Fn(Address) -> bool,
         _: Permit,
     ) -> Result<Vec<Reference>, Stop> {
+        if self.objects.is_naming {
+            return Ok(Vec::new());
+        }
         let field = self.objects.shapes.fields.value;
         Ok(self
             .objects

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::memory::MAX_ITEMS;
 use super::naming::OF_A_CLOSURE;
 use super::objects::{Objects, Purpose, VALUES_ARE_EMBEDDED, VALUES_HEADER};
 use super::types::{Kind, Type};
@@ -120,7 +119,8 @@ impl Objects<'_> {
             }
             _ => return,
         };
-        if count >= MAX_ITEMS || buffer_bytes >= 16 * MAX_ITEMS || first >> 47 != 0 {
+        let bytes = buffer_bytes.max(count.saturating_mul(step));
+        if first >> 47 != 0 || !self.memory.has_room(first, bytes) {
             return;
         }
         if buffer_bytes > 0 {

@@ -12,10 +12,11 @@ use crate::walk::{Address, FieldId, Reference};
 /// A word that points into no known mapping makes heaptop read the mappings again, at most this often.
 const MAPPINGS_INTERVAL: Duration = Duration::from_millis(200);
 const RECENT_MAPPINGS: usize = 256;
+const LOWEST_ADDRESS: u64 = 1 << 22;
 const MAX_TEXT: u64 = 200;
 /// These bound the loops over what may be garbage.
 const MAX_NAMES: u64 = 1 << 16;
-pub(super) const MAX_ITEMS: u64 = 1 << 31;
+const MAX_ITEMS: u64 = 1 << 31;
 /// 3.10 has one more field before the number of entries.
 const KEYS_ENTRIES_IN_3_10: usize = 32;
 
@@ -105,6 +106,27 @@ impl<'a> Memory<'a> {
             return self.look_up(pointer);
         }
         mapping.cloned()
+    }
+
+    /// Returns whether a block of this size can begin at `start`. That keeps a length that is garbage
+    /// from making a walk long.
+    #[inline]
+    pub(super) fn has_room(&mut self, start: u64, bytes: u64) -> bool {
+        let last = start.saturating_add(bytes).saturating_sub(2 * GRAIN as u64);
+        bytes <= PAGE_BYTES || self.is_in_heap(last) || {
+            self.read_mappings();
+            self.is_in_heap(last)
+        }
+    }
+
+    /// Returns whether the first word of an object is that of a live one. A dead object has 0 or a
+    /// pointer there. From 3.14 on, the top bits are flags.
+    #[inline(always)]
+    pub(super) fn is_count(&mut self, word: u64) -> bool {
+        let is_plausible = word as u32 != 0 && (word >> 32) as u16 == 0;
+        // An interpreter that is not position-independent has pointers that fit in 32 bits.
+        let may_be_pointer = word >= LOWEST_ADDRESS && word.is_multiple_of(8);
+        is_plausible && !(may_be_pointer && self.look_up(word).is_some())
     }
 
     /// Returns `None` unless an object of the heap can be at `pointer`.

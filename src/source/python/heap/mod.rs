@@ -63,7 +63,8 @@ impl Walkable for PythonHeap {
             objects,
             samples,
             used_bytes: self.process.resident_bytes().unwrap_or(0),
-            unheld: None,
+            unheld: Vec::new(),
+            has_swept: false,
         };
         walk::walk(&mut reader, permit)
     }
@@ -74,8 +75,9 @@ struct HeapReader<'a> {
     objects: Objects<'a>,
     samples: &'a Samples,
     used_bytes: u64,
-    /// The end of the first pass finds these.
-    unheld: Option<Vec<Address>>,
+    /// The end of each pass finds these, in ascending order.
+    unheld: Vec<Address>,
+    has_swept: bool,
 }
 
 fn reference(target: Address, field: u32) -> Reference {
@@ -111,9 +113,6 @@ impl Reader for HeapReader<'_> {
         for thread in self.samples.landmarks(landmark::THREAD) {
             self.objects.add_thread(thread, &mut roots);
         }
-        if self.unheld.is_some() {
-            roots.push(reference(UNHELD, self.objects.naming.fields.unheld));
-        }
         Ok(roots)
     }
 
@@ -130,17 +129,25 @@ impl Reader for HeapReader<'_> {
         is_reached: impl Fn(Address) -> bool,
         permit: Permit,
     ) -> Result<Vec<Reference>, Stop> {
-        if self.unheld.is_some() {
+        if std::mem::replace(&mut self.has_swept, true) {
             return Ok(Vec::new());
         }
         let blocks = self.samples.objects.iter().map(|sample| sample.handle);
         let unreached = sweep::unreached(&mut self.objects, blocks, is_reached, permit)?;
-        self.unheld = Some(unheld::roots(&mut self.objects, &unreached, permit)?);
+        // The sweep scans garbage too, which needs no names.
+        let is_second_pass = std::mem::take(&mut self.objects.is_naming);
+        let mut roots = unheld::roots(&mut self.objects, &unreached, permit)?;
+        self.objects.is_naming = is_second_pass;
+        // What the program made during a pass looks unheld at its end, and only then.
+        roots.retain(|root| !is_second_pass || self.unheld.binary_search(root).is_ok());
+        roots.sort_unstable();
+        self.unheld = roots;
         Ok(vec![reference(UNHELD, self.objects.naming.fields.unheld)])
     }
 
     fn begin_second_pass(&mut self) {
         self.objects.is_naming = true;
+        self.has_swept = false;
     }
 
     #[inline]
@@ -164,8 +171,7 @@ impl Reader for HeapReader<'_> {
             return Ok(Some(self.objects.scan(object, part, references)));
         }
         let naming = &self.objects.naming;
-        let all = self.unheld.as_deref().unwrap_or_default();
-        let mut parts = all.chunks(UNHELD_IN_A_PART).skip(part as usize);
+        let mut parts = self.unheld.chunks(UNHELD_IN_A_PART).skip(part as usize);
         let targets = parts.next().unwrap_or_default().iter();
         references.extend(targets.map(|&target| reference(target, naming.fields.unheld_object)));
         Ok(Some(Object {

@@ -187,7 +187,11 @@ impl<'a> Objects<'a> {
             self.memory.cache.forget();
         }
         let pointer = self.memory.map.pointer(address);
-        let Some(class) = self.type_of(pointer) else {
+        let sized = self
+            .type_of(pointer)
+            .map(|class| (self.block_bytes(pointer, &class), class));
+        let Some((bytes, class)) = sized.filter(|&(bytes, _)| self.memory.has_room(pointer, bytes))
+        else {
             return Object {
                 class: self.naming.nothing,
                 bytes: 0,
@@ -196,7 +200,7 @@ impl<'a> Objects<'a> {
         };
         let mut object = Object {
             class: class.class,
-            bytes: self.block_bytes(pointer, &class),
+            bytes,
             has_more: false,
         };
         if part == 0 {

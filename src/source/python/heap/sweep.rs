@@ -1,9 +1,8 @@
-//! Finds the live objects that the first pass has not reached, by looking at the blocks of memory.
+//! Finds the live objects that a pass has not reached, by looking at the blocks of memory.
 
 use std::collections::BTreeSet;
 
 use super::objects::Objects;
-use super::types::is_count;
 use crate::layouts::cpython::{GRAIN, SHARED, pool_block_size};
 use crate::source::walks::PAGE_BYTES;
 use crate::walk::{Address, Failure, Permit};
@@ -113,7 +112,8 @@ impl<F: Fn(Address) -> bool> Sweep<'_, '_, F> {
     fn chunks(&mut self, start: u64) {
         for pointer in (start..start + POOL_BYTES).step_by(STEP) {
             let memory = &mut self.objects.memory;
-            if is_count(memory.field(pointer, 0))
+            let count = memory.field(pointer, 0);
+            if memory.is_count(count)
                 && (self.objects.types).is_known(memory.field(pointer, SHARED.object_type))
                 && let Some(address) = memory.address(pointer)
                 && !(self.is_reached)(address)

@@ -158,7 +158,8 @@ impl Types {
         naming: &mut Naming,
         pointer: u64,
     ) -> Option<Rc<Type>> {
-        if !is_count(memory.field(pointer, 0)) {
+        let count = memory.field(pointer, 0);
+        if !memory.is_count(count) {
             return None;
         }
         let class = memory.field(pointer, SHARED.object_type);
@@ -204,7 +205,7 @@ impl Types {
         let mut at = pointer;
         for _ in 0..MAX_METATYPES {
             let is_plausible = at.is_multiple_of(8) && (1 << 16..1 << 47).contains(&at);
-            if !is_plausible || !is_count(memory.field(at, 0)) || !memory.has_flag(at, flag::TYPE) {
+            if !is_plausible || memory.field(at, 0) == 0 || !memory.has_flag(at, flag::TYPE) {
                 return false;
             }
             at = memory.field(at, SHARED.object_type);
@@ -214,12 +215,6 @@ impl Types {
         }
         false
     }
-}
-
-/// A dead object has a count of 0, or a pointer in its place. From 3.14 on, the top bits are flags.
-#[inline(always)]
-pub(super) fn is_count(word: u64) -> bool {
-    word as u32 != 0 && (word >> 32) as u16 == 0
 }
 
 /// Returns the name as the agent gives it, such as `app.models.User`.
