@@ -19,7 +19,7 @@ async function serve() {
     worker.postMessage([page.name, crc32(page.name)]);
     return page;
   });
-  const address = await app.listen({ host: '127.0.0.1' });
+  const address = await app.listen({ host: '127.0.0.1', port: 0 });
   const agent = new http.Agent({ keepAlive: true });
   let served = 0;
   const visit = () =>

@@ -1,5 +1,6 @@
 // Plants data under each kind of holder, beside a catalogue whose size is the first argument.
 // Each line of the input is run as code, and answered with its value.
+// biome-ignore-all lint/correctness/noUnusedVariables: The lines of the input use them.
 const { EventEmitter } = require('node:events');
 const fs = require('node:fs');
 const net = require('node:net');

@@ -155,5 +155,5 @@ started.wait()
 print("ready", flush=True)
 for line in sys.stdin:
     answer = "done"
-    exec(line)
+    exec(line)  # noqa: S102
     print(answer, flush=True)
