@@ -143,7 +143,7 @@ pub(crate) fn remarks(chain: &[Holder]) -> Vec<String> {
     if is_unheld(chain) {
         remarks.push(
             "That is a lost reference count, or a cycle that the collector cannot see. \
-            Look at the extension modules that the line calls."
+            Suspect an extension module."
                 .into(),
         );
     }

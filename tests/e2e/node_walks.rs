@@ -1,11 +1,13 @@
 //! Walks of Node's heaps, against what was planted and what a heap snapshot has.
 
+use heaptop::model::Record;
 use serde_json::Value;
 
 use crate::support::holders::{
     Walk, ask_why, assert_within_two_percent, first_finding, line_with, wait_until_steady,
 };
 use crate::support::node::start;
+use crate::support::program::Program;
 use crate::support::pty::Pty;
 use crate::support::tool::Tool;
 use crate::support::{Recorder, named, until};
@@ -136,4 +138,29 @@ pub fn a_worker_is_walked_and_its_classes_have_sites(node: &Tool) {
         sites.any(|sites| sites.contains("addJobs(")).then_some(())
     });
     assert_eq!(program.finish(), [""; 0]);
+}
+
+pub fn the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone(node: &Tool) {
+    let mut program = start(node, "holders.js 0");
+    let is_taken = |record: &Record| record.notes.iter().any(|note| note.starts_with("No sites"));
+    let profiler = |program: &mut Program, method: &str| {
+        program.ask(&format!(
+            "{{ let said; session.post('HeapProfiler.{method}', (error) => said = error ? 'off' : 'on'); said }}"
+        ))
+    };
+    program.ask("void (globalThis.session = new (require('node:inspector').Session)()).connect()");
+    let killed = Recorder::start(&program, &[]);
+    until("the profiler to run", || {
+        (profiler(&mut program, "getSamplingProfile") == "on").then_some(())
+    });
+    drop(killed);
+    program.wait_until_left_alone();
+    until("the profiler to stop", || {
+        (profiler(&mut program, "getSamplingProfile") == "off").then_some(())
+    });
+
+    profiler(&mut program, "startSampling");
+    Recorder::start(&program, &[]).until("the note", is_taken);
+    program.wait_until_left_alone();
+    assert_eq!(profiler(&mut program, "stopSampling"), "on");
 }

@@ -32,6 +32,8 @@ pub(crate) const FRAME_SEPARATOR: char = '\0';
 pub(crate) mod landmark {
     /// This is no address, but Node's major version.
     pub(crate) const VERSION: &str = "version";
+    /// Nor is this. It is the resident memory of the heap, as of the last second.
+    pub(crate) const RESIDENT: &str = "resident";
     pub(crate) const ISOLATE: &str = "isolate";
     /// This is the place of any global handle, in use or not.
     pub(crate) const HANDLE: &str = "handle";

@@ -28,6 +28,9 @@ const PROFILER_IS_TAKEN: &str = "No sites: the program runs V8's sampling heap p
 /// Only the event loop can list the samples. A walk goes without them if it does not turn so soon.
 const SAMPLES_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// A shorter task is like any other on the event loop.
+const NOTABLE_PAUSE: Duration = Duration::from_millis(1);
+
 /// Scans are believed only once one has found the objects that `agent.js` plants.
 enum Proof {
     Wanted { trials: u8 },
@@ -128,15 +131,19 @@ impl<'a> Heap<'a> {
             self.wanted_samples.push(ticket);
         }
         if self.interval.is_none() {
-            return self.sampled(None);
+            return self.tick();
         }
         self.port.ask(Task::ListSamples);
         self.next_tick = Instant::now() + SAMPLES_TIMEOUT;
     }
 
-    pub(super) fn sampled(&mut self, profile: Option<&Profile>) {
+    pub(super) fn sampled(&mut self, profile: Option<&Profile>, pause: Duration) {
         self.answer(profile);
-        self.tick();
+        self.publish(Record {
+            own_pause: (pause >= NOTABLE_PAUSE)
+                .then(|| OwnPause::new("listing the samples", pause)),
+            ..self.moment(Kind::Tick)
+        });
     }
 
     fn answer(&mut self, profile: Option<&Profile>) {

@@ -46,6 +46,7 @@ pub(super) enum Event {
     Sampled {
         isolate: u64,
         profile: Option<Box<Profile>>,
+        pause: Duration,
     },
 }
 
@@ -105,6 +106,7 @@ pub(super) struct Port {
     pub is_profiler_taken: AtomicBool,
     global_handle: Option<u64>,
     stack_end: AtomicU64,
+    resident_bytes: AtomicU64,
     has_left: AtomicBool,
     task_queue: ThreadSafeFunction,
     events: Queue<Event>,
@@ -132,6 +134,7 @@ impl Port {
             is_profiler_taken: false.into(),
             global_handle: env.place_of_a_global_handle(),
             stack_end: end_of_stack().into(),
+            resident_bytes: env.isolate.resident_bytes().into(),
             has_left: false.into(),
             task_queue: ThreadSafeFunction::default(),
             events,
@@ -183,9 +186,12 @@ impl Port {
     fn list_samples(&self, env: Env) {
         let is_running = self.running_interval.load(Relaxed) != 0;
         let profiler = Profiler::of(env).filter(|_| is_running);
+        let began = Instant::now();
+        let profile = profiler.and_then(Profiler::profile).map(Box::new);
         self.events.send(Event::Sampled {
             isolate: self.isolate,
-            profile: profiler.and_then(Profiler::profile).map(Box::new),
+            profile,
+            pause: began.elapsed(),
         });
     }
 
@@ -193,6 +199,7 @@ impl Port {
     pub(super) fn landmarks(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let own = [
             (landmark::ISOLATE, self.isolate),
+            (landmark::RESIDENT, self.resident_bytes.load(Relaxed)),
             (landmark::STACK, self.stack_end.as_ptr() as u64),
         ];
         let handle = self.global_handle.map(|place| (landmark::HANDLE, place));
@@ -299,7 +306,11 @@ impl TaskRunner for Port {
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8) {
         self.waiting.fetch_and(!(1 << task), Relaxed);
         match TASKS[usize::from(task)] {
-            Task::Measure => *lock(&self.usage) = env.isolate.usage(),
+            Task::Measure => {
+                *lock(&self.usage) = env.isolate.usage();
+                self.resident_bytes
+                    .store(env.isolate.resident_bytes(), Relaxed);
+            }
             Task::SetProfiler => {
                 if let Some(profiler) = Profiler::of(env) {
                     self.set_profiler(profiler);

@@ -117,9 +117,13 @@ impl Runtime for Watch<'_> {
             }
             Event::Scanned { scan, cpu_time } => self.end_scan(scan, cpu_time),
             Event::Stats(table) => self.enter_stats(&table),
-            Event::Sampled { isolate, profile } => {
+            Event::Sampled {
+                isolate,
+                profile,
+                pause,
+            } => {
                 if let Some(index) = self.index_of(isolate) {
-                    self.heaps[index].sampled(profile.as_deref());
+                    self.heaps[index].sampled(profile.as_deref(), pause);
                 }
             }
         }

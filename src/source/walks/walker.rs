@@ -139,8 +139,9 @@ impl Worker {
                     walk.cpu_ns = cost.as_nanos() as u64;
                     walk.duration_ns = began.elapsed().as_nanos() as u64;
                     walk.time_ns = now_ns().saturating_sub(walk.duration_ns / 2);
-                    walk.resident_outside = (self.heap.addresses())
-                        .and_then(|heap| resident::outside(&self.common.process, heap));
+                    if let Some(heap) = self.heap.addresses() {
+                        walk.resident_outside = resident::outside(&self.common.process, heap);
+                    }
                     debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
                     let due = pace.after_walk(began, charge, walk.reachable.bytes);
                     *lock(&self.shared.note) = None;

@@ -23,6 +23,7 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         leaks_get_their_holders_and_lines_and_their_twin_is_steady,
         a_busy_loop_is_walked_with_no_loss,
         a_worker_is_walked_and_its_classes_have_sites,
+        the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone,
     ),
     named!(node_harm:
         a_started_program_needs_no_inspector,

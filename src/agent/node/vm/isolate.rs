@@ -15,6 +15,9 @@ type Statistics = [usize; 64];
 /// These are the values of `v8::GCType` for a scavenge, a minor mark-sweep and a mark-compact.
 const COLLECTIONS: c_int = 1 | 2 | MARK_COMPACT;
 const MARK_COMPACT: c_int = 4;
+/// These are indices of words in `v8::HeapStatistics`.
+const TOTAL_PHYSICAL_SIZE: usize = 2;
+const HEAP_SIZE_LIMIT: usize = 5;
 /// These are values of `v8::MemoryPressureLevel`.
 const PRESSURES: [c_int; 2] = [2, 0];
 
@@ -128,11 +131,20 @@ impl Isolate {
         }
     }
 
-    pub(crate) fn limit(self) -> u64 {
+    fn statistic(self, index: usize) -> u64 {
         let mut heap: Statistics = [0; _];
-        // SAFETY: V8 fills the start of the struct, whose sixth word is `heap_size_limit_`.
+        // SAFETY: V8 fills the start of the struct.
         unsafe { (self.api.heap)(self.address, &mut heap) };
-        heap[5] as u64
+        heap[index] as u64
+    }
+
+    pub(crate) fn limit(self) -> u64 {
+        self.statistic(HEAP_SIZE_LIMIT)
+    }
+
+    /// Returns how much of the heap's pages has been written to.
+    pub(crate) fn resident_bytes(self) -> u64 {
+        self.statistic(TOTAL_PHYSICAL_SIZE)
     }
 
     /// Runs major collections until one frees nothing more.

@@ -82,12 +82,17 @@ impl Walkable for NodeHeap {
             .learn(&mut memory, &scripts.ok_or_else(unknown)?, permit)?;
         let mut objects = Objects::new(memory, constants, &self.vocabulary);
         let roots = Roots::new(&self.process, &mut objects, samples).ok_or_else(unknown)?;
+        let resident = self.process.resident_bytes();
         let mut reader = HeapReader {
             objects,
             roots,
-            used_bytes: self.process.resident_bytes().unwrap_or(0),
+            used_bytes: resident.unwrap_or(0),
         };
         let mut walked = walk::walk(&mut reader, permit)?;
+        let of_heap = samples.landmarks(landmark::RESIDENT).next();
+        walked.walk.resident_outside = resident
+            .zip(of_heap)
+            .map(|(all, heap)| all.saturating_sub(heap));
         let witnesses = walked.classes.iter_mut().find(|row| row.name == WITNESS.0);
         match witnesses.filter(|row| row.live.objects >= WITNESS.1) {
             // The indices of the other rows must stay, and an empty row is not shown.
