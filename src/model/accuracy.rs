@@ -23,33 +23,36 @@ pub enum Accuracy {
 #[non_exhaustive]
 #[rustfmt::skip]
 pub enum Measure {
-    /// [`Class::before`](super::Class::before)
+    /// [`Class::before`](super::Class::before) has what was in the heap when the collection began.
     #[n(0)] Before,
-    /// [`Class::live`](super::Class::live)
+    /// [`Class::live`](super::Class::live) has what is alive.
     #[n(1)] Live,
-    /// [`Class::allocated`](super::Class::allocated)
+    /// [`Class::allocated`](super::Class::allocated) has all that has been allocated.
     #[n(2)] Allocated,
-    /// [`Class::freed`](super::Class::freed)
+    /// [`Class::freed`](super::Class::freed) has all that has been freed.
     #[n(3)] Freed,
-    /// [`Class::spaces`](super::Class::spaces)
+    /// [`Class::spaces`](super::Class::spaces) has the numbers of the new and the old space.
     #[n(4)] Spaces,
-    /// [`Class::sizes`](super::Class::sizes)
+    /// [`Class::sizes`](super::Class::sizes) has the live objects by size.
     #[n(5)] Sizes,
-    /// [`Class::dead_sizes`](super::Class::dead_sizes)
+    /// [`Class::dead_sizes`](super::Class::dead_sizes) has the collection's dead objects by size.
     #[n(6)] DeadSizes,
-    /// [`Class::over_allocated`](super::Class::over_allocated)
+    /// [`Class::over_allocated`](super::Class::over_allocated) has the spare capacity in live
+    /// objects.
     #[n(7)] OverAllocated,
-    /// [`Class::subtypes`](super::Class::subtypes)
+    /// [`Class::subtypes`](super::Class::subtypes) has the live objects by subtype.
     #[n(8)] Subtypes,
-    /// [`Class::survival`](super::Class::survival)
+    /// [`Class::survival`](super::Class::survival) has the objects by how many collections they
+    /// survived.
     #[n(9)] Survival,
-    /// [`Class::live_ages`](super::Class::live_ages)
+    /// [`Class::live_ages`](super::Class::live_ages) has the live objects by age.
     #[n(10)] LiveAges,
-    /// [`Class::generations`](super::Class::generations)
+    /// [`Class::generations`](super::Class::generations) has the number of collections that the
+    /// live objects were born in.
     #[n(11)] Generations,
-    /// [`Record::threads`](super::Record::threads)
+    /// [`Record::threads`](super::Record::threads) has the tallies of each thread.
     #[n(12)] Threads,
-    /// [`Class::sites`](super::Class::sites)
+    /// [`Class::sites`](super::Class::sites) has the stacks that allocated the live objects.
     #[n(13)] Sites,
 }
 

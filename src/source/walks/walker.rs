@@ -118,7 +118,7 @@ impl Worker {
             let common = self.common.clone();
             let turn = lock(&common.turn);
             let mut samples = self.fetch_samples();
-            // An agent can be too busy to answer, and its landmarks seldom change.
+            // An agent can be too busy to answer, and the addresses that a walk starts from seldom change.
             if samples.landmarks.is_empty() {
                 samples.landmarks = landmarks;
             }

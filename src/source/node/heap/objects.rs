@@ -41,7 +41,7 @@ const FEEDBACK_HEADER: u64 = 6;
 enum Purpose {
     /// It is an array of properties, whose fields are these from the given index on.
     Fields(Rc<[FieldId]>, usize),
-    /// It is a dictionary of properties, or for `Owner::Events` an object of them.
+    /// It is the dictionary of this owner's properties, or the `_events` object of an emitter.
     PropertiesOf(Owner),
     /// It has the local variables of a suspended function.
     Locals(FieldId),
