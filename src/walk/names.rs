@@ -20,9 +20,6 @@ pub(crate) enum ClassRole {
     Scope,
     /// Its objects are scopes or code that belong to the whole program, whatever leads to them.
     Module,
-    /// Its objects are suspended functions. The chain to one that keeps being resumed is new each
-    /// time, so one that only young objects hold counts as a module.
-    Coroutine,
 }
 
 /// Classes with equal values count as one, such as the copies that two class loaders have made.

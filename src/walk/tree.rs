@@ -95,15 +95,7 @@ pub(super) fn build(
         } else {
             place.link()
         };
-        let class = paths.get(node.path).class;
-        let keeps_running = names.class(class).role == ClassRole::Coroutine
-            && !node.is_young
-            && (dominator == ROOT_NODE || nodes[dominator as usize].is_young);
-        let branch = if keeps_running {
-            tree.branch(ROOT, Link::of(ALL_SCOPES), class)
-        } else {
-            tree.step(above, link, class)
-        };
+        let branch = tree.step(above, link, paths.get(node.path).class);
         if !has_one_way && branch != above && tree.branches[branch].field == place.field {
             tree.branches[branch].shared_by.get_or_insert(node.path);
         }
@@ -138,10 +130,6 @@ impl Tree<'_> {
             _ if is_part && (!is_global || role == ClassRole::Scope) => return above,
             _ => (above, Link::of(link.field)),
         };
-        self.branch(above, link, class)
-    }
-
-    fn branch(&mut self, above: usize, link: Link, class: ClassId) -> usize {
         if let Some(&known) = self.steps.get(&(above, link, class)) {
             return known;
         }

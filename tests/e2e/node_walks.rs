@@ -84,7 +84,7 @@ pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(node: &Tool) {
     let [cache, compiled, twin] = calls.map(serving);
     let answers = [ask_why(&cache, &[]), ask_why(&compiled, &[])];
     let healthy = Recorder::start(&twin, &[]);
-    let [(finding, frame), (of_loop, mapped)] = answers.map(first_finding);
+    let [(finding, frame), (of_compiled, mapped)] = answers.map(first_finding);
     assert_eq!(finding["holder"]["links"][0], variable("cache"));
     // The optimiser can inline the function that allocates into its caller.
     let at = |function, text| format!("{function}(node/holders.js:{}+)", line_with(SOURCE, text));
@@ -94,7 +94,10 @@ pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(node: &Tool) {
         at("<anonymous>", "setInterval(() => {"),
     ];
     assert!(lines.contains(&frame), "{frame}");
-    assert_eq!(of_loop["holder"]["links"][0], "local of poll()");
+    assert_eq!(
+        of_compiled["holder"]["links"][0],
+        r#"variable "pages" in node/compiled.js"#
+    );
     assert_eq!(mapped, "poll(src/feed.ts:41+)");
     wait_until_steady(&healthy);
 }

@@ -111,6 +111,9 @@ pub fn the_calls_that_a_refusal_names_are_all_that_an_attach_makes(subject: &Sub
         "getrusage",
         "sysinfo",
         "kill",
+        // V8's locks make these two when threads contend for one.
+        "sched_getparam",
+        "sched_getscheduler",
     ];
     allowed.extend(varying.map(String::from));
 

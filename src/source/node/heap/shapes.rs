@@ -280,9 +280,10 @@ impl<'a> Shapes<'a> {
         if layout.is_function(instance_type) {
             return Some((Class::new(CLOSURE, ClassRole::BuiltIn), Owner::Plain));
         }
+        // The chain to a function that keeps being resumed is new each time, so it names no holder.
         if self.constants.body(instance_type) == Body::Generator {
             return Some((
-                Class::new("(suspended function)", ClassRole::Coroutine),
+                Class::new("(suspended function)", ClassRole::Module),
                 Owner::BuiltIn,
             ));
         }
