@@ -8,6 +8,9 @@ use crate::source::walks::PAGE_BYTES;
 use crate::walk::{Address, Failure, Permit};
 
 const POOL_BYTES: u64 = SHARED.pool_size as u64;
+/// pymalloc fills an arena of 1 MiB from its start, and the kernel puts it below the one before. So
+/// pages this far apart count as neighbours.
+const REACH_BYTES: u64 = 2 << 20;
 const STEP: usize = GRAIN;
 /// The word before a block of glibc's has its size, with flags in the low bits.
 const CHUNK_FLAGS: u64 = 7;
@@ -17,7 +20,7 @@ const IS_MAPPED: u64 = 2;
 const MAX_SLACK: u64 = 4096 + 32;
 
 /// Returns the objects in ascending order. It looks in the pages that have reached objects or
-/// sampled blocks, and goes on to the neighbours of each page in which it finds something.
+/// sampled blocks, and goes on to the neighbours of each page that has pools or unreached objects.
 pub(super) fn unreached(
     objects: &mut Objects,
     sampled_blocks: impl Iterator<Item = u64>,
@@ -36,10 +39,13 @@ pub(super) fn unreached(
     while let Some(page) = waiting.pop() {
         permit(0)?;
         let before = sweep.found.len();
-        sweep.page(page);
-        if sweep.found.len() > before {
-            let neighbours = [page.saturating_sub(PAGE_BYTES), page + PAGE_BYTES];
-            waiting.extend(neighbours.into_iter().filter(|&other| known.insert(other)));
+        let has_pools = sweep.page(page);
+        if has_pools || sweep.found.len() > before {
+            let near = page.saturating_sub(REACH_BYTES)..=page + REACH_BYTES;
+            waiting.extend(
+                near.step_by(PAGE_BYTES as usize)
+                    .filter(|&other| known.insert(other)),
+            );
         }
     }
     sweep.found.sort_unstable();
@@ -54,7 +60,8 @@ struct Sweep<'a, 'b, F> {
 }
 
 impl<F: Fn(Address) -> bool> Sweep<'_, '_, F> {
-    fn page(&mut self, page: u64) {
+    /// Returns whether the page has any of pymalloc's pools.
+    fn page(&mut self, page: u64) -> bool {
         let memory = &mut self.objects.memory;
         let is_mapped =
             |&start: &u64| memory.is_in_heap(start) || memory.is_in_heap(start + POOL_BYTES - 1);
@@ -67,15 +74,20 @@ impl<F: Fn(Address) -> bool> Sweep<'_, '_, F> {
             }
         }
         memory.cache.load();
+        let mut has_pools = false;
         for start in starts {
             let memory = &mut self.objects.memory;
             let [index, last] = [SHARED.pool_size_index, SHARED.pool_last_offset]
                 .map(|offset| memory.int(start, offset) as u32);
             match pool_block_size(index, last) {
-                Some(size) => self.pool(start, size),
+                Some(size) => {
+                    has_pools = true;
+                    self.pool(start, size);
+                }
                 None => self.chunks(start),
             }
         }
+        has_pools
     }
 
     fn pool(&mut self, start: u64, block_size: usize) {
