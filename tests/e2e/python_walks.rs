@@ -11,9 +11,10 @@ const SOURCE: &str = include_str!("../python/holders.py");
 
 pub fn each_holder_has_its_name_from_the_source_and_its_size(python: &Tool) {
     let mut program = start(python, "holders.py 20000");
+    // No sample leads to objects that were lost before the attach, so they must lie beside others.
     tell(
         &mut program,
-        "gc.disable(); [Garbage() for _ in range(3000)]; [lose(Lost()) or publish(n) for n in range(500)]",
+        "gc.disable(); [Garbage() for _ in range(3000)]; beside = [lose(Lost()) or publish(n) or Lost() for n in range(500)]",
     );
     // With no census, the class table is the walk's.
     let recorder = Recorder::start(&program, &["--max-pause=1ns"]);
