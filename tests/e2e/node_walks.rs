@@ -43,7 +43,7 @@ pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
         ],
         &[r#"export "routes" of node/exports.mjs: Array → element: {route}"#],
     ] {
-        assert_eq!(walk.holder(chain).instances, 2000, "{chain:?}");
+        assert_within_two_percent(walk.holder(chain).instances, 2000);
     }
     for text in ["secret", "sec2000ret", ": Dead"] {
         walk.assert_lacks(text);

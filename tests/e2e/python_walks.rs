@@ -50,7 +50,8 @@ pub fn each_holder_has_its_name_from_the_source_and_its_size(python: &Tool) {
         ),
         (&["(nothing visible)", "__main__.Lost"], 500),
     ] {
-        assert_eq!(walk.holder(chain).instances, count, "{chain:?}");
+        // A stale word in a C struct can point at an object, which then has another holder.
+        assert_within_two_percent(walk.holder(chain).instances, count);
     }
     // These are too large for pymalloc, and the interpreter keeps a few strings of its own.
     let lost = walk.holder(&["(nothing visible): (objects) → object: str"]);
