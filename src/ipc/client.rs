@@ -1,7 +1,8 @@
 //! The monitor's side of the stream.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channel};
@@ -9,7 +10,7 @@ use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender, IpcSender, bytes_channe
 use super::encoding::Decoder;
 use super::handshake::{Greeting, PROTOCOL, READ_TIMEOUT, TargetEnds};
 use super::rendezvous::PrivateFolder;
-use super::{memory, wire};
+use super::{memory, search, wire};
 use crate::model::{Message, Request};
 use crate::support::{Root, SocketFile, log};
 
@@ -29,15 +30,12 @@ pub(crate) struct Requests(IpcBytesSender);
 impl Connection {
     /// Connects to process `pid` of user `uid`, which has `socket` under its `root`.
     pub(crate) fn open(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<Self> {
-        let mut connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
-        let wants_log = log::is_open();
-        Greeting {
-            protocol: PROTOCOL,
+        let ours = Greeting {
             takes_stack_ids: true,
-            wants_log,
+            wants_log: log::is_open(),
             ..Greeting::default()
-        }
-        .write(&connection)?;
+        };
+        let mut connection = call(root, pid, uid, socket, ours)?;
         let greeting = Greeting::read(&connection)?;
         if !(1..=PROTOCOL).contains(&greeting.protocol) {
             let version = greeting.protocol;
@@ -73,15 +71,49 @@ impl Connection {
 
 /// Asks an agent for the `mem` file of its process. The arguments are those of [`Connection::open`].
 pub(crate) fn borrow_memory(root: &Root, pid: u32, uid: u32, socket: &Path) -> io::Result<File> {
-    let connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
-    connection.set_read_timeout(Some(READ_TIMEOUT))?;
     let greeting = Greeting {
-        protocol: PROTOCOL,
         wants_memory: true,
         ..Greeting::default()
     };
-    greeting.write(&connection)?;
-    memory::receive(&connection)
+    memory::receive(&call(root, pid, uid, socket, greeting)?)
+}
+
+/// Asks an agent for the references of its next search. The arguments are those of [`Connection::open`].
+pub(crate) fn await_search(
+    root: &Root,
+    pid: u32,
+    uid: u32,
+    socket: &Path,
+) -> io::Result<UnixStream> {
+    let greeting = Greeting {
+        wants_search: true,
+        ..Greeting::default()
+    };
+    let mut connection = call(root, pid, uid, socket, greeting)?;
+    let mut reply = search::READY;
+    connection.read_exact(&mut reply)?;
+    if reply != search::READY {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    connection.set_read_timeout(None)?;
+    Ok(connection)
+}
+
+fn call(
+    root: &Root,
+    pid: u32,
+    uid: u32,
+    socket: &Path,
+    greeting: Greeting,
+) -> io::Result<UnixStream> {
+    let connection = in_private_folder(root, socket, uid)?.connect_to(pid)?;
+    connection.set_read_timeout(Some(READ_TIMEOUT))?;
+    Greeting {
+        protocol: PROTOCOL,
+        ..greeting
+    }
+    .write(&connection)?;
+    Ok(connection)
 }
 
 fn in_private_folder(root: &Root, path: &Path, owner: u32) -> io::Result<SocketFile> {

@@ -51,6 +51,10 @@ pub(super) struct Greeting {
     #[n(5)]
     #[cbor(default)]
     pub wants_memory: bool,
+    /// The monitor says here that it has called only for the references of the next search.
+    #[n(6)]
+    #[cbor(default)]
+    pub wants_search: bool,
 }
 
 impl Greeting {

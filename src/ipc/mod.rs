@@ -13,6 +13,8 @@ mod origins;
 mod outbox;
 mod publisher;
 pub(crate) mod rendezvous;
+#[cfg(any(feature = "agent", feature = "monitor"))]
+pub(crate) mod search;
 mod stack_ids;
 #[cfg(all(test, feature = "monitor"))]
 mod tests;
@@ -20,6 +22,6 @@ mod ticket;
 mod wire;
 
 #[cfg(feature = "monitor")]
-pub(crate) use client::{Connection, Messages, Requests, borrow_memory};
+pub(crate) use client::{Connection, Messages, Requests, await_search, borrow_memory};
 pub(crate) use publisher::{MonitorEvent, Publisher};
 pub(crate) use ticket::{Answers, Consent, Requester, Ticket};

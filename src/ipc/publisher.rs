@@ -53,6 +53,9 @@ struct Stream {
     next_monitor: u64,
     is_leaving: bool,
     lends_memory: bool,
+    /// This leads to the monitor that waits for the next search.
+    #[cfg(any(feature = "agent", test))]
+    search: Option<super::search::Batches>,
     end: Option<String>,
 }
 
@@ -92,6 +95,12 @@ impl Publisher {
     #[cfg(any(feature = "agent", test))]
     pub(crate) fn lend_memory(&self) {
         lock(&self.shared.stream).lends_memory = true;
+    }
+
+    /// Returns the way to the monitor that waits for a search, which then waits no more.
+    #[cfg(any(feature = "agent", test))]
+    pub(crate) fn take_search(&self) -> Option<super::search::Batches> {
+        lock(&self.shared.stream).search.take()
     }
 
     /// Adds a heap, giving it an id and, if its name is taken, a number after the name.
@@ -278,6 +287,11 @@ fn serve(shared: &Arc<Shared>, connection: UnixStream) -> io::Result<()> {
         } else {
             Ok(())
         };
+    }
+    #[cfg(any(feature = "agent", test))]
+    if greeting.wants_search {
+        let keep = |batches| lock(&shared.stream).search = Some(batches);
+        return super::search::forward(&connection, keep);
     }
     let has_room = lock(&shared.stream).monitors.len() < MAX_MONITORS;
     let (messages, requests) = handshake::answer(&connection, &greeting, has_room)?;

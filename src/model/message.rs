@@ -34,7 +34,7 @@ pub(crate) enum Action {
     StartSites,
     #[n(3)]
     StopSites,
-    /// Find what holds the objects of one class.
+    /// Search the heap for holders, in one pause.
     #[n(4)]
     Holders,
     /// End whatever this monitor has asked for that is waiting or under way. It is never offered.

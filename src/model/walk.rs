@@ -28,6 +28,10 @@ pub(crate) struct Walk {
     /// The process had this much resident memory outside the heap's addresses.
     #[n(6)]
     pub resident_outside: Option<u64>,
+    /// Says whether the program stood still for it. Such a walk is made only when a user asks.
+    #[n(7)]
+    #[cbor(default)]
+    pub is_paused: bool,
 }
 
 /// Stands for the objects of one class that one field leads to from the objects of another holder.

@@ -236,6 +236,7 @@ object!(&Walk, |walk| {
     "time": units::timestamp(walk.time_ns),
     "duration_ns": walk.duration_ns,
     "cpu_ns": walk.cpu_ns,
+    "paused"? walk.is_paused.then_some(true),
     "reachable": Json(walk.reachable),
     "resident_outside_bytes"? walk.resident_outside,
     "largest_left_out_bytes": walk.largest_left_out,

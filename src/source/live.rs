@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::{Attachment, Process, Remote, Source, backlog_of};
 use crate::error::{Explain, Result};
-use crate::ipc::{Connection, Messages, Requests, borrow_memory};
+use crate::ipc::{self, Connection, Messages, Requests, borrow_memory};
 use crate::model::{Description, Message, ProcessMemory, Request};
 
 /// A dying process closes its channels a moment before it counts as exited.
@@ -35,6 +36,12 @@ pub(super) fn open_memory(process: &Process) -> io::Result<File> {
         let socket = process.socket().ok_or(refusal)?;
         process.as_its_user(|root| borrow_memory(root, process.pid, process.uid, &socket))
     })
+}
+
+/// Returns the connection on which the agent sends the references of its next search.
+pub(super) fn await_search(process: &Process) -> io::Result<UnixStream> {
+    let socket = process.socket().ok_or(io::ErrorKind::NotFound)?;
+    process.as_its_user(|root| ipc::await_search(root, process.pid, process.uid, &socket))
 }
 
 pub(super) fn attachment(process: Process, connection: Connection) -> Attachment {

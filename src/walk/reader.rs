@@ -50,6 +50,15 @@ pub(crate) enum Failure {
     Refused(String),
 }
 
+impl std::fmt::Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Disturbed(why) => why,
+            Self::Refused(why) => why,
+        })
+    }
+}
+
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
         Self::Failed(Box::new(failure))
@@ -133,5 +142,7 @@ pub(crate) trait Reader {
     fn reread(&mut self, slots: &[Slot]) -> Result<Vec<Option<Address>>, Stop>;
 
     /// The objects are of one chunk that the last refresh found emptied, in ascending order.
-    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop>;
+    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop> {
+        Ok(vec![Fate::Unknown; objects.len()])
+    }
 }

@@ -6,6 +6,7 @@ use crate::jvm_counts::tell;
 use crate::support::java::Jdk;
 use crate::support::program::Program;
 use crate::support::pty::{DOWN, ENTER, Pty};
+use crate::support::sandbox::{Cgroup, wrapped};
 use crate::support::{Recorder, class, named, records};
 
 /// The frame of the line of `Origins.java` that ends with this comment.
@@ -122,26 +123,30 @@ pub fn containers_have_their_spare_capacity(jdk: &Jdk) {
     assert_eq!(jvm.finish(), [""; 0]);
 }
 
-pub fn holders_are_found_on_request(jdk: &Jdk) {
+pub fn with_little_memory_a_search_is_for_one_class(jdk: &Jdk) {
+    let group = Cgroup::new("memory", &format!("heaptop-test-{}", fastrand::u64(..))).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let mut jvm = jdk.start("-XX:+UseG1GC -Xmx300m -Xmn64m -Xcheck:jni Origins");
     tell(&mut jvm, &["hold"]);
-    let mut screen = Pty::heaptop(
+    let pid = jvm.pid();
+    let args = [
+        &pid,
+        "--no-walk",
+        "--no-sites",
+        "--census",
+        "--record=r",
+        "--filter=/ticket$/",
+    ];
+    let mut screen = Pty::run(
         folder.path(),
-        &[
-            &jvm.pid(),
-            "--no-walk",
-            "--no-sites",
-            "--census",
-            "--record=r",
-            "--filter=/ticket$/",
-        ],
+        &wrapped(&group.wrapper(), &crate::support::heaptop(&args)),
     );
     screen.shows(&["Origins$Ticket"]);
     screen.keys(&format!("{DOWN}{ENTER}"));
     screen.shows(&["w finds what holds", "S takes the stack"]);
     screen.keys("S");
     screen.shows(&["No sample with a stack"]);
+    group.leave_free(16 << 20);
     screen.keys("w");
     screen.shows(&["It stops the program for about"]);
     screen.keys("y");

@@ -13,7 +13,7 @@ use crate::jvm_kinds::concurrent_collectors;
 use crate::support::java::Jdk;
 use crate::support::program::{Program, state};
 use crate::support::pty::{DOWN, ENTER, Pty};
-use crate::support::{Recorder, class, heaptop, objects, own_pause, records, stdout_of, until};
+use crate::support::{Recorder, heaptop, objects, own_pause, records, stdout_of, until};
 
 /// Returns the clock ticks that HotSpot's thread for heap walks has run for.
 fn vm_thread_ticks(jvm: &Program) -> u64 {
@@ -95,20 +95,13 @@ pub fn a_pause_ends_when_its_monitor_is_killed(jdk: &Jdk) {
     freeze_in_walk(&jvm, || screen.keys("y"));
     drop(screen);
     jvm.signal(Signal::CONT);
-    let ended = witness.until("the search to end", |record| {
-        holders_found(record).is_some()
-    });
-    assert!(
-        holders_found(&ended) < Some(8_000_000),
-        "{:?}",
-        holders_found(&ended)
-    );
+    let ended = witness.until("the search to end", is_of_search);
     assert!(own_pause(&ended, "search for holders, stopped early").is_some());
     assert_eq!(jvm.finish(), [""; 0]);
 }
 
-fn holders_found(record: &Record) -> Option<u64> {
-    Some(class(record, "Chain$Node")?.holders.as_ref()?.objects)
+fn is_of_search(record: &Record) -> bool {
+    (record.own_pause.as_ref()).is_some_and(|own| own.cause.starts_with("search for holders"))
 }
 
 /// Returns a screen that shows the details of the list's nodes.
@@ -156,7 +149,7 @@ pub fn a_slow_search_is_recorded_and_raises_the_next_promise(jdk: &Jdk) {
     // The sleep is the thing under test: it stands for a machine that is busy.
     std::thread::sleep(promised * 2);
     jvm.signal(Signal::CONT);
-    let search = witness.until("the search", |record| holders_found(record).is_some());
+    let search = witness.until("the search", is_of_search);
     let pause = Duration::from_nanos(search.own_pause.unwrap().pause_ns);
     assert!(pause >= promised * 2);
 

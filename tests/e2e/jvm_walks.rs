@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use crate::jvm_counts::tell;
 use crate::jvm_harm::repeats;
+use crate::jvm_kinds::concurrent_collectors;
 use crate::support::java::Jdk;
 use crate::support::program::Program;
+use crate::support::pty::Pty;
 use crate::support::sandbox::{Cgroup, filter, wrapped};
 use crate::support::{Recorder, heaptop, json_of, named, stdout_of, until};
 
@@ -81,7 +83,8 @@ fn layouts(jdk: &Jdk) -> Vec<&'static str> {
         (25, "-XX:+UseG1GC -XX:+UseCompactObjectHeaders"),
     ];
     let possible = all.into_iter().filter(|&(since, _)| jdk.release >= since);
-    possible.map(|(_, options)| options).collect()
+    let cms = (jdk.release == 8).then_some("-XX:+UseConcMarkSweepGC");
+    possible.map(|(_, options)| options).chain(cms).collect()
 }
 
 pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
@@ -141,6 +144,31 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
         );
         assert!(!has_soft || with_link(SOFT)["soft"] == true);
         assert_eq!(with_link("Holders$Store.blocks")["shared"], true);
+        assert_eq!(jvm.finish(), [""; 0]);
+    }
+}
+
+pub fn a_search_finds_what_a_walk_finds(jdk: &Jdk) {
+    let concurrent = concurrent_collectors(jdk)
+        .into_iter()
+        .map(|(flags, _)| flags.to_string());
+    for flags in concurrent.chain(["-XX:+UseG1GC".into()]) {
+        let mut jvm = jdk.start(&format!("-Xlog:disable -Xmx400m {flags} Holders 50000"));
+        let folder = tempfile::tempdir().unwrap();
+        let mut screen = Pty::heaptop(folder.path(), &[&jvm.pid(), "--no-walk", "--record=r"]);
+        screen.shows(&["who holds"]);
+        screen.keys("w");
+        screen.shows(&["It stops the program for about"]);
+        screen.keys("y");
+        screen.shows(&["static Holders.CATALOG: HashMap", "w search again"]);
+        screen.keys("q");
+        assert_eq!(screen.exit_code(), 0);
+
+        let report = json_of(heaptop(&["report", "--json", "r"]).current_dir(&folder));
+        assert_planted(&report);
+        assert_eq!(report["walk"]["paused"], true);
+        assert_eq!(holder(&report, "value")["instances"], 50_000);
+        assert_ne!(report["verdict"], "steady", "one search shows no trend");
         assert_eq!(jvm.finish(), [""; 0]);
     }
 }
@@ -252,13 +280,7 @@ pub fn a_walk_takes_no_memory_that_the_cgroup_cannot_spare(jdk: &Jdk) {
     let java = jdk.java("-XX:+UseSerialGC -XX:+DisableAttachMechanism Holders 200000");
     let mut jvm = Program::start(&mut wrapped(&group.wrapper(), &java));
     assert_eq!(jvm.line(), "ready");
-    let status = procfs::process::Process::new(jvm.pid().parse().unwrap())
-        .unwrap()
-        .status();
-    let used = status.unwrap().rssanon.unwrap() * 1024;
-    let set_limit =
-        |free: u64| std::fs::write(group.limit_file("memory"), (used + free).to_string());
-    set_limit(16 << 20).unwrap();
+    group.leave_free(16 << 20);
     let mut recorder = Recorder::run(&mut wrapped(
         &group.wrapper(),
         &heaptop(&["record", &jvm.pid()]),
@@ -274,7 +296,7 @@ pub fn a_walk_takes_no_memory_that_the_cgroup_cannot_spare(jdk: &Jdk) {
         (&report["walks"], &report["verdict"]),
         (&0.into(), &"unknown".into())
     );
-    set_limit(200 << 20).unwrap();
+    group.leave_free(200 << 20);
     assert_planted(&after_walks(&recorder, 1));
     assert_eq!(jvm.finish(), [""; 0]);
 }

@@ -14,8 +14,6 @@ mod cycles;
 #[cfg(any(feature = "agent", test))]
 mod gauges;
 #[cfg(any(feature = "agent", test))]
-mod holders;
-#[cfg(any(feature = "agent", test))]
 mod hooks;
 #[cfg(any(feature = "agent", test))]
 mod intervals;
@@ -29,6 +27,8 @@ mod rows;
 mod sampler;
 #[cfg(any(feature = "agent", test))]
 mod schedules;
+#[cfg(any(feature = "agent", test))]
+mod search;
 #[cfg(any(feature = "agent", test))]
 mod setup;
 #[cfg(any(feature = "agent", test))]

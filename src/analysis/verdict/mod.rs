@@ -98,13 +98,26 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn of(heap: &HeapHistory) -> Self {
-        if let Some(tree) = &heap.walks.latest {
+        // A search is too rare to be all the evidence, so it only adds to that of collections.
+        if let Some(tree) = heap
+            .walks
+            .latest
+            .as_ref()
+            .filter(|tree| !tree.walk.is_paused)
+        {
             return walked::findings(heap, &tree.walk);
         }
         let suspects = suspect::ranked(heap, heap.remembered.suspects_now(heap));
         let outside_heap = outside::outside_heap(heap);
         let measurements = evidence::measurements(heap);
-        let reason = if let Some(suspect) = suspects.first() {
+        let is_worst = |finding: &&Finding| {
+            suspects
+                .iter()
+                .all(|class| class.verdict <= finding.verdict)
+        };
+        let reason = if let Some(finding) = heap.growing_holders.first().filter(is_worst) {
+            Reason::Holder(Box::new(finding.clone()))
+        } else if let Some(suspect) = suspects.first() {
             Reason::Suspect(suspect.clone())
         } else if let Some(rise) = outside_heap {
             Reason::OutsideHeap(rise)
@@ -120,7 +133,7 @@ impl Findings {
         let rates = timed.map(|suspect| (suspect.verdict, suspect.bytes_per_second));
         Self {
             reason,
-            holders: Vec::new(),
+            holders: heap.growing_holders.clone(),
             time_left: limit::time_left(heap, rates),
             suspects,
             outside_heap,

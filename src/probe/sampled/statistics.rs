@@ -201,7 +201,7 @@ impl<H> SampledStatistics<H> {
     }
 
     /// Lists the followed objects that have a stack, newborn ones included.
-    pub(crate) fn with_stacks(&self, number_of: impl Fn(&H) -> u64) -> Samples {
+    pub(crate) fn with_stacks(&self, mut number_of: impl FnMut(&H) -> u64) -> Samples {
         let mut list = Samples::default();
         let mut indices = FxHashMap::default();
         for sample in self.tested.iter().chain(&self.newborn) {

@@ -4,7 +4,9 @@
 mod heap;
 mod histograms;
 mod inspect;
+mod naming;
 mod preload;
+mod search;
 mod socket;
 
 use std::time::Duration;
@@ -54,7 +56,7 @@ impl Runtime for HotSpot {
         let plan = options.walk.then(|| open_heap().map(JvmHeap::into_plan));
         let can_walk = matches!(plan, Some(Ok(_)));
         let attachment = match loaded {
-            Ok(joined) => joined.attachment,
+            Ok(joined) => search::with_searches(joined.attachment, process.again()?, options),
             Err(Refusal::Unavailable(why) | Refusal::Unsafe(why)) if can_walk => {
                 histograms::attach(process.again()?, Role::BesideWalks, why.cause())?
             }

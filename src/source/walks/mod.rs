@@ -15,10 +15,12 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub(super) use self::room::{Room, release_free_memory};
+pub(super) use self::sites::Finished;
 pub(super) use self::sparse::{AddressMap, Cache, PAGE_BYTES, PageKind};
 pub(super) use self::table::TableRule;
 use self::table::WalkedTable;
-use self::walker::{Common, Finished, Input, Walker};
+use self::walker::{Common, Input, Walker};
 use super::{Attachment, Options, Process, Remote, Source, live};
 use crate::error::Result;
 use crate::model::{Action, Answer, HeapInfo, Message, Offer, Record, Request, Samples, Site};
@@ -255,10 +257,10 @@ impl WalkedHeap {
             later.is_some() || finished.samples.objects.is_empty() || *deadline <= Instant::now()
         };
         let mut rows = None;
-        if let Some((mut finished, _)) = self.finished.take_if(is_ready) {
-            sites::tie(&mut finished, &later.unwrap_or_default());
-            record.walk = Some(Arc::new(finished.walked.walk));
-            rows = Some(finished.walked.classes);
+        if let Some((finished, _)) = self.finished.take_if(is_ready) {
+            let walked = finished.with_sites(&later.unwrap_or_default());
+            record.walk = Some(Arc::new(walked.walk));
+            rows = Some(walked.classes);
         }
         self.table.apply(record, rows);
         let failure = self.walker.note();

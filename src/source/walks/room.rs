@@ -10,13 +10,13 @@ use crate::walk::Failure;
 /// A walk leaves this much free, and also as much as it has taken.
 const RESERVE_BYTES: u64 = 16 << 20;
 
-pub(super) struct Room {
+pub(in crate::source) struct Room {
     own: Option<Process>,
     resident_before: u64,
 }
 
 impl Room {
-    pub(super) fn now() -> Self {
+    pub(in crate::source) fn now() -> Self {
         let own = Process::open(std::process::id()).ok();
         Self {
             resident_before: own.as_ref().and_then(Process::resident_bytes).unwrap_or(0),
@@ -25,7 +25,7 @@ impl Room {
     }
 
     /// Fails if the walk must not go on and take `more_bytes`.
-    pub(super) fn check(&self, more_bytes: u64) -> Result<(), Failure> {
+    pub(in crate::source) fn check(&self, more_bytes: u64) -> Result<(), Failure> {
         let refuse = |why: &str| Err(Failure::Refused(why.into()));
         let Some(own) = &self.own else {
             return refuse("heaptop cannot tell how much memory is free");
@@ -50,7 +50,7 @@ impl Room {
 
 /// glibc keeps the many small blocks of a walk for itself unless it is told to give them back.
 #[allow(unsafe_code)]
-pub(super) fn release_free_memory() {
+pub(in crate::source) fn release_free_memory() {
     // SAFETY: the call changes only memory that has been freed.
     #[cfg(target_env = "gnu")]
     unsafe {

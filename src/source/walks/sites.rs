@@ -5,42 +5,54 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::walker::Finished;
 use crate::model::{Samples, Site, Tally};
+use crate::walk::Walked;
 
 const MAX_SITES_OF_A_HOLDER: usize = 3;
 const MAX_SITES_OF_A_CLASS: usize = 6;
 
-/// `later` lists the samples after the walk. A handle that has another stack by then was given to
-/// another object meanwhile, and is left out.
-pub(super) fn tie(finished: &mut Finished, later: &Samples) {
-    let Finished {
-        walked,
-        samples,
-        stacks,
-    } = finished;
-    let stacks_later = (later.objects.iter()).map(|object| (object.handle, object.stack as usize));
-    let stacks_later = FxHashMap::from_iter(stacks_later);
-    let lasting = samples.objects.iter().map(|object| {
-        let stack_later = later.stacks.get(*stacks_later.get(&object.handle)?)?;
-        if samples.stacks.get(object.stack as usize)? != stack_later {
-            return None;
+pub(in crate::source) struct Finished {
+    pub walked: Walked,
+    /// The walk looked for these objects.
+    pub samples: Samples,
+    /// These are the stacks of the samples, as people are to see them.
+    pub stacks: Vec<Site>,
+}
+
+impl Finished {
+    /// `later` lists the samples after the walk. A handle that has another stack by then was given to
+    /// another object meanwhile, and is left out.
+    pub(in crate::source) fn with_sites(self, later: &Samples) -> Walked {
+        let Self {
+            mut walked,
+            samples,
+            stacks,
+        } = self;
+        let stacks_later =
+            (later.objects.iter()).map(|object| (object.handle, object.stack as usize));
+        let stacks_later = FxHashMap::from_iter(stacks_later);
+        let lasting = samples.objects.iter().map(|object| {
+            let stack_later = later.stacks.get(*stacks_later.get(&object.handle)?)?;
+            if samples.stacks.get(object.stack as usize)? != stack_later {
+                return None;
+            }
+            // One sample says no more than that such objects exist.
+            let tally = Tally {
+                objects: object.objects as u64,
+                bytes: object.bytes as u64,
+                error: Some(1.0),
+            };
+            Some((stacks.get(object.stack as usize)?, tally))
+        });
+        let lasting = Vec::from_iter(lasting);
+        for (at, site) in by_line(&lasting, &walked.holder_of_sample) {
+            let sites = &mut walked.walk.holders[at].sites;
+            add_if_large(sites, site, MAX_SITES_OF_A_HOLDER);
         }
-        // One sample says no more than that such objects exist.
-        let tally = Tally {
-            objects: object.objects as u64,
-            bytes: object.bytes as u64,
-            error: Some(1.0),
-        };
-        Some((&stacks[object.stack as usize], tally))
-    });
-    let lasting = Vec::from_iter(lasting);
-    for (at, site) in by_line(&lasting, &walked.holder_of_sample) {
-        let sites = &mut walked.walk.holders[at].sites;
-        add_if_large(sites, site, MAX_SITES_OF_A_HOLDER);
-    }
-    for (at, site) in by_line(&lasting, &walked.class_of_sample) {
-        add_if_large(&mut walked.classes[at].sites, site, MAX_SITES_OF_A_CLASS);
+        for (at, site) in by_line(&lasting, &walked.class_of_sample) {
+            add_if_large(&mut walked.classes[at].sites, site, MAX_SITES_OF_A_CLASS);
+        }
+        walked
     }
 }
 

@@ -10,7 +10,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::pace::Pace;
 use super::resident;
 use super::room::{Room, release_free_memory};
-use super::{SAMPLES_TIMEOUT, Walkable};
+use super::{Finished, SAMPLES_TIMEOUT, Walkable};
 use crate::model::{Action, Request, Samples, Site, now_ns};
 use crate::source::{Options, Process, Remote};
 use crate::support::{debug, lock};
@@ -25,14 +25,6 @@ pub(super) enum Input {
     Samples(Samples),
     WalkNow,
     Stop,
-}
-
-pub(super) struct Finished {
-    pub walked: Walked,
-    /// The walk looked for these objects.
-    pub samples: Samples,
-    /// These are the stacks of the samples, as people are to see them.
-    pub stacks: Vec<Site>,
 }
 
 /// Holds what the walkers of one target share.
@@ -159,13 +151,11 @@ impl Worker {
                 Err(failure) => {
                     debug!("a walk failed after {cost:.2?}: {failure:?}");
                     failures += 1;
-                    let (why, is_lasting) = match &failure {
-                        Failure::Disturbed(why) => (*why, failures >= NOTABLE_FAILURES),
-                        Failure::Refused(why) => (why.as_str(), true),
-                    };
+                    let is_lasting =
+                        failures >= NOTABLE_FAILURES || matches!(failure, Failure::Refused(_));
                     if is_lasting && !self.is_over() {
                         *lock(&self.shared.note) =
-                            Some(format!("The last heap walk failed: {why}"));
+                            Some(format!("The last heap walk failed: {failure}"));
                         if std::mem::take(&mut needs_census) {
                             self.with_target(|target| self.common.options.ask_for_census(target));
                         }

@@ -44,6 +44,7 @@ fn keys(app: &App, width: u16) -> Line<'static> {
         let (rank, brief) = match (binding.command(), app.playback.motion()) {
             (Command::Help | Command::Quit, _) => (0, binding.brief),
             (Command::Detail, _) if app.view == View::Holders => (1, "open"),
+            (Command::Holders, _) if app.searches_again() => (place, "search again"),
             (Command::Holders, _) if app.view == View::Holders => (place, "walk now"),
             (Command::Holders, _) if app.has_walks() => (1, binding.brief),
             (Command::Back, _) if app.can_cancel() => (0, "cancel"),

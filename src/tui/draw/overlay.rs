@@ -169,7 +169,7 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
     let what = match action {
         Action::Census => "A census counts every object in the heap.",
         Action::Collect => "This forces a major collection.",
-        Action::Holders => "This follows every reference, and may take 50 MB meanwhile.",
+        Action::Holders => "This follows every reference, and finds the holders of all classes.",
         Action::Cancel => "This ends what was asked for.",
         Action::Samples | Action::Walk => "This reads the heap while the program runs.",
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",

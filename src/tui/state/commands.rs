@@ -31,9 +31,12 @@ impl App {
             Command::Census => self.offer(Action::Census).is_some(),
             Command::Collect => self.offer(Action::Collect).is_some(),
             Command::Sites => self.view == View::Detail && self.offer(Action::StartSites).is_some(),
-            Command::Holders if holders => self.offer(Action::Walk).is_some(),
+            Command::Holders if holders => self
+                .offer(Action::Walk)
+                .or(self.offer(Action::Holders))
+                .is_some(),
             Command::Holders if self.has_walks() => true,
-            Command::Holders => self.view == View::Detail && self.offer(Action::Holders).is_some(),
+            Command::Holders => self.offer(Action::Holders).is_some(),
             _ => true,
         }
     }
@@ -136,9 +139,8 @@ impl App {
                 self.confirm(Action::Collect, "This target does not collect on request.")
             }
             Command::Sites => return self.toggle_sites(heap),
-            Command::Holders if self.has_walks() => return self.who_holds(heap),
-            Command::Holders if self.selected_class().is_none() => {
-                self.tell("Select one class first.")
+            Command::Holders if self.has_walks() && !self.searches_again() => {
+                return self.who_holds(heap);
             }
             Command::Holders => self.confirm(
                 Action::Holders,

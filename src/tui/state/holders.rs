@@ -19,6 +19,13 @@ impl App {
         present.is_some_and(|heap| heap.walks.count > 0 || heap.latest().offers(Action::Walk))
     }
 
+    /// Returns whether `w` now asks for another search, since there are no walks to ask for.
+    pub(in crate::tui) fn searches_again(&self) -> bool {
+        self.view == View::Holders
+            && self.offer(Action::Walk).is_none()
+            && self.offer(Action::Holders).is_some()
+    }
+
     pub(in crate::tui) fn holder_rows(&self) -> Vec<HolderRow> {
         let rows = self
             .heap()

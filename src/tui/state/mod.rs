@@ -201,6 +201,7 @@ impl App {
             Event::Message(message) => {
                 let heap = self.heap_id().ok();
                 self.heard_at = Some(now);
+                let ends_search = self.ends_search(&message.message);
                 self.forget_answered(&message.message);
                 self.playback.push(&message);
                 if heap != self.heap_id().ok() {
@@ -210,6 +211,9 @@ impl App {
                     if matches!(&message.message, Message::Record(record) if record.walk.is_some())
                     {
                         self.history_changed();
+                    }
+                    if ends_search && self.view != View::Holders {
+                        return self.who_holds(heap?);
                     }
                 }
             }

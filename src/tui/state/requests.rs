@@ -47,8 +47,7 @@ impl Pending {
                     .classes
                     .iter()
                     .find(|class| Some(class.id) == self.request.class);
-                paused_for("search for holders")
-                    || class.is_some_and(|class| class.holders != self.earlier_holders)
+                class.is_some_and(|class| class.holders != self.earlier_holders)
             }
         }
     }
@@ -83,6 +82,13 @@ impl App {
 
     pub(in crate::tui) fn can_cancel(&self) -> bool {
         !self.pending.is_empty()
+    }
+
+    /// Returns whether `message` has the result of a search that the user waits for.
+    pub(super) fn ends_search(&self, message: &Message) -> bool {
+        let is_search = |asked: &Pending| asked.request.action == Action::Holders;
+        matches!(message, Message::Record(record) if record.walk.is_some())
+            && self.pending.iter().any(is_search)
     }
 
     /// One request cancels all that this monitor has asked for.

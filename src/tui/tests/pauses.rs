@@ -96,7 +96,6 @@ fn esc_cancels_a_request_until_its_answer_has_come() {
     for (keys, action, answer) in [
         ("Cy", Action::Census, Kind::Census),
         ("My", Action::Collect, Kind::Major),
-        ("swy", Action::Holders, Kind::Tick),
     ] {
         let mut screen = Screen::exact();
         screen.next_record(|_| {}).keys(keys).shows("Esc cancels");
@@ -110,6 +109,19 @@ fn esc_cancels_a_request_until_its_answer_has_come() {
         assert!(!screen.text().contains("Esc cancel"));
         assert_eq!(screen.keys("␛").actions(), [action]);
     }
+}
+
+#[test]
+fn a_search_can_be_cancelled_after_its_pause_too() {
+    let mut screen = Screen::exact();
+    screen
+        .next_record(|_| {})
+        .keys("wy")
+        .next_record(own_pause(Kind::Tick, 5));
+    assert_eq!(
+        screen.keys("␛␛").actions(),
+        [Action::Holders, Action::Cancel]
+    );
 }
 
 #[test]

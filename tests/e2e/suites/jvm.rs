@@ -45,12 +45,12 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     named!(jvm_origins:
         live_objects_have_their_lines_and_threads,
         containers_have_their_spare_capacity,
-        holders_are_found_on_request,
         nothing_is_kept_alive_and_the_agent_stays_small,
     ),
     named!(screen: a_jvm_is_attached_sorted_filtered_recorded_and_replayed),
     named!(jvm_walks:
         walks_stay_right_while_the_collector_moves_objects,
+        a_search_finds_what_a_walk_finds,
         native_code_and_virtual_threads_hold_objects_too,
     ),
     named!(verdicts: a_jvm_leak_is_named),
@@ -76,6 +76,8 @@ const WITH_FILTERS_AND_AGENT: Named<fn(&Jdk)> =
     named!(jvm_walks: the_agent_lends_the_memory_to_a_monitor_that_cannot_open_it);
 const WITH_CGROUPS: Named<fn(&Jdk)> =
     named!(jvm_walks: a_walk_takes_no_memory_that_the_cgroup_cannot_spare);
+const WITH_CGROUPS_AND_AGENT: Named<fn(&Jdk)> =
+    named!(jvm_origins: with_little_memory_a_search_is_for_one_class);
 /// JDK 13 added the archive that a JVM writes when it exits.
 const FROM_JDK_13: Named<fn(&Jdk)> =
     named!(jvm_pauses: a_started_jvm_writes_its_class_data_archive);
@@ -100,6 +102,7 @@ pub fn trials() -> Vec<Trial> {
         ]);
         if release != 8 {
             groups.push((WITH_FILTERS_AND_AGENT, has_filters, lacking));
+            groups.push((WITH_CGROUPS_AND_AGENT, true, no_cgroups));
             groups.extend(WITH_JDK.iter().map(|&tests| (tests, true, None)));
             groups.extend([(WITH_TOMCAT, has_tomcat, None), (AS_ROOT, true, lacking)]);
         }

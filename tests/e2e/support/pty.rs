@@ -27,6 +27,11 @@ impl Pty {
         Self::start(folder, HEAPTOP, args)
     }
 
+    pub fn run(folder: &Path, command: &Command) -> Self {
+        let args = Vec::from_iter(command.get_args().map(|arg| arg.to_str().unwrap()));
+        Self::start(folder, command.get_program().to_str().unwrap(), &args)
+    }
+
     /// At 80 by 24.
     pub fn start(folder: &Path, program: &str, args: &[&str]) -> Self {
         let pair = native_pty_system().openpty(PtySize::default()).unwrap();

@@ -154,6 +154,17 @@ impl Cgroup {
         }
     }
 
+    /// Sets the limit on memory to this many bytes more than the processes of the cgroup have.
+    pub fn leave_free(&self, bytes: u64) {
+        let pids = std::fs::read_to_string(self.0.join("cgroup.procs")).unwrap();
+        let anonymous_bytes = |pid: &str| {
+            let process = procfs::process::Process::new(pid.parse().unwrap()).unwrap();
+            process.status().unwrap().rssanon.unwrap() * 1024
+        };
+        let used: u64 = pids.lines().map(anonymous_bytes).sum();
+        std::fs::write(self.limit_file("memory"), (used + bytes).to_string()).unwrap();
+    }
+
     /// The start of a command line that runs the rest in this cgroup.
     pub fn wrapper(&self) -> String {
         format!(

@@ -24,7 +24,8 @@ pub(in crate::agent) enum Via {
     Field(i32),
     Element(i32),
     Static(i32),
-    /// A class refers to its loader, its constants and the like.
+    Loader,
+    /// A class refers to its superclass, its constants and the like.
     PartOfClass,
     Local(Method),
     NativeLocal,
@@ -40,6 +41,11 @@ pub(in crate::agent) struct Edge {
     pub from_tag: i64,
     pub to_class: i64,
     pub to_tag: i64,
+    pub to_bytes: u64,
+    /// For a local variable, this is the tag of its thread.
+    pub thread_tag: i64,
+    /// These are the addresses of the referrer and of its target. That of a root is 0.
+    pub addresses: Option<(u64, u64)>,
 }
 
 pub(in crate::agent) enum Onward {
@@ -49,6 +55,33 @@ pub(in crate::agent) enum Onward {
 }
 
 type Follower<'a> = &'a mut dyn FnMut(&mut Edge) -> Onward;
+
+/// JVMTI tells objects apart only by tags, and a tag for each would take as much memory as the heap.
+/// But HotSpot passes pointers into a structure on its stack, which has the address just before the
+/// referrer's tag, and the address, size, tag and class of the target in a row.
+///
+/// # Safety
+/// The pointers must be those of a callback that is running.
+unsafe fn addresses(
+    from_tag: *const jlong,
+    to_tag: *const jlong,
+    size: jlong,
+    to_class: jlong,
+) -> Option<(u64, u64)> {
+    // SAFETY: the frames of the JVM's callers lie on both sides of the tags, whatever they hold.
+    let beside =
+        |tag: *const jlong, words: isize| unsafe { tag.wrapping_offset(words).read_volatile() };
+    if beside(to_tag, -1) != size || beside(to_tag, 1) != to_class {
+        return None;
+    }
+    let to = beside(to_tag, -2) as u64;
+    let from = match from_tag {
+        _ if from_tag.is_null() => 0,
+        _ if from_tag == to_tag => to,
+        _ => beside(from_tag, -1) as u64,
+    };
+    Some((from, to))
+}
 
 impl Jvmti {
     pub(in crate::agent) fn loaded_classes(self, _: &Frame) -> Option<Vec<Local<'_>>> {
@@ -140,7 +173,7 @@ impl Jvmti {
                 info: *const jvmtiHeapReferenceInfo,
                 to_class: jlong,
                 from_class: jlong,
-                _size: jlong,
+                size: jlong,
                 to_tag: *mut jlong,
                 from_tag: *mut jlong,
                 _length: jint,
@@ -156,7 +189,8 @@ impl Jvmti {
                         2 => Via::Field((*info).field.index),
                         3 => Via::Element((*info).array.index),
                         8 => Via::Static((*info).field.index),
-                        4..=10 => Via::PartOfClass,
+                        4 => Via::Loader,
+                        5..=10 => Via::PartOfClass,
                         21 => Via::NativeGlobal,
                         24 => Via::Local(Method((*info).stack_local.method.expose_provenance())),
                         25 => Via::NativeLocal,
@@ -170,6 +204,13 @@ impl Jvmti {
                         from_tag: from,
                         to_class,
                         to_tag: *to_tag,
+                        to_bytes: size as u64,
+                        thread_tag: match kind {
+                            24 => (*info).stack_local.thread_tag,
+                            25 => (*info).jni_local.thread_tag,
+                            _ => 0,
+                        },
+                        addresses: addresses(from_tag, to_tag, size, to_class),
                     };
                     let onward = guarded(|| (*follower.cast::<Follower>())(&mut edge));
                     if edge.from_tag != from && !from_tag.is_null() {

@@ -131,6 +131,18 @@ impl Watcher<Weak> for Jni {
 pub(super) struct Frame(Jni);
 
 impl Frame {
+    /// Runs `work` on the object, unless it has died.
+    pub(super) fn with_object(&self, weak: &Weak, work: impl FnOnce(Local)) {
+        // SAFETY: `weak` is not yet deleted, and the new reference is deleted only after its use.
+        unsafe {
+            let object = self.0.0.NewLocalRef(weak.0);
+            if !object.is_null() {
+                work(Local::new(object));
+                self.0.0.DeleteLocalRef(object);
+            }
+        }
+    }
+
     pub(super) fn with_class_of<T>(&self, object: Local, work: impl FnOnce(Local) -> T) -> T {
         // SAFETY: `object` is live, and the new reference is deleted only after its use.
         unsafe {

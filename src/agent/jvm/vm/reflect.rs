@@ -107,20 +107,32 @@ impl Jvmti {
         }
     }
 
-    /// Returns the names of the fields that `class` itself declares, static ones included.
-    pub(in crate::agent) fn field_names(self, class: Local) -> Option<Vec<String>> {
+    /// Returns the name and the signature of each field that `class` itself declares, static or not.
+    pub(in crate::agent) fn fields(self, class: Local) -> Option<Vec<(String, String)>> {
+        let none = null_mut();
         // SAFETY: the environment is valid, `class` is a live reference, and the ids of the fields
         // are of that class.
         unsafe {
             let fields =
                 self.list(|count, fields| self.0.GetClassFields(class.0, count, fields))?;
-            let name = |field| {
-                self.text(|name| {
-                    self.0
-                        .GetFieldName(class.0, field, name, null_mut(), null_mut())
-                })
+            let describe = |field| {
+                let name = self.text(|name| self.0.GetFieldName(class.0, field, name, none, none));
+                name.zip(self.text(|text| self.0.GetFieldName(class.0, field, none, text, none)))
             };
-            fields.into_iter().map(name).collect()
+            fields.into_iter().map(describe).collect()
+        }
+    }
+
+    pub(in crate::agent) fn threads(self, _: &Frame) -> Option<Vec<Local<'_>>> {
+        // SAFETY: the environment is valid, and the new references belong to the current frame.
+        unsafe {
+            let threads = self.list(|count, list| self.0.GetAllThreads(count, list))?;
+            Some(
+                threads
+                    .into_iter()
+                    .map(|thread| Local::new(thread))
+                    .collect(),
+            )
         }
     }
 

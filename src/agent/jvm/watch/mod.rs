@@ -73,14 +73,6 @@ impl Runtime for Watch<'_> {
             Action::Census if !self.offers_census() => ticket.grant(),
             Action::Census => self.schedules.census.submit(ticket),
             Action::Collect => self.schedules.collection.submit(ticket),
-            Action::Holders
-                if request
-                    .class
-                    .and_then(|id| self.statistics.name(id))
-                    .is_none() =>
-            {
-                ticket.refuse("the heap has no such class");
-            }
             Action::Holders => self.schedules.holders.submit(ticket),
             Action::StartSites | Action::StopSites if self.hooks.sampler.follows() => {
                 self.hooks

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::Watch;
+use crate::agent::jvm::census;
 use crate::agent::jvm::schedules::HeapSizes;
-use crate::agent::jvm::{census, holders};
+use crate::agent::jvm::search::{one_class, whole_heap};
 use crate::model::{Holders, Kind, OwnPause, Record};
 use crate::schedule::{Limit, Outcome, Work};
 
@@ -51,42 +52,51 @@ impl Watch<'_> {
         let Some(job) = self.schedules.holders.next(Instant::now(), &[work]) else {
             return;
         };
-        let class = job.class.unwrap_or_default();
         let time_limit = self.schedules.holders_time_limit(sizes);
-        let collections = self.collections();
-        let Some(found) = holders::find(self.tools, class, time_limit, &job.limit) else {
-            if job.limit.is_cancelled() {
-                return;
+        let class = job.class.filter(|&id| self.statistics.name(id).is_some());
+        let outcome = match (self.publisher.take_search(), class) {
+            (Some(batches), _) => {
+                self.take_in();
+                whole_heap::send(self.tools, self.statistics, batches, time_limit, &job.limit)
             }
-            // A released monitor reads no answers, and learns of the failure from an empty result.
-            let nothing = Holders {
-                collections,
-                partial: true,
-                ..Holders::default()
-            };
-            self.publisher.set_holders(0, class, nothing);
-            let outcome = Outcome::failed("the JVM refused the search");
-            return self.schedules.holders.finish(Instant::now(), job, outcome);
+            (None, Some(class)) => self.search_for_class(class, time_limit, &job.limit),
+            (None, None) if job.class.is_some() => Outcome::failed("the heap has no such class"),
+            (None, None) => {
+                Outcome::failed("there is memory to search for one class only, so select one")
+            }
         };
-        let pause = Duration::from_nanos(found.pause_ns);
-        let (cause, outcome) = if found.partial {
-            (
-                "search for holders, stopped early",
-                Outcome::StoppedEarly(pause),
-            )
-        } else {
-            ("search for holders", Outcome::paused(pause))
+        let pause = match outcome {
+            Outcome::Done { cost, .. } => Some(("search for holders", cost)),
+            Outcome::StoppedEarly(pause) => Some(("search for holders, stopped early", pause)),
+            Outcome::Failed { .. } | Outcome::Postponed => None,
         };
         self.schedules.holders.finish(Instant::now(), job, outcome);
-        self.publisher.set_holders(
-            0,
-            class,
-            Holders {
-                collections,
-                ..found
-            },
-        );
-        self.publish_pause(cause, pause);
+        if let Some((cause, pause)) = pause {
+            self.publish_pause(cause, pause);
+        }
+    }
+
+    fn search_for_class(&mut self, class: u32, time_limit: Duration, limit: &Limit) -> Outcome {
+        let found = one_class::find(self.tools, class, time_limit, limit);
+        let outcome = match &found {
+            Some(found) if found.partial => {
+                Outcome::StoppedEarly(Duration::from_nanos(found.pause_ns))
+            }
+            Some(found) => Outcome::paused(Duration::from_nanos(found.pause_ns)),
+            None if limit.is_cancelled() => return Outcome::failed("it was cancelled"),
+            None => Outcome::failed("the JVM refused the search"),
+        };
+        // A released monitor reads no answers, and learns of a failure from an empty result.
+        let nothing = Holders {
+            partial: true,
+            ..Holders::default()
+        };
+        let holders = Holders {
+            collections: self.collections(),
+            ..found.unwrap_or(nothing)
+        };
+        self.publisher.set_holders(0, class, holders);
+        outcome
     }
 
     /// A heap that is too full at the attach may fit the limit right after a collection.

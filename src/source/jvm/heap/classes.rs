@@ -8,19 +8,12 @@ use super::encoding::{HEADER_BYTES, u64_at};
 use super::epoch::Epoch;
 use super::klass::{Klass, KlassOffsets, Size};
 use super::metadata::Metadata;
-use super::naming;
 use super::structs::{Found, Structs};
-use crate::walk::{ClassId, Field, FieldId, FieldRole, Names, Stop, Strength};
+use crate::source::jvm::naming::{self, Implicit};
+use crate::walk::{ClassId, FieldId, Names, Stop};
 
 /// The JVM allows no larger instance.
 const MAX_INSTANCE_BYTES: u64 = 1 << 20;
-/// The classes of these loaders are never unloaded, so they are roots.
-const BUILT_IN_LOADERS: [&str; 4] = [
-    "jdk/internal/loader/ClassLoaders$AppClassLoader",
-    "jdk/internal/loader/ClassLoaders$PlatformClassLoader",
-    "sun/misc/Launcher$AppClassLoader",
-    "sun/misc/Launcher$ExtClassLoader",
-];
 
 /// Holds the offsets of the hidden fields of a `java.lang.Class` object.
 #[derive(Clone, Copy)]
@@ -90,7 +83,7 @@ impl<'a> Classes<'a> {
         metadata: &'a Metadata<'a>,
     ) -> Self {
         Self {
-            names: Names::new("loaded classes"),
+            names: Names::new(naming::SCOPES),
             layouts: FxHashMap::default(),
             last_layout: None,
             is_built_in_loader: FxHashMap::default(),
@@ -173,10 +166,9 @@ impl<'a> Classes<'a> {
         };
         if extends("java/lang/ref/SoftReference") {
             let offset = offset_of("referent");
-            let referent = self.names.add_field(Field {
-                strength: Strength::Soft,
-                ..Field::new("referent", FieldRole::BuiltIn)
-            });
+            let referent = self
+                .names
+                .add_field(naming::implicit(Implicit::SoftReferent));
             slots.references.push((offset, referent));
         }
         let loader_slot = klass.loader_slot();
@@ -196,7 +188,7 @@ impl<'a> Classes<'a> {
             self.add_declared(class, false, &mut declared);
         }
         let named = FxHashMap::from_iter(declared.references);
-        let hidden = (self.names).add_field(Field::new("(hidden field)", FieldRole::BuiltIn));
+        let hidden = (self.names).add_field(naming::implicit(Implicit::Hidden));
         let offsets = klass.reference_offsets(epoch.encoding.reference_bytes() as u32, bytes);
         let slot = |offset| (offset, named.get(&offset).copied().unwrap_or(hidden));
         Slots {
@@ -241,7 +233,8 @@ impl<'a> Classes<'a> {
         let mut is_built_in = true;
         if let Some(loader) = epoch.objects_in([loader_slot])?[0] {
             let class = epoch.encoding.class_of(&epoch.bytes(loader, HEADER_BYTES)?);
-            is_built_in = BUILT_IN_LOADERS.contains(&&*self.klass(class).internal_name());
+            let name = naming::class_name(&self.klass(class).internal_name());
+            is_built_in = naming::BUILT_IN_LOADERS.contains(&&*name);
         }
         self.is_built_in_loader.insert(loader_slot, is_built_in);
         Ok(is_built_in)

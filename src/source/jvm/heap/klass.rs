@@ -2,6 +2,7 @@
 
 use super::metadata::Metadata;
 use super::structs::{Found, Member, Structs};
+use crate::source::jvm::naming::DeclaredField;
 
 const MAX_SUPERCLASSES: usize = 256;
 const MAX_CLASSES: usize = 2_000_000;
@@ -99,21 +100,6 @@ pub(super) enum Size {
         element_shift: u32,
         has_references: bool,
     },
-}
-
-pub(super) struct DeclaredField {
-    pub name: String,
-    /// This is its type, such as `Ljava/lang/String;`.
-    pub signature: String,
-    pub offset: u32,
-    pub is_static: bool,
-    pub is_final: bool,
-}
-
-impl DeclaredField {
-    pub(super) fn is_reference(&self) -> bool {
-        self.signature.starts_with(['L', '['])
-    }
 }
 
 /// Stands for a `Klass`. With a wrong address its methods give nonsense, and never fail.

@@ -6,7 +6,6 @@ mod encoding;
 mod epoch;
 mod klass;
 mod metadata;
-mod naming;
 mod objects;
 mod roots;
 mod spaces;

@@ -10,6 +10,7 @@ use super::encoding::{HEADER_BYTES, u32_at, u64_at};
 use super::epoch::Epoch;
 use super::klass::Size;
 use super::window::Window;
+use crate::source::jvm::naming::{self, Implicit};
 use crate::walk::{Address, Field, FieldId, FieldRole, Object, Reference, Slot, Stop, Strength};
 
 /// A longer array is scanned in parts.
@@ -43,18 +44,15 @@ impl<'a> Objects<'a> {
     pub(super) fn new(epoch: Epoch<'a>, mut classes: Classes<'a>) -> Self {
         let mut add = |field| classes.names.add_field(field);
         Self {
-            element: add(Field::new("[]", FieldRole::BuiltIn)),
-            loader: add(Field {
-                is_common: true,
-                ..Field::new("class loader", FieldRole::Global)
-            }),
-            constants: add(Field::new("constant pool", FieldRole::BuiltIn)),
+            element: add(naming::implicit(Implicit::Element)),
+            loader: add(naming::implicit(Implicit::Loader)),
+            constants: add(naming::implicit(Implicit::Constants)),
             local: add(Field {
                 strength: Strength::Local(0),
                 is_guess: true,
                 ..Field::new("local variable", FieldRole::BuiltIn)
             }),
-            unnamed_thread_local: add(Field::new("ThreadLocal", FieldRole::BuiltIn)),
+            unnamed_thread_local: add(naming::implicit(Implicit::UnnamedThreadLocal)),
             epoch,
             classes,
             window: Window::new(),

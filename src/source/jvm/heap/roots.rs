@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::encoding::{HEADER_BYTES, u64_at};
 use super::klass::Size;
-use super::naming;
 use super::objects::Objects;
 use super::structs::{Found, Member, Structs};
+use crate::source::jvm::naming::{self, Implicit};
 use crate::source::memory::RemoteMemory;
-use crate::walk::{Address, Field, FieldId, FieldRole, Reference, Stop, Strength};
+use crate::walk::{Address, FieldId, Reference, Stop};
 
 const MAX_THREADS: usize = 1 << 16;
 const MAX_STACK_BYTES: u64 = 8 << 20;
@@ -121,18 +121,14 @@ impl<'a> Roots<'a> {
 
     pub(super) fn read(&mut self, objects: &mut Objects) -> Result<Vec<Reference>, Stop> {
         let mut roots = Vec::new();
-        let class = (objects.classes.names).add_field(Field::new("class", FieldRole::Root));
+        let class = (objects.classes.names).add_field(naming::implicit(Implicit::Class));
         add(&mut roots, class, self.mirrors(objects)?);
         let threads = self.offsets.threads(self.memory);
         self.unused = self.unused_ends(&threads);
         for thread in threads {
             self.add_thread(thread, objects, &mut roots)?;
         }
-        let global = objects.classes.names.add_field(Field {
-            strength: Strength::Local(0),
-            is_guess: true,
-            ..Field::new("JNI global reference", FieldRole::Root)
-        });
+        let global = (objects.classes.names).add_field(naming::implicit(Implicit::NativeGlobal));
         add(&mut roots, global, self.global_references(objects)?);
         Ok(roots)
     }
@@ -212,16 +208,11 @@ impl<'a> Roots<'a> {
         let Some(name) = thread_name(objects, object)? else {
             return Ok(());
         };
-        let name = format!("thread {}", naming::thread_family(&name));
         let names = &mut objects.classes.names;
-        let locals = names.add_field(Field {
-            strength: Strength::Local(0),
-            is_guess: true,
-            ..Field::new(format!("local of {name}"), FieldRole::Root)
-        });
+        let locals = names.add_field(naming::implicit(Implicit::Local(&name)));
         add(
             roots,
-            names.add_field(Field::new(name, FieldRole::Root)),
+            names.add_field(naming::implicit(Implicit::Thread(&name))),
             [object],
         );
 

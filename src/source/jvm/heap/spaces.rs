@@ -62,6 +62,8 @@ pub(super) struct Generations {
     bottom: u64,
     top: u64,
     end: u64,
+    /// CMS fills its old space from free lists, so that space has no top.
+    has_old_top: bool,
 }
 
 impl Collector {
@@ -75,7 +77,7 @@ impl Collector {
             parallel(structs, metadata).map(Self::Generations)
         } else if uses("UseZGC") {
             Zgc::find(structs, metadata, heap).map(Self::Zgc)
-        } else if uses("UseConcMarkSweepGC") || uses("UseEpsilonGC") {
+        } else if uses("UseEpsilonGC") {
             Err("heaptop cannot read the heap of this collector".into())
         } else {
             serial(structs, metadata, heap).map(Self::Generations)
@@ -108,7 +110,10 @@ impl Collector {
                     Space {
                         kind,
                         bottom: bound(generations.bottom),
-                        top: bound(generations.top),
+                        top: match kind {
+                            Kind::Old if !generations.has_old_top => bound(generations.end),
+                            _ => bound(generations.top),
+                        },
                         end: bound(generations.end),
                     }
                 });
@@ -232,9 +237,11 @@ fn parallel(structs: &Structs, metadata: &Metadata) -> Found<Generations> {
         bottom: structs.place(&["MutableSpace::_bottom", "ImmutableSpace::_bottom"])?,
         top: structs.place(&["MutableSpace::_top"])?,
         end: structs.place(&["MutableSpace::_end", "ImmutableSpace::_end"])?,
+        has_old_top: true,
     })
 }
 
+/// CMS has the generations of Serial, with another kind of old space.
 fn serial(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Generations> {
     // JDK 8 has the two generations in an array.
     let array = structs.place(&["GenCollectedHeap::_gens"]);
@@ -244,10 +251,15 @@ fn serial(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Generation
     let old = metadata.word(heap, old.or(array.map(|first| first.wrapping_add(8)))?);
     let pointer =
         |generation: u64, names: &[&str]| Found::Ok(generation.wrapping_add(structs.place(names)?));
-    let tenured = [
-        "TenuredGeneration::_the_space",
-        "OneContigSpaceCardGeneration::_the_space",
-    ];
+    let is_cms = structs.is_on("UseConcMarkSweepGC", metadata);
+    let tenured: &[&str] = if is_cms {
+        &["ConcurrentMarkSweepGeneration::_cmsSpace"]
+    } else {
+        &[
+            "TenuredGeneration::_the_space",
+            "OneContigSpaceCardGeneration::_the_space",
+        ]
+    };
     Ok(Generations {
         spaces: [
             (
@@ -258,11 +270,12 @@ fn serial(structs: &Structs, metadata: &Metadata, heap: u64) -> Found<Generation
                 Kind::Young,
                 pointer(young, &["DefNewGeneration::_from_space"])?,
             ),
-            (Kind::Old, pointer(old, &tenured)?),
+            (Kind::Old, pointer(old, tenured)?),
         ],
         bottom: structs.place(&["ContiguousSpace::_bottom", "Space::_bottom"])?,
         top: structs.place(&["ContiguousSpace::_top"])?,
         end: structs.place(&["ContiguousSpace::_end", "Space::_end"])?,
+        has_old_top: !is_cms,
     })
 }
 

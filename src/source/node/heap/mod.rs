@@ -27,8 +27,7 @@ use crate::source::image::Images;
 use crate::source::memory::RemoteMemory;
 use crate::source::walks::{TableRule, WalkPlan, Walkable};
 use crate::walk::{
-    self, Address, Changes, Failure, Fate, Names, Object, Permit, Reader, Reference, Slot, Stop,
-    Walked,
+    self, Address, Changes, Failure, Names, Object, Permit, Reader, Reference, Slot, Stop, Walked,
 };
 
 /// Holds what stays from one walk of a thread's heap to the next.
@@ -206,10 +205,5 @@ impl Reader for HeapReader<'_> {
         let memory = &mut self.objects.memory;
         let targets = memory.targets_of(&Vec::from_iter(slots.iter().map(|slot| slot.position)));
         memory.checked(targets)
-    }
-
-    /// A major collection ends the walk, so no old object ever moves during one.
-    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop> {
-        Ok(vec![Fate::Unknown; objects.len()])
     }
 }

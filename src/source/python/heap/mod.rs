@@ -22,8 +22,7 @@ use crate::source::Process;
 use crate::source::memory::RemoteMemory;
 use crate::source::walks::{TableRule, WalkPlan, Walkable};
 use crate::walk::{
-    self, Address, Changes, Failure, Fate, Names, Object, Permit, Reader, Reference, Slot, Stop,
-    Walked,
+    self, Address, Changes, Failure, Names, Object, Permit, Reader, Reference, Slot, Stop, Walked,
 };
 
 /// No object is at this address. It stands for a list of the objects that nothing visible holds.
@@ -189,9 +188,5 @@ impl Reader for HeapReader<'_> {
             memory.address(pointer)
         };
         Ok(slots.iter().map(target).collect())
-    }
-
-    fn fates(&mut self, objects: &[Address]) -> Result<Vec<Fate>, Stop> {
-        Ok(vec![Fate::Unknown; objects.len()])
     }
 }

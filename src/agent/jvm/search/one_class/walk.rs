@@ -185,7 +185,7 @@ impl<'a> Walk<'a> {
                     (mark.hops, in_run) = (LONG, !self.elements.is_multiple_of(MILESTONES));
                 }
             }
-            Via::Static(_) | Via::PartOfClass => {
+            Via::Static(_) | Via::Loader | Via::PartOfClass => {
                 mark.path = self.paths.root(edge.via, self.class(edge.from_tag).0)
             }
             root => mark.path = self.paths.root(root, 0),

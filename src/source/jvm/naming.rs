@@ -4,12 +4,79 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::klass::DeclaredField;
 use crate::model::clip_name;
 use crate::support::{is_of_the_jdk, java_source_name};
-use crate::walk::{Class, ClassRole, Field, FieldRole};
+use crate::walk::{Class, ClassRole, Field, FieldRole, Strength};
 
 pub(super) const THREAD_LOCAL_ENTRY: &str = "java.lang.ThreadLocal$ThreadLocalMap$Entry";
+/// This names the holder of all classes that are never unloaded.
+pub(super) const SCOPES: &str = "loaded classes";
+/// The classes of these loaders are never unloaded, so they are roots.
+pub(super) const BUILT_IN_LOADERS: [&str; 4] = [
+    "jdk.internal.loader.ClassLoaders$AppClassLoader",
+    "jdk.internal.loader.ClassLoaders$PlatformClassLoader",
+    "sun.misc.Launcher$AppClassLoader",
+    "sun.misc.Launcher$ExtClassLoader",
+];
+
+pub(super) struct DeclaredField {
+    pub name: String,
+    /// This is its type, such as `Ljava/lang/String;`.
+    pub signature: String,
+    pub offset: u32,
+    pub is_static: bool,
+    pub is_final: bool,
+}
+
+impl DeclaredField {
+    pub(super) fn is_reference(&self) -> bool {
+        self.signature.starts_with(['L', '['])
+    }
+}
+
+/// Stands for a reference that is in no field of the source code.
+#[derive(Clone, Copy)]
+pub(super) enum Implicit<'a> {
+    Class,
+    Constants,
+    Element,
+    Hidden,
+    Loader,
+    /// This is a local variable in the thread of this name.
+    Local(&'a str),
+    NativeGlobal,
+    SoftReferent,
+    Thread(&'a str),
+    UnnamedThreadLocal,
+}
+
+pub(super) fn implicit(reference: Implicit) -> Field {
+    let passing = |name: String| Field {
+        strength: Strength::Local(0),
+        is_guess: true,
+        ..Field::new(name, FieldRole::Root)
+    };
+    match reference {
+        Implicit::Class => Field::new("class", FieldRole::Root),
+        Implicit::Constants => Field::new("constant pool", FieldRole::BuiltIn),
+        Implicit::Element => Field::new("[]", FieldRole::BuiltIn),
+        Implicit::Hidden => Field::new("(hidden field)", FieldRole::BuiltIn),
+        Implicit::Loader => Field {
+            is_common: true,
+            ..Field::new("class loader", FieldRole::Global)
+        },
+        Implicit::Local(thread) => passing(format!("local of thread {}", thread_family(thread))),
+        Implicit::NativeGlobal => passing("JNI global reference".into()),
+        Implicit::SoftReferent => Field {
+            strength: Strength::Soft,
+            ..Field::new("referent", FieldRole::BuiltIn)
+        },
+        Implicit::Thread(name) => {
+            Field::new(format!("thread {}", thread_family(name)), FieldRole::Root)
+        }
+        Implicit::UnnamedThreadLocal => Field::new("ThreadLocal", FieldRole::BuiltIn),
+    }
+}
 
 /// Turns a name such as `shop/Cart$$Lambda+0x01` into `shop.Cart$$Lambda/0x01`.
 pub(super) fn class_name(internal: &str) -> String {
@@ -94,7 +161,7 @@ pub(super) fn thread_local(class: &str, declared: &DeclaredField) -> Option<Fiel
 }
 
 /// The threads of a pool differ only in their numbers, and make one holder.
-pub(super) fn thread_family(name: &str) -> String {
+fn thread_family(name: &str) -> String {
     static NUMBER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\b\d[\d.]*|\d+$").expect("the pattern is valid"));
     NUMBER.replace_all(clip_name(name), "*").into_owned()

@@ -1,6 +1,6 @@
-//! Finds what holds the objects of a class, in one pause.
+//! Finds the chains to the objects of one class. This serves a monitor that cannot take in the
+//! references of the whole heap: one of the first release, or one that has too little memory.
 
-mod fields;
 mod paths;
 mod walk;
 
@@ -8,12 +8,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use self::paths::{ELEMENT, Path, PathId};
+use self::paths::{Path, PathId};
 use self::walk::{Class, Walk};
-use super::names::{class_name, is_primitive_array};
-use super::rows::Rows;
-use super::tools::Tools;
-use super::vm::{Frame, Jni, Jvmti, Local, Via};
+use super::classes::Classes;
+use crate::agent::jvm::names::{class_name, is_primitive_array};
+use crate::agent::jvm::rows::Rows;
+use crate::agent::jvm::tools::Tools;
+use crate::agent::jvm::vm::{Frame, Jvmti, Local, Via};
 use crate::model::{Chain, Holders, clip_name};
 use crate::schedule::Limit;
 
@@ -23,32 +24,21 @@ const CHAINS: usize = 5;
 
 /// The search ends with what it has found after `time_limit`, or once it is cancelled.
 /// It returns `None` if it was not begun.
-pub(super) fn find(
+pub(in crate::agent::jvm) fn find(
     Tools { vm, jni, jvmti, .. }: Tools,
     row: u32,
     time_limit: Duration,
     limit: &Limit,
 ) -> Option<Holders> {
     Jvmti::with_own_tags(vm, jni, |tags, frame| {
-        let search = Search {
-            jni,
-            tags,
-            classes: tags.loaded_classes(frame)?,
-        };
+        let classes = Classes::tag_all(jni, tags, frame)?;
         let wanted = |class: Local| Rows::known(jvmti, class).is_some_and(|known| known.id == row);
-        search.run(frame, wanted, time_limit, limit)
+        classes.search(frame, wanted, time_limit, limit)
     })
 }
 
-struct Search<'a> {
-    jni: Jni,
-    tags: Jvmti,
-    /// Each class is tagged with its index here plus one. Holding the classes keeps them loaded.
-    classes: Vec<Local<'a>>,
-}
-
-impl Search<'_> {
-    fn run(
+impl Classes<'_> {
+    fn search(
         &self,
         frame: &Frame,
         wanted: impl Fn(Local) -> bool,
@@ -97,75 +87,41 @@ impl Search<'_> {
     }
 
     fn describe_classes(&self, frame: &Frame, wanted: impl Fn(Local) -> bool) -> Vec<Class> {
-        for (tag, &class) in (1..).zip(&self.classes) {
-            self.tags.set_tag(class, tag);
-        }
-        let signatures = Vec::from_iter(
-            self.classes
-                .iter()
-                .map(|&class| self.tags.signature(class).unwrap_or_default()),
-        );
-        let named = |name: &str| {
-            signatures
-                .iter()
-                .position(|signature| signature == name)
-                .map(|at| self.classes[at])
-        };
-        let reference = named("Ljava/lang/ref/Reference;");
-        let soft = named("Ljava/lang/ref/SoftReference;");
-        let wants_text = named("[B").is_some_and(&wanted);
-        let describe = |(&class, signature): (&Local, &String)| {
-            let extends = |ancestor: Option<Local>| {
-                ancestor.is_some_and(|ancestor| frame.extends(class, ancestor))
-            };
+        let is_reference = self.extending(frame, "Ljava/lang/ref/Reference;");
+        let is_soft = self.extending(frame, "Ljava/lang/ref/SoftReference;");
+        let wants_text = self.with_signature("[B").is_some_and(&wanted);
+        let mut classes = vec![Class::default()];
+        for (&class, signature) in self.all.iter().zip(&self.signatures) {
+            let tag = classes.len();
             let weak_field = || {
-                let (first, names) = self
-                    .jni
-                    .in_frame(|frame| fields::numbered(self.tags, frame, class))?;
-                Some((first + names.iter().position(|name| name == "referent")?) as i32)
+                let mut fields = self.fields(tag as u32).into_iter();
+                Some(fields.find(|(_, field)| field.name == "referent")?.0)
             };
-            Class {
+            classes.push(Class {
                 wanted: wanted(class),
                 is_leaf: is_primitive_array(signature)
                     || (signature == "Ljava/lang/String;" && !wants_text),
                 is_class: signature == "Ljava/lang/Class;",
-                weak_field: (extends(reference) && !extends(soft))
+                weak_field: (is_reference[tag] && !is_soft[tag])
                     .then(weak_field)
                     .flatten(),
-            }
-        };
-        [Class::default()]
-            .into_iter()
-            .chain(self.classes.iter().zip(&signatures).map(describe))
-            .collect()
-    }
-
-    fn class(&self, tag: u32) -> Option<Local<'_>> {
-        self.classes.get((tag as usize).checked_sub(1)?).copied()
-    }
-
-    fn name(&self, tag: u32) -> String {
-        self.class(tag)
-            .and_then(|class| self.tags.signature(class))
-            .map_or("?".into(), |signature| class_name(&signature))
+            });
+        }
+        classes
     }
 
     fn field(&self, tag: u32, number: i32) -> String {
-        let name = self.jni.in_frame(|frame| {
-            let (first, names) = fields::numbered(
-                self.tags,
-                frame,
-                self.class(tag).filter(|_| number != ELEMENT)?,
-            )?;
-            names.into_iter().nth((number as usize).checked_sub(first)?)
-        });
-        self.name(tag) + &name.map(|name| format!(".{name}")).unwrap_or_default()
+        let mut fields = self.fields(tag).into_iter();
+        match fields.find(|field| field.0 == number) {
+            Some((_, field)) => format!("{}.{}", self.name(tag), field.name),
+            None => self.name(tag),
+        }
     }
 
     fn links(&self, path: &Path, last: &str) -> Vec<String> {
         let root = path.root.map(|(via, class)| match via {
             Via::Static(field) => format!("static {}", self.field(class, field)),
-            Via::PartOfClass => format!("class {}", self.name(class)),
+            Via::Loader | Via::PartOfClass => format!("class {}", self.name(class)),
             Via::Local(method) => {
                 let class = self
                     .jni
