@@ -99,6 +99,10 @@ pub(crate) struct Samples {
     #[n(2)]
     #[cbor(default)]
     pub landmarks: Vec<(String, u64)>,
+    /// Where stacks have only functions, the runtime's reader finds the lines from these addresses.
+    #[n(3)]
+    #[cbor(default)]
+    pub code_stacks: Vec<Vec<u64>>,
 }
 
 #[cfg(feature = "monitor")]
@@ -125,4 +129,7 @@ pub(crate) struct SampledObject {
     pub objects: f32,
     #[n(3)]
     pub bytes: f32,
+    /// This is an index into the code stacks.
+    #[n(4)]
+    pub code_stack: Option<u32>,
 }

@@ -1,6 +1,10 @@
 //! Acting among the files of a process, with no more rights than it has itself.
 
+use std::fs::File;
 use std::io;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, openat};
 
 use rustix::process::{Gid, Uid, getegid, geteuid};
 use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
@@ -73,5 +77,15 @@ impl Process {
             .symlink_metadata()
             .ok()
             .map(|_| folder.join(name))
+    }
+
+    /// Opens a file as the process would. It can be of any kind, and the call does not wait for it.
+    pub(super) fn open_file(&self, path: &Path) -> io::Result<File> {
+        self.as_its_user(|root| {
+            let folder = root.folder(path.parent().unwrap_or(path))?;
+            let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+            let name = path.file_name().unwrap_or_default();
+            Ok(File::from(openat(&folder.0, name, flags, Mode::empty())?))
+        })
     }
 }

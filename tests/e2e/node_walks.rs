@@ -86,20 +86,74 @@ pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(node: &Tool) {
     let healthy = Recorder::start(&twin, &[]);
     let [(finding, frame), (of_compiled, mapped)] = answers.map(first_finding);
     assert_eq!(finding["holder"]["links"][0], variable("cache"));
-    // The optimiser can inline the function that allocates into its caller.
-    let at = |function, text| format!("{function}(node/holders.js:{}+)", line_with(SOURCE, text));
+    let at = |function, text, mark| {
+        format!(
+            "{function}(node/holders.js:{}{mark})",
+            line_with(SOURCE, text)
+        )
+    };
+    // Maglev keeps no lines, and can inline the function that allocates into its caller.
     let lines = [
-        at("product", "const product"),
-        at("remember", "function remember"),
-        at("<anonymous>", "setInterval(() => {"),
+        at("product", "JSON.parse(JSON.stringify({ id,", ""),
+        at("remember", "cache.set(", ""),
+        at("product", "const product", "+"),
+        at("remember", "function remember", "+"),
+        at("<anonymous>", "setInterval(() => {", "+"),
     ];
     assert!(lines.contains(&frame), "{frame}");
-    assert_eq!(
-        of_compiled["holder"]["links"][0],
-        r#"variable "pages" in node/compiled.js"#
+    let links = of_compiled["holder"]["links"].as_array().unwrap();
+    assert!(links.contains(&"local of poll()".into()), "{links:?}");
+    assert!(
+        ["poll(src/feed.ts:43)", "poll(src/feed.ts:41+)"].contains(&&*mapped),
+        "{mapped}"
     );
-    assert_eq!(mapped, "poll(src/feed.ts:41+)");
     wait_until_steady(&healthy);
+}
+
+pub fn no_tier_of_the_compiler_gives_a_wrong_line(node: &Tool) {
+    const LINES: &str = include_str!("../node/lines.js");
+    // Each tier comes with the variables that must get their lines in it.
+    let tiers: [(&str, &[&str]); 4] = [
+        ("--max-opt=0", &["texts", "parsed"]),
+        (
+            "--max-opt=1",
+            &[
+                "texts",
+                "parsed",
+                "objects",
+                "arrays",
+                "instances",
+                "inlined",
+            ],
+        ),
+        ("--max-opt=2", &[]),
+        ("--max-opt=999", &["parsed"]),
+    ];
+    for (tier, with_lines) in tiers {
+        let program = start(node, &format!("{tier} lines.js"));
+        let walk = Walk::of(&Recorder::start(&program, &[]), "main", 2);
+        let mut exact = Vec::new();
+        for holder in &walk.0 {
+            let name = holder
+                .chain
+                .split('"')
+                .nth(1)
+                .filter(|_| holder.chain.contains("lines.js"));
+            let lines = holder.lines.iter().filter(|line| !line.ends_with("+)"));
+            for (name, line) in name.into_iter().cycle().zip(lines) {
+                let truth = line_with(LINES, &format!("// {name}"));
+                assert!(
+                    line.ends_with(&format!(":{truth})")),
+                    "{tier}: {line} for {name}"
+                );
+                exact.push(name);
+            }
+        }
+        assert!(
+            with_lines.iter().all(|name| exact.contains(name)),
+            "{tier}: {exact:?}"
+        );
+    }
 }
 
 /// The program scavenges many times during each walk, and its event loop never turns.

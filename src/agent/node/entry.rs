@@ -27,6 +27,10 @@ pub(crate) const WITNESS: (&str, u64) = ("HeaptopWitness", 100);
 pub(crate) const STATS_SUFFIX: &str = "-types";
 /// In the samples for a walk, this separates a frame's function, file, line and column.
 pub(crate) const FRAME_SEPARATOR: char = '\0';
+/// A code stack begins with its depth in V8's runtime. That is 0 if its first frame has called a
+/// function, and else one more than the number of stubs between that frame and a runtime function.
+/// Then each frame has its return address, and if it may be interpreted, its bytecode and its offset.
+pub(crate) const CODE_FRAME_WORDS: usize = 3;
 
 /// These are the names of the landmarks that the agent gives for a walk.
 pub(crate) mod landmark {
@@ -34,6 +38,10 @@ pub(crate) mod landmark {
     pub(crate) const VERSION: &str = "version";
     /// Nor is this. It is the resident memory of the heap, as of the last second.
     pub(crate) const RESIDENT: &str = "resident";
+    /// Nor are these. They are the counts of major collections and of starts of the profiler, as of
+    /// the list of samples.
+    pub(crate) const MAJORS_SO_FAR: &str = "majors so far";
+    pub(crate) const PROFILER_RUN: &str = "profiler run";
     pub(crate) const ISOLATE: &str = "isolate";
     /// This is the place of any global handle, in use or not.
     pub(crate) const HANDLE: &str = "handle";
@@ -70,6 +78,11 @@ const VALUED: [&str; 10] = [
     "--inspect-port",
     "--title",
 ];
+
+/// V8 names a constructor for its class, and the code of its fields `<instance_members_initializer>`.
+pub(crate) fn is_constructor(function: &str) -> bool {
+    function.starts_with(|first: char| first.is_uppercase() || first == '<')
+}
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)

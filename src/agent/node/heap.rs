@@ -13,8 +13,8 @@ use super::vm::{Profile, take_start_pause};
 use crate::agent::limits::MAX_WAITING_REQUESTS;
 use crate::ipc::{Publisher, Ticket};
 use crate::model::{
-    Accuracies, Accuracy, Class, HeapInfo, Kind, Measure, Offer, OwnPause, Record, Samples, TICK,
-    Tables, now_ns,
+    Accuracies, Accuracy, Class, HeapInfo, Kind, Measure, Offer, OwnPause, Record, TICK, Tables,
+    now_ns,
 };
 use crate::schedule::{Job, Timing, Work};
 
@@ -151,12 +151,10 @@ impl<'a> Heap<'a> {
             return;
         }
         let landmarks = (self.port.landmarks()).chain([(landmark::VERSION, self.version.into())]);
-        let samples = Samples {
-            landmarks: landmarks
-                .map(|(name, value)| (name.into(), value))
-                .collect(),
-            ..profile.map(sites::samples_of).unwrap_or_default()
-        };
+        let mut samples = profile.map(sites::samples_of).unwrap_or_default();
+        samples
+            .landmarks
+            .extend(landmarks.map(|(name, value)| (name.into(), value)));
         if let Some(interval) = &mut self.interval {
             interval.note_samples(samples.objects.len());
         }

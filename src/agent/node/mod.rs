@@ -5,6 +5,8 @@
 pub(crate) mod entry;
 
 #[cfg(any(feature = "agent", test))]
+mod code_stacks;
+#[cfg(any(feature = "agent", test))]
 mod heap;
 #[cfg(any(feature = "agent", test))]
 mod isolates;

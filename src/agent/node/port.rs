@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::code_stacks::CodeStacks;
 use super::entry::landmark;
 use super::isolates;
 use super::scan::{Anchor, Epochs, Scan};
 use super::vm::{
     Env, Hooks, Isolate, Profile, Profiler, TaskRunner, ThreadSafeFunction, Value, reading,
+    with_code_stacks,
 };
 use crate::agent::guard::panic_if_told;
 use crate::agent::session::Queue;
@@ -102,6 +104,7 @@ pub(super) struct Port {
     /// These are the profiler's wanted interval and the one that it has. It is off if that is 0.
     interval: AtomicU64,
     running_interval: AtomicU64,
+    profiler_runs: AtomicU64,
     /// The program has started the profiler itself.
     pub is_profiler_taken: AtomicBool,
     global_handle: Option<u64>,
@@ -131,6 +134,7 @@ impl Port {
             waiting: 0.into(),
             interval: 0.into(),
             running_interval: 0.into(),
+            profiler_runs: 0.into(),
             is_profiler_taken: false.into(),
             global_handle: env.place_of_a_global_handle(),
             stack_end: end_of_stack().into(),
@@ -180,6 +184,7 @@ impl Port {
             .store(wanted != 0 && !is_started, Relaxed);
         if is_started {
             self.running_interval.store(wanted, Relaxed);
+            self.profiler_runs.fetch_add(1, Relaxed);
         }
     }
 
@@ -187,7 +192,13 @@ impl Port {
         let is_running = self.running_interval.load(Relaxed) != 0;
         let profiler = Profiler::of(env).filter(|_| is_running);
         let began = Instant::now();
-        let profile = profiler.and_then(Profiler::profile).map(Box::new);
+        let profile = profiler.and_then(Profiler::profile).map(|profile| {
+            Box::new(Profile {
+                majors: self.epochs.majors(),
+                run: self.profiler_runs.load(Relaxed),
+                ..profile
+            })
+        });
         self.events.send(Event::Sampled {
             isolate: self.isolate,
             profile,
@@ -278,6 +289,7 @@ impl Hooks for Port {
         *lock(&self.usage) = isolate.usage();
         if kind == Kind::Major {
             self.limit.store(isolate.limit(), Relaxed);
+            with_code_stacks(CodeStacks::forget);
         }
         let record = Record {
             time_ns: now_ns(),

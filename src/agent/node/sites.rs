@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::entry::FRAME_SEPARATOR;
+use super::entry::{FRAME_SEPARATOR, is_constructor, landmark};
 use super::vm::{Function, Profile};
 use crate::agent::frames::{Author, StackBuilder};
 use crate::model::{SampledObject, Samples, clip_name};
@@ -74,8 +74,7 @@ fn author(function: &Function) -> Author {
         Author::Runtime
     } else if function.file.contains("/node_modules/") {
         Author::Library
-    } else if function.name.starts_with(char::is_uppercase) || function.name.starts_with('<') {
-        // V8 names a constructor for its class, and the code of its fields `<instance_members_initializer>`.
+    } else if is_constructor(&function.name) {
         Author::Constructor
     } else {
         Author::Program
@@ -96,10 +95,24 @@ pub(super) fn samples_of(profile: &Profile) -> Samples {
         (text, author(function))
     };
     let frames = Vec::from_iter(profile.functions.iter().map(frame));
-    let mut list = Samples::default();
+    let counts = [
+        (landmark::MAJORS_SO_FAR, profile.majors),
+        (landmark::PROFILER_RUN, profile.run),
+    ];
+    let mut list = Samples {
+        landmarks: counts.map(|(name, count)| (name.into(), count)).into(),
+        ..Samples::default()
+    };
+    let mut code_indices = FxHashMap::default();
     let mut stack_of_node = FxHashMap::default();
     let mut indices = FxHashMap::default();
-    for sample in &profile.samples {
+    for (sample, code_stack) in profile.samples.iter().zip(&profile.code_stacks) {
+        let code_stack = code_stack.as_ref().map(|words| {
+            *code_indices.entry(words.as_ptr()).or_insert_with(|| {
+                list.code_stacks.push(words.to_vec());
+                list.code_stacks.len() as u32 - 1
+            })
+        });
         let stack = *stack_of_node.entry(sample.node).or_insert_with(|| {
             let mut builder = StackBuilder::new();
             // A sample can name a node that is not in the tree.
@@ -119,6 +132,7 @@ pub(super) fn samples_of(profile: &Profile) -> Samples {
             stack,
             objects: sample.count as f32,
             bytes: sample.count as f32 * sample.size as f32,
+            code_stack,
         });
     }
     list

@@ -217,6 +217,7 @@ impl<H> SampledStatistics<H> {
                 stack: index,
                 objects: sample.objects as f32 / sample.stack_chance,
                 bytes: sample.bytes as f32 / sample.stack_chance,
+                code_stack: None,
             });
         }
         list

@@ -1,13 +1,9 @@
 //! Reads the source map that a script names, from the files of its process.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, openat};
-
 use crate::source::Process;
-use crate::support::Root;
 
 /// A larger script or map is not read.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -34,13 +30,7 @@ struct Json {
 
 /// The path is resolved within the process's root, and only a regular file is read.
 fn read_file(process: &Process, path: &Path) -> Option<String> {
-    let open = |root: &Root| {
-        let folder = root.folder(path.parent().unwrap_or(path))?;
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let name = path.file_name().unwrap_or_default();
-        Ok(File::from(openat(&folder.0, name, flags, Mode::empty())?))
-    };
-    let file = process.as_its_user(open).ok()?;
+    let file = process.open_file(path).ok()?;
     let is_fit = |about: &std::fs::Metadata| about.is_file() && about.len() <= MAX_FILE_BYTES;
     file.metadata().ok().filter(is_fit)?;
     let mut bytes = Vec::new();

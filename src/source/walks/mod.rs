@@ -40,6 +40,11 @@ pub(super) trait Walkable: Send {
         None
     }
 
+    /// Where the agent's stacks have only functions, this returns the stack of a sample with lines.
+    fn exact_stack(&self, _sample: u64) -> Option<Arc<Site>> {
+        None
+    }
+
     /// Turns a stack as the agent sent it into one for people.
     fn restate(&mut self, _stack: &mut Site) {}
 }

@@ -148,6 +148,11 @@ impl<'a> Cache<'a> {
         self.is_disturbed = false;
     }
 
+    pub(in crate::source) fn drop_guard(&mut self) {
+        self.guard = None;
+        self.is_disturbed = false;
+    }
+
     #[inline]
     pub(in crate::source) fn is_disturbed(&self) -> bool {
         self.is_disturbed

@@ -5,13 +5,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::pace::Pace;
 use super::resident;
 use super::room::{Room, release_free_memory};
 use super::{Finished, SAMPLES_TIMEOUT, Walkable};
-use crate::model::{Action, Request, Samples, Site, now_ns};
+use crate::model::{Action, Request, SampledObject, Samples, Site, now_ns};
 use crate::source::{Options, Process, Remote};
 use crate::support::{debug, lock};
 use crate::walk::{Failure, Walked};
@@ -137,11 +138,12 @@ impl Worker {
                     debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
                     let due = pace.after_walk(began, charge, walk.reachable.bytes);
                     *lock(&self.shared.note) = None;
-                    let stacks = self.restated(&samples.stacks);
+                    let (stacks, exact_stacks) = self.stacks_of(&samples);
                     *lock(&self.shared.finished) = Some(Finished {
                         walked,
                         samples,
                         stacks,
+                        exact_stacks,
                     });
                     self.ask_for_samples();
                     failures = 0;
@@ -171,13 +173,23 @@ impl Worker {
         self.shared.is_over(&self.common.process)
     }
 
-    fn restated(&mut self, stacks: &[Site]) -> Vec<Site> {
-        let mut stacks = stacks.to_vec();
+    /// Returns the stacks as people are to see them, and the index of each sample's exact stack.
+    fn stacks_of(&mut self, samples: &Samples) -> (Vec<Site>, Vec<Option<u32>>) {
+        let mut stacks = samples.stacks.clone();
+        let mut indices = FxHashMap::default();
+        let index_of = |sample: &SampledObject| {
+            let exact = self.heap.exact_stack(sample.handle)?;
+            Some(*indices.entry(Arc::as_ptr(&exact)).or_insert_with(|| {
+                stacks.push(Site::clone(&exact));
+                stacks.len() as u32 - 1
+            }))
+        };
+        let exact_stacks = samples.objects.iter().map(index_of).collect();
         for stack in &mut stacks {
             self.heap.restate(stack);
             self.common.options.choose_own_frame(stack);
         }
-        stacks
+        (stacks, exact_stacks)
     }
 
     fn walk(&mut self, samples: &Samples) -> Result<Walked, Failure> {

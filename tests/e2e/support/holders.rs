@@ -11,6 +11,8 @@ pub struct Holder {
     pub instances: u64,
     pub objects: u64,
     pub bytes: u64,
+    /// These are the own frames of its sites.
+    pub lines: Vec<String>,
 }
 
 pub struct Walk(pub Vec<Holder>);
@@ -35,6 +37,12 @@ impl Walk {
                 instances: holder["instances"].as_u64().unwrap(),
                 objects: holder["retained"]["objects"].as_u64().unwrap(),
                 bytes: holder["retained"]["bytes"].as_u64().unwrap(),
+                lines: holder["sites"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(own_frame)
+                    .collect(),
             });
         }
         Self(all)
@@ -86,11 +94,16 @@ pub fn first_finding(mut why: Program) -> (Value, String) {
     let report: Value = serde_json::from_str(&report).unwrap();
     let finding = report["findings"][0].clone();
     assert_eq!(finding["verdict"], "leaking", "{}", report["reason"]);
-    let own = finding["own_frame"]
-        .as_u64()
-        .unwrap_or_else(|| panic!("{finding}"));
-    let frame = finding["frames"][own as usize].as_str().unwrap().into();
+    let frame = own_frame(&finding).unwrap_or_else(|| panic!("{finding}"));
     (finding, frame)
+}
+
+fn own_frame(site: &Value) -> Option<String> {
+    Some(
+        site["frames"][site["own_frame"].as_u64()? as usize]
+            .as_str()?
+            .into(),
+    )
 }
 
 pub fn wait_until_steady(recorder: &Recorder) {

@@ -49,6 +49,10 @@ impl Epochs {
         ]
     }
 
+    pub(super) fn majors(&self) -> u64 {
+        self.majors.load(Ordering::SeqCst)
+    }
+
     /// Returns how many collections there have been.
     pub(super) fn end(&self, kind: Kind) -> u64 {
         self.majors

@@ -6,10 +6,12 @@ mod interrupt;
 mod isolate;
 mod memory;
 mod napi;
+mod observer;
 mod profiler;
 
 pub(super) use interrupt::take_start_pause;
 pub(super) use isolate::{Hooks, Isolate, constant};
 pub(super) use memory::{read, reading};
 pub(super) use napi::{Call, Env, TaskRunner, ThreadSafeFunction, Value};
+pub(super) use observer::with_code_stacks;
 pub(super) use profiler::{Function, Profile, Profiler};

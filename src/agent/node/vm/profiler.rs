@@ -4,8 +4,9 @@ use std::ffi::c_int;
 
 use rustc_hash::FxHashMap;
 
-use super::Env;
+use super::{Env, observer, reading, with_code_stacks};
 use crate::agent::frames::MAX_STACK_DEPTH;
+use crate::agent::node::code_stacks::CodeStack;
 use crate::agent::symbols::functions;
 
 /// From this version of Node on, a sample has one more field.
@@ -74,6 +75,12 @@ pub(crate) struct Profile {
     /// This maps a node of the call tree to the index of its function, and to its caller.
     pub nodes: FxHashMap<u32, (usize, u32)>,
     pub samples: Vec<Sample>,
+    /// The index is that of the sample.
+    pub code_stacks: Vec<Option<CodeStack>>,
+    /// The code stacks hold until the heap has had more major collections than this.
+    pub majors: u64,
+    /// This counts the starts of the profiler, each of which numbers its samples anew.
+    pub run: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -94,12 +101,21 @@ impl<'a> Profiler<'a> {
     /// Returns false if it runs already, as it does under `--heap-prof`.
     pub(crate) fn start(self, interval: u64) -> bool {
         // SAFETY: this is the isolate's thread. With no flags, V8 forces no collection.
-        unsafe { (self.api.start)(self.raw, interval, MAX_STACK_DEPTH as c_int, 0) }
+        let is_started =
+            unsafe { (self.api.start)(self.raw, interval, MAX_STACK_DEPTH as c_int, 0) };
+        if is_started {
+            // SAFETY: it has just been started. Where this fails, the samples have only functions.
+            reading(|| unsafe {
+                observer::wrap(self.raw as u64, self.env.isolate.address(), interval)
+            });
+        }
+        is_started
     }
 
     pub(crate) fn stop(self) {
         // SAFETY: this is the isolate's thread, and V8 allows it also when nothing runs.
-        unsafe { (self.api.stop)(self.raw) }
+        unsafe { (self.api.stop)(self.raw) };
+        observer::forget();
     }
 
     /// Returns `None` if the profiler does not run.
@@ -116,6 +132,9 @@ impl<'a> Profiler<'a> {
             let places = (samples.start..samples.end).step_by(sample_size);
             profile.samples = places.map(|at| *(at as *const Sample)).collect();
             (methods.delete)(raw);
+            let of =
+                |sample: &Sample| with_code_stacks(|stacks| stacks.of(sample.id, sample.size))?;
+            profile.code_stacks = profile.samples.iter().map(of).collect();
             Some(profile)
         }
     }

@@ -199,6 +199,7 @@ fn receive_and_walk(stream: UnixStream, room: &Room, options: &Options) -> Resul
         walked,
         samples: legend.samples.clone(),
         stacks,
+        exact_stacks: Vec::new(),
     };
     Ok(finished.with_sites(&legend.samples).walk)
 }

@@ -49,7 +49,48 @@ pub(super) mod after_first_context {
     pub const SCRIPT: u64 = 8;
 }
 
+const FLAGS_OF_CODE_IN_NODE_20: u64 = 48;
+
+/// Holds what the decoding of a frame needs.
+pub(super) struct CodeConstants {
+    pub code: u64,
+    pub stream: u64,
+    pub bytecode: u64,
+    pub byte_arrays: [Option<u64>; 2],
+    pub bytecode_header: u64,
+    pub flags_offset: u64,
+    /// This is a kind of code, which is in the flags.
+    pub maglev: u64,
+    /// These are indices in the data that optimised code has for deoptimising.
+    pub function_of_data: u64,
+    pub literals_of_data: u64,
+    pub inlinings_of_data: u64,
+}
+
+impl CodeConstants {
+    fn find(constant: v8::Constants) -> Option<Self> {
+        let type_of = |class| v8::type_of(constant, class);
+        let index = |name| constant(&format!("DeoptimizationData{name}Index"));
+        Some(Self {
+            code: type_of("Code")?,
+            stream: type_of("InstructionStream")?,
+            bytecode: type_of("BytecodeArray")?,
+            byte_arrays: ["ByteArray", "TrustedByteArray"].map(type_of),
+            bytecode_header: constant("class_BytecodeArray__data__uintptr_t")?,
+            flags_offset: constant("class_Code__flags__uint32_t")
+                .unwrap_or(FLAGS_OF_CODE_IN_NODE_20),
+            maglev: constant("CodeKindBaseline")? + 1,
+            function_of_data: index("SharedFunctionInfo").or(index("WrappedSharedFunctionInfo"))?,
+            literals_of_data: index("LiteralArray")?,
+            inlinings_of_data: index("InliningPositions")?,
+        })
+    }
+}
+
 pub(super) struct Constants {
+    pub code: CodeConstants,
+    /// This is the file that has V8.
+    pub file: String,
     pub layout: Layout,
     /// The index is the instance type, up to the first type of JavaScript's own objects.
     bodies: Vec<Body>,
@@ -74,7 +115,11 @@ impl Constants {
             mapping.path == images.executable || mapping.file_name().starts_with("libnode")
         });
         let image = candidates.find(|image| image.symbol("v8dbg_TaggedSize").is_some())?;
-        Self::find(&|name| {
+        let file = images
+            .mapping_at(image.symbol("v8dbg_SmiShiftSize")?)?
+            .path
+            .clone();
+        Self::find(file, &|name| {
             let bytes = images
                 .memory
                 .bytes(image.symbol(&format!("v8dbg_{name}"))?)?;
@@ -82,7 +127,7 @@ impl Constants {
         })
     }
 
-    fn find(constant: v8::Constants) -> Option<Self> {
+    fn find(file: String, constant: v8::Constants) -> Option<Self> {
         let assumed = [
             ("bit_field3_number_of_own_descriptors_shift", 10),
             ("prop_index_shift", 19),
@@ -98,6 +143,8 @@ impl Constants {
         let layout = Layout::find(constant)?;
         let async_function = type_of("JSAsyncFunctionObject")?;
         Some(Self {
+            code: CodeConstants::find(constant)?,
+            file,
             bodies: Self::bodies(constant)?,
             // The type of plain generators has no constant.
             generators: async_function - 1..=type_of("JSAsyncGeneratorObject")?,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::constants::Constants;
 use crate::agent::node::entry::landmark;
 use crate::layouts::v8::{Words, is_pointer};
 use crate::model::Samples;
@@ -21,6 +22,7 @@ const TO_PAGE: u64 = 1 << 4;
 /// The heap is a field of its isolate, and is among the first words of V8's record of a page.
 const ISOLATE_BYTES: u64 = 1 << 20;
 const RECORD_WORDS: u64 = 16;
+const SCRIPT_NAME: u64 = 2;
 
 pub(super) struct Memory<'a> {
     remote: &'a RemoteMemory,
@@ -173,6 +175,29 @@ impl<'a> Memory<'a> {
                 position: slot,
             });
         }
+    }
+
+    pub(super) fn script_of(&mut self, constants: &Constants, function: u64) -> Option<u64> {
+        let script = self.word(function, constants.shared_script)?;
+        if self.type_of(script)? == constants.script {
+            return Some(script);
+        }
+        // Node 20 has its information for a debugger there, with the script third.
+        self.word(script, 3)
+    }
+
+    pub(super) fn name_of_script(&mut self, script: u64) -> Option<String> {
+        let name = self.word(script, SCRIPT_NAME)?;
+        // V8 flattens a concatenated string into its first half.
+        self.text(name).or_else(|| {
+            let first = self.word(name, 2)?;
+            self.text(first)
+        })
+    }
+
+    /// Returns whether the heap has had this many major collections, and is in no other.
+    pub(super) fn has_had_majors(&mut self, count: Option<u64>) -> bool {
+        self.refresh().is_ok() && self.majors.1 == count
     }
 
     pub(super) fn targets_of(&mut self, slots: &[u64]) -> Vec<Option<Address>> {

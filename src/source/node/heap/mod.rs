@@ -1,22 +1,29 @@
 //! Reads the heap of a running Node from outside, with no pause and no copy.
 //! `docs/internals/walk.md` explains the method.
 
+mod code;
 mod constants;
 mod contexts;
+mod lines;
 mod memory;
 mod objects;
+mod positions;
 mod roots;
 mod shapes;
 mod vocabulary;
 mod weak_maps;
 
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use self::code::Code;
 use self::constants::Constants;
+use self::lines::Lines;
 use self::memory::Memory;
 use self::objects::Objects;
+use self::positions::BytecodeSizes;
 use self::roots::Roots;
 use self::vocabulary::Vocabulary;
 use super::frames::Frames;
@@ -30,6 +37,8 @@ use crate::walk::{
     self, Address, Changes, Failure, Names, Object, Permit, Reader, Reference, Slot, Stop, Walked,
 };
 
+const MAX_IMAGE_BYTES: u64 = 512 << 20;
+
 /// Holds what stays from one walk of a thread's heap to the next.
 struct NodeHeap {
     process: Process,
@@ -37,12 +46,15 @@ struct NodeHeap {
     constants: Arc<Option<Constants>>,
     vocabulary: Vocabulary,
     frames: Frames,
+    lines: Lines,
+    bytecode_sizes: Arc<OnceLock<Option<BytecodeSizes>>>,
 }
 
 pub(super) fn plan(process: &Process, file: File) -> Result<WalkPlan, String> {
     let copy = file.try_clone().map_err(|error| error.to_string())?;
     let constants = Arc::new(Constants::read(&Images::with_memory(process, copy)));
     let process = process.again().map_err(|error| error.cause().to_owned())?;
+    let bytecode_sizes = Arc::<OnceLock<_>>::default();
     let open = move || -> Option<Box<dyn Walkable>> {
         Some(Box::new(NodeHeap {
             memory: RemoteMemory::new(process.pid, file.try_clone().ok()?),
@@ -50,6 +62,8 @@ pub(super) fn plan(process: &Process, file: File) -> Result<WalkPlan, String> {
             constants: constants.clone(),
             vocabulary: Vocabulary::default(),
             frames: Frames::default(),
+            lines: Lines::default(),
+            bytecode_sizes: bytecode_sizes.clone(),
         }))
     };
     Ok(WalkPlan {
@@ -77,8 +91,21 @@ impl Walkable for NodeHeap {
         let mut memory = Memory::new(&self.memory, samples, version).ok_or_else(unknown)?;
         let scripts =
             memory.between_collections(|memory| roots::find_scripts(memory, constants))?;
-        self.vocabulary
-            .learn(&mut memory, &scripts.ok_or_else(unknown)?, permit)?;
+        let scripts = scripts.ok_or_else(unknown)?;
+        if self.lines.update(samples) {
+            let sizes = self.bytecode_sizes.get_or_init(|| {
+                let file = self.process.open_file(constants.file.as_ref()).ok()?;
+                BytecodeSizes::find_in(file.take(MAX_IMAGE_BYTES))
+            });
+            // Code is old, so only a major collection disturbs this.
+            memory.cache.drop_guard();
+            let mut code = Code::new(&mut memory, constants, sizes.as_ref(), version, &scripts);
+            let majors = samples.landmarks(landmark::MAJORS_SO_FAR).next();
+            self.lines.learn(&mut code, constants, samples, |code| {
+                code.memory.has_had_majors(majors)
+            });
+        }
+        self.vocabulary.learn(&mut memory, &scripts, permit)?;
         let mut objects = Objects::new(memory, constants, &self.vocabulary);
         let roots = Roots::new(&self.process, &mut objects, samples).ok_or_else(unknown)?;
         let resident = self.process.resident_bytes();
@@ -103,6 +130,10 @@ impl Walkable for NodeHeap {
             }
         }
         Ok(walked)
+    }
+
+    fn exact_stack(&self, sample: u64) -> Option<Arc<Site>> {
+        self.lines.of(sample)
     }
 
     fn restate(&mut self, stack: &mut Site) {
@@ -150,7 +181,7 @@ impl Reader for HeapReader<'_> {
     }
 
     fn roots(&mut self) -> Result<Vec<Reference>, Stop> {
-        let roots = self.roots.read(&mut self.objects.memory);
+        let roots = self.roots.read(&mut self.objects);
         self.objects.memory.checked(roots)
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::{Body, Constants};
 use super::contexts::{Contexts, FIRST_PAIR, FIRST_VARIABLE, VARIABLE_COUNT};
@@ -54,6 +54,8 @@ pub(super) struct Objects<'a> {
     pub weak_maps: WeakMaps,
     /// Only the second pass names all fields.
     pub is_naming: bool,
+    /// These are the old suspended functions that any round of the walk has found.
+    pub suspended: FxHashSet<Address>,
     /// An entry stays until its object is scanned. The second map is of the young objects.
     purposes: [FxHashMap<Address, Purpose>; 2],
 }
@@ -92,6 +94,7 @@ impl<'a> Objects<'a> {
             contexts: Contexts::default(),
             weak_maps: WeakMaps::default(),
             is_naming: false,
+            suspended: FxHashSet::default(),
             purposes: Default::default(),
         }
     }
@@ -142,6 +145,9 @@ impl<'a> Objects<'a> {
                 .cache
                 .want(start + 8 * first, 8 * (words.end - first));
             self.memory.cache.load();
+        }
+        if shape.body == Body::Generator && !self.memory.map.is_young(address) {
+            self.suspended.insert(address);
         }
         let has_purpose = self.is_naming && part == 0;
         let purpose = has_purpose.then(|| self.take_purpose(address)).flatten();

@@ -69,6 +69,7 @@ pub(super) struct Roots {
     engine: FieldId,
     handle: FieldId,
     local: FieldId,
+    suspended: FieldId,
 }
 
 impl Roots {
@@ -92,6 +93,10 @@ impl Roots {
                 strength: Strength::Local(1),
                 is_guess: true,
                 ..Field::new("local variable", FieldRole::Root)
+            }),
+            suspended: names.add_field(Field {
+                strength: Strength::Local(0),
+                ..Field::new("suspended function", FieldRole::Root)
             }),
         };
         roots.find_samples(&mut objects.memory, samples);
@@ -153,8 +158,20 @@ impl Roots {
         self.samples.iter().map(object).collect()
     }
 
-    pub(super) fn read(&self, memory: &mut Memory) -> Vec<Reference> {
-        let mut roots = Vec::new();
+    /// The chain to a function that keeps being resumed is new each time, and a round can miss it. So
+    /// one that any round has found is a root until the walk ends.
+    pub(super) fn read(
+        &self,
+        Objects {
+            memory, suspended, ..
+        }: &mut Objects,
+    ) -> Vec<Reference> {
+        let root = |&target: &Address| Reference {
+            target,
+            field: self.suspended,
+            position: 0,
+        };
+        let mut roots = Vec::from_iter(suspended.iter().map(root));
         for index in 0..ISOLATE_WORDS {
             memory.follow(
                 memory.isolate.wrapping_add(8 * index),

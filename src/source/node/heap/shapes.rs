@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::constants::{Body, Constants, after_first_context};
 use super::memory::Memory;
-use super::vocabulary::{SCRIPT_NAME, Vocabulary};
+use super::vocabulary::Vocabulary;
 use crate::layouts::v8::{
     ANONYMOUS, CLOSURE, CODE, Extent, SHAPE, Sort, Words, instance_type, map, small_integer,
 };
@@ -315,17 +315,8 @@ impl<'a> Shapes<'a> {
 
     /// Returns the path of a function's script.
     pub(super) fn file_of(&self, memory: &mut Memory, shared: u64) -> Option<String> {
-        let mut script = memory.word(shared, self.constants.shared_script)?;
-        if memory.type_of(script)? != self.constants.script {
-            // Node 20 has its information for a debugger there, with the script third.
-            script = memory.word(script, 3)?;
-        }
-        let name = memory.word(script, SCRIPT_NAME)?;
-        // V8 flattens a concatenated string into its first half.
-        memory.text(name).or_else(|| {
-            let first = memory.word(name, 2)?;
-            memory.text(first)
-        })
+        let script = memory.script_of(self.constants, shared)?;
+        memory.name_of_script(script)
     }
 
     /// A map knows only the base class that allocated its objects, so their prototype is asked first.

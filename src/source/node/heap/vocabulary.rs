@@ -9,7 +9,6 @@ use crate::layouts::v8::{FIRST_NON_STRING, ONE_BYTE, Words, small_integer};
 use crate::walk::{Failure, Permit};
 
 /// These are indices of words in a script.
-pub(super) const SCRIPT_NAME: u64 = 2;
 const SCRIPT_SOURCE: u64 = 1;
 const SCRIPT_ID: u64 = 8;
 /// These are values of the three lowest bits of a string's type, and a flag in it.
@@ -38,6 +37,36 @@ struct Piece {
     is_wide: bool,
 }
 
+impl Piece {
+    /// Returns one byte for each character. JavaScript has two more characters that end a line.
+    fn read(&self, memory: &mut Memory) -> Vec<u8> {
+        let text = memory.cache.bytes(self.start, self.bytes as usize);
+        if !self.is_wide {
+            return text;
+        }
+        let narrow = |&unit: &[u8; 2]| match unit {
+            [letter, 0] => letter,
+            [0x28 | 0x29, 0x20] => b'\n',
+            _ => b' ',
+        };
+        text.as_chunks().0.iter().map(narrow).collect()
+    }
+}
+
+/// Returns nothing unless the source is in one piece.
+pub(super) fn source_of(memory: &mut Memory, script: u64) -> Vec<u8> {
+    let read = |memory: &mut Memory| {
+        let source = memory.word(script, SCRIPT_SOURCE)?;
+        let length = small_integer(memory.word(source, 1)?) as usize;
+        Some(pieces_of(memory, script).first()?.read(memory)).filter(|text| text.len() == length)
+    };
+    memory
+        .between_collections(read)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
 fn is_letter(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_$".contains(&byte)
 }
@@ -59,14 +88,7 @@ impl Vocabulary {
             let pieces = memory.between_collections(|memory| pieces_of(memory, script))?;
             for piece in pieces {
                 permit(piece.bytes.next_multiple_of(1 << 20) - (1 << 20))?;
-                let mut text = memory.cache.bytes(piece.start, piece.bytes as usize);
-                if piece.is_wide {
-                    let units = text.chunks_exact(2);
-                    text = units
-                        .map(|unit| if unit[1] == 0 { unit[0] } else { b' ' })
-                        .collect();
-                }
-                self.add(&text);
+                self.add(&piece.read(memory));
             }
             self.script_ids.insert(id);
         }
