@@ -9,7 +9,7 @@ use super::row_summary::RowSummary;
 use super::series::Series;
 use super::snapshot::{Point, Points, Snapshot};
 use super::timeline::Timeline;
-use super::verdict::{Finding, Remembered, findings_after_walk};
+use super::verdict::{Finding, Remembered, Rules, findings_after_walk};
 use super::workers::Workers;
 use crate::model::{
     Accuracy, AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Naming, Record, Tally,
@@ -29,6 +29,7 @@ const CLASSES_AT_FULL_DETAIL: usize = 16_000;
 pub(crate) struct HeapHistory {
     pub state: HeapState,
     pub naming: Naming,
+    pub(super) rules: Rules,
     /// These two run parallel to the state's classes.
     pub(super) tracks: Vec<Track>,
     points: Vec<Point>,
@@ -95,9 +96,10 @@ fn fade(seconds: f64) -> f64 {
 }
 
 impl HeapHistory {
-    pub(super) fn new(naming: Naming) -> Self {
+    pub(super) fn new(naming: Naming, rules: Rules) -> Self {
         Self {
             naming,
+            rules,
             ..Self::default()
         }
     }

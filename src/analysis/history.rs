@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::HeapHistory;
+use super::{HeapHistory, Rules, Verdict};
 use crate::error::{Error, Result};
 use crate::model::{Description, Message, Record};
 
@@ -16,9 +16,17 @@ pub(crate) struct History {
     heaps: BTreeMap<u32, HeapHistory>,
     /// Once the stream is over, this says why.
     pub end: Option<String>,
+    rules: Rules,
 }
 
 impl History {
+    pub(crate) fn judged_by(rules: Rules) -> Self {
+        Self {
+            rules,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn apply(&mut self, message: &Message) {
         match message {
             Message::Description(description) => {
@@ -27,18 +35,32 @@ impl History {
                     .heaps
                     .len()
                     .saturating_sub(description.heaps.len() + ENDED_HEAPS);
+                // Those that leaked go last, so that a long run does not forget them.
+                let has_leaked = |id| {
+                    self.heaps
+                        .get(id)
+                        .and_then(|heap| heap.growing_holders.first())
+                        .is_some_and(|first| first.verdict == Verdict::Leaking)
+                };
                 let ended = merged
                     .heaps
-                    .extract_if(1.min(excess).., |heap| description.heap(heap.id).is_none());
-                for heap in ended.take(excess) {
-                    drop(self.heaps.remove(&heap.id));
+                    .iter()
+                    .skip(1)
+                    .filter(|heap| description.heap(heap.id).is_none());
+                let mut ended = Vec::from_iter(ended.map(|heap| (has_leaked(&heap.id), heap.id)));
+                ended.sort_unstable();
+                for (_, id) in ended.into_iter().take(excess) {
+                    merged.heaps.retain(|heap| heap.id != id);
+                    self.heaps.remove(&id);
                 }
                 self.description = Arc::new(merged)
             }
             Message::Record(record) => {
                 // A record of a heap that was never described has no place to be shown.
                 if let Some(info) = self.description.heap(record.heap) {
-                    let new = || HeapHistory::new(self.description.naming);
+                    let new = || {
+                        HeapHistory::new(self.description.of_heap(record.heap).naming, self.rules)
+                    };
                     self.heaps
                         .entry(record.heap)
                         .or_insert_with(new)
@@ -52,7 +74,7 @@ impl History {
     /// Takes in a record that lacks its classes. The next one that is applied must have them all.
     pub(crate) fn skim(&mut self, record: Record) {
         if let Some(info) = self.description.heap(record.heap) {
-            let new = || HeapHistory::new(self.description.naming);
+            let new = || HeapHistory::new(self.description.of_heap(record.heap).naming, self.rules);
             self.heaps
                 .entry(record.heap)
                 .or_insert_with(new)

@@ -27,13 +27,13 @@ pub(crate) use filter::Filter;
 pub(crate) use heap::HeapHistory;
 pub(crate) use history::History;
 pub(crate) use holders::{
-    HolderChange, HolderColumn, HolderKey, HolderQuery, HolderRow, HolderTree,
+    HolderChange, HolderColumn, HolderKey, HolderQuery, HolderRow, HolderTree, Part,
 };
 pub(crate) use names::split_package;
 pub(crate) use pauses::{Collection, OwnPauses, Pauses};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;
 pub(crate) use verdict::{
-    Doubt, Finding, Findings, Limit, Measured, Missing, Reason, ResidentRise, Risen, Span, Suspect,
-    TimeLeft, Verdict,
+    Doubt, Finding, Findings, Limit, Measured, Missing, Reason, ResidentRise, Risen, Rules, Span,
+    Suspect, TimeLeft, Verdict,
 };

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::deliver;
 use super::input::{self, HeapChoice, warn};
-use crate::analysis::{Difference, Filter};
+use crate::analysis::{Difference, Filter, Rules};
 use crate::error::{Error, Result};
 use crate::format::Files;
 use crate::model::Measure;
@@ -32,7 +32,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let read = |path: &PathBuf| input::history(&Files::find(std::slice::from_ref(path))?);
+    let read = |path: &PathBuf| {
+        input::history(&Files::find(std::slice::from_ref(path))?, Rules::default())
+    };
     let (a, _) = read(&args.a)?;
     let (b, _) = read(&args.b)?;
     let heaps = [args.heap.of(&a)?, args.heap.of(&b)?];

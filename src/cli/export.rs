@@ -123,7 +123,7 @@ impl Export<'_> {
         if matches!(self.args.format, Format::V8 | Format::Dart) {
             record.partial |= record.classes.len() < heap.state.classes().len();
         }
-        let target = &self.history.description;
+        let target = &*self.history.description.of_heap(record.heap);
         let first = self.out.is_none();
         let out = match &mut self.out {
             Some(out) => out,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::say;
-use crate::analysis::{Findings, HeapHistory, History};
+use crate::analysis::{Findings, HeapHistory, History, Rules};
 use crate::error::{Error, Result};
 use crate::format::{Event, Files, Warning};
 use crate::model::{Message, printable};
@@ -59,12 +59,43 @@ impl HeapChoice {
 
     pub(super) fn find<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
         let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
-        heap.ok_or_else(|| {
+        // The first process can have ended before its first record.
+let any = || history.heap(history.heap_ids().next().filter(|_| self.name.is_none())?);
+        heap.or_else(any).ok_or_else(|| {
             Error::new(
                 "the recording ends before the heap's first record",
                 "Record for longer.",
             )
         })
+    }
+
+    /// Unless a heap was chosen, this takes that of the worst finding, or else that of the largest process.
+    pub(super) fn leading<'a>(&self, history: &'a History) -> Result<(&'a HeapHistory, Findings)> {
+        let main = self.find(history)?;
+        let findings = self.findings(history, main);
+        let workers = history
+            .description
+            .heaps
+            .iter()
+            .filter(|info| info.worker.is_some() && self.name.is_none());
+        let bytes = |heap: &&HeapHistory| heap.walks.latest.as_ref().map(|tree| tree.bytes);
+        let largest = workers
+            .filter_map(|info| history.heap(info.id))
+            .chain([main])
+            .max_by_key(bytes);
+        let of_finding = findings
+            .holders
+            .first()
+            .and_then(|first| history.heap(first.heaps.first()?.id));
+        Ok(
+            match of_finding
+                .or(largest)
+                .filter(|heap| !std::ptr::eq(*heap, main))
+            {
+                Some(heap) => (heap, self.findings(history, heap)),
+                None => (main, findings),
+            },
+        )
     }
 
     /// Unless a heap was chosen, the verdict is on all of them.
@@ -129,8 +160,8 @@ pub(super) fn read_one_watch(
     })
 }
 
-pub(super) fn history(files: &Files) -> Result<(History, Vec<Warning>)> {
-    let mut history = History::default();
+pub(super) fn history(files: &Files, rules: Rules) -> Result<(History, Vec<Warning>)> {
+    let mut history = History::judged_by(rules);
     let warnings = read_one_watch(files, |message| history.apply(message))?;
     Ok((history, warnings))
 }

@@ -1,5 +1,6 @@
 //! The command line. One file a command.
 
+mod answer;
 mod attach;
 mod check;
 mod demo;
@@ -85,8 +86,8 @@ enum Command {
     /// Show what grew between two recordings
     #[command(after_help = format!("{}\n\n{}", examples!("heaptop diff before.heaptop after.heaptop"), input::FORMATS))]
     Diff(diff::Args),
-    /// Fail if a recording breaks a rule, as a gate for CI
-    #[command(after_help = format!("{}\n\n{}", examples!("heaptop check tests.heaptop --no-leaks --max-live 'Session=10MiB'"), input::FORMATS))]
+    /// Fail if a program leaks or breaks another rule, as a gate for CI
+    #[command(after_help = format!("{}\n\n{}", examples!("heaptop check --no-leaks -- pytest", "heaptop check tests.heaptop --no-leaks --max-live 'Session=10MiB'"), input::FORMATS))]
     Check(check::Args),
     /// Write the completions for a shell
     #[command(after_help = examples!("heaptop completions bash > ~/.local/share/bash-completion/completions/heaptop"))]

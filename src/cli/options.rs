@@ -14,7 +14,7 @@ use crate::format::{Destination, Recorder};
 use crate::source::{self, Attachment, Launched};
 use crate::tui::{self, Ending, Session, Settings, Terminal, Theme};
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 #[command(next_help_heading = "Watching")]
 pub(super) struct Watch {
     /// Count the objects older than the attach at once, however long that stops the program
@@ -32,12 +32,21 @@ pub(super) struct Watch {
     /// Do not walk the heap, which finds its holders
     #[arg(long)]
     no_walk: bool,
+    /// Leave out the processes under the target, such as its workers
+    #[arg(long)]
+    no_workers: bool,
     /// Count every object in place of sampling, which slows the program (CPython)
     #[arg(long)]
     exact: bool,
     /// The longest that heaptop may stop the program unasked
     #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
     max_pause: Duration,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        clap::Parser::parse_from(["heaptop"])
+    }
 }
 
 impl Watch {
@@ -49,6 +58,8 @@ impl Watch {
             walk: !self.no_walk,
             exact: self.exact,
             own: self.own.clone(),
+            workers: !self.no_workers,
+            is_gate: false,
         }
     }
 }

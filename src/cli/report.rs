@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::deliver;
 use super::input::{self, HeapChoice, Input};
+use crate::analysis::Rules;
 use crate::error::Result;
 use crate::report::summary::Summary;
 
@@ -20,13 +21,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let (history, _) = input::history(&args.input.find()?)?;
+    let (history, _) = input::history(&args.input.find()?, Rules::default())?;
     let heap = args.heap.of(&history)?;
-    let summary = Summary::of(
-        &history.description,
-        heap,
-        args.heap.findings(&history, heap),
-    );
+    let target = history.description.of_heap(heap.latest().heap);
+    let summary = Summary::of(&target, heap, args.heap.findings(&history, heap));
     deliver(io::stdout(), |out| {
         if args.json {
             summary.write_json(out)

@@ -2,27 +2,22 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
+use super::answer::{self, Evidence};
 use super::input::{self, HeapChoice};
-use super::options::{Keeping, Watch};
-use super::stream::{Stream, parse_duration, stop_on_signals};
+use super::options::Watch;
+use super::stream::parse_duration;
 use super::{deliver, say};
-use crate::analysis::{Findings, History, Reason, Verdict};
-use crate::error::{Error, Result};
-use crate::format::{Destination, Encoder, Files, Recorder};
-use crate::model::{Action, Message, TICK};
+use crate::analysis::{History, Rules};
+use crate::error::Result;
+use crate::format::Files;
+use crate::model::TICK;
 use crate::report::summary::Summary;
-use crate::report::{verdict, why};
+use crate::report::why;
 use crate::source::{self, Attachment, Launched};
-
-/// A slow leak needs this long to show, so `steady` ends the watch no sooner.
-const MIN_STEADY_TIME: Duration = Duration::from_secs(25);
 
 #[derive(clap::Args)]
 #[command(override_usage = "heaptop why [OPTIONS] <TARGET | FILE... | -- COMMAND...>")]
@@ -43,11 +38,8 @@ pub(super) struct Args {
     /// Write one JSON object, as `heaptop report --json` does
     #[arg(long)]
     json: bool,
-    /// Keep the evidence in this file
-    #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
     #[command(flatten)]
-    keeping: Keeping,
+    evidence: Evidence,
     #[command(flatten)]
     heap: HeapChoice,
     #[command(flatten)]
@@ -55,65 +47,42 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let destination = args.record.clone().map(|path| Destination {
-        path,
-        overwrite: args.keeping.force,
-    });
-    if let Some(destination) = &destination {
-        if destination.is_stdout() {
-            let cause = "--record cannot share standard output with the answer";
-            return Err(Error::new(cause, "Name a file."));
-        }
-        Recorder::check(destination, args.keeping.max_size)?;
-    }
-    let history = match &args.inputs[..] {
-        [] => watch_program(args, destination)?,
-        [target] if is_target(target) => {
-            let attachment =
-                source::find(&target.to_string_lossy())?.attach(&args.watch.options())?;
-            watch(attachment, args, destination)?
-        }
-        _ if destination.is_some() => {
-            let cause = "--record is for a running target, and files were given";
-            return Err(Error::new(cause, "Leave out --record."));
-        }
-        files => input::history(&Files::find(files)?)?.0,
+    let target = answer::target_among(&args.inputs);
+    args.evidence
+        .check(target.is_some() || args.inputs.is_empty())?;
+    let history = match target {
+        Some(target) => watch(source::find(&target)?.attach(&args.watch.options())?, args)?,
+        None if args.inputs.is_empty() => watch_program(args)?,
+        None => input::history(&Files::find(&args.inputs)?, Rules::default())?.0,
     };
-    let heap = args.heap.find(&history)?;
-    let findings = args.heap.findings(&history, heap);
+    let (heap, findings) = args.heap.leading(&history)?;
+    let target = history.description.of_heap(heap.latest().heap);
     deliver(io::stdout(), |out| {
         if args.json {
-            Summary::of(&history.description, heap, findings).write_json(out)
+            Summary::of(&target, heap, findings).write_json(out)
         } else {
-            why::write_text(out, &history.description, heap, &findings)
+            why::write_text(out, &target, heap, &findings)
         }
     })
 }
 
-/// A word is a file if there is one of that name, or if it looks like a path.
-fn is_target(word: &Path) -> bool {
-    let text = word.to_string_lossy();
-    let looks_like_file = text == "-" || text.ends_with(".heaptop") || text.contains('/');
-    let is_file = word.metadata().is_ok_and(|found| !found.is_dir());
-    text.contains("://") || !(looks_like_file || is_file)
+fn watch(attachment: Attachment, args: &Args) -> Result<History> {
+    answer::watch(
+        attachment,
+        Some(args.duration),
+        Rules::default(),
+        &args.heap,
+        &args.evidence,
+    )
 }
 
-fn watch_program(args: &Args, destination: Option<Destination>) -> Result<History> {
+fn watch_program(args: &Args) -> Result<History> {
     let options = args.watch.options();
-    let stop = stop_on_signals()?;
     let mut program = Launched::prepared(&args.command, &options, |command| {
         command.stdout(io::stderr());
     })?;
-    let attached = program.attach(&options, || stop.load(Ordering::Relaxed));
-    let history = attached.and_then(|attached| {
-        let interrupted = || {
-            Error::new(
-                "heaptop was stopped before it had attached",
-                "Run it again.",
-            )
-        };
-        watch(attached.ok_or_else(interrupted)?, args, destination)
-    });
+    let history =
+        answer::attach_to(&mut program, &options).and_then(|attachment| watch(attachment, args));
     let has_ended = history.as_ref().is_ok_and(|history| history.end.is_some());
     if program
         .exit_code_by(Instant::now() + TICK * u32::from(has_ended))
@@ -125,57 +94,4 @@ fn watch_program(args: &Args, destination: Option<Destination>) -> Result<Histor
         ));
     }
     history
-}
-
-/// Watches until there is an answer that more time would not improve.
-fn watch(attachment: Attachment, args: &Args, destination: Option<Destination>) -> Result<History> {
-    let create = |destination| Recorder::create(&destination, args.keeping.max_size);
-    let mut recorder = destination.map(create).transpose()?;
-    let mut encoder = Encoder::default();
-    let style = ProgressStyle::with_template("{bar:20} {pos}/{len} s  {wide_msg}");
-    let bar = ProgressBar::new(args.duration.as_secs())
-        .with_style(style.expect("the template is valid"))
-        .with_finish(ProgressFinish::AndClear);
-    let mut history = History::default();
-    let mut judge_at = Instant::now();
-    for message in Stream::open(attachment, Some(args.duration))? {
-        if let Some(recorder) = &mut recorder {
-            recorder.write(&mut encoder, &message)?;
-        }
-        history.apply(&message);
-        let has_walk = match &message {
-            Message::End(_) => break,
-            Message::Record(record) => record.walk.is_some(),
-            Message::Description(_) => false,
-        };
-        if let Ok(heap) = args.heap.find(&history)
-            && (has_walk || judge_at <= Instant::now())
-        {
-            let findings = args.heap.findings(&history, heap);
-            if is_final(
-                &findings,
-                heap.latest().offers(Action::StopSites),
-                bar.elapsed(),
-            ) {
-                break;
-            }
-            bar.set_position(bar.elapsed().as_secs());
-            bar.set_message(verdict::reason(&findings));
-            judge_at = Instant::now() + TICK / 2;
-        }
-    }
-    Ok(history)
-}
-
-fn is_final(findings: &Findings, takes_stacks: bool, watched: Duration) -> bool {
-    let has_line = match &findings.reason {
-        Reason::Holder(finding) => finding.site.is_some(),
-        Reason::Suspect(suspect) => suspect.site.is_some(),
-        _ => true,
-    };
-    match findings.verdict() {
-        Verdict::Leaking => has_line || !takes_stacks,
-        Verdict::Steady => watched >= MIN_STEADY_TIME,
-        Verdict::Unknown | Verdict::Growing => false,
-    }
 }

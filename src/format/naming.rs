@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::{Description, Naming};
+use crate::model::{Description, Naming, Worker};
 use crate::support::is_of_the_jdk;
 
 /// The first word is that of a live source, and the second that of a file from the runtime's tools.
@@ -52,6 +52,29 @@ const OTHER: Naming = Naming {
 };
 
 impl Description {
+    /// Returns the description of the process that has this heap.
+    pub(crate) fn of_heap(&self, id: u32) -> Cow<'_, Self> {
+        let Some(worker) = self.heap(id).and_then(|heap| heap.worker.clone()) else {
+            return Cow::Borrowed(self);
+        };
+        let Worker {
+            pid,
+            program,
+            runtime,
+            size_limits,
+        } = *worker;
+        Cow::Owned(
+            Self {
+                pid,
+                program,
+                runtime,
+                size_limits,
+                ..self.clone()
+            }
+            .with_naming(),
+        )
+    }
+
     /// Adds what is known about the class names of its runtime.
     pub(crate) fn with_naming(self) -> Self {
         let first_word = self.runtime.split(' ').next().unwrap_or_default();

@@ -84,7 +84,7 @@ pub struct HeapInfo {
     /// What its records carry in [`Record::heap`](super::Record::heap).
     #[n(0)]
     pub id: u32,
-    /// The name is unique within the target.
+    /// The name is unique within the target. That of a heap of a process under it begins with the pid.
     #[n(1)]
     pub name: String,
     /// The measures of an ordinary collection. Each record says what it holds itself.
@@ -107,6 +107,27 @@ pub struct HeapInfo {
     #[n(7)]
     #[cbor(default)]
     pub live_by_census: bool,
+    /// This is set for a heap of a process under the target.
+    #[n(8)]
+    pub(crate) worker: Option<Box<Worker>>,
+    /// Says whether its process has ended while the stream goes on.
+    #[n(9)]
+    #[cbor(default)]
+    pub(crate) has_ended: bool,
+}
+
+/// Holds what a [`Description`] would say of a process under the target.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Worker {
+    #[n(0)]
+    pub pid: Option<u32>,
+    #[n(1)]
+    pub program: String,
+    #[n(2)]
+    pub runtime: String,
+    #[n(3)]
+    pub size_limits: Vec<u64>,
 }
 
 impl HeapInfo {

@@ -46,6 +46,12 @@ pub(crate) enum Action {
     /// Walk the heap now. The monitor does that itself, and never sends this.
     #[n(7)]
     Walk,
+    /// Wait at the program's exit, and answer then. It is never offered.
+    #[n(8)]
+    HoldExit,
+    /// Let the program exit. It is never offered.
+    #[n(9)]
+    ReleaseExit,
 }
 
 /// An action that a target takes, with its price.

@@ -9,6 +9,7 @@ mod average;
 mod class;
 mod description;
 pub(crate) mod limits;
+mod memory;
 mod message;
 mod naming;
 mod origin;
@@ -35,6 +36,7 @@ pub(crate) use average::Average;
 pub(crate) use class::{SIZE_LIMITS, size_bucket};
 pub(crate) use description::Absence;
 pub(crate) use limits::MAX_CLASSES;
+pub(crate) use memory::{Memory, Pool};
 pub(crate) use message::{Action, Answer, Message, Offer, Request};
 pub(crate) use naming::Naming;
 pub(crate) use record::{TICK, now_ns, shared_classes};
@@ -44,3 +46,8 @@ pub(crate) use text::{clip_name, printable};
 #[cfg(any(feature = "agent", feature = "monitor"))]
 pub(crate) use walk::SampledObject;
 pub(crate) use walk::{Holder, Samples, Walk};
+#[cfg(feature = "monitor")]
+pub(crate) use {
+    description::Worker,
+    memory::{MappingKind, PoolSize},
+};

@@ -123,7 +123,7 @@ pub struct Record {
     #[n(21)]
     #[cbor(default)]
     pub follows_major: bool,
-    /// The pids of the supported runtimes under the target, such as a server's workers. Their heaps
+    /// The pids of the supported runtimes under the target, such as a server's workers, whose heaps
     /// are not in this stream.
     #[n(22)]
     pub workers: Option<Vec<u32>>,

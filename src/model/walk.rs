@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use super::{Site, Tally};
+use super::{Memory, Pool, Site, Tally};
 
 /// Holds the result of following all references from the roots once.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -25,13 +25,32 @@ pub(crate) struct Walk {
     /// heaptop spent this much CPU time on the walk.
     #[n(5)]
     pub cpu_ns: u64,
-    /// The process had this much resident memory outside the heap's addresses.
-    #[n(6)]
-    pub resident_outside: Option<u64>,
+
     /// Says whether the program stood still for it. Such a walk is made only when a user asks.
     #[n(7)]
     #[cbor(default)]
     pub is_paused: bool,
+    /// Of several heaps in one process, only the main one has this.
+    #[n(8)]
+    pub memory: Option<Memory>,
+}
+
+#[cfg(feature = "monitor")]
+impl Walk {
+    /// Returns the bytes that the reachable objects own in a pool outside the heap.
+    pub(crate) fn owned_in(&self, pool: Pool) -> u64 {
+        let top_level = self.holders.iter().filter(|holder| holder.parent.is_none());
+        let owned = top_level
+            .flat_map(|holder| &holder.outside)
+            .filter(|owned| owned.0 == pool);
+        owned.map(|&(_, bytes)| bytes).fold(0, u64::saturating_add)
+    }
+
+    /// Returns the bytes of the reachable objects, with those that they own outside the heap.
+    pub(crate) fn retained_bytes(&self) -> u64 {
+        let owned = Pool::OWNED.into_iter().map(|pool| self.owned_in(pool));
+        owned.fold(self.reachable.bytes, u64::saturating_add)
+    }
 }
 
 /// Stands for the objects of one class that one field leads to from the objects of another holder.
@@ -84,6 +103,10 @@ pub(crate) struct Holder {
     #[n(14)]
     #[cbor(default)]
     pub is_unheld: bool,
+    /// This many of the retained bytes lie in each pool outside the heap, the largest first.
+    #[n(15)]
+    #[cbor(default)]
+    pub outside: Vec<(Pool, u64)>,
 }
 
 /// Lists the objects that an agent follows and has stacks for.

@@ -1,11 +1,13 @@
 //! Holders and findings in words and in JSON.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use unicode_width::UnicodeWidthStr;
 
 use super::json::{Json, entries, list, object};
-use super::{names, units, verdict};
+use super::{names, pools, units, verdict};
 use crate::analysis::{Doubt, Finding, Findings, HolderTree, Suspect, split_package};
-use crate::model::{Class, Holder, Naming, Site, Walk, printable};
+use crate::model::{Class, Holder, Naming, Pool, Site, Walk, printable};
 
 /// A chain in a text for a ticket takes at most this many cells.
 pub(super) const CHAIN_WIDTH: usize = 160;
@@ -67,6 +69,10 @@ pub(crate) fn name(chain: &[Holder], naming: &Naming) -> String {
 pub(crate) fn subject(finding: &Finding) -> String {
     let name = name(&finding.chain, &finding.naming);
     match &finding.chain[..] {
+        _ if finding.is_of_a_pool() => {
+            let noun = pools::noun(finding.memory);
+            noun[..1].to_uppercase() + &noun[1..]
+        }
         _ if is_unheld(&finding.chain) => "Objects that nothing visible holds".into(),
         [only] if finding.multiplies => format!("{name} ({})", printable(simple(&only.class))),
         _ => name,
@@ -90,6 +96,41 @@ pub(crate) fn rate(finding: &Finding) -> String {
     verdict::per_minute(finding.bytes_per_second)
 }
 
+/// Returns a clause such as ` in direct memory` or ` in 8 processes`, or nothing.
+pub(crate) fn place(finding: &Finding) -> String {
+    let memory = match finding.mappings {
+        Some(kind) => Some(pools::mappings(kind).1),
+        None => Some(pools::noun(finding.memory))
+            .filter(|_| finding.memory != Pool::Heap && !finding.is_of_a_pool()),
+    };
+    let pids = pids(finding);
+    let heaps = match &finding.heaps[..] {
+        [] => None,
+        [only] if only.worker.is_some() => Some(format!("process {}", printable(&only.name))),
+        [only] => (only.id != 0).then(|| format!("heap {}", printable(&only.name))),
+        all if pids.len() + 1 >= all.len() && !pids.is_empty() => {
+            Some(format!("{} processes", all.len()))
+        }
+        all => Some(format!("{} heaps", all.len())),
+    };
+    memory
+        .map(String::from)
+        .into_iter()
+        .chain(heaps)
+        .map(|place| format!(" in {place}"))
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+/// Returns the processes under the target that have the finding.
+fn pids(finding: &Finding) -> Vec<u32> {
+    let pids = finding
+        .heaps
+        .iter()
+        .filter_map(|heap| heap.worker.as_ref()?.pid);
+    BTreeSet::from_iter(pids).into_iter().collect()
+}
+
 /// Returns a clause such as ` of byte[] and String`, or nothing.
 pub(crate) fn of_classes(finding: &Finding) -> String {
     let classes = Vec::from_iter(finding.classes.iter().map(|class| printable(simple(class))));
@@ -102,7 +143,8 @@ pub(crate) fn of_classes(finding: &Finding) -> String {
 
 /// Returns what follows the rate: why it may be no leak, or for the first finding the time left.
 pub(crate) fn outlook(findings: &Findings, finding: &Finding) -> String {
-    let is_first = (findings.holders.first()).is_some_and(|first| first.key == finding.key);
+    let is_first = (findings.holders.first())
+        .is_some_and(|first| (first.key, first.memory) == (finding.key, finding.memory));
     match (finding.doubt, findings.time_left.filter(|_| is_first)) {
         (Some(Doubt::Soft), _) => ", held by soft references".into(),
         (Some(Doubt::AwaitsCollector), _) => ", which a major collection may free".into(),
@@ -115,12 +157,13 @@ pub(crate) fn outlook(findings: &Findings, finding: &Finding) -> String {
 /// Returns the finding as a sentence without its line.
 pub(crate) fn claim(findings: &Findings, finding: &Finding) -> String {
     format!(
-        "{} {} {}: {}{}{}",
+        "{} {} {}: {}{}{}{}",
         subject(finding),
         verb(finding),
         finding.verdict.word(),
         rate(finding),
         of_classes(finding),
+        place(finding),
         outlook(findings, finding)
     )
 }
@@ -139,6 +182,15 @@ pub(crate) fn remarks(chain: &[Holder]) -> Vec<String> {
     let mut remarks = Vec::new();
     if chain.iter().any(|holder| holder.is_soft) {
         remarks.push("Only soft references hold it.".into());
+    }
+    let outside = chain
+        .last()
+        .iter()
+        .flat_map(|holder| &holder.outside)
+        .map(|&(pool, bytes)| format!("~{} in {}", units::bytes(bytes), pools::noun(pool)))
+        .collect::<Vec<_>>();
+    if !outside.is_empty() {
+        remarks.push(format!("That includes {}.", outside.join(" and ")));
     }
     if is_unheld(chain) {
         remarks.push(
@@ -165,7 +217,7 @@ pub(crate) fn retainer_lines(tree: &HolderTree, most: usize) -> Vec<String> {
         let numbers = super::cells([
             format!("~{}", units::bytes(retained.bytes)),
             format!("~{}", units::count(retained.objects)),
-            units::percent(retained.bytes as f64 / tree.walk.reachable.bytes.max(1) as f64),
+            units::percent(retained.bytes as f64 / tree.bytes.max(1) as f64),
         ]);
         format!("{numbers}  {}", chain_text(&tree.chain(at), CHAIN_WIDTH))
     };
@@ -175,6 +227,15 @@ pub(crate) fn retainer_lines(tree: &HolderTree, most: usize) -> Vec<String> {
         .into_iter()
         .chain(rows)
         .collect()
+}
+
+/// Returns how many of the retained bytes lie in each pool outside the heap.
+fn outside(holder: &Holder) -> Option<BTreeMap<&'static str, u64>> {
+    let pools = holder
+        .outside
+        .iter()
+        .map(|&(pool, bytes)| (pool.name(), bytes));
+    (!holder.outside.is_empty()).then(|| pools.collect())
 }
 
 fn frames(site: &Site) -> Vec<&str> {
@@ -187,6 +248,7 @@ pub(super) struct Chain(pub Vec<Holder>);
 object!(&Chain, |Chain(chain)| {
     "links": links(chain),
     "retained"? chain.last().map(|holder| Json(holder.retained)),
+    "outside"? chain.last().and_then(outside),
     "instances"? chain.last().map(|holder| holder.instances),
     "soft"? chain.iter().any(|holder| holder.is_soft).then_some(true),
     "shared"? chain.iter().any(|holder| holder.is_shared).then_some(true),
@@ -199,8 +261,12 @@ fn has_holder(finding: &Finding) -> bool {
 
 object!((&str, &Finding), |(heap, finding)| {
     "verdict": finding.verdict.word(),
-    "heap": heap,
-    "memory": "heap",
+    "heap": finding.heaps.first().map_or(heap, |first| &first.name),
+    "heaps"? (finding.heaps.len() > 1).then(|| Vec::from_iter(finding.heaps.iter().map(|heap| &heap.name))),
+    "pids"? Some(pids(finding)).filter(|pids| !pids.is_empty()),
+    "memory": finding.memory.name(),
+    "mappings"? finding.mappings.map(|kind| pools::mappings(kind).0),
+    "next_step"? pools::next_step(finding),
     "bytes_per_second": finding.bytes_per_second.round() as u64,
     "walks": finding.walks,
     "span_ns": finding.span_ns,
@@ -238,7 +304,7 @@ object!(&Walk, |walk| {
     "cpu_ns": walk.cpu_ns,
     "paused"? walk.is_paused.then_some(true),
     "reachable": Json(walk.reachable),
-    "resident_outside_bytes"? walk.resident_outside,
+    "pools"? walk.memory.as_ref().map(|memory| Vec::from_iter(memory.pools.iter().map(|size| Json((size, None))))),
     "largest_left_out_bytes": walk.largest_left_out,
     "holders": Vec::from_iter(walk.holders.iter().map(Json)),
 });
@@ -250,6 +316,7 @@ object!(&Holder, |holder| {
     "class": holder.class,
     "instances": holder.instances,
     "retained": Json(holder.retained),
+    "outside"? outside(holder),
     "soft"? holder.is_soft.then_some(true),
     "shared"? holder.is_shared.then_some(true),
     "unheld"? holder.is_unheld.then_some(true),

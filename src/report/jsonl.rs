@@ -15,6 +15,7 @@ pub(crate) fn write(out: impl Write, description: &Description, record: &Record)
 object!((&Description, &Record), |(target, record)| {
     "seq": record.seq,
     "heap"? target.heap(record.heap).map(|heap| &heap.name),
+    "pid"? target.heap(record.heap).and_then(|heap| heap.worker.as_ref()?.pid),
     "time"? record.clock.is_none().then(|| timestamp(record.time_ns)),
     "elapsed_ns"? (record.clock == Some(Clock::Elapsed)).then_some(record.time_ns),
     "kind": kind_name(record.kind),

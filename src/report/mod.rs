@@ -8,6 +8,7 @@ pub(crate) mod holders;
 mod json;
 pub(crate) mod jsonl;
 pub(crate) mod names;
+pub(crate) mod pools;
 pub(crate) mod processes;
 pub(crate) mod summary;
 pub(crate) mod units;

@@ -8,7 +8,7 @@ use serde::ser::SerializeSeq;
 use super::holders::{self, Chain};
 use super::json::{Json, entries, object};
 use super::{cells, kind_name, verdict};
-use super::{names, units};
+use super::{names, pools, units};
 use crate::analysis::{
     Column, Findings, HeapHistory, OwnPauses, Pauses, Query, Reason, Sort, Suspect, Table,
 };
@@ -332,7 +332,7 @@ impl serde::Serialize for AllFindings<'_> {
         let name = target
             .heap(heap.latest().heap)
             .map_or("", |info| &info.name);
-        if heap.walks.count > 0 {
+        if heap.walks.count > 0 || !findings.holders.is_empty() {
             return serializer
                 .collect_seq(findings.holders.iter().map(|finding| Json((name, finding))));
         }
@@ -349,6 +349,7 @@ impl serde::Serialize for AllFindings<'_> {
 object!(&Summary<'_>, |summary| {
     "program": summary.target.program,
     "runtime": summary.target.runtime,
+    "pid"? summary.target.pid,
     "heap"? summary.target.heap(summary.heap.latest().heap).map(|heap| &heap.name),
     "heaps": Vec::from_iter(summary.target.heaps.iter().map(|heap| &heap.name)),
     "collections": summary.heap.pauses.count(),
@@ -363,6 +364,7 @@ object!(&Summary<'_>, |summary| {
     "workers"? Some(summary.heap.workers()).filter(|pids| !pids.is_empty()),
     "notes"? Some(&summary.heap.latest().notes).filter(|notes| !notes.is_empty()),
     "usage": Json(&summary.heap.latest().usage),
+    "pools"? pools::with_growth(summary.heap),
     "size_limits": summary.target.size_limits,
     "accuracy": Json(summary.heap.latest().accuracy),
     "classes": Classes(summary),

@@ -1,6 +1,6 @@
 //! The verdict in words. The screen, the report and the gate all take theirs from here.
 
-use super::{holders, names, units};
+use super::{holders, names, pools, units};
 use crate::analysis::{
     Findings, Limit, Measured, Missing, Reason, ResidentRise, Risen, Span, Suspect, TimeLeft,
     Verdict,
@@ -41,7 +41,7 @@ pub(crate) fn evidence(findings: &Findings, suspect: &Suspect) -> String {
 /// `together` ends the clause if the time comes from the rates of several leaks.
 pub(super) fn time_left(left: TimeLeft, together: &str) -> String {
     let what = match left.limit {
-        Limit::Heap => "heap",
+        Limit::Pool(pool) => pools::noun(pool),
         Limit::Process => "memory",
     };
     let together = if left.leaks > 1 { together } else { "" };
@@ -74,7 +74,7 @@ pub(crate) fn outside_heap(rise: ResidentRise) -> String {
 /// Returns the caveat for a supervisor.
 pub(crate) fn workers(pids: &[u32]) -> String {
     format!(
-        "The heaps of its workers are left out. Watch one of them: pid {}.",
+        "The heaps of some of its workers are left out: pid {}.",
         listed(pids)
     )
 }
@@ -119,6 +119,9 @@ pub(crate) fn reason(findings: &Findings) -> String {
                 }
                 Measured::BetweenCollections => format!("live bytes did not rise in {span}"),
                 Measured::ByWalks(count) => format!("no holder rose in {count} walks over {span}"),
+                Measured::InRun(count) => format!(
+                    "no holder kept rising by more than the tolerance, in {count} walks over {span}"
+                ),
             }
         }
     }
@@ -143,7 +146,10 @@ pub(crate) fn headline(findings: &Findings) -> String {
 pub(crate) fn remedy(findings: &Findings) -> String {
     let remedy = match (&findings.reason, &findings.missing) {
         (_, Some(Missing::Workers(pids))) => {
-            return format!("Record one of its workers instead: pid {}.", listed(pids));
+            return format!(
+                "Watch one of its workers by itself, or give short-lived ones more work: pid {}.",
+                listed(pids)
+            );
         }
         (Reason::OtherHeap { findings, .. }, _) => {
             return format!("{} To judge one heap alone, give --heap.", remedy(findings));
@@ -191,7 +197,7 @@ fn what_is_missing(missing: &Missing) -> String {
         )
     };
     match *missing {
-        Missing::Workers(_) => "the work is done in other processes".into(),
+        Missing::Workers(_) => "the work is done in other processes, which are not watched".into(),
         Missing::Classes => "some classes are left out, and may leak".into(),
         Missing::LiveBytes => "the live objects have not been counted".into(),
         Missing::CountsWithoutGarbage => "every count from this source includes garbage".into(),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{holders, units, verdict};
+use super::{holders, pools, units, verdict};
 use crate::analysis::{Finding, Findings, HeapHistory, Reason, Verdict};
 use crate::model::{Description, printable};
 
@@ -40,7 +40,11 @@ fn mark(verdict: Verdict) -> char {
 fn verdict_lines(findings: &Findings) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in findings.holders.iter().take(MAX_FINDINGS) {
-        lines.extend(finding_lines(findings, finding));
+        lines.push(format!(
+            "{} {}",
+            mark(finding.verdict),
+            finding_lines(findings, finding).join("\n")
+        ));
     }
     if findings.holders.is_empty() {
         for suspect in findings.suspects.iter().take(MAX_FINDINGS) {
@@ -61,7 +65,7 @@ fn verdict_lines(findings: &Findings) -> Vec<String> {
     lines
 }
 
-fn finding_lines(findings: &Findings, finding: &Finding) -> Vec<String> {
+pub(crate) fn finding_lines(findings: &Findings, finding: &Finding) -> Vec<String> {
     let claim = holders::claim(findings, finding);
     let mut details =
         Vec::from_iter(holders::line(finding).map(|line| format!("allocated at {line}")));
@@ -74,11 +78,9 @@ fn finding_lines(findings: &Findings, finding: &Finding) -> Vec<String> {
         ));
     }
     details.extend(holders::remarks(&finding.chain));
+    details.extend(pools::next_step(finding).map(String::from));
     let details = details.into_iter().map(|detail| format!("  {detail}"));
-    [format!("{} {claim}", mark(finding.verdict))]
-        .into_iter()
-        .chain(details)
-        .collect()
+    [claim].into_iter().chain(details).collect()
 }
 
 /// Says what was measured, and for how long.
@@ -106,8 +108,12 @@ fn source_lines(target: &Description, heap: &HeapHistory) -> Vec<String> {
         }
         None => facts.push(format!("{span}, with no walk of the heap")),
     }
-    let lines = [facts.join(" · ")]
+    let lines = heap
+        .walks
+        .memory()
+        .map(pools::line)
         .into_iter()
+        .chain([facts.join(" · ")])
         .chain(record.notes.iter().cloned());
     lines.map(|line| printable(&line).into_owned()).collect()
 }

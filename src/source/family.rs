@@ -1,13 +1,13 @@
 //! The processes under a process. A supervisor's own heap says nothing about its workers'.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Process, RUNTIMES, Source};
-use crate::model::Message;
+use procfs::FromRead;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{Process, recognise};
 
 const MAX_DESCENDANTS: usize = 256;
-const REFRESH_INTERVAL: Duration = Duration::from_millis(900);
 /// A runtime starts these for its own purposes, and they run none of the program's code.
 const HELPERS: [&str; 2] = ["multiprocessing.resource_tracker", "development-service"];
 /// The kernel sets this flag on a process that was forked and has run no other program since.
@@ -48,18 +48,22 @@ impl Process {
         found
     }
 
-    /// Returns the pids of the supported runtimes under it.
-    pub(super) fn workers(&self) -> Vec<u32> {
-        let is_worker = |process: &Self| {
-            let command_line = process.read("cmdline");
-            RUNTIMES.iter().any(|runtime| runtime.runs(process))
-                && !HELPERS.iter().any(|helper| command_line.contains(helper))
-        };
-        self.descendants()
-            .into_iter()
-            .filter(is_worker)
-            .map(|process| process.pid)
-            .collect()
+    /// Returns whether it runs a program in a supported runtime, and is no mere helper or launcher.
+    pub(super) fn is_worker(&self) -> bool {
+        let command_line = self.read("cmdline");
+        !HELPERS.iter().any(|helper| command_line.contains(helper))
+            && recognise(self).is_some_and(|(_, identity)| !identity.is_launcher)
+    }
+
+    pub(super) fn age(&self) -> Option<Duration> {
+        let stat = procfs::process::Stat::from_read(self.read("stat").as_bytes()).ok()?;
+        let started =
+            Duration::from_secs_f64(stat.starttime as f64 / procfs::ticks_per_second() as f64);
+        Some(
+            Duration::try_from(clock_gettime(ClockId::Boottime))
+                .ok()?
+                .saturating_sub(started),
+        )
     }
 
     pub(super) fn is_fork_of(&self, parent: &Self) -> bool {
@@ -81,41 +85,5 @@ impl Process {
             .iter()
             .any(|child| is_worker_of(child, self))
             .then(|| "master".into())
-    }
-}
-
-/// Adds the workers of a process to each of its records.
-pub(super) struct WithWorkers {
-    source: Box<dyn Source>,
-    process: Process,
-    workers: Vec<u32>,
-    refresh_at: Instant,
-}
-
-impl WithWorkers {
-    pub(super) fn new(source: Box<dyn Source>, process: Process) -> Self {
-        Self {
-            source,
-            process,
-            workers: Vec::new(),
-            refresh_at: Instant::now(),
-        }
-    }
-}
-
-impl Source for WithWorkers {
-    fn next(&mut self) -> Message {
-        let mut message = self.source.next();
-        if let Message::Record(record) = &mut message {
-            // The last records of a process can come after it has ended.
-            if self.refresh_at <= Instant::now() && !self.process.exits_within(Duration::ZERO) {
-                self.workers = self.process.workers();
-                self.refresh_at = Instant::now() + REFRESH_INTERVAL;
-            }
-            if !self.workers.is_empty() {
-                Arc::make_mut(record).workers = Some(self.workers.clone());
-            }
-        }
-        message
     }
 }

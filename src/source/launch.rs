@@ -7,13 +7,16 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::preflight::{self, Step};
 use super::process::EXITING;
-use super::{Attachment, Options, Process, RUNTIMES, SUPPORTED, backlog_of, recognise};
+use super::{
+    Attachment, Options, Process, RUNTIMES, SUPPORTED, attach_alone, backlog_of, recognise, tree,
+};
 use crate::error::{Error, Explain, Result};
 use crate::model::now_ns;
 use crate::support::restrictions;
@@ -23,6 +26,9 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// If a script's child ends sooner than this, as `java -version` does, heaptop watches the next
 /// child instead.
 const PROBATION: Duration = Duration::from_secs(2);
+
+/// Says whether the sockets of the started program exist. Its children inherit their names.
+static IS_WAITING: AtomicBool = AtomicBool::new(false);
 
 /// Says how a program is started. Each runtime can change the plan, since the program's runtime is
 /// not known yet.
@@ -55,11 +61,12 @@ impl Plan {
     }
 }
 
-/// Returns whether it was started with the name of a [`Plan::waiting_socket`] of ours.
+/// Returns whether it was started with the name of a [`Plan::waiting_socket`] of ours that still exists.
 pub(super) fn is_awaited_by_us(process: &Process) -> bool {
-    ["cmdline", "environ"]
-        .iter()
-        .any(|file| process.read(file).contains(&mark()))
+    IS_WAITING.load(Ordering::Relaxed)
+        && ["cmdline", "environ"]
+            .iter()
+            .any(|file| process.read(file).contains(&mark()))
         && restrictions(&process.proc) == restrictions("/proc/self".as_ref())
 }
 
@@ -114,13 +121,29 @@ impl Launched {
     }
 
     /// Attaches to the program, or to the first of its descendants that is a supported runtime and
-    /// more than a moment's helper. Gives `None` once `give_up` says so.
+    /// more than a moment's helper, and from then on to the others. Gives `None` once `give_up` says so.
     pub(crate) fn attach(
         &mut self,
         options: &Options,
-        mut give_up: impl FnMut() -> bool,
+        give_up: impl FnMut() -> bool,
     ) -> Result<Option<Attachment>> {
-        let _waiting = std::mem::take(&mut self.until_attached);
+        let root = Process::open(self.pid());
+        let waiting = std::mem::take(&mut self.until_attached);
+        IS_WAITING.store(true, Ordering::Relaxed);
+        let first = self.attach_to_first(options, give_up);
+        IS_WAITING.store(false, Ordering::Relaxed);
+        drop(waiting);
+        Ok(first?.map(|(first, pid)| match root {
+            Ok(root) => tree::watch(first, pid, root, options),
+            Err(_) => first,
+        }))
+    }
+
+    fn attach_to_first(
+        &mut self,
+        options: &Options,
+        mut give_up: impl FnMut() -> bool,
+    ) -> Result<Option<(Attachment, u32)>> {
         let began = Instant::now();
         let mut brief = None;
         while !give_up() {
@@ -143,20 +166,20 @@ impl Launched {
             {
                 let is_program = process.pid == self.pid();
                 let ends_within = |time| process.exits_within(time);
-                match super::attach(runtime, &process, options) {
+                match attach_alone(runtime, &process, options) {
                     Ok(Attachment { source, remote }) if !is_program => {
                         let attachment = Attachment {
                             source: Box::new(backlog_of(source)),
                             remote,
                         };
                         if !ends_within(PROBATION) {
-                            return Ok(Some(attachment));
+                            return Ok(Some((attachment, process.pid)));
                         }
-                        brief = Some(attachment);
+                        brief = Some((attachment, process.pid));
                     }
                     // It has failed by itself.
                     Err(_) if ends_within(EXITING) => {}
-                    attached => return attached.map(Some),
+                    attached => return attached.map(|attachment| Some((attachment, process.pid))),
                 }
             }
             std::thread::sleep((began.elapsed() / 10).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL));

@@ -23,6 +23,7 @@ mod python;
 mod requests;
 mod rpc;
 mod trace;
+mod tree;
 mod walks;
 
 use std::sync::Arc;
@@ -51,6 +52,8 @@ const RUNTIMES: [&dyn Runtime; 5] = [
 const SUPPORTED: &str =
     "heaptop watches HotSpot JVMs, CPython, Node, Dart and programs built with its probe";
 const RUN_INSTEAD: &str = "Start the program with `heaptop run`.";
+/// What runs under these is no one program.
+const NO_SUPERVISORS: [&str; 4] = ["systemd", "init", "sshd", "containerd"];
 /// An attach has fewer descriptors than this open at once.
 const DESCRIPTORS: usize = 14;
 /// This many messages can wait for a reader.
@@ -94,6 +97,10 @@ pub(crate) struct Options {
     pub exact: bool,
     /// The first frame that matches this is the program's own, whatever the target has guessed.
     pub own: Option<Regex>,
+    /// Watch the processes under the target too.
+    pub workers: bool,
+    /// A gate walks often, and once more before the program exits.
+    pub is_gate: bool,
 }
 
 impl Options {
@@ -138,16 +145,10 @@ impl Options {
     }
 }
 
-trait Runtime {
+trait Runtime: Sync {
     /// Describes `process`, if it is of this runtime. This only reads, and neither signals nor
     /// connects.
     fn recognise(&self, process: &Process) -> Option<Identity>;
-
-    /// Returns whether `process` is of this runtime. A runtime overrides this where it is faster
-    /// than `recognise`.
-    fn runs(&self, process: &Process) -> bool {
-        self.recognise(process).is_some()
-    }
 
     /// Changes how a program is started, in case it turns out to be of this runtime.
     fn prepare(&self, _plan: &mut launch::Plan) {}
@@ -206,16 +207,13 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
         .find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
 }
 
-fn attach(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
+fn attach_alone(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
     debug!("attaching to process {} with {options:?}", process.pid);
     let Attachment { mut source, remote } = runtime.attach(process.again()?, options)?;
     if let Some(pattern) = options.own.clone() {
         source = Box::new(own_frames::WithOwnFrames { source, pattern });
     }
-    Ok(Attachment {
-        source: Box::new(family::WithWorkers::new(source, process.again()?)),
-        remote,
-    })
+    Ok(Attachment { source, remote })
 }
 
 /// Returns the candidates, the largest first.
@@ -287,23 +285,25 @@ fn resolve(target: &str) -> Result<u32> {
 pub(crate) struct Found(Place);
 
 enum Place {
-    Process(Process, &'static dyn Runtime),
+    /// The first process is the one that the user named. The second is that, or one under it.
+    Process(Process, Process, &'static dyn Runtime),
     DartService(dart::Address),
 }
 
 impl Found {
     pub(crate) fn attach(self, options: &Options) -> Result<Attachment> {
         match self.0 {
-            Place::Process(process, runtime) => {
+            Place::Process(root, process, runtime) => {
                 process.check_running()?;
                 // If the process has ended, that is the cause, whichever step failed.
-                attach(runtime, &process, options).map_err(|error| {
+                let first = attach_alone(runtime, &process, options).map_err(|error| {
                     if process.exits_within(EXITING) {
                         process.exited()
                     } else {
                         error
                     }
-                })
+                })?;
+                Ok(tree::watch(first, process.pid, root, options))
             }
             Place::DartService(address) => dart::attach(&address, options),
         }
@@ -333,8 +333,16 @@ pub(crate) fn find_process(pid: u32) -> Result<Found> {
         "cannot open what an attach needs",
         "Raise the limit on open files.",
     )?);
-    let process = Process::open(pid)?;
-    process.check_access()?;
+    let root = Process::open(pid)?;
+    root.check_access()?;
+    let mut process = root.again()?;
+    if !root.is_worker() && !NO_SUPERVISORS.contains(&&*root.command) {
+        process = root
+            .descendants()
+            .into_iter()
+            .find(Process::is_worker)
+            .unwrap_or(process);
+    }
     let Some((runtime, _)) = recognise(&process) else {
         return Err(Error::new(
             format!(
@@ -344,7 +352,7 @@ pub(crate) fn find_process(pid: u32) -> Result<Found> {
             format!("{SUPPORTED}; `heaptop ps` lists them."),
         ));
     };
-    Ok(Found(Place::Process(process, runtime)))
+    Ok(Found(Place::Process(root, process, runtime)))
 }
 
 /// Pulls `source` on a new thread until it ends, or `deliver` returns false.

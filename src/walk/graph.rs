@@ -71,6 +71,8 @@ pub(super) struct Graph {
     /// from most objects.
     top_level: TopLevel,
     recent_edges: Vec<Edge>,
+    /// These are the bytes that the object of a node owns itself outside the heap.
+    pub outside: FxHashMap<NodeId, u64>,
     paths: Paths,
 }
 
@@ -84,7 +86,8 @@ impl Graph {
             free_nodes: Vec::new(),
             top_level: FxHashMap::default(),
             recent_edges: vec![Edge::default(); RECENT_EDGES],
-            paths: Paths::new(),
+            outside: FxHashMap::default(),
+paths: Paths::new(),
         }
     }
 
@@ -244,14 +247,17 @@ impl Pass for Graph {
         let is_new = start != Start::No && node.is_new;
         if start != Start::No {
             node.path = path;
+if object.outside > 0 { self.outside.insert(id, object.outside); }
         }
         let is_on_heap = object.bytes > 0;
         node.objects = node.objects.saturating_add(is_on_heap.into());
-        node.bytes += object.bytes;
+        let bytes = object.bytes + object.outside;
+        node.bytes += bytes;
         let sums = &mut self.paths.all[path as usize];
         sums.objects += u64::from(is_on_heap);
-        sums.bytes += object.bytes;
-        sums.new_bytes += if is_new { object.bytes } else { 0 };
+        sums.bytes += bytes;
+        sums.outside += object.outside;
+        sums.new_bytes += if is_new { bytes } else { 0 };
         Entered {
             source: Source { node: id, path },
             is_new,
@@ -261,6 +267,7 @@ impl Pass for Graph {
 
     fn forget_young(&mut self) {
         self.passing_edges.clear();
+        self.outside.retain(|&node, _| !self.nodes[node as usize].is_young);
         self.free_nodes.append(&mut self.young_nodes);
         self.recent_edges.fill(Edge::default());
         self.paths.forget_young();

@@ -47,6 +47,8 @@ pub(crate) struct Walked {
     /// of its class.
     pub holder_of_sample: Vec<Option<u32>>,
     pub class_of_sample: Vec<Option<u32>>,
+    /// The sample owns this many bytes outside the heap.
+    pub outside_of_sample: Vec<u64>,
 }
 
 pub(crate) fn walk(reader: &mut impl Reader, permit: Permit) -> Result<Walked, Failure> {
@@ -58,6 +60,8 @@ pub(crate) fn walk(reader: &mut impl Reader, permit: Permit) -> Result<Walked, F
     let sampled = second.samples.iter().map(|&object| marks.node_at(object?));
     let sampled = Vec::from_iter(sampled);
     drop(marks);
+let outside_of = |node: &Option<NodeId>| graph.outside.get(node.as_ref()?).copied();
+let outside_of_sample = sampled.iter().map(|node| outside_of(node).unwrap_or(0)).collect();
 
     let (nodes, edges, top_level, paths) = graph.finish();
     permit(nodes.len() as u64 * BYTES_FOR_A_NODE + edges.len() as u64 * BYTES_FOR_AN_EDGE)?;
@@ -75,6 +79,7 @@ pub(crate) fn walk(reader: &mut impl Reader, permit: Permit) -> Result<Walked, F
     };
     let class_of_sample = sampled.iter().map(row_of).collect();
     Ok(Walked {
+        outside_of_sample,
         walk,
         classes,
         holder_of_sample,

@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::model::Pool;
+
 pub(crate) type ClassId = u32;
 pub(crate) type FieldId = u32;
 
@@ -30,6 +32,8 @@ pub(crate) struct Class {
     /// Says whether its objects stay reachable until the collector finds another object dead, as
     /// the entries of a weak map do.
     pub awaits_collector: bool,
+    /// Its objects can own memory in this pool.
+    pub pool: Option<Pool>,
     /// If this is set, the class is a subtype in the class table. Its name is that of its row, a
     /// space, and its own.
     pub subtype_of: Option<SubtypeOf>,
@@ -47,6 +51,7 @@ impl Class {
             name: name.into(),
             role,
             awaits_collector: false,
+            pool: None,
             subtype_of: None,
         }
     }

@@ -38,6 +38,8 @@ pub(super) struct Path {
     pub segment: PathId,
     pub objects: u64,
     pub bytes: u64,
+    /// This many of the bytes lie outside the heap.
+    pub outside: u64,
     /// These bytes are in objects that the first pass did not reach.
     pub new_bytes: u64,
     /// This is the nearest field on the path that a person would find in the program's source.
@@ -63,6 +65,7 @@ impl Paths {
             segment: ROOT_PATH,
             objects: 0,
             bytes: 0,
+            outside: 0,
             new_bytes: 0,
             telling_field: None,
             start: Start::Old,
@@ -139,6 +142,7 @@ impl Paths {
                 segment: if start == Start::No { nearest } else { id },
                 objects: 0,
                 bytes: 0,
+                outside: 0,
                 new_bytes: 0,
                 telling_field: match names.field(field).role {
                     FieldRole::BuiltIn | FieldRole::Inner => above.telling_field,
@@ -192,6 +196,7 @@ impl Paths {
                 let path = &mut self.all[at];
                 path.objects = 0;
                 path.bytes = 0;
+                path.outside = 0;
                 path.new_bytes = 0;
             }
         }

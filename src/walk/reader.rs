@@ -28,6 +28,8 @@ pub(crate) struct Object {
     pub class: ClassId,
     /// This is 0 for what is not on the heap, and so does not count as an object.
     pub bytes: u64,
+    /// It owns this many bytes outside the heap, in the pool of its class.
+    pub outside: u64,
     /// Says whether the object is a long array, whose references go on in the next part.
     pub has_more: bool,
 }

@@ -8,9 +8,9 @@ use super::dominators::Groups;
 use super::graph::{Node, ROOT_NODE};
 use super::marks::NodeId;
 use super::names::{ClassId, ClassRole, Field, FieldId, FieldRole, Link, Names, Strength};
-use super::paths::{ANCESTORS_FOR_FOLDING, MAX_DEPTH, PathId, Paths, ROOT_PATH, period_of};
+use super::paths::{ANCESTORS_FOR_FOLDING, MAX_DEPTH, Path, PathId, Paths, ROOT_PATH, period_of};
 use super::placement::Placements;
-use crate::model::{Holder, Tally, Walk};
+use crate::model::{Holder, Pool, Tally, Walk};
 
 /// A walk keeps this many holders, the largest ones.
 const MAX_HOLDERS: usize = 1000;
@@ -25,6 +25,8 @@ struct Sums {
     objects: f64,
     bytes: f64,
     new_bytes: f64,
+    /// The index is that in [`Pool::OWNED`].
+    outside: [f64; Pool::OWNED.len()],
 }
 
 impl std::ops::AddAssign for Sums {
@@ -32,6 +34,7 @@ impl std::ops::AddAssign for Sums {
         self.objects += other.objects;
         self.bytes += other.bytes;
         self.new_bytes += other.new_bytes;
+        self.outside = std::array::from_fn(|pool| self.outside[pool] + other.outside[pool]);
     }
 }
 
@@ -180,24 +183,37 @@ impl Tree<'_> {
     fn add_segments(&mut self, segments: FxHashMap<(PathId, usize), Sums>) {
         let all = &self.paths.all;
         let members = Groups::new(all.len(), all.iter().map(|path| path.segment));
-        let mut totals = vec![(0, 0); all.len()];
+        let names = self.names;
+        let outside = |path: &Path| {
+            Pool::OWNED.map(|pool| {
+                match path.outside > 0 && names.class(path.class).pool == Some(pool) {
+                    true => path.outside as f64,
+                    false => 0.0,
+                }
+            })
+        };
+        let mut totals = vec![Sums::default(); all.len()];
         for path in all {
-            let (objects, bytes) = &mut totals[path.segment as usize];
-            *objects += path.objects;
-            *bytes += path.bytes;
+            totals[path.segment as usize] += Sums {
+                objects: path.objects as f64,
+                bytes: path.bytes as f64,
+                new_bytes: 0.0,
+                outside: outside(path),
+            };
         }
         for ((segment, base), sums) in segments {
-            let (objects, bytes) = totals[segment as usize];
-            if bytes == 0 {
+            let total = totals[segment as usize];
+            if total.bytes == 0.0 {
                 continue;
             }
+            let share_of_objects = sums.objects / total.objects;
+            let share_of_bytes = sums.bytes / total.bytes;
             // Dividing a few objects among many paths would take long, and tell nothing.
-            if sums.bytes < bytes as f64 && members.of(segment).len() as f64 > 4.0 * sums.objects {
-                self.branches[base].sums += sums;
+            if sums.bytes < total.bytes && members.of(segment).len() as f64 > 4.0 * sums.objects {
+                let outside = total.outside.map(|bytes| bytes * share_of_bytes);
+                self.branches[base].sums += Sums { outside, ..sums };
                 continue;
             }
-            let share_of_objects = sums.objects / objects as f64;
-            let share_of_bytes = sums.bytes / bytes as f64;
             for &member in members.of(segment) {
                 let path = &all[member as usize];
                 let at = self.resolve(base, member);
@@ -207,6 +223,7 @@ impl Tree<'_> {
                     objects,
                     bytes: path.bytes as f64 * share_of_bytes,
                     new_bytes: path.new_bytes as f64 * share_of_bytes,
+                    outside: outside(path).map(|bytes| bytes * share_of_bytes),
                 };
                 *self.contents.entry((at, path.class)).or_default() +=
                     path.bytes as f64 * share_of_bytes;
@@ -265,7 +282,15 @@ impl Tree<'_> {
         let sums = branch.sums;
         let reached_by = shared_by.filter(|_| parent.is_none());
         let container = branch.container.map(|field| self.names.field(field));
+        let mut outside = Vec::from_iter(
+            Pool::OWNED
+                .into_iter()
+                .zip(sums.outside.map(|bytes| bytes.round() as u64)),
+        );
+        outside.retain(|&(_, bytes)| bytes > 0);
+        outside.sort_by_key(|&(_, bytes)| Reverse(bytes));
         Holder {
+            outside,
             parent,
             link: match container {
                 Some(container) => format!("{} of {}", field.name, container.qualified_name()),

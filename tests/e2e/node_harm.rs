@@ -312,7 +312,7 @@ pub fn the_workers_of_a_cluster_open_no_inspector(node: &Tool) {
     );
 
     assert!(error_of(&mut record(&primary)).contains("has Node workers"));
-    let mut recorder = Recorder::start(&primary, &[]);
+    let mut recorder = Recorder::start(&primary, &["--no-workers"]);
     let named = recorder.next().workers.unwrap();
     assert!(
         workers

@@ -221,3 +221,10 @@ pub fn the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone(nod
     program.wait_until_left_alone();
     assert_eq!(profiler(&mut program, "stopSampling"), "on");
 }
+
+pub fn a_walk_takes_no_memory_that_the_cgroup_cannot_spare(node: &Tool) {
+    crate::support::holders::assert_waits_for_room(&crate::support::node::command(
+        node,
+        "holders.js 100000",
+    ));
+}

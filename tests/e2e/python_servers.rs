@@ -5,16 +5,18 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use heaptop::Recording;
 use heaptop::model::Kind;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use crate::support::holders::{line_with, own_frame};
 use crate::support::program::Program;
 use crate::support::python::PROGRAMS;
 use crate::support::tool::Tool;
 use crate::support::{
-    Recorder, TIMEOUT, class, error_of, heaptop, json_of, listed, records, stdout_of, until,
+    Recorder, TIMEOUT, class, heaptop, json_of, listed, records, stdout_of, until,
 };
 
 pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
@@ -93,7 +95,7 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
         Some(())
     };
     until("the server", checkout);
-    let worker = until("the workers to be listed", || {
+    let workers = until("the workers to be listed", || {
         let all = json_of(&mut heaptop(&["ps", "--json"]));
         let role = format!("worker of {}", server.0.pid());
         let workers = Vec::from_iter(
@@ -103,28 +105,26 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
                 .filter(|row| row["role"] == role),
         );
         listed(&server.0).filter(|row| row["role"] == "master" && row["name"] == "gunicorn")?;
-        (workers.len() == 2).then(|| workers[0]["pid"].to_string())
+        (workers.len() == 2)
+            .then(|| Vec::from_iter(workers.iter().map(|row| row["pid"].as_u64().unwrap())))
     });
 
-    let recorder = Recorder::of_pid(&worker, &["--sites", "--census"]);
-    let report = until("the leak to be named", || {
+    let recorder = Recorder::start(&server.0, &[]);
+    let finding = until("the leak to be named in both workers", || {
         for _ in 0..60 {
             checkout().unwrap();
         }
-        Some(recorder.report()).filter(|report| report["suspects"][0]["name"] == "shop.Receipt")
+        let finding = recorder.report()["findings"][0].clone();
+        let pids = finding["pids"].as_array()?;
+        let has_both = workers.iter().all(|&pid| pids.contains(&pid.into()));
+        (has_both && finding["frames"].is_array()).then_some(finding)
     });
-    let source = std::fs::read_to_string(format!("{PROGRAMS}/shop.py")).unwrap();
-    let line = source
-        .lines()
-        .position(|line| line.ends_with("# checkout"))
-        .unwrap()
-        + 1;
-    let site = &crate::support::named(&report, "shop.Receipt")["sites"][0]["frames"][0];
+    let line = line_with(include_str!("../python/shop.py"), "# checkout");
     assert!(
-        site.as_str()
+        own_frame(&finding)
             .unwrap()
             .ends_with(&format!("shop.py:{line})")),
-        "{site}"
+        "{finding}"
     );
 }
 
@@ -168,12 +168,17 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     let port = free_port();
     let mut master = Program::start(&mut uwsgi(port));
     until("an answer", || is_served(port));
-    let message = error_of(&mut heaptop(&["record", "-o", "/dev/null", &master.pid()]));
-    let worker = master.children().remove(0);
-    assert!(
-        message.contains("master of uWSGI") && message.contains(&worker),
-        "{message}"
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("attached.heaptop");
+    let _recorder = Program::start(heaptop(&["record", &master.pid(), "-o"]).arg(&path));
+    let first = until("a worker to be watched", || Recording::open(&path).ok()?.description().pid);
+    assert_eq!(master.children(), [first.to_string()]);
+    until("a later worker to be watched", || {
+        until("an answer", || is_served(port));
+        // An idle worker keeps the GIL, so its agent gets a turn only during a request.
+        std::thread::sleep(Duration::from_secs(1));
+        records(&path).iter().any(|record| record.heap != 0).then_some(())
+    });
     assert!(master.threads_of_ours().is_empty());
     serve_through_respawns(port);
     master.signal(Signal::TERM);

@@ -95,3 +95,10 @@ pub fn leaks_get_their_holders_and_lines_and_their_twin_is_steady(python: &Tool)
     assert_eq!(losing, at("publish", "lose(f"));
     wait_until_steady(&healthy);
 }
+
+pub fn a_walk_takes_no_memory_that_the_cgroup_cannot_spare(python: &Tool) {
+    crate::support::holders::assert_waits_for_room(&crate::support::python::command(
+        python,
+        "holders.py 100000",
+    ));
+}

@@ -153,5 +153,8 @@ extern "system" fn on_pause_end(_: JVMTIEnv) {
 }
 
 extern "system" fn on_exit(_: JVMTIEnv, _: JNIEnv) {
-    with_hooks(|hooks| hooks.events.announce_exit().wait());
+    with_hooks(|hooks| {
+        hooks.events.wait_for_last_walk();
+        hooks.events.announce_exit().wait();
+    });
 }

@@ -1,6 +1,6 @@
 // What the agent needs JavaScript for. It runs once in each thread, and gives the function that does
 // its tasks. Nothing may be thrown out of here, and nothing may keep the event loop alive.
-(require, library, tell) => {
+(require, library, tell, beforeExit) => {
   // biome-ignore lint/suspicious/noRedundantUseStrict: This runs as a script, and not as a module.
   'use strict';
   const quietly = (work) => (...given) => {
@@ -89,8 +89,12 @@
     },
     StartStats: startStats,
     StopStats: stopStats,
+    HookExit() {
+      process.off('exit', beforeExit).on('exit', beforeExit);
+    },
     Leave() {
       witnesses = null;
+      process.off('exit', beforeExit);
       workers.unsubscribe(onWorker);
       require('node:timers').clearTimeout(search);
       stopStats();

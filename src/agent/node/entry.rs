@@ -36,8 +36,10 @@ pub(crate) const CODE_FRAME_WORDS: usize = 3;
 pub(crate) mod landmark {
     /// This is no address, but Node's major version.
     pub(crate) const VERSION: &str = "version";
-    /// Nor is this. It is the resident memory of the heap, as of the last second.
+    /// Nor are these. The main heap has one of each for every heap: its resident memory, and the data
+    /// of its buffers.
     pub(crate) const RESIDENT: &str = "resident";
+    pub(crate) const EXTERNAL: &str = "external";
     /// Nor are these. They are the counts of major collections and of starts of the profiler, as of
     /// the list of samples.
     pub(crate) const MAJORS_SO_FAR: &str = "majors so far";

@@ -44,6 +44,8 @@ pub(super) struct Heap<'a> {
     publisher: &'a Publisher,
     /// The session keeps these up to date, and each record repeats them.
     pub offers: Vec<Offer>,
+    /// The main heap tells of the memory of all these heaps, its own included.
+    pub of_process: Vec<Arc<Port>>,
     /// This is the forced collection that waits for the heap's event loop.
     pub collection: Option<Job>,
     proof: Proof,
@@ -94,6 +96,7 @@ impl<'a> Heap<'a> {
             port,
             publisher,
             offers: Vec::new(),
+            of_process: Vec::new(),
             collection: None,
             tables: Tables::default(),
             accuracy: None,
@@ -151,6 +154,7 @@ impl<'a> Heap<'a> {
             return;
         }
         let landmarks = (self.port.landmarks()).chain([(landmark::VERSION, self.version.into())]);
+        let landmarks = landmarks.chain(self.of_process.iter().flat_map(|port| port.memory()));
         let mut samples = profile.map(sites::samples_of).unwrap_or_default();
         samples
             .landmarks

@@ -20,6 +20,8 @@ use crate::model::{Kind, Record, Usage, now_ns};
 use crate::schedule::Limit;
 use crate::support::lock;
 
+const MEASURED_COLLECTIONS: u64 = 8;
+
 /// An isolate is named by its address.
 pub(super) enum Event {
     Joined(Arc<Port>),
@@ -64,10 +66,11 @@ pub(super) enum Task {
     /// Starts the profiler with [`Port::interval`], or stops it.
     SetProfiler,
     ListSamples,
+    HookExit,
     Leave,
 }
 
-const TASKS: [Task; 9] = {
+const TASKS: [Task; 10] = {
     use Task::*;
     [
         Begin,
@@ -78,6 +81,7 @@ const TASKS: [Task; 9] = {
         StopStats,
         SetProfiler,
         ListSamples,
+        HookExit,
         Leave,
     ]
 };
@@ -109,7 +113,9 @@ pub(super) struct Port {
     pub is_profiler_taken: AtomicBool,
     global_handle: Option<u64>,
     stack_end: AtomicU64,
+    /// These are the resident memory of the heap, and the data of its buffers, garbage included.
     resident_bytes: AtomicU64,
+    external_bytes: AtomicU64,
     has_left: AtomicBool,
     task_queue: ThreadSafeFunction,
     events: Queue<Event>,
@@ -139,6 +145,7 @@ impl Port {
             global_handle: env.place_of_a_global_handle(),
             stack_end: end_of_stack().into(),
             resident_bytes: env.isolate.resident_bytes().into(),
+            external_bytes: env.isolate.external_bytes().into(),
             has_left: false.into(),
             task_queue: ThreadSafeFunction::default(),
             events,
@@ -210,11 +217,23 @@ impl Port {
     pub(super) fn landmarks(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let own = [
             (landmark::ISOLATE, self.isolate),
-            (landmark::RESIDENT, self.resident_bytes.load(Relaxed)),
             (landmark::STACK, self.stack_end.as_ptr() as u64),
         ];
         let handle = self.global_handle.map(|place| (landmark::HANDLE, place));
         own.into_iter().chain(handle).chain(self.epochs.landmarks())
+    }
+
+    pub(super) fn memory(&self) -> [(&'static str, u64); 2] {
+        [
+            (landmark::RESIDENT, self.resident_bytes.load(Relaxed)),
+            (landmark::EXTERNAL, self.external_bytes.load(Relaxed)),
+        ]
+    }
+
+    fn measure(&self, isolate: Isolate) {
+        *lock(&self.usage) = isolate.usage();
+        self.resident_bytes.store(isolate.resident_bytes(), Relaxed);
+        self.external_bytes.store(isolate.external_bytes(), Relaxed);
     }
 
     pub(super) fn has_left(&self) -> bool {
@@ -287,6 +306,10 @@ impl Hooks for Port {
         let collections = self.epochs.end(kind);
         panic_if_told("collection");
         *lock(&self.usage) = isolate.usage();
+        // A busy event loop runs no task, so collections keep the sizes fresh.
+        if kind == Kind::Major || collections.is_multiple_of(MEASURED_COLLECTIONS) {
+            self.measure(isolate);
+        }
         if kind == Kind::Major {
             self.limit.store(isolate.limit(), Relaxed);
             with_code_stacks(CodeStacks::forget);
@@ -319,9 +342,7 @@ impl TaskRunner for Port {
         self.waiting.fetch_and(!(1 << task), Relaxed);
         match TASKS[usize::from(task)] {
             Task::Measure => {
-                *lock(&self.usage) = env.isolate.usage();
-                self.resident_bytes
-                    .store(env.isolate.resident_bytes(), Relaxed);
+                self.measure(env.isolate);
             }
             Task::SetProfiler => {
                 if let Some(profiler) = Profiler::of(env) {

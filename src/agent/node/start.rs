@@ -91,7 +91,15 @@ fn join(env: Env, require: Value) -> Option<()> {
     let open = || {
         let library = env.string(&String::from_utf8_lossy(own_path()))?;
         let script = env.evaluate(include_str!("agent.js"))?;
-        let made = env.call(script, &[require, library, env.function::<Tell>()?])?;
+        let made = env.call(
+            script,
+            &[
+                require,
+                library,
+                env.function::<Tell>()?,
+                env.function::<Exit>()?,
+            ],
+        )?;
         Port::open(
             env,
             env.text_of(env.element(made, 0)?)?,
@@ -112,6 +120,16 @@ struct Tell;
 impl Call for Tell {
     fn call<'a>(env: Env<'a>, [table, _]: [Value<'a>; 2]) -> Option<Value<'a>> {
         queue()?.send_if_room(Event::Stats(env.text_of(table)?));
+        None
+    }
+}
+
+/// JavaScript calls this from a listener of `exit`. Node has freed its heap by the time of `atexit`.
+struct Exit;
+
+impl Call for Exit {
+    fn call<'a>(_: Env<'a>, _: [Value<'a>; 2]) -> Option<Value<'a>> {
+        queue()?.wait_for_last_walk();
         None
     }
 }

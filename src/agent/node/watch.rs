@@ -144,6 +144,8 @@ impl Runtime for Watch<'_> {
                 ticket.grant();
             }
             Action::Samples => {
+                self.heaps[0].of_process =
+                    self.heaps.iter().map(|heap| heap.port.clone()).collect();
                 self.heaps[index].requests_for_samples += 1;
                 self.update_offers(index);
                 self.heaps[index].ask_for_samples(ticket);
@@ -186,6 +188,12 @@ impl Runtime for Watch<'_> {
         self.begin_collections();
         self.begin_stats();
         self.begin_scan();
+    }
+
+    fn hook_exit(&mut self) {
+        if let Some(main) = self.heaps.first() {
+            main.port.ask(Task::HookExit);
+        }
     }
 
     fn end_reason(&self) -> Option<&'static str> {

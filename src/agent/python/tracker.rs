@@ -166,6 +166,15 @@ impl Listener for Tracker {
         with(gil, |tracker| tracker.rows.is_collecting = ended.is_none());
     }
 
+    fn before_exit(gil: Gil) -> impl FnOnce() + Send {
+        let events = guarded(|| with(gil, |tracker| tracker.events.clone())).flatten();
+        move || {
+            if let Some(events) = events {
+                events.wait_for_last_walk();
+            }
+        }
+    }
+
     fn on_exit(gil: Gil) -> impl FnOnce() + Send {
         EXITED.store(true, Ordering::Release);
         let last_record = guarded(|| {

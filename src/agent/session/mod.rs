@@ -12,7 +12,7 @@ use self::queue::{Hold, Inbox, Input};
 pub(super) use self::queue::{Latch, Queue};
 use super::guard::{self, guarded, has_panicked, panic_text};
 use super::{failure, frames};
-use crate::ipc::{MonitorEvent, Publisher, Ticket};
+use crate::ipc::{Consent, MonitorEvent, Publisher, Ticket};
 use crate::model::{Action, Description};
 use crate::support::{debug, spawn};
 
@@ -44,6 +44,9 @@ pub(super) trait Runtime {
     /// Runs the jobs that its schedulers have ready. This follows each of the calls above.
     fn run_due_work(&mut self);
 
+    /// Makes sure that [`Queue::wait_for_last_walk`] is called, if the runtime does not always do that.
+    fn hook_exit(&mut self) {}
+
     /// Publishes the last record of a program that is exiting.
     fn on_exit(&mut self) {}
 
@@ -58,6 +61,14 @@ pub(super) struct Session<E> {
     inbox: Inbox<E>,
     /// This holds a started program back until a monitor has sent its first requests.
     start_up_gate: Option<Hold>,
+    exit_gate: ExitGate,
+}
+
+/// Holds a program that is about to exit, for as long as the monitor that asked wants that.
+#[derive(Default)]
+struct ExitGate {
+    request: Option<Ticket>,
+    hold: Option<(Hold, Consent)>,
 }
 
 /// What the thread that started a session gets.
@@ -140,6 +151,7 @@ impl<E: Send + 'static> Session<E> {
                 queue,
                 inbox,
                 start_up_gate: Some(hold),
+                exit_gate: ExitGate::default(),
             },
             started,
         )
@@ -159,6 +171,7 @@ impl<E: Send + 'static> Session<E> {
     pub(super) fn serve(&mut self, publisher: &Publisher, runtime: &mut impl Runtime<Event = E>) {
         let reason = guarded(|| self.serve_until_end(publisher, runtime)).flatten();
         self.start_up_gate = None;
+        self.exit_gate = ExitGate::default();
         close(publisher, reason);
     }
 
@@ -184,7 +197,24 @@ impl<E: Send + 'static> Session<E> {
                     if let Some(is_wanted) = ticket.request.whole_stacks {
                         frames::keep_whole_stacks(is_wanted);
                     }
-                    runtime.on_request(ticket);
+                    match ticket.request.action {
+                        Action::HoldExit => {
+                            self.queue.hold_exit();
+                            runtime.hook_exit();
+                            self.exit_gate.request = Some(ticket);
+                        }
+                        Action::ReleaseExit => {
+                            self.exit_gate.hold = None;
+                            ticket.grant();
+                        }
+                        _ => runtime.on_request(ticket),
+                    }
+                }
+                Some(Input::Ending(hold)) => {
+                    if let Some(ticket) = self.exit_gate.request.take() {
+                        self.exit_gate.hold = Some((hold, ticket.consent.clone()));
+                        ticket.grant();
+                    }
                 }
                 Some(Input::Exiting(_program_waits)) => {
                     runtime.on_exit();
@@ -201,6 +231,9 @@ impl<E: Send + 'static> Session<E> {
                 runtime.run_due_work();
             }
             self.start_up_gate.take_if(|_| opens_gate);
+            self.exit_gate
+                .hold
+                .take_if(|(_, consent)| consent.is_withdrawn());
         }
         None
     }

@@ -1,7 +1,7 @@
 //! Carries events from the program's threads and the monitors' threads to the agent's thread.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
@@ -11,10 +11,14 @@ use crate::ipc::MonitorEvent;
 const MAX_WAITING: usize = 1024;
 /// An exiting program waits this long for its last record to be sent.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(300);
+/// A monitor that has asked for it gets this long to walk the heap before the program exits.
+const LAST_WALK_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) enum Input<E> {
     Runtime(E),
     Monitor(MonitorEvent),
+    /// The program is about to exit and its heap is still whole. It waits for this to be dropped.
+    Ending(Hold),
     /// The program is exiting, and waits for this to be dropped.
     Exiting(Hold),
 }
@@ -23,6 +27,7 @@ pub(super) enum Input<E> {
 pub(crate) struct Queue<E> {
     sender: Sender<Input<E>>,
     waiting: Arc<AtomicUsize>,
+    holds_exit: Arc<AtomicBool>,
 }
 
 pub(super) struct Inbox<E> {
@@ -37,6 +42,7 @@ pub(super) fn new<E>() -> (Queue<E>, Inbox<E>) {
         Queue {
             sender,
             waiting: waiting.clone(),
+            holds_exit: Arc::default(),
         },
         Inbox { receiver, waiting },
     )
@@ -47,6 +53,7 @@ impl<E> Clone for Queue<E> {
         Self {
             sender: self.sender.clone(),
             waiting: self.waiting.clone(),
+            holds_exit: self.holds_exit.clone(),
         }
     }
 }
@@ -61,6 +68,19 @@ impl<E> Queue<E> {
     pub(crate) fn send_if_room(&self, event: E) {
         if self.has_room() {
             self.push(Input::Runtime(event));
+        }
+    }
+
+    pub(super) fn hold_exit(&self) {
+        self.holds_exit.store(true, Ordering::Relaxed);
+    }
+
+    /// Returns at once unless a monitor has asked to walk the heap before the program exits.
+    pub(crate) fn wait_for_last_walk(&self) {
+        if self.holds_exit.swap(false, Ordering::Relaxed) {
+            let (hold, latch) = Latch::new(LAST_WALK_TIMEOUT);
+            self.push(Input::Ending(hold));
+            latch.wait();
         }
     }
 

@@ -13,7 +13,7 @@ pub(crate) use self::difference::HolderChange;
 pub(crate) use self::table::{HolderColumn, HolderQuery, HolderRow};
 pub(crate) use self::tree::{HolderKey, HolderTree};
 use super::series::{Series, Timed};
-use crate::model::Walk;
+use crate::model::{MappingKind, Memory, Pool, PoolSize, Walk};
 
 const MAX_WALKS: usize = 64;
 
@@ -23,6 +23,8 @@ pub(super) struct Size {
     pub bytes: f64,
     pub error: f32,
     pub instances: f32,
+    /// This many of the bytes lie outside the heap.
+    pub outside: f32,
 }
 
 /// Keeps of one walk only what trends need.
@@ -32,11 +34,60 @@ pub(super) struct WalkSizes {
     /// The heap had had this many collections, and this many major ones.
     pub collections: u64,
     pub majors: u64,
+    /// This is the resident memory that is not the heap's.
     pub resident_outside: Option<u64>,
     /// This is the size of all that is reachable.
     pub total: Size,
     largest_left_out: u64,
     holders: Arc<FxHashMap<HolderKey, Size>>,
+}
+
+/// The sizes of these have a trend as those of holders do.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Pool(Pool),
+    /// This is what no reachable object owns of a pool.
+    Unowned(Pool),
+    Mappings(MappingKind),
+}
+
+impl Part {
+    /// The key of a holder is a hash, and so is as good as never this small.
+    pub(crate) fn key(self) -> HolderKey {
+        match self {
+            Self::Pool(pool) => pool as u64,
+            Self::Unowned(pool) => 100 + pool as u64,
+            Self::Mappings(kind) => 200 + kind as u64,
+        }
+    }
+}
+
+fn parts_of_memory(walk: &Walk) -> impl Iterator<Item = (HolderKey, Size)> {
+    let mut parts = Vec::new();
+    if let Some(memory) = &walk.memory {
+        for &PoolSize { pool, bytes, .. } in &memory.pools {
+            parts.push((Part::Pool(pool), bytes as f64));
+            parts.push((
+                Part::Unowned(pool),
+                bytes.saturating_sub(walk.owned_in(pool)) as f64,
+            ));
+        }
+        parts.extend(
+            memory
+                .mappings
+                .iter()
+                .map(|&(kind, bytes)| (Part::Mappings(kind), bytes as f64)),
+        );
+    }
+    parts.into_iter().map(|(part, bytes)| {
+        (
+            part.key(),
+            Size {
+                bytes,
+                ..Size::default()
+            },
+        )
+    })
 }
 
 impl WalkSizes {
@@ -71,6 +122,7 @@ impl Walks {
                 bytes: holder.retained.bytes as f64,
                 error: holder.retained.error_bytes() as f32,
                 instances: holder.instances as f32,
+                outside: holder.outside.iter().map(|&(_, bytes)| bytes as f32).sum(),
             }
         };
         let holders = (0..tree.len()).map(|at| (tree.key(at), size(at)));
@@ -78,18 +130,24 @@ impl Walks {
             time_ns: walk.time_ns,
             collections,
             majors,
-            resident_outside: walk.resident_outside,
+            resident_outside: (walk.memory.as_ref())
+                .map(|memory| memory.total() - memory.bytes(Pool::Heap)),
             total: Size {
-                bytes: walk.reachable.bytes as f64,
+                bytes: walk.retained_bytes() as f64,
                 error: walk.reachable.error_bytes() as f32,
                 instances: 1.0,
+                outside: 0.0,
             },
             largest_left_out: walk.largest_left_out,
-            holders: Arc::new(holders.collect()),
+            holders: Arc::new(holders.chain(parts_of_memory(walk)).collect()),
         };
         self.sizes.push(sizes, MAX_WALKS);
         self.latest = Some(Arc::new(tree));
         self.count += 1;
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Memory> {
+        self.latest.as_ref()?.walk.memory.as_ref()
     }
 
     pub(super) fn sizes(&self) -> &[WalkSizes] {

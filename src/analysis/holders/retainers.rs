@@ -14,7 +14,7 @@ impl HolderTree {
     /// Returns the holders that retain much more than any one thing under them, the largest first.
     pub(crate) fn retainers(&self) -> Vec<usize> {
         let bytes = |at: usize| self.holder(at).retained.bytes as f64;
-        let least = MIN_SHARE_OF_HEAP * self.walk.reachable.bytes as f64;
+        let least = MIN_SHARE_OF_HEAP * self.bytes as f64;
         let mut retainers = Vec::new();
         let mut candidates = self.children(None).to_vec();
         while let Some(at) = candidates.pop() {

@@ -25,6 +25,8 @@ struct Place {
 /// A holder is known by its index in the walk.
 pub(crate) struct HolderTree {
     pub walk: Arc<Walk>,
+    /// This is all that the walk has reached, with what that owns outside the heap.
+    pub bytes: u64,
     places: Vec<Place>,
     top_level: Vec<usize>,
     by_key: FxHashMap<HolderKey, usize>,
@@ -57,6 +59,7 @@ impl HolderTree {
             });
         }
         Self {
+            bytes: walk.retained_bytes(),
             walk,
             places,
             top_level,

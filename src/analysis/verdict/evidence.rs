@@ -59,6 +59,8 @@ pub(crate) enum Measured {
     BetweenCollections,
     /// It was measured by this many walks.
     ByWalks(usize),
+    /// A whole run was measured by this many walks.
+    InRun(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -193,13 +195,17 @@ impl Measurements<'_> {
                 span_ns,
             })
         };
-        if let Some((position, bytes)) = self.most_risen_class(heap, first, last) {
+        let exceeds = |bytes: &f64| *bytes > heap.rules.tolerance;
+        if let Some((position, bytes)) = self
+            .most_risen_class(heap, first, last)
+            .filter(|(_, bytes)| exceeds(bytes))
+        {
             return risen(Some(heap.state.classes()[position].name.clone()), bytes);
         }
-        if let Some(bytes) = self.rise_of_table(last) {
+        if let Some(bytes) = self.rise_of_table(last).filter(exceeds) {
             return risen(None, bytes);
         }
-        if let Some(bytes) = self.rise_of_total(heap) {
+        if let Some(bytes) = self.rise_of_total(heap).filter(exceeds) {
             // Resident memory stands in for a total that the runtime lacks.
             let usage = &heap.latest().usage;
             if usage.used.is_none() && usage.old.is_none() {
@@ -211,7 +217,7 @@ impl Measurements<'_> {
             }
             return risen(None, bytes);
         }
-        if let Some(rise) = outside::late_rise(heap) {
+        if let Some(rise) = outside::late_rise(heap).filter(|rise| heap.rules.exceeds(rise)) {
             return Reason::Resident(rise);
         }
         Reason::NoRise(Evidence {

@@ -1,13 +1,14 @@
 //! Finds the holders that grow. One finding is one cause, with all that it keeps.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::rise::Level;
-use super::trend::{self, MIN_WALKS, Trend};
-use super::{Verdict, limit, seconds};
+use super::trend::{MIN_WALKS, Trend};
+use super::{Rules, Verdict, limit, pools, seconds};
 use crate::analysis::HeapHistory;
 use crate::analysis::holders::{HolderKey, HolderTree, Size, WalkSizes};
-use crate::model::{Holder, Naming, Site};
+use crate::model::{HeapInfo, Holder, MappingKind, Naming, Pool, Site};
 
 /// Deeper holders are named in place of one if they account for this share of its growth.
 const MIN_SHARE_OF_GROWTH: f64 = 0.7;
@@ -50,6 +51,50 @@ pub(crate) struct Finding {
     pub doubt: Option<Doubt>,
     /// This tells the program's own fields in the chain from those of its runtime.
     pub naming: Naming,
+    /// Most of the growth is in this pool, and this share of it is outside the heap.
+    pub memory: Pool,
+    pub share_outside: f64,
+    /// Native memory grows in mappings of this kind.
+    pub mappings: Option<MappingKind>,
+    /// In a target with several heaps, the finding is about these. The rate is their sum.
+    pub heaps: Vec<HeapInfo>,
+}
+
+impl Finding {
+    /// Makes a finding about the whole heap, from the walks of `window`.
+    pub(super) fn of_trend(trend: Trend, window: &[WalkSizes], naming: Naming) -> Self {
+        Self {
+            verdict: trend.verdict,
+            bytes_per_second: trend.per_second,
+            span_ns: window[window.len() - 1]
+                .time_ns
+                .saturating_sub(window[0].time_ns),
+            walks: window.len(),
+            key: None,
+            chain: Vec::new(),
+            multiplies: false,
+            classes: Vec::new(),
+            site: None,
+            doubt: None,
+            naming,
+            memory: Pool::Heap,
+            share_outside: 0.0,
+            mappings: None,
+            heaps: Vec::new(),
+        }
+    }
+
+    /// Returns whether it is about memory that no object owns.
+    pub(crate) fn is_of_a_pool(&self) -> bool {
+        self.key.is_none() && self.memory != Pool::Heap
+    }
+
+    /// The worst comes first. A holder says more than a pool does, which may grow because of it.
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        (other.verdict.cmp(&self.verdict))
+            .then(self.is_of_a_pool().cmp(&other.is_of_a_pool()))
+            .then(other.bytes_per_second.total_cmp(&self.bytes_per_second))
+    }
 }
 
 /// Returns the findings after a new walk, the worst first. A leak stays one until it stops.
@@ -67,6 +112,7 @@ pub(in crate::analysis) fn findings_after_walk(heap: &HeapHistory) -> Vec<Findin
         tree,
         sizes: walks.sizes(),
         naming: heap.naming,
+        rules: heap.rules,
     };
     let mut found = judge.under(None);
     if found.is_empty() {
@@ -75,14 +121,17 @@ pub(in crate::analysis) fn findings_after_walk(heap: &HeapHistory) -> Vec<Findin
     for leak in heap
         .growing_holders
         .iter()
-        .filter(|leak| leak.verdict == Verdict::Leaking)
+        .filter(|leak| leak.verdict == Verdict::Leaking && !leak.is_of_a_pool())
     {
         let at = leak.key.and_then(|key| tree.find(key));
         let is_related = |other: &Finding| judge.are_related(leak, other);
         let is_leak = |other: &&mut Finding| other.verdict == Verdict::Leaking && is_related(other);
         if let Some(same) = found.iter_mut().find(is_leak) {
             same.site = same.site.take().or_else(|| leak.site.clone());
-        } else if at.is_some() == leak.key.is_some() && !judge.has_stopped(at, leak, is_full) {
+        } else if !heap.rules.is_short_run
+            && at.is_some() == leak.key.is_some()
+            && !judge.has_stopped(at, leak, is_full)
+        {
             found.retain(|other| !is_related(other));
             found.push(Finding {
                 chain: at.map_or_else(Vec::new, |at| tree.chain(at)),
@@ -90,9 +139,27 @@ pub(in crate::analysis) fn findings_after_walk(heap: &HeapHistory) -> Vec<Findin
             });
         }
     }
-    found.sort_by(|a, b| {
-        (b.verdict.cmp(&a.verdict)).then(b.bytes_per_second.total_cmp(&a.bytes_per_second))
-    });
+    // A line is known for as long as any of the walks had it.
+    for finding in found
+        .iter_mut()
+        .filter(|finding| finding.site.is_none() && finding.key.is_some())
+    {
+        let earlier = heap
+            .growing_holders
+            .iter()
+            .find(|earlier| earlier.key == finding.key);
+        finding.site = earlier.and_then(|earlier| earlier.site.clone());
+    }
+    if let Some(memory) = walks.memory() {
+        found.extend(pools::findings(
+            memory,
+            walks.sizes(),
+            &found,
+            heap.rules,
+            heap.naming,
+        ));
+    }
+    found.sort_by(Finding::order);
     found.truncate(MAX_FINDINGS);
     found
 }
@@ -114,6 +181,7 @@ struct Judge<'a> {
     tree: &'a HolderTree,
     sizes: &'a [WalkSizes],
     naming: Naming,
+    rules: Rules,
 }
 
 impl Judge<'_> {
@@ -133,10 +201,28 @@ impl Judge<'_> {
     }
 
     fn trend(&self, at: Option<usize>) -> Option<Trend> {
-        let trend = trend::judge(&self.levels(at), self.tree.walk.reachable.bytes as f64)?;
+        let trend = self.rules.trend(&self.levels(at), self.tree.bytes as f64)?;
         // A step up is no growth if the same objects have left another holder.
         let has_only_moved = !trend.is_even && self.rise(None, trend.first) < trend.bytes / 2.0;
-        (!has_only_moved).then_some(trend)
+        // A stack that gets deeper has its limit, and so only more threads are a leak.
+        let is_of_stacks = at.is_some_and(|at| {
+            self.memory(at, &trend).0 == Pool::Threads && !self.gains_objects(at, &trend)
+        });
+        (!has_only_moved && !is_of_stacks).then_some(trend)
+    }
+
+    /// Returns the pool that has most of a holder's growth, and the share of that outside the heap.
+    fn memory(&self, at: usize, trend: &Trend) -> (Pool, f64) {
+        let [then, now] = self.ends(Some(at), trend.first);
+        let share = (f64::from(now.outside - then.outside) / (now.bytes - then.bytes).max(1.0))
+            .clamp(0.0, 1.0);
+        let outside = self.tree.holder(at).outside.first().filter(|_| share > 0.5);
+        (outside.map_or(Pool::Heap, |&(pool, _)| pool), share)
+    }
+
+    fn gains_objects(&self, at: usize, trend: &Trend) -> bool {
+        let [then, now] = self.ends(Some(at), trend.first);
+        now.instances - then.instances >= 2.0
     }
 
     fn multiplies(&self, at: usize, trend: &Trend) -> bool {
@@ -182,7 +268,8 @@ impl Judge<'_> {
         let last = &window[window.len() - 1];
         let parts = at.map_or_else(Vec::new, |at| self.growing_parts(at, trend.first));
         let majors = last.majors.saturating_sub(window[0].majors);
-        let site = self.site(at, &parts);
+        let (memory, share_outside) = at.map_or((Pool::Heap, 0.0), |at| self.memory(at, &trend));
+        let site = self.site(at, &parts, memory);
         // A stale word has the address of a dead object, and a collection ends that for a young one.
         let is_proven = site.is_some() && last.collections > window[0].collections;
         let doubt = (self.doubt(&parts))
@@ -190,16 +277,15 @@ impl Judge<'_> {
             .or((self.may_be_stale(at, window) && !is_proven).then_some(Doubt::StaleWord));
         Finding {
             verdict: doubt.map_or(trend.verdict, |_| Verdict::Growing),
-            bytes_per_second: trend.per_second,
-            span_ns: last.time_ns.saturating_sub(window[0].time_ns),
-            walks: window.len(),
             key: at.map(|at| self.tree.key(at)),
             chain: at.map_or_else(Vec::new, |at| self.tree.chain(at)),
             multiplies: at.is_some_and(|at| self.multiplies(at, &trend)),
             classes: self.classes(&parts),
             site,
             doubt,
-            naming: self.naming,
+            memory,
+            share_outside,
+            ..Finding::of_trend(trend, window, self.naming)
         }
     }
 
@@ -215,8 +301,15 @@ impl Judge<'_> {
     }
 
     /// The line that makes the holder's elements says more than the lines that fill them.
-    fn site(&self, at: Option<usize>, parts: &[(usize, f64)]) -> Option<Site> {
+    fn site(&self, at: Option<usize>, parts: &[(usize, f64)], memory: Pool) -> Option<Site> {
         let all = parts.iter().map(|&(part, _)| part);
+        // What owns the memory is small and has few samples, but any one of them has the line.
+        let owners = all
+            .clone()
+            .filter(|&part| memory != Pool::Heap && !self.tree.holder(part).outside.is_empty());
+        if let Some(line) = self.tree.sites(owners).into_iter().next() {
+            return Some(line);
+        }
         let near = all
             .clone()
             .filter(|&part| Some(part) == at || self.tree.parent(part) == at);

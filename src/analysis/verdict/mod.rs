@@ -4,9 +4,12 @@ mod evidence;
 mod finding;
 mod limit;
 mod outside;
+mod pools;
 mod remembered;
 mod rise;
+mod short_run;
 mod suspect;
+mod target;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -20,10 +23,12 @@ pub(crate) use self::limit::{Limit, TimeLeft};
 pub(crate) use self::outside::ResidentRise;
 pub(super) use self::remembered::Remembered;
 pub(crate) use self::suspect::{Span, Suspect};
-use super::{HeapHistory, History};
+use super::HeapHistory;
+use crate::model::Pool;
 
 /// A smaller rise is not reported.
 const MIN_BYTES: f64 = 4096.0;
+const MIN_BYTES_OF_A_RUN: f64 = 32_768.0;
 const MIN_SHARE_OF_CLASS: f64 = 0.02;
 /// A cache that is filling looks like a leak, so major collections must find the rise this long.
 const MIN_LEAK_SECONDS: f64 = 10.0;
@@ -51,6 +56,29 @@ impl Verdict {
             Self::Growing => "growing",
             Self::Leaking => "leaking",
         }
+    }
+}
+
+/// Says what counts as a leak.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rules {
+    /// Growth of at most this many bytes is none.
+    pub tolerance: f64,
+    /// Says whether the watch covers a whole run, from the program's start to its exit.
+    pub is_short_run: bool,
+}
+
+impl Rules {
+    fn trend(self, levels: &[rise::Level], heap_bytes: f64) -> Option<trend::Trend> {
+        if self.is_short_run {
+            return short_run::judge(levels, self.tolerance.max(MIN_BYTES_OF_A_RUN));
+        }
+        let in_all = levels.last()?.bytes - levels.first()?.bytes;
+        trend::judge(levels, heap_bytes).filter(|trend| trend.bytes.max(in_all) > self.tolerance)
+    }
+
+    fn exceeds(self, rise: &ResidentRise) -> bool {
+        rise.bytes_per_second * seconds(rise.span_ns) > self.tolerance
     }
 }
 
@@ -107,8 +135,12 @@ impl Findings {
         {
             return walked::findings(heap, &tree.walk);
         }
-        let suspects = suspect::ranked(heap, heap.remembered.suspects_now(heap));
-        let outside_heap = outside::outside_heap(heap);
+        let mut suspects = heap.remembered.suspects_now(heap);
+        if suspects.iter().map(|suspect| suspect.bytes).sum::<f64>() <= heap.rules.tolerance {
+            suspects.clear();
+        }
+        let suspects = suspect::ranked(heap, suspects);
+        let outside_heap = outside::outside_heap(heap).filter(|rise| heap.rules.exceeds(rise));
         let measurements = evidence::measurements(heap);
         let is_worst = |finding: &&Finding| {
             suspects
@@ -130,7 +162,11 @@ impl Findings {
             }
         };
         let timed = suspects.iter().filter(|suspect| suspect.timed);
-        let rates = timed.map(|suspect| (suspect.verdict, suspect.bytes_per_second));
+        let rates = timed.map(|suspect| limit::Rate {
+            verdict: suspect.verdict,
+            on_heap: suspect.bytes_per_second,
+            outside: (Pool::Heap, 0.0),
+        });
         Self {
             reason,
             holders: heap.growing_holders.clone(),
@@ -140,27 +176,6 @@ impl Findings {
             missing: measurements.err(),
             lacks_census: heap.latest().partial,
         }
-    }
-
-    /// Returns the findings of `heap`, with a verdict that holds for every heap of the target.
-    pub(crate) fn of_target(history: &History, heap: &HeapHistory) -> Self {
-        let mut findings = Self::of(heap);
-        let no_records = HeapHistory::default();
-        for info in history
-            .description
-            .heaps
-            .iter()
-            .filter(|info| info.id != heap.latest().heap)
-        {
-            let other = Self::of(history.heap(info.id).unwrap_or(&no_records));
-            if other.verdict() > findings.verdict() {
-                findings.reason = Reason::OtherHeap {
-                    name: info.name.clone(),
-                    findings: Box::new(other),
-                };
-            }
-        }
-        findings
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

@@ -8,16 +8,25 @@ use super::{
     nanos, outside, suspect,
 };
 use crate::analysis::HeapHistory;
-use crate::model::Walk;
+use crate::model::{Pool, Walk};
 
 /// Walks take a share of the time, so one is overdue only after this many times its own length.
 const MAX_LENGTHS_BETWEEN_WALKS: u64 = 15;
 const MIN_OVERDUE_SECONDS: f64 = 60.0;
+/// With fewer walks, none would be left to show a leak after the start of a run.
+const MIN_WALKS_OF_A_RUN: usize = 6;
 /// A class is a suspect if it grows at this share of the worst finding's rate.
 const MIN_SHARE_OF_RATE: f64 = 0.001;
 
 pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
-    let outside_heap = outside::outside_heap(heap);
+    // A finding explains such a rise. In a short run, the program's start is most of it.
+    let is_explained = heap
+        .growing_holders
+        .iter()
+        .any(|finding| finding.memory != Pool::Heap);
+    let judges_resident = !heap.rules.is_short_run && !is_explained;
+    let outside_heap =
+        outside::outside_heap(heap).filter(|rise| judges_resident && heap.rules.exceeds(rise));
     let evidence = evidence(heap, walk);
     let reason = if let Some(finding) = heap.growing_holders.first() {
         Reason::Holder(Box::new(finding.clone()))
@@ -27,12 +36,13 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
         Reason::NearlyFull(share)
     } else {
         match &evidence {
-            Ok(evidence) => resident_rise(heap).map_or(Reason::NoRise(*evidence), Reason::Resident),
+            Ok(evidence) => resident_rise(heap)
+                .filter(|rise| judges_resident && heap.rules.exceeds(rise))
+                .map_or(Reason::NoRise(*evidence), Reason::Resident),
             Err(missing) => Reason::Missing(missing.clone()),
         }
     };
-    let rates = heap.growing_holders.iter();
-    let rates = rates.map(|finding| (finding.verdict, finding.bytes_per_second));
+    let rates = heap.growing_holders.iter().map(limit::Rate::of);
     Findings {
         reason,
         holders: heap.growing_holders.clone(),
@@ -64,6 +74,22 @@ fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
             count: MIN_WALKS - sizes.len(),
             wait_ns: wait_ns.filter(|_| sizes.len() > 1),
         });
+    }
+    if heap.rules.is_short_run {
+        let count = MIN_WALKS_OF_A_RUN.saturating_sub(sizes.len());
+        let evidence = Evidence {
+            measured: Measured::InRun(sizes.len()),
+            span_ns: span_from(0),
+        };
+        if count > 0 {
+            return Err(Missing::Walks {
+                count,
+                wait_ns: None,
+            });
+        } else if age_ns <= evidence.span_ns / 2 {
+            return Ok(evidence);
+        }
+        return Err(Missing::RecentWalk { age_ns });
     }
     let overdue_ns = nanos(MIN_OVERDUE_SECONDS)
         .max(now_ns.saturating_sub(heap.first_time_ns) / 2)

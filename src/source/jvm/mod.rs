@@ -30,10 +30,6 @@ const PRELOAD_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) struct HotSpot;
 
 impl Runtime for HotSpot {
-    fn runs(&self, process: &Process) -> bool {
-        inspect::is_hotspot(process)
-    }
-
     fn recognise(&self, process: &Process) -> Option<Identity> {
         inspect::is_hotspot(process).then(|| inspect::identity(process))
     }

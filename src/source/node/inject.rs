@@ -18,11 +18,11 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::flags::Flags;
 use super::inspector::Inspector;
-use super::{BUSY, Node, POLL_INTERVAL};
+use super::{BUSY, POLL_INTERVAL, is_node};
 use crate::error::{Error, Explain, Result};
 
+use crate::source::Process;
 use crate::source::library::Library;
-use crate::source::{Process, Runtime};
 
 /// This hidden command loads the agent through the inspector.
 pub(crate) const HELPER: &str = "load-into-node";
@@ -192,11 +192,11 @@ impl<'a> Visit<'a> {
             })
             .is_some()
         };
-        if !Node.runs(process) {
+        if !is_node(process) {
             return Err(process.exited());
         } else if let Some(option) = flags.forbids_inspector {
             return refusal(&format!("runs with {option}"), USE_PTRACE);
-        } else if !is_open && process.children().iter().any(|child| Node.runs(child)) {
+        } else if !is_open && process.children().iter().any(is_node) {
             // The primary of a cluster passes the signal on, and nothing would close its workers' inspectors.
             return refusal(
                 "has Node workers, whose inspectors would open with its own",

@@ -42,15 +42,15 @@ static EXECUTABLE: LazyLock<Regex> =
 
 pub(super) struct Node;
 
-impl Runtime for Node {
-    fn runs(&self, process: &Process) -> bool {
-        process
-            .executable()
-            .is_some_and(|path| EXECUTABLE.is_match(&path))
-    }
+fn is_node(process: &Process) -> bool {
+    process
+        .executable()
+        .is_some_and(|path| EXECUTABLE.is_match(&path))
+}
 
+impl Runtime for Node {
     fn recognise(&self, process: &Process) -> Option<Identity> {
-        if !self.runs(process) {
+        if !is_node(process) {
             return None;
         }
         let command_line = process.read("cmdline");
@@ -83,7 +83,7 @@ fn is_worker_of(child: &Process, parent: &Process) -> bool {
             .split('\0')
             .any(|entry| WORKER_VARIABLES.iter().any(|name| entry.starts_with(name)))
     };
-    Node.runs(parent) && Node.runs(child) && has_mark(child)
+    is_node(parent) && is_node(child) && has_mark(child)
 }
 
 fn connect(process: &Process) -> Result<Attachment> {

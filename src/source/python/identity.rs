@@ -95,7 +95,11 @@ fn is_uwsgi_master(process: &Process) -> bool {
     {
         return false;
     }
-    !process.waits_for_events() || !process.workers().is_empty()
+    !process.waits_for_events()
+        || process
+            .children()
+            .iter()
+            .any(|child| child.is_fork_of(process))
 }
 
 /// That master runs no Python and need never release the GIL, so an agent in it would only wait.

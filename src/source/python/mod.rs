@@ -24,10 +24,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 pub(super) struct CPython;
 
 impl Runtime for CPython {
-    fn runs(&self, process: &Process) -> bool {
-        identity::flavour(process).is_some()
-    }
-
     fn recognise(&self, process: &Process) -> Option<Identity> {
         identity::of(process)
     }

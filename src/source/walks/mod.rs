@@ -15,6 +15,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub(super) use self::resident::Pages;
 pub(super) use self::room::{Room, release_free_memory};
 pub(super) use self::sites::Finished;
 pub(super) use self::sparse::{AddressMap, Cache, PAGE_BYTES, PageKind};
@@ -78,6 +79,8 @@ struct WalkedHeap {
     /// This is that second list, which may have come with a record of another heap.
     later_samples: Option<Samples>,
     table: WalkedTable,
+    /// The program waits for the last walk to be in a record.
+    may_exit: bool,
 }
 
 struct WalksOnRequest {
@@ -97,6 +100,9 @@ impl Attachment {
     /// class table, the target is asked for a census only if the user wants one or walks keep failing.
     fn with_walks(self, plan: WalkPlan, process: Process, options: &Options) -> Result<Self> {
         options.ask_for_sites(&*self.remote)?;
+        if options.is_gate {
+            self.remote.request(&Request::new(0, Action::HoldExit))?;
+        }
         let has_census = options.census || plan.table == TableRule::WhileTargetLacksOne;
         if has_census {
             options.ask_for_census(&*self.remote)?;
@@ -106,7 +112,6 @@ impl Attachment {
             target: Arc::downgrade(&self.remote),
             options: options.clone(),
             has_census,
-            turn: Mutex::default(),
         };
         let remote = Arc::new(WalksOnRequest {
             target: self.remote,
@@ -199,6 +204,7 @@ impl WithWalks {
                 walker,
                 finished: None,
                 later_samples: None,
+                may_exit: false,
                 table: WalkedTable::new(self.plan.table),
             })
         });
@@ -209,7 +215,13 @@ impl WithWalks {
         let Some(Some(heap)) = self.heaps.get_mut(&record.heap) else {
             return;
         };
+        let has_made_last_walk = heap.walker.has_made_last_walk();
         heap.add_to(record);
+        heap.may_exit |= has_made_last_walk;
+        if heap.finished.is_none() && std::mem::take(&mut heap.may_exit) {
+            // If this fails, the program has gone already.
+            let _ = self.remote.request(&Request::new(0, Action::ReleaseExit));
+        }
         record.usage.limit = record.usage.limit.or(self.plan.limit_bytes);
         if record.live_by_walk {
             let is_needless = |action: Action| self.plan.needless.contains(&action);
@@ -222,6 +234,14 @@ impl WithWalks {
         let Some(answers) = &mut record.answers else {
             return;
         };
+        let is_ending = |answer: &Answer| {
+            answer.refusal.is_none()
+                && (answer.request.as_ref())
+                    .is_some_and(|request| request.action == Action::HoldExit)
+        };
+        if let Some(Some(main)) = self.heaps.get(&0).filter(|_| answers.iter().any(is_ending)) {
+            main.walker.begin_last_walk();
+        }
         let heap_of = |answer: &Answer| {
             let request = answer.request.as_ref()?;
             (request.action == Action::Samples).then_some(request.heap)

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::{Pool, Walk};
+
 const MIN_INTERVAL: Duration = Duration::from_secs(2);
 /// A verdict takes this many walks, and one more for a slow leak. So they begin at most this far
 /// apart whatever they cost.
@@ -14,24 +16,47 @@ const RESTING_SHARE: f64 = 0.02;
 const MIN_GROWTH: u64 = 16 << 10;
 const RECENT_WALKS: usize = 4;
 const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// A gate must decide on a short run, and shares its machine with nobody who waits for an answer.
+const GATE_SHARE: f64 = 0.4;
+const GATE_INTERVAL: Duration = Duration::from_millis(700);
+const GATE_WALKS: u32 = 24;
+/// Native memory counts as growth in steps of this size, since it is never quite still.
+const NATIVE_STEP: u64 = 1 << 20;
 
 pub(super) struct Pace {
+    is_gate: bool,
     attached: Instant,
     walks: u32,
     recent_bytes: [u64; RECENT_WALKS],
 }
 
 impl Pace {
-    pub(super) fn new(attached: Instant) -> Self {
+    pub(super) fn new(attached: Instant, is_gate: bool) -> Self {
         Self {
+            is_gate,
             attached,
             walks: 0,
             recent_bytes: [0; RECENT_WALKS],
         }
     }
 
+    pub(super) fn bytes_of(walk: &Walk) -> u64 {
+        let native = walk
+            .memory
+            .as_ref()
+            .map_or(0, |memory| memory.bytes(Pool::Native));
+        walk.retained_bytes() + native / NATIVE_STEP * NATIVE_STEP
+    }
+
     /// `cost` is the CPU time of the walk, and `bytes` is what it found.
     pub(super) fn after_walk(&mut self, began: Instant, cost: Duration, bytes: u64) -> Instant {
+        if self.is_gate {
+            let watched = began.duration_since(self.attached);
+            return began
+                + GATE_INTERVAL
+                    .max(cost.div_f64(GATE_SHARE))
+                    .max(watched / GATE_WALKS);
+        }
         let grows = (self.recent_bytes.iter()).all(|&earlier| bytes >= earlier + MIN_GROWTH);
         self.recent_bytes[self.walks as usize % RECENT_WALKS] = bytes;
         self.walks += 1;
@@ -67,7 +92,7 @@ mod tests {
     /// Returns the seconds at which walks of three seconds begin, in the first ten minutes.
     fn starts(bytes_per_second: u64) -> Vec<u64> {
         let attached = Instant::now();
-        let mut pace = Pace::new(attached);
+        let mut pace = Pace::new(attached, false);
         let next = |&second: &u64| {
             let began = attached + Duration::from_secs(second);
             let bytes = (1 << 30) + second * bytes_per_second;

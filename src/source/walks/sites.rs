@@ -37,10 +37,16 @@ impl Finished {
         let lasting = samples.objects.iter().enumerate().map(|(at, object)| {
             let stack_later = later.stacks.get(*stacks_later.get(&object.handle)?)?;
             let is_same = samples.stacks.get(object.stack as usize)? == stack_later;
-            is_same.then(|| (object, exact_stacks.get(at).copied().flatten()))
+            is_same.then(|| (*object, exact_stacks.get(at).copied().flatten()))
         });
         let lasting = Vec::from_iter(lasting);
-        for (at, site) in by_line(&lasting, &stacks, &walked.holder_of_sample) {
+        let mut with_outside = lasting.clone();
+        for (sample, &outside) in with_outside.iter_mut().zip(&walked.outside_of_sample) {
+            if let Some((sample, _)) = sample {
+                sample.bytes += sample.objects * outside as f32;
+            }
+        }
+        for (at, site) in by_line(&with_outside, &stacks, &walked.holder_of_sample) {
             let sites = &mut walked.walk.holders[at].sites;
             add_if_large(sites, site, MAX_SITES_OF_A_HOLDER);
         }
@@ -55,7 +61,7 @@ impl Finished {
 ///
 /// Where some samples of one owner and one stack have exact stacks, they stand for the others too.
 fn by_line(
-    samples: &[Option<(&SampledObject, Option<u32>)>],
+    samples: &[Option<(SampledObject, Option<u32>)>],
     stacks: &[Site],
     owners: &[Option<u32>],
 ) -> Vec<(usize, Site)> {

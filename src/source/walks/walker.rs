@@ -1,6 +1,6 @@
 //! The thread that walks a heap whenever a walk is due.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -22,6 +22,11 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// After this many failures in a row the user is told, and a census stands in for a first walk.
 const NOTABLE_FAILURES: u32 = 3;
 
+/// One heap is walked at a time, whatever its process, which bounds the memory.
+static TURN: Mutex<()> = Mutex::new(());
+/// The heaps divide the share of the time.
+static WALKERS: AtomicU32 = AtomicU32::new(0);
+
 pub(super) enum Input {
     Samples(Samples),
     WalkNow,
@@ -36,8 +41,6 @@ pub(super) struct Common {
     pub options: Options,
     /// Says whether the target has been asked for a census.
     pub has_census: bool,
-    /// One heap is walked at a time, which bounds the memory.
-    pub turn: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -45,6 +48,8 @@ struct Shared {
     finished: Mutex<Option<Finished>>,
     note: Mutex<Option<String>>,
     is_stopped: AtomicBool,
+    wants_last_walk: AtomicBool,
+    has_made_last_walk: AtomicBool,
 }
 
 impl Shared {
@@ -78,6 +83,7 @@ impl Walker {
             inputs,
             shared: shared.clone(),
         };
+        WALKERS.fetch_add(1, Ordering::Relaxed);
         std::thread::spawn(move || worker.run());
         Self {
             inputs: sender,
@@ -89,6 +95,18 @@ impl Walker {
         lock(&self.shared.finished).take()
     }
 
+    pub(super) fn begin_last_walk(&self) {
+        self.shared.wants_last_walk.store(true, Ordering::Relaxed);
+        let _ = self.inputs.send(Input::WalkNow);
+    }
+
+    /// Returns true once, when that walk has ended in any way.
+    pub(super) fn has_made_last_walk(&self) -> bool {
+        self.shared
+            .has_made_last_walk
+            .swap(false, Ordering::Relaxed)
+    }
+
     pub(super) fn note(&self) -> Option<String> {
         lock(&self.shared.note).clone()
     }
@@ -96,6 +114,7 @@ impl Walker {
 
 impl Drop for Walker {
     fn drop(&mut self) {
+        WALKERS.fetch_sub(1, Ordering::Relaxed);
         self.shared.is_stopped.store(true, Ordering::Relaxed);
         let _ = self.inputs.send(Input::Stop);
     }
@@ -103,14 +122,14 @@ impl Drop for Walker {
 
 impl Worker {
     fn run(mut self) {
-        let mut pace = Pace::new(Instant::now());
+        let mut pace = Pace::new(Instant::now(), self.common.options.is_gate);
         let mut failures = 0;
         let mut needs_census = !self.common.has_census;
         let mut landmarks = Vec::new();
         while !self.is_over() {
-            let common = self.common.clone();
-            let turn = lock(&common.turn);
+            let turn = lock(&TURN);
             let mut samples = self.fetch_samples();
+            let is_last = self.shared.wants_last_walk.load(Ordering::Relaxed);
             // An agent can be too busy to answer, and the addresses that a walk starts from seldom change.
             if samples.landmarks.is_empty() {
                 samples.landmarks = landmarks;
@@ -122,21 +141,20 @@ impl Worker {
             let cost = thread_cpu_time().saturating_sub(cpu_before);
             release_free_memory();
             drop(turn);
-            drop(common);
-            // The heaps divide the share of the time, and each walker holds one reference.
-            let walkers = Arc::strong_count(&self.common) as u32 - 1;
-            let charge = cost * walkers.max(1);
+            let charge = cost * WALKERS.load(Ordering::Relaxed).max(1);
             let due = match outcome {
                 Ok(mut walked) => {
                     let walk = &mut walked.walk;
                     walk.cpu_ns = cost.as_nanos() as u64;
                     walk.duration_ns = began.elapsed().as_nanos() as u64;
                     walk.time_ns = now_ns().saturating_sub(walk.duration_ns / 2);
-                    if let Some(heap) = self.heap.addresses() {
-                        walk.resident_outside = resident::outside(&self.common.process, heap);
-                    }
+                    let heap = self.heap.addresses().unwrap_or(0..0);
+                    walk.memory = walk
+                        .memory
+                        .take()
+                        .and_then(|memory| resident::completed(memory, &self.common.process, heap));
                     debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
-                    let due = pace.after_walk(began, charge, walk.reachable.bytes);
+                    let due = pace.after_walk(began, charge, Pace::bytes_of(walk));
                     *lock(&self.shared.note) = None;
                     let (stacks, exact_stacks) = self.stacks_of(&samples);
                     *lock(&self.shared.finished) = Some(Finished {
@@ -165,6 +183,13 @@ impl Worker {
                     pace.after_failure(Instant::now(), charge, is_lasting)
                 }
             };
+            if is_last {
+                self.shared
+                    .has_made_last_walk
+                    .store(true, Ordering::Relaxed);
+                self.ask_for_samples();
+                return;
+            }
             self.wait_until(due);
         }
     }

@@ -41,8 +41,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
 }
 
 fn title(app: &App, width: u16) -> Line<'static> {
-    let present = app.playback.present();
-    let target = &present.description;
+    let target = app.target();
     let mut status = Vec::new();
     let dropped = app.heap().map_or(0, |heap| heap.latest().dropped);
     if dropped > 0 {
@@ -78,7 +77,19 @@ fn title(app: &App, width: u16) -> Line<'static> {
     parts.extend(
         app.heap_info()
             .filter(|_| target.heaps.len() > 1)
-            .map(|info| (0, detail(format!("heap {}", info.name)))),
+            .map(|info| {
+                let place = 1 + target
+                    .heaps
+                    .iter()
+                    .take_while(|heap| heap.id != info.id)
+                    .count();
+                let name = if info.worker.is_some() && !info.name.contains('/') {
+                    format!("{place} of {}", target.heaps.len())
+                } else {
+                    info.name.clone()
+                };
+                (0, detail(format!("heap {name}")))
+            }),
     );
     let mut line = fitting(parts, room);
     line.push_span(" ".repeat(usize::from(room + 1).saturating_sub(line.width())));
@@ -304,6 +315,7 @@ fn finding_line(findings: &Findings, finding: &Finding, width: u16) -> Line<'sta
         (0, vec![Span::styled(claim, style.patch(STRONG))]),
         part(1, rate),
         part(4, holders::of_classes(finding)),
+        part(3, holders::place(finding)),
         part(3, holders::outlook(findings, finding)),
         part(2, from.unwrap_or_default()),
     ];
@@ -335,6 +347,12 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     let Some(heap) = app.heap() else {
         return caveats;
     };
+    if app.heap_info().is_some_and(|info| info.has_ended) && app.playback.shown().end.is_none() {
+        add(
+            NOTE,
+            "This process has ended, and this is its last record.".into(),
+        );
+    }
     if !heap.workers().is_empty() {
         add(NOTE, verdict::workers(heap.workers()));
     }

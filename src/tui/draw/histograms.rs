@@ -174,7 +174,7 @@ impl<'a> Subject<'a> {
     /// labels.
     fn size_bars(&self, sizes: Option<Sizes>, style: Style) -> Option<Vec<Bar>> {
         let sizes = sizes?;
-        let limits = &self.app.playback.shown().description.size_limits;
+        let limits = &self.app.target().size_limits;
         let used = sizes
             .iter()
             .rposition(|&count| count > 0)

@@ -142,7 +142,7 @@ impl View<'_> {
                 Line::styled(format!("~{}", units::change(per_minute as i64)), style)
             }
             Cell::Bar => {
-                let share = retained.bytes as f64 / self.tree.walk.reachable.bytes.max(1) as f64;
+                let share = retained.bytes as f64 / self.tree.bytes.max(1) as f64;
                 let bar = chart::bar(share, width.saturating_sub(1));
                 Line::styled(format!(" {bar}"), self.style(row.at, ACCENT))
             }

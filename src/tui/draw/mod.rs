@@ -13,6 +13,7 @@ mod origins;
 mod output;
 mod overlay;
 mod picker;
+mod pools;
 mod threads;
 mod timeline;
 

@@ -46,7 +46,7 @@ pub(super) fn panels(app: &App, subject: &Subject, class: &Class, width: usize) 
         _ if subject.accuracy.has(Measure::Sites) => hint("No live sample has a stack."),
         _ => Vec::new(),
     };
-    let naming = app.playback.shown().description.naming;
+    let naming = app.target().naming;
     let (caption, holders) = match class.holders.as_deref() {
         Some(holders) => (caption(holders), holder_lines(holders, &naming, width)),
         None if app.holder_tree().is_some() => {

@@ -170,6 +170,7 @@ fn question(app: &App, action: Action) -> Vec<Line<'static>> {
         Action::Census => "A census counts every object in the heap.",
         Action::Collect => "This forces a major collection.",
         Action::Holders => "This follows every reference, and finds the holders of all classes.",
+        Action::HoldExit | Action::ReleaseExit => "This walks the heap before the program exits.",
         Action::Cancel => "This ends what was asked for.",
         Action::Samples | Action::Walk => "This reads the heap while the program runs.",
         Action::StartSites | Action::StopSites => "This changes whether stacks are taken.",

@@ -1,4 +1,4 @@
-//! The heap, allocation, pauses and the largest classes, over time.
+//! The heap, the pools, allocation, pauses and the largest classes, over time.
 
 use std::cell::OnceCell;
 
@@ -10,15 +10,31 @@ use unicode_width::UnicodeWidthStr;
 
 use super::classes::suspect_in;
 use super::header::suspect_look;
-use super::{chart, explain, panel};
+use super::{chart, explain, panel, pools};
 use crate::analysis::{Column, HeapHistory, Moment, Query, Sort, Table};
 use crate::model::{Measure, Usage};
 use crate::report::{names, span_in_words, units};
 use crate::tui::state::App;
 use crate::tui::theme::{ACCENT, COOL, GOOD, NOTE};
 
+/// Below this height the pools take the place of the largest classes.
+const MIN_HEIGHT_WITH_CLASSES: u16 = 16;
+
 pub(super) fn draw(picture: &mut Buffer, area: Rect, app: &App, heap: &HeapHistory) {
-    let [top, middle, bottom] = Layout::vertical([7, 5, 6].map(Constraint::Fill)).areas(area);
+    let pools = pools::height(heap).min(area.height / 2 + 1);
+    let has_classes = pools == 0 || area.height - pools.min(area.height) >= MIN_HEIGHT_WITH_CLASSES;
+    let heights = [
+        Constraint::Fill(7),
+        Constraint::Length(pools),
+        Constraint::Fill(5),
+        if has_classes {
+            Constraint::Fill(6)
+        } else {
+            Constraint::Length(0)
+        },
+    ];
+    let [top, pools, middle, bottom] = Layout::vertical(heights).areas(area);
+    pools::draw(picture, pools, heap, app.holder_findings());
     let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(middle);
     let axis = TimeAxis::of(heap.timeline.moments());
     draw_heap(picture, top, heap, &axis);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::navigation::around;
 use super::{App, Effect, Overlay, View};
-use crate::analysis::{Baseline, Filter, RowKey};
+use crate::analysis::{Baseline, Filter};
 use crate::model::{Action, Offer, Request};
 use crate::tui::keys::Command;
 
@@ -202,9 +202,7 @@ impl App {
             .get(around(at, 1, heaps.len()))
             .map(|heap| heap.name.clone());
         if self.heap_id().is_ok_and(|heap| heap != current) {
-            // Class ids mean something else in another heap.
-            (self.selected, self.query.baseline) = (RowKey::Total, None);
-            self.query.opened.clear();
+            self.heap_changed();
         }
         self.history_changed();
     }

@@ -102,6 +102,9 @@ impl App {
             self.tell("The heap is being walked. The program goes on meanwhile.");
             return Some(Effect::Request(Request::new(heap, Action::Walk)));
         }
+        if self.selected_class().is_none() || self.tab() != View::Classes {
+            self.go_to_heap_of_first_finding();
+        }
         let class = self
             .selected_class()
             .filter(|_| self.tab() == View::Classes);

@@ -8,6 +8,7 @@ mod playback;
 mod requests;
 mod threads;
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -18,11 +19,11 @@ pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{
     Column, Filter, Findings, HeapHistory, HolderColumn, HolderKey, HolderQuery, Query, Row,
-    RowKey, Sort, Table,
+    RowKey, Sort, Table, Verdict,
 };
 use crate::archive::{Archive, Stored};
 use crate::error::{Error, Result};
-use crate::model::{Action, Class, HeapInfo, Message, Request, TICK, printable};
+use crate::model::{Action, Class, Description, HeapInfo, Message, Request, TICK, printable};
 
 const NOTICE: Duration = Duration::from_secs(5);
 const OUTPUT_LINES: usize = 5000;
@@ -111,6 +112,8 @@ pub(super) struct App {
     pub playback: Playback,
     /// This names the heap that is shown. The default is the main one.
     heap_name: Option<String>,
+    /// Until the user chooses a heap, the screen goes to the one that has the worst leak.
+    leading_heap: Option<u32>,
     pub view: View,
     pub overlay: Option<Overlay>,
     /// The footer shows this line until the next key or the given time.
@@ -155,6 +158,7 @@ impl App {
         Self {
             playback: Playback::new(archive, live),
             heap_name: settings.heap,
+            leading_heap: None,
             view: View::Classes,
             overlay: None,
             notice: None,
@@ -308,14 +312,59 @@ impl App {
             None => Findings::of_target(self.playback.shown(), heap),
         });
         self.are_findings_stale = false;
+        // Someone who has selected a row is reading it.
+        let is_idle = self.selected == RowKey::Total && self.selected_holder.is_none();
+        if is_idle
+            && self
+                .holder_findings()
+                .first()
+                .is_some_and(|first| first.verdict == Verdict::Leaking)
+        {
+            self.go_to_heap_of_first_finding();
+        }
     }
 
     /// Returns the heap that is shown, or why there is none.
     pub(super) fn heap_id(&self) -> Result<u32> {
+        let description = &self.playback.present().description;
+        match self
+            .leading_heap
+            .filter(|&id| self.heap_name.is_none() && description.heap(id).is_some())
+        {
+            Some(id) => Ok(id),
+            None => description.choose_heap(self.heap_name.as_deref()),
+        }
+    }
+
+    /// Returns the description of the process that is shown.
+    pub(super) fn target(&self) -> Cow<'_, Description> {
         self.playback
             .present()
             .description
-            .choose_heap(self.heap_name.as_deref())
+            .of_heap(self.heap_id().unwrap_or(0))
+    }
+
+    fn go_to_heap_of_first_finding(&mut self) {
+        let heaps = self
+            .holder_findings()
+            .first()
+            .map_or(&[][..], |first| &first.heaps);
+        let is_shown = heaps
+            .iter()
+            .any(|heap| self.heap_id().ok() == Some(heap.id));
+        let Some(id) = heaps.first().map(|heap| heap.id).filter(|_| !is_shown) else {
+            return;
+        };
+        self.leading_heap = Some(id);
+        self.heap_changed();
+        self.refresh();
+    }
+
+    /// Class ids mean something else in another heap.
+    fn heap_changed(&mut self) {
+        (self.selected, self.query.baseline) = (RowKey::Total, None);
+        self.query.opened.clear();
+        self.history_changed();
     }
 
     pub(super) fn heap_info(&self) -> Option<&HeapInfo> {

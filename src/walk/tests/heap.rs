@@ -176,6 +176,7 @@ impl Reader for Heap {
             references.push(self.reference(position, reference));
         }
         Ok(Some(Object {
+            outside: 0,
             class: item.class,
             bytes: item.bytes,
             has_more: item.references.len() > first + REFERENCES_IN_A_PART,

@@ -53,6 +53,8 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         a_search_finds_what_a_walk_finds,
         native_code_and_virtual_threads_hold_objects_too,
     ),
+    named!(pools: buffers_threads_and_native_memory_of_a_jvm_have_their_rates),
+    named!(gate: a_build_passes_unless_its_forked_tests_leak_more_than_the_tolerance),
     named!(verdicts: a_jvm_leak_is_named),
     named!(why: a_leak_gets_its_holder_and_line_and_its_twin_is_steady, too_short_a_watch_says_that_it_needs_longer),
 ];

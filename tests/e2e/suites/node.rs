@@ -19,13 +19,14 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         functions_that_share_a_prototype_give_one_name,
     ),
     named!(node_walks:
-            each_holder_has_its_name_from_the_source_and_its_size,
-            leaks_get_their_holders_and_lines_and_their_twin_is_steady,
-            no_tier_of_the_compiler_gives_a_wrong_line,
-    a_busy_loop_is_walked_with_no_loss,
-            a_worker_is_walked_and_its_classes_have_sites,
-            the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone,
-        ),
+        each_holder_has_its_name_from_the_source_and_its_size,
+        leaks_get_their_holders_and_lines_and_their_twin_is_steady,
+        no_tier_of_the_compiler_gives_a_wrong_line,
+        a_busy_loop_is_walked_with_no_loss,
+        a_worker_is_walked_and_its_classes_have_sites,
+        the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone,
+    ),
+    named!(gate: node_test_passes_unless_its_child_leaks),
     named!(node_harm:
         a_started_program_needs_no_inspector,
         a_panic_only_detaches_the_agent,
@@ -38,6 +39,7 @@ const BY_PTRACE: &[Named<fn(&Tool)>] = &[
         killed_monitors_leave_no_thread,
         an_exit_at_any_moment_of_the_injection_keeps_its_status,
     ),
+    named!(pools: the_buffers_of_three_workers_are_one_finding),
     named!(blocking: node_is_left_alone_in_a_synchronous_call),
 ];
 /// A seccomp filter keeps heaptop from ptrace.
@@ -50,6 +52,9 @@ const BY_INSPECTOR: Named<fn(&Tool)> = named!(node_harm:
 );
 const BY_BOTH: Named<fn(&Tool)> = named!(node_harm: the_workers_of_a_cluster_open_no_inspector);
 
+const WITH_CGROUPS: Named<fn(&Tool)> =
+    named!(node_walks: a_walk_takes_no_memory_that_the_cgroup_cannot_spare);
+
 pub fn trials() -> Vec<Trial> {
     let nodes = Tool::all("node");
     let with_filters = if_installed(&nodes, sandbox::confine().is_some());
@@ -58,5 +63,9 @@ pub fn trials() -> Vec<Trial> {
     let mut traced = with_tools(BY_PTRACE, &nodes);
     traced.extend(with_tools(&[BY_BOTH], &with_filters));
     trials.extend(all_permitted(traced, sandbox::lacking_ptrace()));
+    trials.extend(all_permitted(
+        with_tools(&[WITH_CGROUPS], &nodes),
+        sandbox::lacking_cgroups(),
+    ));
     trials
 }

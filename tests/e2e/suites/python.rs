@@ -51,31 +51,37 @@ const WITH_STRACE: &[Named<fn(&Tool)>] = &[
         a_stopped_monitor_does_not_hold_the_thread,
     ),
 ];
-const WITH_GUNICORN: Named<fn(&Tool)> = named!(python_servers: a_leak_in_a_flask_worker_is_named);
+const WITH_PACKAGES: &[Named<fn(&Tool)>] = &[
+    named!(python_servers: a_leak_in_a_flask_worker_is_named),
+    named!(pools: arrays_and_native_memory_of_python_have_their_rates),
+    named!(gate: pytest_passes_unless_it_leaks_or_fails),
+];
+const WITH_CGROUPS: Named<fn(&Tool)> =
+    named!(python_walks: a_walk_takes_no_memory_that_the_cgroup_cannot_spare);
 const WITH_UNFIT_PYTHON: Named<fn(&Tool)> = named!(python_harm: an_unfit_interpreter_is_refused);
 const WITH_HEADERS: Named<fn(&Tool)> = named!(python_layout: the_offsets_are_those_of_the_headers);
 
 pub fn trials() -> Vec<Trial> {
     let pythons = support::python::supported();
-    let has_gunicorn = |python: &Tool| {
+    let has_packages = |python: &Tool| {
         python
-            .command(&["-c", "import flask, gunicorn"])
+            .command(&["-c", "import flask, gunicorn, numpy, pytest"])
             .output()
             .unwrap()
             .status
             .success()
     };
-    let with_gunicorn = Vec::from_iter(
+    let with_packages = Vec::from_iter(
         pythons
             .iter()
-            .map(|python| python.clone().filter(has_gunicorn)),
+            .map(|python| python.clone().filter(has_packages)),
     );
     let mut traced = with_tools(WITH_PYTHON, &pythons);
     traced.extend(with_tools(
         WITH_STRACE,
         &if_installed(&pythons, Tool::all("strace")[0].is_some()),
     ));
-    traced.extend(with_tools(&[WITH_GUNICORN], &with_gunicorn));
+    traced.extend(with_tools(WITH_PACKAGES, &with_packages));
     let uwsgi = Tool::all("uwsgi_python3").remove(0);
     let replaced = |_| crate::python_servers::the_workers_of_uwsgi_go_on_being_replaced();
     traced.push(trial(
@@ -84,6 +90,10 @@ pub fn trials() -> Vec<Trial> {
         replaced,
     ));
     let mut trials = all_permitted(traced, support::sandbox::lacking_ptrace());
+    trials.extend(all_permitted(
+        with_tools(&[WITH_CGROUPS], &pythons),
+        support::sandbox::lacking_cgroups(),
+    ));
     trials.extend(with_tools(&[STARTED], &pythons));
     let with_headers = Vec::from_iter(
         pythons

@@ -1,8 +1,11 @@
 //! Reads the holders and the findings of a recording.
 
+use std::process::Command;
+
 use serde_json::Value;
 
 use super::program::Program;
+use super::sandbox::{Cgroup, wrapped};
 use super::{Recorder, heaptop, until};
 
 /// Holds a holder of a walk, with the links from the top level down to it.
@@ -98,7 +101,7 @@ pub fn first_finding(mut why: Program) -> (Value, String) {
     (finding, frame)
 }
 
-fn own_frame(site: &Value) -> Option<String> {
+pub fn own_frame(site: &Value) -> Option<String> {
     Some(
         site["frames"][site["own_frame"].as_u64()? as usize]
             .as_str()?
@@ -117,4 +120,26 @@ pub fn wait_until_steady(recorder: &Recorder) {
 /// Returns the number of the first line that has `text`.
 pub fn line_with(source: &str, text: &str) -> usize {
     1 + source.lines().position(|line| line.contains(text)).unwrap()
+}
+
+/// Starts the program and heaptop in one cgroup, which at first has no room for a walk.
+pub fn assert_waits_for_room(command: &Command) {
+    let group = Cgroup::new("memory", &format!("heaptop-test-{}", fastrand::u64(..))).unwrap();
+    let mut program = Program::start(&mut wrapped(&group.wrapper(), command));
+    assert_eq!(program.line(), "ready");
+    let mut recorder = Recorder::run(&mut wrapped(
+        &group.wrapper(),
+        &heaptop(&["record", &program.pid()]),
+    ));
+    group.leave_free(14 << 20);
+    recorder.until("the refusal", |record| {
+        record
+            .notes
+            .iter()
+            .any(|note| note.contains("too little memory to spare"))
+    });
+    let walks = recorder.report()["walks"].as_u64().unwrap();
+    group.leave_free(200 << 20);
+    Walk::of(&recorder, "main", walks as usize + 1);
+    assert_eq!(program.finish(), [""; 0]);
 }

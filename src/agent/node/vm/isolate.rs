@@ -18,6 +18,7 @@ const MARK_COMPACT: c_int = 4;
 /// These are indices of words in `v8::HeapStatistics`.
 const TOTAL_PHYSICAL_SIZE: usize = 2;
 const HEAP_SIZE_LIMIT: usize = 5;
+const EXTERNAL_MEMORY: usize = 7;
 /// These are values of `v8::MemoryPressureLevel`.
 const PRESSURES: [c_int; 2] = [2, 0];
 
@@ -145,6 +146,10 @@ impl Isolate {
     /// Returns how much of the heap's pages has been written to.
     pub(crate) fn resident_bytes(self) -> u64 {
         self.statistic(TOTAL_PHYSICAL_SIZE)
+    }
+
+    pub(crate) fn external_bytes(self) -> u64 {
+        self.statistic(EXTERNAL_MEMORY)
     }
 
     /// Runs major collections until one frees nothing more.

@@ -21,6 +21,9 @@ pub(crate) trait Listener {
     /// A collection begins, or has `ended` with this generation as its oldest.
     fn on_collection(gil: Gil, interpreter: &Interpreter, ended: Option<u8>);
 
+    /// The program has ended, and its objects are still there. It waits as it does for the next.
+    fn before_exit(gil: Gil) -> impl FnOnce() + Send;
+
     /// The interpreter is exiting. It waits for the result, with the GIL released.
     fn on_exit(gil: Gil) -> impl FnOnce() + Send;
 }
@@ -217,7 +220,12 @@ unsafe extern "C-unwind" fn on_collection<L: Listener>(_: Raw, arguments: Raw) -
 
 unsafe extern "C-unwind" fn on_exit<L: Listener>(_: Raw, _: Raw) -> Raw {
     // SAFETY: the interpreter has called, and no object is borrowed across the release.
-    unsafe { run_callback(|gil| gil.release_during(L::on_exit(gil))) }
+    unsafe {
+        run_callback(|gil| {
+            gil.release_during(L::before_exit(gil));
+            gil.release_during(L::on_exit(gil));
+        })
+    }
 }
 
 impl Api {

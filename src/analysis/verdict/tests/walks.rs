@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::analysis::testing::{Planted, walk_record, walked_description};
 use crate::analysis::{Doubt, Findings, History, Verdict};
-use crate::model::{Message, ProcessMemory};
+use crate::model::{MappingKind, Memory, Message, Pool, PoolSize, ProcessMemory};
 use crate::report::verdict;
 
 const MB: f64 = 1e6;
@@ -175,7 +175,8 @@ fn resident_memory_counts_against_steady_only_outside_the_heap() {
             });
             let walk = changed.walk.take().filter(|_| second % 14 == 0);
             changed.walk = walk.map(|mut walk| {
-                Arc::make_mut(&mut walk).resident_outside = outside(second);
+                let pools = |bytes| Memory::of(vec![PoolSize::new(Pool::Code, bytes)]);
+                Arc::make_mut(&mut walk).memory = outside(second).map(pools);
                 walk
             });
             history.apply(&Message::Record(record));
@@ -186,4 +187,36 @@ fn resident_memory_counts_against_steady_only_outside_the_heap() {
     assert_eq!(verdict(|second| Some(second << 19)), Verdict::Growing);
     assert_eq!(verdict(|second| Some((second / 50) << 24)), Verdict::Steady);
     assert_eq!(verdict(|_| None), Verdict::Growing);
+}
+
+#[test]
+fn native_memory_is_a_leak_unless_the_heap_explains_it() {
+    let findings = |heap_per_second: u64| {
+        let mut history = History::default();
+        history.apply(&walked_description());
+        for second in (0..60).step_by(14) {
+            let Message::Record(mut record) = walk_record(second, &[catalogue()]) else {
+                unreachable!()
+            };
+            let walk = Arc::make_mut(&mut record).walk.as_mut().unwrap();
+            Arc::make_mut(walk).memory = Some(Memory {
+                pools: vec![
+                    PoolSize::new(Pool::Heap, second * heap_per_second),
+                    PoolSize::new(Pool::Native, second << 20),
+                ],
+                mappings: vec![
+                    (MappingKind::Anonymous, 0),
+                    (MappingKind::Malloc, (second << 20) as i64),
+                ],
+                room: Some(600 << 20),
+            });
+            history.apply(&Message::Record(record));
+        }
+        Findings::of(history.heap(0).unwrap())
+    };
+    assert_eq!(
+        crate::report::verdict::reason(&findings(0)),
+        "Native memory is leaking: +60 MiB/min in the heaps of malloc, memory full in ~10 min"
+    );
+    assert!(findings(20 << 20).holders.is_empty());
 }

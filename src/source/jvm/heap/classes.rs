@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::encoding::{HEADER_BYTES, u64_at};
 use super::epoch::Epoch;
 use super::klass::{Klass, KlassOffsets, Size};
 use super::metadata::Metadata;
+use super::owners::Owner;
 use super::structs::{Found, Structs};
+use crate::model::Pool;
 use crate::source::jvm::naming::{self, Implicit};
 use crate::walk::{ClassId, FieldId, Names, Stop};
 
@@ -50,6 +52,7 @@ pub(super) enum Special {
     /// The object has the frames of a parked virtual thread. The numbers are the offsets of the
     /// size of its stack and of its stack pointer.
     StackChunk(u32, u32),
+    Owner(Owner),
 }
 
 pub(super) struct Layout {
@@ -65,6 +68,8 @@ pub(super) struct Layout {
 
 pub(super) struct Classes<'a> {
     pub names: Names,
+    /// These are the names of the classes of loaders.
+    pub of_loaders: FxHashSet<String>,
     /// The key is the address of a `Klass`. The value is `None` if no class is there.
     layouts: FxHashMap<u64, Option<Rc<Layout>>>,
     /// Objects of one class mostly come in a row.
@@ -84,6 +89,7 @@ impl<'a> Classes<'a> {
     ) -> Self {
         Self {
             names: Names::new(naming::SCOPES),
+            of_loaders: FxHashSet::default(),
             layouts: FxHashMap::default(),
             last_layout: None,
             is_built_in_loader: FxHashMap::default(),
@@ -148,7 +154,7 @@ impl<'a> Classes<'a> {
         let name = naming::class_name(&klass.internal_name());
         let lineage = Vec::from_iter(klass.lineage().map(Klass::internal_name));
         let extends = |name: &str| lineage.iter().any(|class| class == name);
-        let class = naming::class(&name, extends("java/lang/ref/Reference"));
+        let mut class = naming::class(&name, extends("java/lang/ref/Reference"));
         let size = klass.size();
         let mut slots = match size {
             Size::Instance(0 | MAX_INSTANCE_BYTES..) => return Ok(None),
@@ -162,7 +168,16 @@ impl<'a> Classes<'a> {
             naming::THREAD_LOCAL_ENTRY => {
                 Special::ThreadLocalEntry(offset_of("referent"), offset_of("value"))
             }
-            _ => Special::No,
+            _ => Owner::of_class(
+                |end| lineage.iter().any(|class| class.ends_with(end)),
+                &mut offset_of,
+            )
+            .map_or(Special::No, Special::Owner),
+        };
+        class.pool = match special {
+            Special::Owner(owner) => owner.pool(),
+            Special::Mirror => Some(Pool::Metaspace),
+            _ => None,
         };
         if extends("java/lang/ref/SoftReference") {
             let offset = offset_of("referent");
@@ -170,6 +185,9 @@ impl<'a> Classes<'a> {
                 .names
                 .add_field(naming::implicit(Implicit::SoftReferent));
             slots.references.push((offset, referent));
+        }
+        if extends("java/lang/ClassLoader") {
+            self.of_loaders.insert(name);
         }
         let loader_slot = klass.loader_slot();
         Ok(Some(Layout {

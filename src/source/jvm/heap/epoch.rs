@@ -8,16 +8,15 @@ use std::time::{Duration, Instant};
 
 use super::encoding::{Encoding, u32_at, u64_at};
 use super::metadata::Metadata;
+use super::pools::PoolVariables;
 use super::spaces::{Collector, Kind, Space, space_at};
 use super::structs::{Found, Structs};
 use super::zgc::Relocations;
-use crate::agent::jvm::perf_data::PerfData;
 use crate::source::memory::{Piece, RemoteMemory};
 use crate::walk::{Address, CHUNK_BYTES, Changes, Failure, Fate, Stop};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const COLLECTION_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_COUNTER_BYTES: u64 = 2 << 20;
 /// A mark word with these bits is a pointer to the object's new place.
 const FORWARDED: u64 = 3;
 const MOVED_TWICE: Failure = Failure::Disturbed("collections moved old objects twice");
@@ -45,11 +44,11 @@ impl Signs {
         ];
         let mut phase = collector.zgc().map(|zgc| zgc.good_color);
         if structs.is_on("UseShenandoahGC", metadata) {
-            let start = metadata.word(structs.place(&["PerfMemory::_start"])?, 0);
-            let end = metadata.word(structs.place(&["PerfMemory::_top"])?, 0);
-            let length = end.saturating_sub(start).min(MAX_COUNTER_BYTES);
-            let place = PerfData::parse(metadata.bytes(start, 0, length as usize))
-                .and_then(|counters| counters.place("sun.rt.safepointTime"))
+            let counters = PoolVariables::find(structs).counters(metadata);
+            let (start, place) = counters
+                .and_then(|(start, counters)| {
+                    Some((start, counters.place("sun.rt.safepointTime")?))
+                })
                 .ok_or("Shenandoah's pauses cannot be seen under -XX:-UsePerfData")?;
             phase = Some(start.wrapping_add(place.start as u64));
         }

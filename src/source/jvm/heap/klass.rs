@@ -8,6 +8,8 @@ const MAX_SUPERCLASSES: usize = 256;
 const MAX_CLASSES: usize = 2_000_000;
 const MAX_FIELD_TABLE_BYTES: u32 = 2 << 20;
 const MAX_OOP_MAP_BLOCKS: u32 = 1 << 16;
+/// A constant has a word and a tag, and about every third has an entry in the cache of the pool.
+const BYTES_OF_A_CONSTANT: u64 = 20;
 const ACC_STATIC: u32 = 0x8;
 const ACC_FINAL: u32 = 0x10;
 
@@ -36,6 +38,11 @@ pub(super) struct KlassOffsets {
     symbol_body: u64,
     klass_bytes: u64,
     pool_bytes: u64,
+    pool_length: u64,
+    methods: u64,
+    method_bytes: u64,
+    code_of_method: u64,
+    words_of_code: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -88,6 +95,11 @@ impl KlassOffsets {
             symbol_body: of("Symbol::_body")?,
             klass_bytes: structs.size(&["InstanceKlass"])?,
             pool_bytes: structs.size(&["ConstantPool"])?,
+            pool_length: of("ConstantPool::_length")?,
+            methods: of("InstanceKlass::_methods")?,
+            method_bytes: structs.size(&["Method"])?,
+            code_of_method: of("Method::_constMethod")?,
+            words_of_code: of("ConstMethod::_constMethod_size")?,
         })
     }
 }
@@ -205,6 +217,32 @@ impl Klass<'_> {
         });
         let most = (size / u64::from(reference_bytes)) as usize;
         offsets.take(most).map(|offset| offset as u32).collect()
+    }
+
+    /// Estimates what the class takes in the metaspace: its structure, its constants and its methods.
+    pub(super) fn metaspace_bytes(self) -> u64 {
+        let Self {
+            offsets, metadata, ..
+        } = self;
+        let number =
+            |base, offset| u64::from(metadata.u32(base, offset).min(MAX_FIELD_TABLE_BYTES));
+        let tables = number(self.address, offsets.vtable_length)
+            + number(self.address, offsets.itable_length);
+        let constants = number(self.word(offsets.constants), offsets.pool_length);
+        let methods = self.word(offsets.methods);
+        let of_method = |index: u64| {
+            let code = metadata.word(
+                metadata.word(methods, 8 + 8 * index),
+                offsets.code_of_method,
+            );
+            offsets.method_bytes + 8 * number(code, offsets.words_of_code)
+        };
+        let count = u64::from(metadata.u16(methods, offsets.array_length));
+        offsets.klass_bytes
+            + 8 * tables
+            + offsets.pool_bytes
+            + BYTES_OF_A_CONSTANT * constants
+            + (0..count).map(of_method).sum::<u64>()
     }
 
     /// Returns the fields that the class itself declares.

@@ -7,6 +7,8 @@ mod epoch;
 mod klass;
 mod metadata;
 mod objects;
+mod owners;
+mod pools;
 mod roots;
 mod spaces;
 mod structs;
@@ -22,14 +24,15 @@ use self::epoch::{Epoch, Signs};
 use self::klass::{KlassOffsets, Size};
 use self::metadata::Metadata;
 use self::objects::Objects;
+use self::pools::PoolVariables;
 use self::roots::{RootOffsets, Roots};
 use self::spaces::Collector;
 use self::structs::{Found, Structs};
-use crate::model::{Action, Samples};
+use crate::model::{Action, Pool, PoolSize, Samples};
 use crate::source::Process;
 use crate::source::image::Images;
 use crate::source::memory::RemoteMemory;
-use crate::source::walks::{TableRule, WalkPlan, Walkable};
+use crate::source::walks::{Pages, TableRule, WalkPlan, Walkable};
 use crate::walk::{
     self, Address, Changes, Failure, Fate, Names, Object, Permit, Reader, Reference, Slot, Stop,
     Walked,
@@ -40,6 +43,8 @@ const HANDLE_TAG: u64 = 3;
 
 /// Holds what stays the same about a JVM for as long as it runs.
 pub(super) struct JvmHeap {
+    process: Process,
+    pool_variables: PoolVariables,
     memory: RemoteMemory,
     encoding: Encoding,
     collector: Collector,
@@ -69,6 +74,8 @@ impl JvmHeap {
         let collector = Collector::find(&structs, &metadata, heap)?;
         let address_space = collector.zgc().map(|zgc| zgc.address_space);
         let jvm = Self {
+            process: process.again().map_err(|error| error.cause().to_owned())?,
+            pool_variables: PoolVariables::find(&structs),
             encoding: Encoding::read(&structs, &metadata, heap, address_space)?,
             signs: Signs::find(&structs, &metadata, heap, &collector)?,
             collector,
@@ -127,7 +134,26 @@ impl Walkable for JvmHeap {
             roots: Roots::new(&self.memory, &self.root_offsets, object_class),
             samples,
         };
-        walk::walk(&mut reader, permit)
+        let Some(mut pages) = Pages::open(&self.process) else {
+            return walk::walk(&mut reader, permit);
+        };
+        reader.objects.owned.stacks = self.root_offsets.stacks(&self.memory, &mut pages);
+        let mut walked = walk::walk(&mut reader, permit)?;
+        // ZGC has its heap in shared memory.
+        let shared = || Some(self.process.status()?.rssshmem? * 1024);
+        let resident = self
+            .addresses()
+            .map(|heap| pages.resident(heap))
+            .or_else(shared);
+        let heap = PoolSize::new(Pool::Heap, resident.unwrap_or(0)).limited(Some(self.limit_bytes));
+        walked.walk.memory = Some(self.pool_variables.measure(
+            heap,
+            &walked,
+            &reader.objects,
+            &metadata,
+            &mut pages,
+        ));
+        Ok(walked)
     }
 
     fn addresses(&self) -> Option<Range<u64>> {
@@ -170,7 +196,9 @@ impl Reader for HeapReader<'_> {
 
     fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop> {
         let slots = (self.samples.objects.iter()).map(|sample| sample.handle & !HANDLE_TAG);
-        self.objects.epoch.objects_in(slots)
+        let mut samples = self.objects.epoch.objects_in(slots)?;
+        self.objects.replace_buffers_by_chunks(&mut samples)?;
+        Ok(samples)
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use super::classes::{Classes, Layout, Slots, Special};
 use super::encoding::{HEADER_BYTES, u32_at, u64_at};
 use super::epoch::Epoch;
 use super::klass::Size;
+use super::owners::Owned;
 use super::window::Window;
 use crate::source::jvm::naming::{self, Implicit};
 use crate::walk::{Address, Field, FieldId, FieldRole, Object, Reference, Slot, Stop, Strength};
@@ -27,6 +28,7 @@ pub(super) struct Objects<'a> {
     pub epoch: Epoch<'a>,
     pub classes: Classes<'a>,
     pub window: Window,
+    pub owned: Owned,
     /// The last object was among these addresses, which are all in use.
     in_use: Range<Address>,
     /// The key is the address of the pointer to a loader. A collection voids the values.
@@ -56,6 +58,7 @@ impl<'a> Objects<'a> {
             epoch,
             classes,
             window: Window::new(),
+            owned: Owned::default(),
             in_use: 0..0,
             loaders: FxHashMap::default(),
             thread_locals: FxHashMap::default(),
@@ -88,6 +91,7 @@ impl<'a> Objects<'a> {
             return self.scan_unknown(object, part, references);
         };
         let mut found = Object {
+            outside: 0,
             class: layout.class,
             bytes: 0,
             has_more: false,
@@ -130,7 +134,7 @@ impl<'a> Objects<'a> {
         if !matches!(layout.special, Special::No) || !layout.slots.thread_locals.is_empty() {
             let layout = layout.clone();
             match self.scan_special(object, &layout, found.bytes, references)? {
-                Some(bytes) => found.bytes = bytes,
+                Some(bytes) => [found.bytes, found.outside] = bytes,
                 None => return Ok(None),
             }
         }
@@ -204,7 +208,7 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
-    /// Returns the object's whole size, or `None` if that makes no sense.
+    /// Returns the object's whole size and what it owns outside the heap, or `None` for no sense.
     #[cold]
     fn scan_special(
         &mut self,
@@ -212,7 +216,7 @@ impl<'a> Objects<'a> {
         layout: &Layout,
         fixed_bytes: u64,
         references: &mut Vec<Reference>,
-    ) -> Result<Option<u64>, Stop> {
+    ) -> Result<Option<[u64; 2]>, Stop> {
         let encoding = self.epoch.encoding;
         let fields = self
             .window
@@ -226,7 +230,7 @@ impl<'a> Objects<'a> {
                 let bits = stack_words(size) * 8 / encoding.reference_bytes() as u64;
                 encoding.aligned(fixed_bytes + (stack_words(size) + bits.div_ceil(64)) * 8)
             }
-            Special::No | Special::ThreadLocalEntry(..) => fixed_bytes,
+            Special::No | Special::Owner(_) | Special::ThreadLocalEntry(..) => fixed_bytes,
         };
         if !(fixed_bytes..=MAX_SPECIAL_BYTES).contains(&bytes) {
             return Ok(None);
@@ -235,9 +239,11 @@ impl<'a> Objects<'a> {
             .window
             .bytes(&self.epoch, object, bytes as usize)?
             .to_vec();
+        let mut outside = 0;
         match layout.special {
             Special::No => {}
-            Special::Mirror => self.add_statics(&whole, references)?,
+            Special::Owner(owner) => outside = self.owned_bytes(owner, &whole)?,
+            Special::Mirror => outside = self.scan_mirror(&whole, references)?,
             Special::StackChunk(size, top) => {
                 let frames = stack_words(top)..stack_words(size);
                 self.add_frames(&whole, fixed_bytes, frames, references);
@@ -252,17 +258,21 @@ impl<'a> Objects<'a> {
                 }
             }
         }
-        Ok(Some(bytes))
+        Ok(Some([bytes, outside]))
     }
 
-    /// The static fields of a class lie at the end of its `java.lang.Class` object.
-    fn add_statics(&mut self, mirror: &[u8], references: &mut Vec<Reference>) -> Result<(), Stop> {
+    /// The static fields of a class lie at the end of its `java.lang.Class` object. Returns the
+    /// bytes that the class owns in the metaspace.
+    fn scan_mirror(&mut self, mirror: &[u8], references: &mut Vec<Reference>) -> Result<u64, Stop> {
         let klass = (self.classes).klass(u64_at(mirror, self.classes.mirror.klass));
         if klass.address == 0
             || !self.classes.is_class(klass, &self.epoch)?
             || !matches!(klass.size(), Size::Instance(_))
         {
-            return Ok(());
+            return Ok(0);
+        }
+        if klass.internal_name() == "java/nio/Bits" {
+            self.read_direct_totals(klass, mirror)?;
         }
         let mut statics = Slots::default();
         self.classes.add_declared(klass, true, &mut statics);
@@ -275,7 +285,8 @@ impl<'a> Objects<'a> {
                 position: slot | OUTSIDE,
             }));
         }
-        self.name_thread_locals(mirror, &statics)
+        self.name_thread_locals(mirror, &statics)?;
+        self.metaspace_of(klass)
     }
 
     /// A frame has whole pointers until a collection compresses them, and marks them in the bitmap

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::encoding::{HEADER_BYTES, u64_at};
 use super::klass::Size;
 use super::objects::Objects;
 use super::structs::{Found, Member, Structs};
 use crate::source::jvm::naming::{self, Implicit};
 use crate::source::memory::RemoteMemory;
+use crate::source::walks::Pages;
 use crate::walk::{Address, FieldId, Reference, Stop};
 
 const MAX_THREADS: usize = 1 << 16;
@@ -24,6 +27,7 @@ pub(super) struct RootOffsets {
     thread_object: Member,
     stack_pointer: u64,
     stack_base: u64,
+    stack_size: u64,
     tlab_top: u64,
     tlab_end: u64,
     /// This is the address of the pointer to the `OopStorage` of JNI, which JDK 8 does not have.
@@ -63,12 +67,26 @@ impl RootOffsets {
             stack_pointer: of("JavaThread::_anchor")?
                 .wrapping_add(of("JavaFrameAnchor::_last_Java_sp")?),
             stack_base: of("JavaThread::_stack_base")?,
+            stack_size: of("JavaThread::_stack_size")?,
             tlab_top: of("Thread::_tlab")?.wrapping_add(of("ThreadLocalAllocBuffer::_top")?),
             tlab_end: of("Thread::_tlab")?.wrapping_add(of("ThreadLocalAllocBuffer::_end")?),
             global_handles: of("JNIHandles::_global_handles")
                 .ok()
                 .filter(|_| has_storage),
         })
+    }
+
+    /// Returns the structure of each thread, with the resident size of its stack.
+    pub(super) fn stacks(&self, memory: &RemoteMemory, pages: &mut Pages) -> FxHashMap<u64, u64> {
+        let stack = |thread: u64| {
+            let [base, size] =
+                [self.stack_base, self.stack_size].map(|at| memory.word(thread.wrapping_add(at)));
+            (
+                thread,
+                pages.resident(base.saturating_sub(size.min(MAX_STACK_BYTES))..base),
+            )
+        };
+        self.threads(memory).into_iter().map(stack).collect()
     }
 
     fn threads(&self, memory: &RemoteMemory) -> Vec<u64> {

@@ -245,6 +245,7 @@ impl Reader for GraphReader<'_> {
             references.push(reference(loader, self.loader));
         }
         Ok(Some(Object {
+            outside: 0,
             class,
             bytes: u64::from(node.words) * 8,
             has_more: parts.next().is_some(),

@@ -1,5 +1,6 @@
 //! The instance types and offsets that the walk needs beyond those of the shared layout.
 
+use super::vocabulary::EXTERNAL;
 use crate::layouts::v8::{self, Layout, descriptors_header};
 use crate::source::image::Images;
 
@@ -102,11 +103,14 @@ pub(super) struct Constants {
     pub weak_list: u64,
     pub weak_reference: u64,
     pub array: u64,
+    pub array_buffer: u64,
     pub plain_object: u64,
     pub global_dictionary: u64,
     /// These are indices of words.
     pub shared_script: u64,
     pub first_descriptor: u64,
+    pub buffer_length: u64,
+    pub buffer_data: u64,
 }
 
 impl Constants {
@@ -155,6 +159,9 @@ impl Constants {
             weak_list: type_of("WeakArrayList")?,
             weak_reference: type_of("JSWeakRef")?,
             array: type_of("JSArray")?,
+            array_buffer: type_of("JSArrayBuffer")?,
+            buffer_length: constant("class_JSArrayBuffer__byte_length__size_t")? / 8,
+            buffer_data: constant("class_JSArrayBuffer__backing_store__uintptr_t")? / 8,
             plain_object: type_of("JSObject")?,
             global_dictionary: type_of("FixedArray")? + after_fixed_array::GLOBAL_DICTIONARY,
             shared_script: layout.shared_name + 2,
@@ -223,6 +230,12 @@ impl Constants {
             }
         }
         Some(bodies)
+    }
+
+    /// Returns whether such an object has its data outside the heap.
+    pub(super) fn is_external(&self, instance_type: u64) -> bool {
+        instance_type == self.array_buffer
+            || instance_type < v8::FIRST_NON_STRING && instance_type & 7 == EXTERNAL
     }
 
     pub(super) fn body(&self, instance_type: u64) -> Body {

@@ -28,7 +28,7 @@ use self::roots::Roots;
 use self::vocabulary::Vocabulary;
 use super::frames::Frames;
 use crate::agent::node::entry::{STATS_SUFFIX, VERSIONS, WITNESS, landmark};
-use crate::model::{Samples, Site};
+use crate::model::{self, Pool, PoolSize, Samples, Site, Walk};
 use crate::source::Process;
 use crate::source::image::Images;
 use crate::source::memory::RemoteMemory;
@@ -115,10 +115,7 @@ impl Walkable for NodeHeap {
             used_bytes: resident.unwrap_or(0),
         };
         let mut walked = walk::walk(&mut reader, permit)?;
-        let of_heap = samples.landmarks(landmark::RESIDENT).next();
-        walked.walk.resident_outside = resident
-            .zip(of_heap)
-            .map(|(all, heap)| all.saturating_sub(heap));
+        walked.walk.memory = pools(samples, &walked.walk);
         let witnesses = walked.classes.iter_mut().find(|row| row.name == WITNESS.0);
         match witnesses.filter(|row| row.live.objects >= WITNESS.1) {
             // The indices of the other rows must stay, and an empty row is not shown.
@@ -141,6 +138,15 @@ impl Walkable for NodeHeap {
             *frame = self.frames.text(&self.process, frame);
         }
     }
+}
+
+fn pools(samples: &Samples, walk: &Walk) -> Option<model::Memory> {
+    let sum = |name| samples.landmarks(name).reduce(u64::saturating_add);
+    let external = sum(landmark::EXTERNAL)?.max(walk.owned_in(Pool::External));
+    Some(model::Memory::of(vec![
+        PoolSize::new(Pool::Heap, sum(landmark::RESIDENT)?),
+        PoolSize::new(Pool::External, external),
+    ]))
 }
 
 /// Holds the state of one walk.

@@ -11,7 +11,7 @@ use super::memory::Memory;
 use super::shapes::{ELEMENTS, FIRST_ENTRY, Owner, PROPERTIES, Shape, Shapes};
 use super::vocabulary::Vocabulary;
 use super::weak_maps::WeakMaps;
-use crate::layouts::v8::{Words, small_integer};
+use crate::layouts::v8::{ONE_BYTE, Words, small_integer};
 use crate::walk::{Address, Field, FieldId, FieldRole, Object, Reference, Strength};
 
 /// Each kind of table has whole entries in this many words.
@@ -24,6 +24,8 @@ const MAX_NAMED_PROPERTIES: u64 = 256;
 const MIN_SHIFTING_LENGTH: u64 = 100;
 /// An object whose map does not tell its size is taken to end within this many words.
 const MAX_UNKNOWN_WORDS: u64 = 64;
+/// This bounds what garbage can add to a sum.
+const MAX_BUFFER_BYTES: u64 = 1 << 40;
 /// These are indices of words.
 const FIRST_OWN_WORD: u64 = 3;
 const ARRAY_LENGTH: u64 = 3;
@@ -122,10 +124,14 @@ impl<'a> Objects<'a> {
         let known_bytes = shape.extent.bytes(second);
         let bytes = known_bytes.unwrap_or_else(|| self.other_size(start, &shape));
         let mut object = Object {
+            outside: 0,
             class: shape.class,
             bytes,
             has_more: false,
         };
+        if shape.is_external {
+            object.outside = self.external_bytes(start, &shape);
+        }
         if let Some(target) = shape.address.filter(|_| part == 0) {
             out.push(Reference {
                 target,
@@ -169,6 +175,20 @@ impl<'a> Objects<'a> {
     fn take_purpose(&mut self, object: Address) -> Option<Purpose> {
         let purposes = self.purposes_near(object);
         (!purposes.is_empty()).then(|| purposes.remove(&object))?
+    }
+
+    /// A small buffer has its data on the heap, and one that was transferred has none.
+    fn external_bytes(&mut self, start: u64, shape: &Shape) -> u64 {
+        let constants = self.shapes.constants;
+        let mut word = |index: u64| self.memory.cache.word(start + 8 * index);
+        let bytes = if shape.instance_type != constants.array_buffer {
+            small_integer(word(1)) << u8::from(shape.instance_type & ONE_BYTE == 0)
+        } else if word(constants.buffer_data) != 0 {
+            word(constants.buffer_length)
+        } else {
+            0
+        };
+        bytes % MAX_BUFFER_BYTES
     }
 
     #[cold]

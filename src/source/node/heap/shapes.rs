@@ -10,6 +10,7 @@ use super::vocabulary::Vocabulary;
 use crate::layouts::v8::{
     ANONYMOUS, CLOSURE, CODE, Extent, SHAPE, Sort, Words, instance_type, map, small_integer,
 };
+use crate::model::Pool;
 use crate::walk::{
     Address, Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, SubtypeOf,
 };
@@ -40,6 +41,7 @@ pub(super) struct Shape {
     pub address: Option<Address>,
     pub instance_type: u64,
     pub body: Body,
+    pub is_external: bool,
     pub extent: Extent,
     pub class: ClassId,
     pub owner: Owner,
@@ -182,8 +184,14 @@ impl<'a> Shapes<'a> {
             ),
             Sort::Gap => return None,
         };
+        let is_external = self.constants.is_external(instance_type);
+        let class = Class {
+            pool: is_external.then_some(Pool::External),
+            ..class
+        };
         Some(Shape {
             pointer,
+            is_external,
             address: memory.address(pointer),
             instance_type,
             body,

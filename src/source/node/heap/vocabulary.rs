@@ -14,7 +14,7 @@ const SCRIPT_ID: u64 = 8;
 /// These are values of the three lowest bits of a string's type, and a flag in it.
 const SEQUENTIAL: u64 = 0;
 const CONCATENATED: u64 = 1;
-const EXTERNAL: u64 = 2;
+pub(super) const EXTERNAL: u64 = 2;
 const SLICED: u64 = 3;
 const THIN: u64 = 5;
 const HAS_NO_CACHED_DATA: u64 = 16;

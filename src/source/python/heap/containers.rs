@@ -28,11 +28,20 @@ mod simple_queue {
     pub const CAPACITY: usize = 48;
 }
 
+/// This is `array.array`.
+mod plain_array {
+    pub const ITEMS: usize = 24;
+    pub const CAPACITY: usize = 32;
+    pub const FORMAT: usize = 40;
+    pub const ITEM_BYTES: usize = 4;
+}
+
 /// These are part of numpy's stable interface.
 mod array {
     pub const DATA: usize = 16;
     pub const RANK: usize = 24;
     pub const DIMENSIONS: usize = 32;
+    pub const STRIDES: usize = 40;
     pub const DTYPE: usize = 56;
     pub const FLAGS: usize = 64;
     pub const OWNS_DATA: i32 = 4;
@@ -107,12 +116,21 @@ impl Objects<'_> {
                     count.wrapping_mul(8),
                 )
             }
-            Kind::Array => (
-                self.memory.field(pointer, array::DATA),
-                8,
-                self.objects_in_array(pointer),
-                0,
-            ),
+            Kind::Array => {
+                let data = memory.field(pointer, array::DATA);
+                let dtype = memory.field(pointer, array::DTYPE);
+                let has_objects = memory.byte(dtype, array::DTYPE_LETTER) == b'O';
+                object.outside = self.bytes_of_array(pointer, data);
+                (data, 8, if has_objects { object.outside / 8 } else { 0 }, 0)
+            }
+            Kind::PlainArray => {
+                let format = memory.field(pointer, plain_array::FORMAT);
+                let item_bytes = memory.int(format, plain_array::ITEM_BYTES).clamp(0, 8) as u64;
+                let bytes = memory
+                    .field(pointer, plain_array::CAPACITY)
+                    .saturating_mul(item_bytes);
+                (memory.field(pointer, plain_array::ITEMS), 8, 0, bytes)
+            }
             // The nodes of a `contextvars.Context` are such objects. The last field is the first item.
             _ if class.item_size == 8 && class.has(flag::HAS_GC) => {
                 (pointer + class.basic_size - 8, 8, memory.length(pointer), 0)
@@ -154,20 +172,26 @@ impl Objects<'_> {
         true
     }
 
-    /// Returns how many Python objects an array has in memory of its own.
-    fn objects_in_array(&mut self, pointer: u64) -> u64 {
+    /// Returns the size of an array's data. A view owns none, and refers to the array that does.
+    fn bytes_of_array(&mut self, pointer: u64, data: u64) -> u64 {
         let memory = &mut self.memory;
-        let dtype = memory.field(pointer, array::DTYPE);
-        if memory.int(pointer, array::FLAGS) & array::OWNS_DATA == 0
-            || memory.byte(dtype, array::DTYPE_LETTER) != b'O'
-        {
+        if memory.int(pointer, array::FLAGS) & array::OWNS_DATA == 0 {
             return 0;
         }
-        let dimensions = memory.field(pointer, array::DIMENSIONS);
+        let [dimensions, strides] =
+            [array::DIMENSIONS, array::STRIDES].map(|at| memory.field(pointer, at));
         let rank = memory.int(pointer, array::RANK).clamp(0, array::MAX_RANK) as usize;
-        (0..rank).fold(1, |count, at| {
-            memory.field(dimensions, 8 * at).saturating_mul(count)
-        })
+        let extent = |at: usize| {
+            memory
+                .field(dimensions, 8 * at)
+                .saturating_mul(memory.field(strides, 8 * at))
+        };
+        let bytes = (0..rank).map(extent).max().unwrap_or(0);
+        if data >> 47 == 0 && memory.has_room(data, bytes) {
+            bytes
+        } else {
+            0
+        }
     }
 
     fn scan_deque(

@@ -17,7 +17,7 @@ use self::memory::Memory;
 use self::objects::Objects;
 use crate::agent::python::entry::landmark;
 use crate::layouts::cpython::LAYOUTS;
-use crate::model::Samples;
+use crate::model::{self, Pool, PoolSize, Samples, Walk};
 use crate::source::Process;
 use crate::source::memory::RemoteMemory;
 use crate::source::walks::{TableRule, WalkPlan, Walkable};
@@ -64,9 +64,36 @@ impl Walkable for PythonHeap {
             used_bytes: self.process.resident_bytes().unwrap_or(0),
             unheld: Vec::new(),
             has_swept: false,
+            unreached_bytes: [0; 2],
         };
-        walk::walk(&mut reader, permit)
+        let mut walked = walk::walk(&mut reader, permit)?;
+        walked.walk.memory = Some(pools(&walked.walk, reader.unreached_bytes));
+        Ok(walked)
     }
+}
+
+/// CPython keeps no totals, so its pools are the objects that the walk has met, garbage included.
+fn pools(walk: &Walk, [unreached, unreached_outside]: unheld::Bytes) -> model::Memory {
+    // The unheld objects are among the unreached ones, and have been walked too.
+    let unheld = walk.holders.iter().find(|holder| holder.is_unheld);
+    let unheld_outside: u64 = unheld
+        .iter()
+        .flat_map(|holder| &holder.outside)
+        .map(|owned| owned.1)
+        .sum();
+    let unheld = unheld
+        .map_or(0, |holder| holder.retained.bytes)
+        .saturating_sub(unheld_outside);
+    model::Memory::of(vec![
+        PoolSize::new(
+            Pool::Heap,
+            walk.reachable.bytes + unreached.saturating_sub(unheld),
+        ),
+        PoolSize::new(
+            Pool::External,
+            walk.owned_in(Pool::External) + unreached_outside.saturating_sub(unheld_outside),
+        ),
+    ])
 }
 
 /// Holds the state of one walk. CPython never moves an object, so all of them count as old.
@@ -77,6 +104,7 @@ struct HeapReader<'a> {
     /// The end of each pass finds these, in ascending order.
     unheld: Vec<Address>,
     has_swept: bool,
+    unreached_bytes: unheld::Bytes,
 }
 
 fn reference(target: Address, field: u32) -> Reference {
@@ -135,7 +163,8 @@ impl Reader for HeapReader<'_> {
         let unreached = sweep::unreached(&mut self.objects, blocks, is_reached, permit)?;
         // The sweep scans garbage too, which needs no names.
         let is_second_pass = std::mem::take(&mut self.objects.is_naming);
-        let mut roots = unheld::roots(&mut self.objects, &unreached, permit)?;
+        let (mut roots, bytes) = unheld::roots(&mut self.objects, &unreached, permit)?;
+        self.unreached_bytes = bytes;
         self.objects.is_naming = is_second_pass;
         // What the program made during a pass looks unheld at its end, and only then.
         roots.retain(|root| !is_second_pass || self.unheld.binary_search(root).is_ok());
@@ -174,6 +203,7 @@ impl Reader for HeapReader<'_> {
         let targets = parts.next().unwrap_or_default().iter();
         references.extend(targets.map(|&target| reference(target, naming.fields.unheld_object)));
         Ok(Some(Object {
+            outside: 0,
             class: naming.nothing,
             bytes: 0,
             has_more: parts.next().is_some(),

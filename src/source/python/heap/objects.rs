@@ -193,12 +193,14 @@ impl<'a> Objects<'a> {
         let Some((bytes, class)) = sized.filter(|&(bytes, _)| self.memory.has_room(pointer, bytes))
         else {
             return Object {
+                outside: 0,
                 class: self.naming.nothing,
                 bytes: 0,
                 has_more: false,
             };
         };
         let mut object = Object {
+            outside: 0,
             class: class.class,
             bytes,
             has_more: false,

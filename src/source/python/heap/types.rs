@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::memory::Memory;
 use super::naming::Naming;
 use crate::layouts::cpython::{OBJECT_MEMBERS, SHARED, flag, preheader};
-use crate::model::clip_name;
+use crate::model::{Pool, clip_name};
 use crate::walk::{Class, ClassId, ClassRole, FieldId};
 
 const RECENT: usize = 256;
@@ -34,6 +34,7 @@ pub(super) enum Kind {
     Deque,
     SimpleQueue,
     Array,
+    PlainArray,
     Module,
     Type,
     Function,
@@ -76,6 +77,7 @@ fn built_in(name: &str, minor: u8) -> Option<(Kind, Words)> {
         "collections.deque" => (Kind::Deque, Words::None),
         "_queue.SimpleQueue" if minor >= 13 => (Kind::SimpleQueue, Words::None),
         "numpy.ndarray" => (Kind::Array, Words::All),
+        "array.array" => (Kind::PlainArray, Words::None),
         "module" => (Kind::Module, Words::All),
         "type" => (Kind::Type, Words::All),
         "function" => (Kind::Function, Words::All),
@@ -306,7 +308,10 @@ fn read(memory: &mut Memory, naming: &mut Naming, pointer: u64) -> Option<Type> 
     let is_on_heap = flags & flag::HEAP_TYPE != 0;
     Some(Type {
         pointer,
-        class: naming.names.add_class(Class::new(&name, role)),
+        class: naming.names.add_class(Class {
+            pool: (kind == Kind::Array).then_some(Pool::External),
+            ..Class::new(&name, role)
+        }),
         name,
         kind,
         flags,

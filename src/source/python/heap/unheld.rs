@@ -6,7 +6,7 @@
 
 use super::objects::Objects;
 use crate::layouts::cpython::flag;
-use crate::walk::{Address, CHUNK_BYTES, Failure, Permit, Reference};
+use crate::walk::{Address, CHUNK_BYTES, Failure, Object, Permit, Reference};
 
 /// The graph takes about this much for each object.
 const BYTES_FOR_AN_OBJECT: u64 = 32;
@@ -21,14 +21,19 @@ struct Graph {
     ends: Vec<u32>,
     /// These objects have references that the collector cannot see.
     opaque: Vec<u32>,
+    bytes: Bytes,
 }
 
-/// Returns those of the `unreached` objects from which all the unheld ones can be reached.
+/// Holds bytes on the heap, and outside it.
+pub(super) type Bytes = [u64; 2];
+
+/// Returns those of the `unreached` objects from which all the unheld ones can be reached, and the
+/// size of all `unreached`.
 pub(super) fn roots(
     objects: &mut Objects,
     unreached: &[Address],
     permit: Permit,
-) -> Result<Vec<Address>, Failure> {
+) -> Result<(Vec<Address>, Bytes), Failure> {
     permit(unreached.len() as u64 * BYTES_FOR_AN_OBJECT)?;
     let mut graph = Graph {
         outside_references: vec![0; unreached.len()],
@@ -42,8 +47,12 @@ pub(super) fn roots(
             graph.add(objects, object, unreached, &mut references);
         }
     }
+    let bytes = graph.bytes;
     let roots = graph.roots().into_iter();
-    Ok(roots.map(|index| unreached[index as usize]).collect())
+    Ok((
+        roots.map(|index| unreached[index as usize]).collect(),
+        bytes,
+    ))
 }
 
 impl Graph {
@@ -61,7 +70,15 @@ impl Graph {
             let first_target = self.targets.len();
             for part in 0.. {
                 references.clear();
-                let has_more = objects.scan(object, part, references).has_more;
+                let Object {
+                    bytes,
+                    outside,
+                    has_more,
+                    ..
+                } = objects.scan(object, part, references);
+                if part == 0 {
+                    self.bytes = [self.bytes[0] + bytes, self.bytes[1] + outside];
+                }
                 for reference in &*references {
                     if let Ok(target) = unreached.binary_search(&reference.target) {
                         let is_twice =
