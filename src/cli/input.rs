@@ -60,7 +60,7 @@ impl HeapChoice {
     pub(super) fn find<'a>(&self, history: &'a History) -> Result<&'a HeapHistory> {
         let heap = history.heap(history.description.choose_heap(self.name.as_deref())?);
         // The first process can have ended before its first record.
-let any = || history.heap(history.heap_ids().next().filter(|_| self.name.is_none())?);
+        let any = || history.heap(history.heap_ids().next().filter(|_| self.name.is_none())?);
         heap.or_else(any).ok_or_else(|| {
             Error::new(
                 "the recording ends before the heap's first record",

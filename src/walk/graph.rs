@@ -87,7 +87,7 @@ impl Graph {
             top_level: FxHashMap::default(),
             recent_edges: vec![Edge::default(); RECENT_EDGES],
             outside: FxHashMap::default(),
-paths: Paths::new(),
+            paths: Paths::new(),
         }
     }
 
@@ -247,7 +247,9 @@ impl Pass for Graph {
         let is_new = start != Start::No && node.is_new;
         if start != Start::No {
             node.path = path;
-if object.outside > 0 { self.outside.insert(id, object.outside); }
+            if object.outside > 0 {
+                self.outside.insert(id, object.outside);
+            }
         }
         let is_on_heap = object.bytes > 0;
         node.objects = node.objects.saturating_add(is_on_heap.into());
@@ -267,7 +269,8 @@ if object.outside > 0 { self.outside.insert(id, object.outside); }
 
     fn forget_young(&mut self) {
         self.passing_edges.clear();
-        self.outside.retain(|&node, _| !self.nodes[node as usize].is_young);
+        self.outside
+            .retain(|&node, _| !self.nodes[node as usize].is_young);
         self.free_nodes.append(&mut self.young_nodes);
         self.recent_edges.fill(Edge::default());
         self.paths.forget_young();

@@ -60,8 +60,11 @@ pub(crate) fn walk(reader: &mut impl Reader, permit: Permit) -> Result<Walked, F
     let sampled = second.samples.iter().map(|&object| marks.node_at(object?));
     let sampled = Vec::from_iter(sampled);
     drop(marks);
-let outside_of = |node: &Option<NodeId>| graph.outside.get(node.as_ref()?).copied();
-let outside_of_sample = sampled.iter().map(|node| outside_of(node).unwrap_or(0)).collect();
+    let outside_of = |node: &Option<NodeId>| graph.outside.get(node.as_ref()?).copied();
+    let outside_of_sample = sampled
+        .iter()
+        .map(|node| outside_of(node).unwrap_or(0))
+        .collect();
 
     let (nodes, edges, top_level, paths) = graph.finish();
     permit(nodes.len() as u64 * BYTES_FOR_A_NODE + edges.len() as u64 * BYTES_FOR_AN_EDGE)?;

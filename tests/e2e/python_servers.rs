@@ -171,13 +171,18 @@ pub fn the_workers_of_uwsgi_go_on_being_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("attached.heaptop");
     let _recorder = Program::start(heaptop(&["record", &master.pid(), "-o"]).arg(&path));
-    let first = until("a worker to be watched", || Recording::open(&path).ok()?.description().pid);
+    let first = until("a worker to be watched", || {
+        Recording::open(&path).ok()?.description().pid
+    });
     assert_eq!(master.children(), [first.to_string()]);
     until("a later worker to be watched", || {
         until("an answer", || is_served(port));
         // An idle worker keeps the GIL, so its agent gets a turn only during a request.
         std::thread::sleep(Duration::from_secs(1));
-        records(&path).iter().any(|record| record.heap != 0).then_some(())
+        records(&path)
+            .iter()
+            .any(|record| record.heap != 0)
+            .then_some(())
     });
     assert!(master.threads_of_ours().is_empty());
     serve_through_respawns(port);
