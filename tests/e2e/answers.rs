@@ -122,7 +122,7 @@ pub fn a_python_with_no_major_collection_leaks_through_a_census(python: &Tool) {
 }
 
 pub fn a_census_of_a_jvm_keeps_its_findings(jdk: &Jdk) {
-    let jvm = jdk.start("-XX:+UseSerialGC -Xms400m -Xmx400m -Xmn8m Corpus fast-leak 200");
+    let jvm = jdk.start("-XX:+UseSerialGC -Xms400m -Xmx400m -Xmn8m Receipts");
     let folder = tempfile::tempdir().unwrap();
     let mut screen = Pty::heaptop(
         folder.path(),

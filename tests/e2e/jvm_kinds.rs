@@ -172,7 +172,7 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
         ""
     };
     let jvm = jdk.start(&format!(
-        "-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Corpus fast-leak 200"
+        "-XX:+UseSerialGC -Xmx200m -Xmn8m {flags} Receipts"
     ));
     let mut tight = Recorder::without_walks(&jvm, &["--max-pause=1ms"]);
     let mut recorder = Recorder::without_walks(&jvm, &["--max-pause=5s"]);
@@ -181,7 +181,7 @@ pub fn histograms_keep_to_the_budget_and_name_the_leak(jdk: &Jdk) {
         suspects
             .as_array()?
             .iter()
-            .any(|suspect| suspect["name"] == "Corpus$Receipt" && suspect["verdict"] == "growing")
+            .any(|suspect| suspect["name"] == "Receipts$Receipt" && suspect["verdict"] == "growing")
             .then_some(())
     });
     assert!(

@@ -70,7 +70,7 @@ pub fn buffers_threads_and_native_memory_of_a_jvm_have_their_rates(jdk: &Jdk) {
     let loaders = pool(&report, "metaspace")["loaders"].as_u64().unwrap();
     let each = plugins["outside"]["metaspace"].as_u64().unwrap() / loaders;
     assert!(
-        loaders > 500 && (500..2000).contains(&each),
+        loaders > 500 && (4500..6500).contains(&each),
         "{loaders} of {each}"
     );
 }

@@ -49,11 +49,11 @@ pub fn the_demo_leak_is_named_and_its_twin_is_cleared() {
 }
 
 pub fn a_jvm_leak_is_named(jdk: &Jdk) {
-    let jvm = jdk.start("-XX:+UseSerialGC -Xms100m -Xmx100m -Xmn16m Corpus fast-leak 200");
+    let jvm = jdk.start("-XX:+UseSerialGC -Xms100m -Xmx100m -Xmn16m Receipts");
     let recorder = Recorder::start(&jvm, &["--census"]);
     until("the leak to be named", || {
         leaking(&recorder.report())
-            .contains(&"Corpus$Receipt")
+            .contains(&"Receipts$Receipt")
             .then_some(())
     });
 }

@@ -9,7 +9,7 @@ use super::program::Program;
 use super::stdout_of;
 
 const PROGRAMS: [&str; 16] = [
-    "Blocked", "Chain", "Churn", "Corpus", "Errands", "H2Load", "Hoard", "Holders", "Meter",
+    "Blocked", "Chain", "Churn", "Receipts", "Errands", "H2Load", "Hoard", "Holders", "Meter",
     "Origins", "Outside", "Parcels", "Planted", "Requests", "Suite", "Turnover",
 ];
 /// Only the benchmark's database needs it.

@@ -138,6 +138,9 @@ impl Walkable for JvmHeap {
             return walk::walk(&mut reader, permit);
         };
         reader.objects.owned.stacks = self.root_offsets.stacks(&self.memory, &mut pages);
+        let mappings = self.process.mappings().into_iter();
+        let files = mappings.filter(|mapping| mapping.path.starts_with('/'));
+        reader.objects.owned.files = files.map(|file| file.addresses).collect();
         let mut walked = walk::walk(&mut reader, permit)?;
         // ZGC has its heap in shared memory.
         let shared = || Some(self.process.status()?.rssshmem? * 1024);

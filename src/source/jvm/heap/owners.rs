@@ -1,4 +1,6 @@
-//! Finds the memory outside the heap that a direct buffer, a chunk of Netty's, a thread or a class owns.
+//! Finds the memory outside the heap that a direct buffer, a chunk of Netty's, a thread, a loader or a class owns.
+
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,6 +13,8 @@ use crate::walk::{Address, Stop};
 
 /// Each of these maps keeps at most this many entries.
 const MAX_BUFFERS: usize = 1 << 20;
+/// Each loader has chunks of the metaspace for itself, and leaves about this much of them unused.
+const LOADER_BYTES: u64 = 4 << 10;
 
 /// The numbers are the offsets of fields, and 0 for a field that this JDK lacks.
 #[derive(Clone, Copy)]
@@ -35,6 +39,7 @@ pub(super) enum Owner {
     Thread {
         structure: u32,
     },
+    Loader,
 }
 
 impl Owner {
@@ -65,6 +70,8 @@ impl Owner {
             Self::Thread {
                 structure: offset("eetop"),
             }
+        } else if extends("java/lang/ClassLoader") {
+            Self::Loader
         } else {
             return None;
         })
@@ -75,6 +82,7 @@ impl Owner {
             Self::DirectBuffer { .. } | Self::NettyChunk { .. } => Some(Pool::Direct),
             Self::NettyBuffer { .. } => None,
             Self::Thread { .. } => Some(Pool::Threads),
+            Self::Loader => Some(Pool::Metaspace),
         }
     }
 }
@@ -84,6 +92,8 @@ impl Owner {
 pub(super) struct Owned {
     /// This maps the structure of each thread to the resident size of its stack.
     pub stacks: FxHashMap<u64, u64>,
+    /// These are the mappings of files, in order. Native code can make a buffer of one that names no file.
+    pub files: Vec<Range<u64>>,
     pub mapped: FxHashMap<u64, u64>,
     /// The JVM does not count the buffers that have no cleaner.
     pub uncounted: FxHashMap<u64, u64>,
@@ -95,6 +105,15 @@ pub(super) struct Owned {
     pub reserved: Option<u64>,
     pub buffers: Option<u64>,
     pub direct_limit: Option<u64>,
+}
+
+impl Owned {
+    fn is_in_a_file(&self, data: u64) -> bool {
+        let next = self.files.partition_point(|file| file.end <= data);
+        self.files
+            .get(next)
+            .is_some_and(|file| file.contains(&data))
+    }
 }
 
 impl Objects<'_> {
@@ -120,7 +139,7 @@ impl Objects<'_> {
                 {
                     return Ok(0);
                 }
-                let is_mapped = reference(file).is_some();
+                let is_mapped = reference(file).is_some() || self.owned.is_in_a_file(data);
                 let list = if is_mapped {
                     &mut self.owned.mapped
                 } else {
@@ -148,6 +167,7 @@ impl Objects<'_> {
                 Ok(in_use)
             }
             Owner::NettyBuffer { .. } => Ok(0),
+            Owner::Loader => Ok(LOADER_BYTES),
             Owner::Thread { structure } => Ok(self
                 .owned
                 .stacks

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::metadata::Metadata;
 use super::objects::Objects;
 use super::structs::Structs;
@@ -14,8 +16,8 @@ const MAX_COUNTER_BYTES: u64 = 2 << 20;
 /// HotSpot writes "no limit" as a huge number.
 const NO_LIMIT: u64 = 1 << 60;
 const MAX_CODE_BYTES: u64 = 2 << 30;
-/// The pages of mapped buffers are looked at up to this many bytes.
-const MAX_MAPPED_BYTES: u64 = 256 << 30;
+/// The pages of buffers are looked at up to this many bytes.
+const MAX_BUFFER_BYTES: u64 = 256 << 30;
 
 /// Holds the addresses of the variables that describe the pools. Not each JVM has all.
 pub(super) struct PoolVariables {
@@ -55,7 +57,7 @@ impl PoolVariables {
         let owned = &objects.owned;
         let mut pools = vec![heap];
 
-        let uncounted: u64 = owned.uncounted.values().sum();
+        let uncounted = resident(&owned.uncounted, pages);
         let direct = owned.reserved.unwrap_or(0).saturating_add(uncounted);
         let buffers = owned
             .buffers
@@ -68,12 +70,7 @@ impl PoolVariables {
                 .counting("buffers", buffers),
         );
 
-        let mut left = MAX_MAPPED_BYTES;
-        let resident = |(&start, &bytes): (&u64, &u64)| {
-            left = left.checked_sub(bytes)?;
-            Some(pages.resident(start..start.saturating_add(bytes)))
-        };
-        let mapped = PoolSize::new(Pool::Mapped, owned.mapped.iter().map_while(resident).sum());
+        let mapped = PoolSize::new(Pool::Mapped, resident(&owned.mapped, pages));
         pools.push(mapped.counting("buffers", owned.mapped.len() as u64));
 
         // HotSpot updates this counter only at collections.
@@ -118,6 +115,19 @@ impl PoolVariables {
         pools.push(threads.counting("threads", owned.stacks.len() as u64));
         Memory::of(pools)
     }
+}
+
+fn resident(buffers: &FxHashMap<u64, u64>, pages: &mut Pages) -> u64 {
+    let mut left = MAX_BUFFER_BYTES;
+    let of_buffer = |(&start, &bytes): (&u64, &u64)| {
+        left = left.checked_sub(bytes)?;
+        Some(
+            pages
+                .resident(start..start.saturating_add(bytes))
+                .min(bytes),
+        )
+    };
+    buffers.iter().map_while(of_buffer).sum()
 }
 
 fn range(bounds: [u64; 2], metadata: &Metadata, most: u64) -> Range<u64> {
