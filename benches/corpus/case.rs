@@ -22,7 +22,7 @@ pub enum Runtime {
     Java,
 }
 
-/// `holder` and `line` are regular expressions, for the finding's chain and for its own frame.
+/// `holder` and `line` are regular expressions, for the finding's sentence or chain and for its own frame.
 #[derive(Deserialize)]
 pub struct Leak {
     pub name: String,
@@ -123,7 +123,14 @@ struct Place {
 
 impl Place {
     fn new(runtime: Runtime, packages: &[String]) -> Self {
-        let folder_of = |name| Tool::all(name).remove(0).unwrap().path.with_file_name("");
+        let folder_of = |name| {
+            Tool::all(name)
+                .pop()
+                .flatten()
+                .unwrap()
+                .path
+                .with_file_name("")
+        };
         let jdk = Jdk::all().remove(0).unwrap().home().join("bin");
         let system = std::env::var_os("PATH").unwrap();
         let folders = [folder_of("python"), folder_of("node"), jdk].into_iter();
@@ -133,7 +140,12 @@ impl Place {
             port: listener.local_addr().unwrap().port(),
             installed: Path::new(env!("CARGO_TARGET_TMPDIR"))
                 .join("corpus")
-                .join(packages.join("+").replace('/', "-")),
+                .join(packages.join("+").replace('/', "-"))
+                .join(if matches!(runtime, Runtime::Python) {
+                    "site-packages"
+                } else {
+                    ""
+                }),
             class_path: format!(".:{}", packages.join(":")),
             path: std::env::join_paths(folders.chain(std::env::split_paths(&system))).unwrap(),
         };

@@ -139,7 +139,10 @@ fn find(leak: &Leak, path: PathBuf) -> Outcome {
             "{seconds} s, {} MB: {reason} at {frame}",
             megabytes(&report)
         );
-        if finding["verdict"] == "leaking" && holder.is_match(&chain) && line.is_match(&frame) {
+        if finding["verdict"] == "leaking"
+            && holder.is_match(&format!("{reason} {chain}"))
+            && line.is_match(&frame)
+        {
             outcome.is_right = time <= TARGET;
             break;
         }

@@ -4,10 +4,15 @@ use super::Verdict;
 use super::rise::{Level, minima};
 use super::trend::{MIN_WALKS, Trend};
 
-/// A run is judged from each of these shares of its length on, and up to each of the next. The start
-/// loads code, and the end writes reports.
-const STARTS: [f64; 3] = [0.2, 0.35, 0.5];
-const ENDS: [f64; 2] = [1.0, 0.85];
+/// A run is judged from each walk between these shares of its length on, since the start loads code.
+const STARTS: [f64; 2] = [0.2, 0.5];
+/// It is also judged up to this share, since the end writes reports.
+const END_OF_WORK: f64 = 0.85;
+/// A step is sudden if it took at most this share of the run. Between walks that are further apart, a
+/// leak looks the same.
+const MAX_SHARE_OF_A_LEAP: f64 = 0.2;
+/// With the fewest walks that can show a leak, it must be this many times the tolerance.
+const TOLERANCES_IN_FEW_WALKS: f64 = 2.0;
 /// Tests differ, so each step need only be this share as steep as the mean.
 const MIN_PACE_OF_A_STEP: f64 = 0.2;
 /// The later half must be this share as steep as the earlier one.
@@ -23,19 +28,24 @@ pub(super) fn judge(levels: &[Level], tolerance: f64) -> Option<Trend> {
             .partition_point(|level| level.seconds < seconds)
             .min(levels.len() - 1)
     };
-    let mut windows = STARTS
-        .into_iter()
-        .flat_map(|start| ENDS.map(|end| (index_at(start), index_at(end))));
+    let [earliest, latest] = STARTS.map(index_at);
+    // The last two walks may both have been made while the program waited at its exit.
+    let ends = [levels.len() - 1, levels.len() - 2, index_at(END_OF_WORK)];
+    let mut windows = (earliest..=latest).flat_map(|start| ends.map(|end| (start, end)));
     let leak = windows.find_map(|(start, end)| even_rise(levels, start, end, tolerance));
-    leak.or_else(|| uneven_rise(levels, index_at(STARTS[2]), tolerance))
+    let leap_seconds = MAX_SHARE_OF_A_LEAP * (last.seconds - first.seconds);
+    let middle = first.seconds + STARTS[1] * (last.seconds - first.seconds);
+    let start = latest - usize::from(levels[latest].seconds > middle + leap_seconds / 2.0);
+    leak.or_else(|| uneven_rise(levels, start, leap_seconds, tolerance))
 }
 
 fn even_rise(levels: &[Level], first: usize, last: usize, tolerance: f64) -> Option<Trend> {
-    let floor = minima(
-        levels
-            .get(first..=last)
-            .filter(|window| window.len() > MIN_WALKS)?,
-    )?;
+    let window = levels.get(first..=last)?;
+    let floor = minima(window)?;
+    let tolerance = match window.len() {
+        ..=MIN_WALKS => TOLERANCES_IN_FEW_WALKS * tolerance,
+        _ => tolerance,
+    };
     let pace = |from: &Level, to: &Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
     let (start, middle, end) = (floor.first()?, &floor[floor.len() / 2], floor.last()?);
     let per_second = pace(start, end);
@@ -57,20 +67,20 @@ fn even_rise(levels: &[Level], first: usize, last: usize, tolerance: f64) -> Opt
     })
 }
 
-/// One step is something that was loaded, and the last one is the end of the run.
-fn uneven_rise(levels: &[Level], first: usize, tolerance: f64) -> Option<Trend> {
-    let (last, window) = levels[first..].split_last()?;
-    let (start, before_last) = (window.first()?, window.last()?);
-    let largest_step = window
-        .windows(2)
-        .map(|step| step[1].bytes - step[0].bytes)
-        .fold(0.0, f64::max);
-    let bytes = before_last.bytes.min(last.bytes) - start.bytes;
-    (bytes - largest_step > tolerance).then_some(Trend {
+/// One sudden step is something that was loaded, and a sudden last one is the end of the run.
+fn uneven_rise(levels: &[Level], first: usize, leap_seconds: f64, tolerance: f64) -> Option<Trend> {
+    let (start, last) = (levels.get(first)?, levels.last()?);
+    let leap = |step: &[Level]| match step[1].seconds - step[0].seconds <= leap_seconds {
+        true => (step[1].bytes - step[0].bytes).max(0.0),
+        false => 0.0,
+    };
+    let mut leaps = levels[first..].windows(2).map(leap);
+    let bytes = last.bytes - start.bytes - leaps.next_back()?;
+    (bytes - leaps.fold(0.0, f64::max) > tolerance).then_some(Trend {
         verdict: Verdict::Growing,
         is_even: false,
         bytes,
-        per_second: bytes / (before_last.seconds - start.seconds),
+        per_second: bytes / (last.seconds - start.seconds),
         first,
     })
 }
@@ -109,5 +119,29 @@ mod tests {
             verdict(&[0, 5, 5, 5, 5, 5, 25, 25, 25, 45, 45]),
             Some(Verdict::Growing)
         );
+    }
+
+    #[test]
+    fn a_leak_between_the_few_walks_of_a_busy_machine_does_not_pass() {
+        let verdict = |walks: &[(u32, u32)]| {
+            let level = |&(second, bytes): &(u32, u32)| Level {
+                seconds: second.into(),
+                bytes: bytes.into(),
+                error: 0.0,
+            };
+            judge(&Vec::from_iter(walks.iter().map(level)), 8.0).map(|trend| trend.verdict)
+        };
+        let start = [(0, 0), (1, 0), (3, 0), (6, 0)];
+        let after_start = |later: &[(u32, u32)]| verdict(&[&start, later].concat());
+        assert_eq!(
+            after_start(&[(14, 9), (19, 22), (26, 40), (31, 40)]),
+            Some(Verdict::Leaking)
+        );
+        assert_eq!(
+            after_start(&[(12, 0), (26, 40), (31, 40)]),
+            Some(Verdict::Growing)
+        );
+        assert_eq!(after_start(&[(15, 0), (30, 40)]), Some(Verdict::Growing));
+        assert_eq!(after_start(&[(12, 40), (19, 40), (30, 40)]), None);
     }
 }

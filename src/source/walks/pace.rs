@@ -17,7 +17,7 @@ const MIN_GROWTH: u64 = 16 << 10;
 const RECENT_WALKS: usize = 4;
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// A gate must decide on a short run, and shares its machine with nobody who waits for an answer.
-const GATE_SHARE: f64 = 0.4;
+const GATE_SHARE: f64 = 0.7;
 const GATE_INTERVAL: Duration = Duration::from_millis(700);
 const GATE_WALKS: u32 = 24;
 /// Native memory counts as growth in steps of this size, since it is never quite still.

@@ -141,7 +141,13 @@ impl Worker {
             let cost = thread_cpu_time().saturating_sub(cpu_before);
             release_free_memory();
             drop(turn);
-            let charge = cost * WALKERS.load(Ordering::Relaxed).max(1);
+            // A test runner's own heap is small and idle, and must not halve the walks of its tests.
+            let sharers = if self.common.options.is_gate {
+                1
+            } else {
+                WALKERS.load(Ordering::Relaxed).max(1)
+            };
+            let charge = cost * sharers;
             let due = match outcome {
                 Ok(mut walked) => {
                     let walk = &mut walked.walk;
