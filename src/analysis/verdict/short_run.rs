@@ -11,8 +11,9 @@ const END_OF_WORK: f64 = 0.85;
 /// A step is sudden if it took at most this share of the run. Between walks that are further apart, a
 /// leak looks the same.
 const MAX_SHARE_OF_A_LEAP: f64 = 0.2;
-/// With the fewest walks that can show a leak, it must be this many times the tolerance.
+/// With the fewest walks that can show a leak, it must be this many times the tolerance, and last so long.
 const TOLERANCES_IN_FEW_WALKS: f64 = 2.0;
+const MIN_SECONDS_OF_FEW_WALKS: f64 = 5.0;
 /// Tests differ, so each step need only be this share as steep as the mean.
 const MIN_PACE_OF_A_STEP: f64 = 0.2;
 /// The later half must be this share as steep as the earlier one.
@@ -31,6 +32,7 @@ pub(super) fn judge(levels: &[Level], tolerance: f64) -> Option<Trend> {
     let [earliest, latest] = STARTS.map(index_at);
     // The last two walks may both have been made while the program waited at its exit.
     let ends = [levels.len() - 1, levels.len() - 2, index_at(END_OF_WORK)];
+    let earliest = earliest.min(levels.len().saturating_sub(MIN_WALKS + 1));
     let mut windows = (earliest..=latest).flat_map(|start| ends.map(|end| (start, end)));
     let leak = windows.find_map(|(start, end)| even_rise(levels, start, end, tolerance));
     let leap_seconds = MAX_SHARE_OF_A_LEAP * (last.seconds - first.seconds);
@@ -43,6 +45,9 @@ fn even_rise(levels: &[Level], first: usize, last: usize, tolerance: f64) -> Opt
     let window = levels.get(first..=last)?;
     let floor = minima(window)?;
     let tolerance = match window.len() {
+        ..=MIN_WALKS if levels[last].seconds - levels[first].seconds < MIN_SECONDS_OF_FEW_WALKS => {
+            return None;
+        }
         ..=MIN_WALKS => TOLERANCES_IN_FEW_WALKS * tolerance,
         _ => tolerance,
     };
@@ -131,6 +136,14 @@ mod tests {
             };
             judge(&Vec::from_iter(walks.iter().map(level)), 8.0).map(|trend| trend.verdict)
         };
+        assert_eq!(
+            verdict(&[(0, 83), (6, 133), (14, 226), (24, 232)]),
+            Some(Verdict::Leaking)
+        );
+        assert_ne!(
+            verdict(&[(0, 0), (1, 20), (2, 40), (3, 41)]),
+            Some(Verdict::Leaking)
+        );
         let start = [(0, 0), (1, 0), (3, 0), (6, 0)];
         let after_start = |later: &[(u32, u32)]| verdict(&[&start, later].concat());
         assert_eq!(
