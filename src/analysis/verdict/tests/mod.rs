@@ -1,4 +1,4 @@
-//! The verdict on curves whose truth is known. `benches/corpus.rs` does the same on real programs.
+//! The verdict on curves whose truth is known. `benches/corpus` does the same on real programs.
 
 use super::*;
 use crate::analysis::testing::Script;
