@@ -54,7 +54,7 @@ struct Stream {
     is_leaving: bool,
     lends_memory: bool,
     /// This leads to the monitor that waits for the next search.
-    #[cfg(any(feature = "agent", test))]
+    #[cfg(any(feature = "agent", all(test, feature = "monitor")))]
     search: Option<super::search::Batches>,
     end: Option<String>,
 }
@@ -98,7 +98,7 @@ impl Publisher {
     }
 
     /// Returns the way to the monitor that waits for a search, which then waits no more.
-    #[cfg(any(feature = "agent", test))]
+    #[cfg(any(feature = "agent", all(test, feature = "monitor")))]
     pub(crate) fn take_search(&self) -> Option<super::search::Batches> {
         lock(&self.shared.stream).search.take()
     }
@@ -288,7 +288,7 @@ fn serve(shared: &Arc<Shared>, connection: UnixStream) -> io::Result<()> {
             Ok(())
         };
     }
-    #[cfg(any(feature = "agent", test))]
+    #[cfg(any(feature = "agent", all(test, feature = "monitor")))]
     if greeting.wants_search {
         let keep = |batches| lock(&shared.stream).search = Some(batches);
         return super::search::forward(&connection, keep);

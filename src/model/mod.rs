@@ -43,7 +43,7 @@ pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
 pub(crate) use tables::Tables;
 pub(crate) use text::{clip_name, printable};
-#[cfg(any(feature = "agent", feature = "monitor"))]
+#[cfg(any(feature = "agent", feature = "monitor", test))]
 pub(crate) use walk::SampledObject;
 pub(crate) use walk::{Holder, Samples, Walk};
 #[cfg(feature = "monitor")]

@@ -14,6 +14,9 @@ const MIN_BYTES_IN_THREE_WALKS: f64 = 4096.0 * KIB;
 /// is a large share of the heap.
 const MIN_SECONDS: f64 = 25.0;
 const LARGE_SHARE_OF_HEAP: f64 = 0.05;
+/// Servers have small tables that fill evenly for minutes. So a smaller rise than this must last so long.
+const SMALL_BYTES: f64 = 512.0 * KIB;
+const MIN_SECONDS_OF_A_SMALL_RISE: f64 = 300.0;
 /// Each step must be this share as steep as the mean, and the later half as the earlier one.
 const MIN_PACE_OF_A_STEP: f64 = 0.5;
 const MIN_PACE_OF_LATER_HALF: f64 = 0.75;
@@ -90,7 +93,9 @@ fn even_rise(levels: &[Level], first: usize, heap_bytes: f64) -> Option<Trend> {
     }
     let is_large = bytes >= LARGE_SHARE_OF_HEAP * heap_bytes;
     let has_lasted = seconds
-        >= if is_large {
+        >= if bytes < SMALL_BYTES {
+            MIN_SECONDS_OF_A_SMALL_RISE
+        } else if is_large {
             MIN_LEAK_SECONDS
         } else {
             MIN_SECONDS
@@ -134,4 +139,24 @@ fn uneven_rise(levels: &[Level], heap_bytes: f64) -> Option<Trend> {
         per_second: bytes / (last.seconds - start.seconds),
         first,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_rise_is_a_leak_only_after_minutes() {
+        let verdict_after = |seconds: u32| {
+            let level = |second: u32| Level {
+                seconds: second.into(),
+                bytes: f64::from(second) * KIB,
+                error: 0.0,
+            };
+            let levels = Vec::from_iter((0..=seconds).step_by(10).map(level));
+            judge(&levels, 8e6).map(|trend| trend.verdict)
+        };
+        assert_eq!(verdict_after(200), Some(Verdict::Growing));
+        assert_eq!(verdict_after(300), Some(Verdict::Leaking));
+    }
 }
