@@ -15,16 +15,15 @@ fn the_verdict_and_the_detail_name_the_line_and_the_holder() {
 }
 
 #[test]
-fn holders_are_asked_for_one_class_and_only_after_a_yes() {
+fn holders_are_asked_for_only_after_a_yes() {
     let mut screen = Screen::new(true, stream::with_origins());
     screen
         .keys("w")
-        .shows("Select one class")
-        .keys("sw")
+        
         .shows("for about 100 ms")
         .keys("n");
     assert_eq!(screen.effects, []);
-    screen.keys("wyS");
+    screen.keys("swyS");
     let request = |action, class| {
         Effect::Request(Request {
             class,

@@ -197,7 +197,7 @@ fn a_supervisor_has_a_caveat_that_names_its_workers() {
     for _ in 0..12 {
         screen.next_record(|record| record.workers = Some(vec![4183, 4184]));
     }
-    let caveat = "Watch one of them: pid 4183, 4184.";
+    let caveat = "The heaps of some of its workers are left out: pid 4183, 4184.";
     screen.shows(caveat);
     let (text, json) = screen.report();
     assert!(text.contains(caveat), "{text}");

@@ -216,7 +216,7 @@ fn native_memory_is_a_leak_unless_the_heap_explains_it() {
     };
     assert_eq!(
         crate::report::verdict::reason(&findings(0)),
-        "Native memory is leaking: +60 MiB/min in the heaps of malloc, memory full in ~10 min"
+        "Native memory is leaking: +60.0 MiB/min in the heaps of malloc, memory full in ~10 min"
     );
     assert!(findings(20 << 20).holders.is_empty());
 }
