@@ -102,7 +102,10 @@ pub fn the_buffers_of_three_workers_are_one_finding(node: &Tool) {
             .is_some_and(|pids| pids.len() == 3)
     };
     let report = with_leaks_in(&recorder, &["external"], has_all);
-    let [finding] = &report["findings"].as_array().unwrap()[..] else {
+    // A worker that has only just started can also have modules that are growing.
+    let findings = report["findings"].as_array().unwrap().iter();
+    let [finding] = Vec::from_iter(findings.filter(|finding| finding["verdict"] == "leaking"))[..]
+    else {
         panic!("{}", report["findings"]);
     };
     assert_eq!(

@@ -215,8 +215,9 @@ pub fn a_change_of_user_and_a_debug_allocator_are_not_disturbed(python: &Tool) {
     started
         .arg(&python.path)
         .args(["-X", "dev", "-c"])
-        .arg("import gc, time\nwhile not gc.callbacks: time.sleep(0.01)\nraise SystemExit(5)");
-    assert_eq!(started.output().unwrap().status.code(), Some(5));
+        .arg("import gc, time\nend = time.monotonic() + 60\nwhile not gc.callbacks and time.monotonic() < end: time.sleep(0.01)\nraise SystemExit(5 if gc.callbacks else 6)");
+    let output = started.output().unwrap();
+    assert_eq!(output.status.code(), Some(5), "{output:?}");
 }
 
 pub fn a_program_can_close_every_descriptor(python: &Tool) {

@@ -17,11 +17,7 @@ fn the_verdict_and_the_detail_name_the_line_and_the_holder() {
 #[test]
 fn holders_are_asked_for_only_after_a_yes() {
     let mut screen = Screen::new(true, stream::with_origins());
-    screen
-        .keys("w")
-        
-        .shows("for about 100 ms")
-        .keys("n");
+    screen.keys("w").shows("for about 100 ms").keys("n");
     assert_eq!(screen.effects, []);
     screen.keys("swyS");
     let request = |action, class| {
