@@ -21,6 +21,8 @@ use crate::source::{Process, RUN_INSTEAD};
 const SAFE_POINT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The main thread waits this long for the library to be loaded, and then goes on without it.
 const LOAD_TIMEOUT: Duration = Duration::from_millis(50);
+/// A program that has only just been executed has no C library, until its loader has had this long.
+const LINKING_TIME: Duration = Duration::from_millis(200);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// The stub blocks every signal but the two that glibc needs for `setuid` and for cancelling.
 const STUB_MASK: u64 = !(0b11 << 31);
@@ -46,7 +48,12 @@ impl Injector {
             Refusal::Unavailable(Error::new(format!("process {pid} {what}"), remedy))
         };
         check_state(process)?;
-        let images = Images::open(process).map_err(|error| refusal(process, error))?;
+        let open = || Images::open(process).map_err(|error| refusal(process, error));
+        let mut images = open()?;
+        if images.libc_symbol(stub::IMPORTS[0]).is_none() {
+            std::thread::sleep(LINKING_TIME);
+            images = open()?;
+        }
         let imports = stub::IMPORTS.iter().map(|name| images.libc_symbol(name));
         let Some(imports) = imports.collect() else {
             let remedy = "Use a build of the runtime that can load extension modules.";
