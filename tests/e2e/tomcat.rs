@@ -9,7 +9,9 @@ use crate::support::{heaptop, stdout_of, until};
 
 pub fn a_leak_in_a_servlet_is_traced_to_its_line_and_holder(jdk: &Jdk) {
     let base = tempfile::tempdir().unwrap();
-    let (tomcat, port) = start(jdk, base.path(), "-XX:+UseG1GC -Xmx256m -Xmn16m");
+    // JDK 11 takes no sample in a TLAB after an array has not fitted into it, so the page must fit.
+    let options = "-XX:+UseG1GC -Xmx256m -Xmn16m -XX:TLABSize=512k -XX:-ResizeTLAB";
+    let (tomcat, port) = start(jdk, base.path(), options);
     std::thread::spawn(move || browse(port, Duration::from_micros(300)));
     let mut lines = include_str!("../java/Checkout.java").lines();
     let line = format!(
