@@ -89,9 +89,9 @@ pub(crate) enum Fate {
 pub(crate) trait Reader {
     /// The walk fails if collections void this many rounds through the young objects.
     const MAX_ROUNDS: u32 = 24;
-    /// Says whether the young objects are few, and yet can be all that holds old ones. The first round
-    /// is too slow to catch such a chain, so it is never the last.
-    const NEEDS_A_QUICK_ROUND: bool = false;
+    /// Where a few short-lived objects can be all that holds old ones, the first round is too slow to
+    /// catch such a chain, and any other can just miss it. So this many whole rounds follow the first.
+    const QUICK_ROUNDS: u32 = 0;
     /// Says whether an object whose size is the edge of a bucket counts for the next bucket.
     const HAS_EXCLUSIVE_EDGES: bool = false;
 

@@ -29,6 +29,8 @@ pub(super) struct Heap {
     pub samples: Vec<usize>,
     /// Each collection comes after this many more reads. The last in the list comes first.
     pub collections: Vec<u32>,
+    /// Says whether the collector only pauses the program, as it does to end a concurrent marking.
+    pub only_pauses: bool,
     /// Says whether a collection leaves the new places of the old objects that it moves.
     pub forgets_moves: bool,
     by_address: BTreeMap<Address, usize>,
@@ -74,6 +76,10 @@ impl Heap {
 
     /// Promotes a third of the young items, moves the rest, and empties one old chunk.
     fn collect(&mut self) {
+        if self.only_pauses {
+            self.changes = Some(Changes::default());
+            return;
+        }
         let emptied = FIRST_OLD_CHUNK + self.epoch;
         self.epoch += 1;
         self.moved.clear();

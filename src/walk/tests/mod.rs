@@ -50,6 +50,7 @@ fn random_heap(seed: u64, class_count: usize) -> Heap {
     }
     heap.samples = vec![random.usize(..count)];
     heap.collections = (0..random.usize(..5)).map(|_| random.u32(..60)).collect();
+    heap.only_pauses = random.u8(..4) == 0;
     heap
 }
 

@@ -154,10 +154,15 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
     }
 
     pub(super) fn run(mut self) -> Result<Traversed, Failure> {
+        let mut quick_rounds = 0;
         for round in 1.. {
             self.repair()?;
             match self.round() {
-                Ok(()) if round == 1 && R::NEEDS_A_QUICK_ROUND => self.forget_young(),
+                // Where collections void most rounds, it takes too long to get more than one.
+                Ok(()) if quick_rounds < R::QUICK_ROUNDS && round <= 2 * R::QUICK_ROUNDS => {
+                    quick_rounds += 1;
+                    self.forget_young();
+                }
                 Ok(()) => break,
                 Err(Stop::Failed(failure)) => return Err(*failure),
                 Err(Stop::Collected) => self.finish_old()?,
@@ -197,6 +202,9 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
 
     /// Scans the old objects that a voided round has left in the queue.
     fn finish_old(&mut self) -> Result<(), Failure> {
+        // A pause that moves nothing, such as G1's remark, voids the round too. Young objects that
+        // stayed in the queue would be scanned without their references being followed.
+        self.forget_young();
         self.follows_young = false;
         loop {
             self.repair()?;

@@ -159,7 +159,7 @@ struct HeapReader<'a> {
 impl Reader for HeapReader<'_> {
     /// A busy program scavenges every few milliseconds, and a round is cheap.
     const MAX_ROUNDS: u32 = 400;
-    const NEEDS_A_QUICK_ROUND: bool = true;
+    const QUICK_ROUNDS: u32 = 4;
     const HAS_EXCLUSIVE_EDGES: bool = true;
 
     #[inline]
