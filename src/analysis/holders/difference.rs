@@ -23,8 +23,11 @@ pub(crate) struct HolderChange {
 impl HolderTree {
     /// Returns the deepest holders that account for the growth since `earlier`, the largest first.
     pub(crate) fn grown_since(&self, earlier: &Self) -> Vec<HolderChange> {
-        let top_level = self.children(None).iter();
-        let mut grown = Vec::from_iter(top_level.flat_map(|&at| self.grown_under(at, earlier)));
+        // The keys of two recordings depend on the walks that came before in each.
+        let earlier = Self::of(earlier.walk.clone(), None);
+        let later = Self::of(self.walk.clone(), Some(&earlier));
+        let top_level = later.children(None).iter();
+        let mut grown = Vec::from_iter(top_level.flat_map(|&at| later.grown_under(at, &earlier)));
         grown.sort_by_key(|change| Reverse(change.bytes));
         let least = grown
             .first()

@@ -115,7 +115,7 @@ pub(crate) struct Walks {
 
 impl Walks {
     pub(super) fn add(&mut self, walk: &Arc<Walk>, collections: u64, majors: u64) {
-        let tree = HolderTree::of(walk.clone());
+        let tree = HolderTree::of(walk.clone(), self.latest.as_deref());
         let size = |at: usize| {
             let holder = tree.holder(at);
             Size {

@@ -12,7 +12,7 @@ use crate::model::{Holder, Site, Walk};
 const MAX_HOLDERS: usize = 10_000;
 const MAX_DEPTH: u8 = 128;
 
-/// Identifies a holder by its chain from a root, and so stays the same from walk to walk.
+/// Identifies a holder by its chain from a root, and stays the same from walk to walk.
 pub(crate) type HolderKey = u64;
 
 struct Place {
@@ -30,19 +30,39 @@ pub(crate) struct HolderTree {
     places: Vec<Place>,
     top_level: Vec<usize>,
     by_key: FxHashMap<HolderKey, usize>,
+    /// This has the index of the only holder with each last step, or `None` if several have it.
+    by_step: FxHashMap<u64, Option<usize>>,
+}
+
+fn step_of(holder: &Holder) -> u64 {
+    FxBuildHasher.hash_one((&holder.link, &holder.declared_in, &holder.class))
 }
 
 impl HolderTree {
-    pub(super) fn of(walk: Arc<Walk>) -> Self {
+    /// The chain above a holder changes when something else refers to it for a moment. So a holder
+    /// keeps the key that it had in the `earlier` walk, if both walks have its last step only once.
+    pub(super) fn of(walk: Arc<Walk>, earlier: Option<&Self>) -> Self {
+        let holders = &walk.holders[..walk.holders.len().min(MAX_HOLDERS)];
+        let mut by_step = FxHashMap::default();
+        for (at, holder) in holders.iter().enumerate() {
+            (by_step
+                .entry(step_of(holder))
+                .and_modify(|only| *only = None))
+            .or_insert(Some(at));
+        }
+        let earlier_key = |step: u64| {
+            let earlier = earlier.filter(|_| by_step[&step].is_some())?;
+            Some(earlier.key((*earlier.by_step.get(&step)?)?))
+        };
         let mut places: Vec<Place> = Vec::new();
         let mut top_level = Vec::new();
         let mut by_key = FxHashMap::default();
-        for (at, holder) in walk.holders.iter().take(MAX_HOLDERS).enumerate() {
+        for (at, holder) in holders.iter().enumerate() {
             let parent = holder.parent.map(|parent| parent as usize);
             let parent = parent.filter(|&parent| parent < at && places[parent].depth < MAX_DEPTH);
             let above = parent.map(|parent| places[parent].key);
-            let mut key =
-                FxBuildHasher.hash_one((above, &holder.link, &holder.declared_in, &holder.class));
+            let step = step_of(holder);
+            let mut key = earlier_key(step).unwrap_or(FxBuildHasher.hash_one((above, step)));
             while by_key.contains_key(&key) {
                 key = key.wrapping_add(1);
             }
@@ -64,6 +84,7 @@ impl HolderTree {
             places,
             top_level,
             by_key,
+            by_step,
         }
     }
 

@@ -67,6 +67,24 @@ fn a_large_step_is_not_steady_unless_the_objects_have_only_changed_their_holder(
 }
 
 #[test]
+fn a_holder_keeps_its_trend_when_the_chain_above_it_changes() {
+    let findings = judged(3, |step| {
+        let bytes = (9 + 4 * step) as f64 * MB;
+        let leak = Planted::new("variable pending", 1, bytes);
+        match step {
+            1 => vec![
+                Planted::new("a local", 1, bytes),
+                leak.under(0),
+                catalogue(),
+            ],
+            _ => vec![leak, catalogue()],
+        }
+    });
+    assert_eq!(findings[2].verdict(), Verdict::Leaking);
+    assert_eq!(findings[2].holders[0].chain[0].link, "variable pending");
+}
+
+#[test]
 fn noise_is_seldom_taken_for_a_leak() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut has_alarm = || {
