@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::grid::{Grid, Heading};
-use super::header::suspect_look;
+use super::headline::suspect_look;
 use super::histograms::Subject;
 use super::{Canvas, chart, explain, origins};
 use crate::analysis::{Column, HeapHistory, Row, RowKey, Suspect, Unit, split_package};

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 
 use super::classes::suspect_in;
-use super::header::suspect_look;
+use super::headline::suspect_look;
 use super::histograms::Subject;
 use super::{Canvas, chart, explain, line_of, origins, panel};
 use crate::analysis::{Column, HeapHistory, Row, RowKey};

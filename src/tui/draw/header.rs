@@ -4,16 +4,13 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use unicode_width::UnicodeWidthStr;
 
-use super::{Canvas, chart, collections, fitting, line_of};
-use crate::analysis::{
-    Finding, Findings, HeapHistory, Missing, Reason, Suspect, Table, Verdict, split_package,
-};
+use super::{Canvas, chart, collections, fitting, headline, line_of, tabs};
+use crate::analysis::{HeapHistory, Reason};
 use crate::model::{Action, Measure, printable};
-use crate::report::verdict::{self, TOGETHER};
-use crate::report::{holders, moment_number, names, units};
-use crate::tui::state::{App, Motion, Target, View};
+use crate::report::verdict::{self};
+use crate::report::{moment_number, names, units};
+use crate::tui::state::{App, Motion};
 use crate::tui::theme::{ACCENT, BAD, COOL, FAINT, GOOD, HEADING, NOTE, PLAIN, STRONG, badge};
 
 const MAX_CAVEATS: usize = 2;
@@ -23,7 +20,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
     let width = area.width;
     let mut lines = vec![title(app, width)];
     if let Some(heap) = app.heap() {
-        lines.extend([vitals(heap, width), verdict(app, heap, width)]);
+        lines.extend([vitals(heap, width), headline::line(app, heap, width)]);
     }
     lines.extend(caveats(app, width).into_iter().take(MAX_CAVEATS));
     // On a very low terminal the view matters more.
@@ -31,7 +28,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Rect {
     for (line, place) in lines.iter().zip(area.rows()) {
         line.render(place, canvas.picture);
     }
-    draw_tabs(canvas, line_of(area, lines.len()), app);
+    tabs::draw(canvas, line_of(area, lines.len()), app);
     let height = area.height.min(lines.len() as u16 + 1);
     Rect {
         y: area.y + height,
@@ -216,116 +213,6 @@ fn vitals(heap: &HeapHistory, width: u16) -> Line<'static> {
     fitting(parts, width)
 }
 
-/// Returns the mark and the style of a suspect, wherever it is shown.
-pub(super) fn suspect_look(suspect: &Suspect) -> (&'static str, Style) {
-    look(suspect.verdict)
-}
-
-pub(super) fn look(verdict: Verdict) -> (&'static str, Style) {
-    match verdict {
-        Verdict::Leaking => ("▲", BAD),
-        Verdict::Growing => ("△", NOTE),
-        Verdict::Unknown => ("", FAINT),
-        Verdict::Steady => ("", GOOD),
-    }
-}
-
-fn verdict(app: &App, heap: &HeapHistory, width: u16) -> Line<'static> {
-    let Some(findings) = &app.findings else {
-        return Line::default();
-    };
-    if let Reason::Holder(finding) = &findings.reason {
-        return finding_line(findings, finding, width);
-    }
-    if let Reason::Suspect(suspect) = &findings.reason {
-        let (mark, style) = suspect_look(suspect);
-        let word = suspect.verdict.word();
-        let beside = |evidence: &str| usize::from(width).saturating_sub(evidence.width() + 16);
-        let whole = verdict::evidence(findings, suspect);
-        let brief = whole
-            .replace(TOGETHER, "")
-            .replace("collections", "GCs")
-            .replace("heap full", "full");
-        let cut_at = |word| brief.split(word).next().unwrap_or_default();
-        // The line of code matters more than the rest of the evidence.
-        let from = suspect
-            .site
-            .as_deref()
-            .map(|frame| format!(", from {}", printable(&names::without_packages(frame))));
-        let with_site = |text: &str| text.to_owned() + from.as_deref().unwrap_or("");
-        let wordings = [&*whole, &brief, cut_at(","), cut_at(" over")].map(with_site);
-        let wordings = wordings
-            .iter()
-            .map(String::as_str)
-            .chain(from.as_deref().map(|clause| &clause[2..]));
-        let simple = split_package(&suspect.name).1.width().min(16);
-        let needed = [suspect.name.width(), 16, 16, simple, simple]
-            .map(|width| width.min(suspect.name.width()));
-        let fits = |&(evidence, needed): &(&str, usize)| beside(evidence) >= needed;
-        let (evidence, _) = wordings
-            .zip(needed)
-            .find(fits)
-            .unwrap_or((cut_at(" over"), 0));
-        let name = names::shorten(&suspect.name, beside(evidence).max(8));
-        let claim = Span::styled(format!(" {mark} {name} is {word}: "), style.patch(STRONG));
-        return Line::from(vec![claim, Span::styled(evidence.to_owned(), style)]);
-    }
-    if heap.pauses.count() == 0 && awaits_majors(findings) && app.playback.shown().end.is_none() {
-        return Line::styled(
-            " Waiting for a first collection; the table has what is known so far.",
-            FAINT,
-        );
-    }
-    if let Reason::OutsideHeap(rise) = findings.reason {
-        return Line::styled(format!(" ▲ {}", verdict::outside_heap(rise)), BAD);
-    }
-    let (mark, style) = look(findings.verdict());
-    Line::styled(
-        format!(
-            " {}",
-            format!("{mark} {}", verdict::headline(findings)).trim_start()
-        ),
-        style,
-    )
-}
-
-/// The holder, its rate and its line matter most, so the rest is dropped first.
-fn finding_line(findings: &Findings, finding: &Finding, width: u16) -> Line<'static> {
-    let (mark, style) = look(finding.verdict);
-    let claim = format!(
-        " {mark} {} {} {}: ",
-        holders::subject(finding),
-        holders::verb(finding),
-        finding.verdict.word()
-    );
-    let rate = holders::rate(finding);
-    let room = usize::from(width).saturating_sub(claim.width() + rate.width() + ", from ".len());
-    let from = holders::line(finding).map(|frame| {
-        let frame = names::without_packages(&frame);
-        let place = frame
-            .rsplit_once('(')
-            .map_or(&*frame, |(_, place)| place.trim_end_matches(')'));
-        format!(
-            ", from {}",
-            if frame.width() <= room { &frame } else { place }
-        )
-    });
-    let part = |rank, text: String| (rank, vec![Span::styled(text, style)]);
-    let parts = vec![
-        (0, vec![Span::styled(claim, style.patch(STRONG))]),
-        part(1, rate),
-        part(4, holders::of_classes(finding)),
-        part(3, holders::place(finding)),
-        part(3, holders::outlook(findings, finding)),
-        part(2, from.unwrap_or_default()),
-    ];
-    fitting(parts, width)
-}
-
-fn awaits_majors(findings: &Findings) -> bool {
-    matches!(findings.reason, Reason::Missing(Missing::Majors { .. }))
-}
-
 /// Returns the caveats, the most pressing first.
 fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
     let mut caveats = Vec::new();
@@ -399,113 +286,4 @@ fn caveats(app: &App, width: u16) -> Vec<Line<'static>> {
         add(NOTE, note.clone());
     }
     caveats
-}
-
-fn draw_tabs(canvas: &mut Canvas, area: Rect, app: &App) {
-    Line::styled("─".repeat(area.width.into()), FAINT).render(area, canvas.picture);
-    let mut x = area.x + 1;
-    for tab in app.tabs() {
-        let label = Span::styled(
-            format!(" {tab:?} "),
-            if tab == app.tab() {
-                badge(ACCENT)
-            } else {
-                ratatui::style::Color::Reset.into()
-            },
-        );
-        let place = Rect {
-            x,
-            width: label.width() as u16,
-            ..area
-        }
-        .intersection(area);
-        x += label.width() as u16;
-        label.render(place, canvas.picture);
-        canvas.geometry.targets.push((place, Target::Tab(tab)));
-    }
-    let notes = match app.tab() {
-        View::Classes => table_notes(app),
-        View::Holders => walk_notes(app),
-        _ => Vec::new(),
-    };
-    if !notes.is_empty() {
-        let rest = Rect {
-            x,
-            width: area.right().saturating_sub(x + 1),
-            ..area
-        }
-        .intersection(area);
-        fitting(notes, rest.width)
-            .right_aligned()
-            .render(rest, canvas.picture);
-    }
-}
-
-fn note(rank: u8, style: Style, text: String) -> (u8, Vec<Span<'static>>) {
-    (rank, vec![Span::styled(format!(" {text} "), style)])
-}
-
-fn walk_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
-    let (Some(heap), Some(tree)) = (app.heap(), app.holder_tree()) else {
-        return Vec::new();
-    };
-    let mut notes = Vec::new();
-    if !app.filter().is_empty() {
-        notes.push(note(
-            0,
-            ACCENT,
-            format!("/{}", printable(app.filter().text())),
-        ));
-    }
-    if let findings @ [first, _, ..] = app.holder_findings() {
-        notes.push(note(
-            2,
-            look(first.verdict).1,
-            format!("s: {} findings", findings.len()),
-        ));
-    }
-    let reachable = units::bytes(tree.walk.reachable.bytes);
-    notes.push(note(3, FAINT, format!("~{reachable} reachable")));
-    let age = heap.latest().time_ns.saturating_sub(tree.walk.time_ns) / 1_000_000_000;
-    notes.push(note(
-        1,
-        FAINT,
-        format!("walk {} · {age} s ago", heap.walks.count),
-    ));
-    notes
-}
-
-fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
-    let (Some(heap), Some(total)) = (app.heap(), app.table.as_ref().map(Table::total)) else {
-        return Vec::new();
-    };
-    let filter = &app.query.filter;
-    let all = heap.state.classes().len();
-    let mut notes = Vec::new();
-    notes.extend(
-        app.query
-            .baseline
-            .as_ref()
-            .map(|baseline| note(1, ACCENT, format!("base #{}", baseline.collection))),
-    );
-    if let Some(suspects @ [_, _, ..]) =
-        app.findings.as_ref().map(|findings| &findings.suspects[..])
-    {
-        notes.push(note(
-            1,
-            suspect_look(&suspects[0]).1,
-            format!("s: {} suspects", suspects.len()),
-        ));
-    }
-    if filter.is_empty() {
-        notes.push(note(2, FAINT, format!("{all} classes")));
-    } else {
-        notes.push(note(0, ACCENT, format!("/{}", printable(filter.text()))));
-        notes.push(note(
-            2,
-            FAINT,
-            format!("{} of {all}", total.positions().len()),
-        ));
-    }
-    notes
 }

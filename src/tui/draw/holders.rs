@@ -8,7 +8,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Grid, Heading};
-use super::header::look;
+use super::headline::look;
 use super::{Canvas, chart, explain, panel};
 use crate::analysis::{HeapHistory, HolderColumn, HolderRow, HolderTree, Verdict};
 use crate::model::printable;

@@ -7,6 +7,7 @@ mod detail;
 mod footer;
 mod grid;
 mod header;
+mod headline;
 mod histograms;
 mod holders;
 mod origins;
@@ -14,6 +15,7 @@ mod output;
 mod overlay;
 mod picker;
 mod pools;
+mod tabs;
 mod threads;
 mod timeline;
 

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
-use super::header::look;
+use super::headline::look;
 use super::{chart, fitting, panel};
 use crate::analysis::{Finding, HeapHistory, Part};
 use crate::model::{Memory, PoolSize};

@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
 use super::classes::suspect_in;
-use super::header::suspect_look;
+use super::headline::suspect_look;
 use super::{chart, explain, panel, pools};
 use crate::analysis::{Column, HeapHistory, Moment, Query, Sort, Table};
 use crate::model::{Measure, Usage};
