@@ -22,8 +22,6 @@ use crate::source::{self, Launched, Options};
 
 /// A test runner keeps a few kilobytes for each test.
 const TOLERANCE_OF_A_COMMAND: ByteSize = ByteSize::mib(8);
-const LONGER_RUN: &str = "Make the run longer, or use a machine that is less busy, so that it has more walks. \
-    If the program is meant to keep that memory, raise --tolerance.";
 const COMMAND_FAILED: u8 = 3;
 /// A runtime can take this long from its last record to its exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -145,7 +143,7 @@ fn judge(args: &Args, history: &History, warnings: &[Warning]) -> Result<ExitCod
     };
     let mut outcomes = Vec::from_iter(
         args.no_leaks
-            .then(|| no_leaks(&args.heap.findings(history, heap), !args.command.is_empty())),
+            .then(|| no_leaks(&args.heap.findings(history, heap))),
     );
     outcomes.extend(args.max_live.iter().map(|limit| limit.judge(heap)));
     outcomes.extend(args.max_pause.map(|limit| gate::max_pause(heap, limit)));
@@ -175,7 +173,7 @@ fn judge(args: &Args, history: &History, warnings: &[Warning]) -> Result<ExitCod
     Ok(u8::from(outcomes.iter().any(|outcome| !outcome.passed)).into())
 }
 
-fn no_leaks(findings: &Findings, is_command: bool) -> Result<Outcome> {
+fn no_leaks(findings: &Findings) -> Result<Outcome> {
     let reason = verdict::reason(findings);
     match (findings.verdict(), &findings.reason) {
         (Verdict::Steady, _) => Ok(Outcome {
@@ -211,10 +209,7 @@ fn no_leaks(findings: &Findings, is_command: bool) -> Result<Outcome> {
         }),
         (Verdict::Growing | Verdict::Unknown, _) => Err(Error::new(
             format!("cannot tell whether it leaks: {reason}"),
-            match is_command && !matches!(findings.reason, Reason::NearlyFull(_)) {
-                true => LONGER_RUN.into(),
-                false => verdict::remedy(findings),
-            },
+            verdict::remedy(findings),
         )),
     }
 }

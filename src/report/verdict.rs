@@ -160,6 +160,10 @@ pub(crate) fn remedy(findings: &Findings) -> String {
         (Reason::NearlyFull(_), _) => {
             "Record with a larger heap, in which a leak has room to show."
         }
+        _ if findings.is_of_a_run => {
+            "Make the run longer, or use a machine that is less busy, so that it has more walks. \
+             If the program is meant to keep that memory, raise --tolerance."
+        }
         (_, Some(Missing::Classes)) => "Give whole tables.",
         (_, Some(Missing::LiveBytes)) => {
             "Record until the table has live bytes. `heaptop report` shows what the source says."

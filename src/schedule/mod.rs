@@ -3,7 +3,7 @@
 //! All agents use it, and so do the sources that drive a target from outside. It does no I/O and
 //! takes the time as an argument, so its rules are tested without a runtime.
 // Only the agents can stop a job early, so a monitor alone leaves that part unused.
-#![cfg_attr(not(test), allow(dead_code))]
+#![cfg_attr(not(any(test, feature = "agent")), allow(dead_code))]
 
 mod budget;
 mod job;

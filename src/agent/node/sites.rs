@@ -107,6 +107,17 @@ pub(super) fn samples_of(profile: &Profile) -> Samples {
     let mut stack_of_node = FxHashMap::default();
     let mut indices = FxHashMap::default();
     for (sample, code_stack) in profile.samples.iter().zip(&profile.code_stacks) {
+        // V8 gives what no script has allocated to a made-up function, such as `(EXTERNAL)`.
+        let is_made_up = |&(function, _): &(usize, _)| {
+            let Function { name, file, .. } = &profile.functions[function];
+            file.is_empty() && name.starts_with('(')
+        };
+        let node = profile.nodes.get(&sample.node);
+        if node.is_some_and(|node| {
+            is_made_up(node) && profile.nodes.get(&node.1).is_none_or(is_made_up)
+        }) {
+            continue;
+        }
         let code_stack = code_stack.as_ref().map(|words| {
             *code_indices.entry(words.as_ptr()).or_insert_with(|| {
                 list.code_stacks.push(words.to_vec());

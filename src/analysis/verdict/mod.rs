@@ -122,6 +122,8 @@ pub(crate) struct Findings {
     pub missing: Option<Missing>,
     /// Says whether objects older than the attach are left out, so that turnover looks like growth.
     pub lacks_census: bool,
+    /// Says whether they are about the whole run of a command, which cannot be watched for longer.
+    pub is_of_a_run: bool,
 }
 
 impl Findings {
@@ -175,6 +177,7 @@ impl Findings {
             outside_heap,
             missing: measurements.err(),
             lacks_census: heap.latest().partial,
+            is_of_a_run: heap.rules.is_short_run,
         }
     }
 

@@ -1,13 +1,16 @@
 //! Finds memory outside the heap that grows although no object owns it.
 
 use super::finding::{Doubt, Finding, levels};
-use super::{Rules, Verdict};
+use super::{Rules, Verdict, seconds};
 use crate::analysis::holders::{Part, WalkSizes};
 use crate::model::{MappingKind, Memory, Naming, Pool};
 
 /// Compilers and allocators take this much as they warm up, and more in the first seconds of a run.
 const MIN_BYTES: f64 = (8 << 20) as f64;
 const MIN_BYTES_OF_A_SHORT_RUN: f64 = (48 << 20) as f64;
+/// A compiler's own memory can rise evenly for a minute, so a small native rise must last so long.
+const SMALL_NATIVE_BYTES: f64 = (32 << 20) as f64;
+const MIN_SECONDS_OF_A_SMALL_NATIVE_RISE: f64 = 120.0;
 /// Collectors and allocators have tables that grow with what they manage, by up to this share of it.
 const SHARE_OF_TABLES: f64 = 0.15;
 
@@ -47,8 +50,16 @@ pub(super) fn findings(
         let by_rise = |a: &MappingKind, b: &MappingKind| {
             rise(Part::Mappings(*a)).total_cmp(&rise(Part::Mappings(*b)))
         };
+        let is_early = trend.bytes < SMALL_NATIVE_BYTES
+            && seconds(last.time_ns.saturating_sub(first.time_ns))
+                < MIN_SECONDS_OF_A_SMALL_NATIVE_RISE;
+        let is_uncertain = doubt.is_some() || pool == Pool::Native && is_early;
         Some(Finding {
-            verdict: doubt.map_or(trend.verdict, |_| Verdict::Growing),
+            verdict: if is_uncertain {
+                Verdict::Growing
+            } else {
+                trend.verdict
+            },
             doubt,
             memory: pool,
             share_outside: 1.0,

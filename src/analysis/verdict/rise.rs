@@ -18,6 +18,30 @@ pub(super) struct Level {
     pub error: f64,
 }
 
+impl Level {
+    /// Returns the bytes a second from this level to a later one.
+    fn pace_to(self, later: Self) -> f64 {
+        (later.bytes - self.bytes) / (later.seconds - self.seconds)
+    }
+}
+
+/// Says how even a rise must be. Both are shares of a pace.
+pub(super) struct Evenness {
+    /// Each step must be this share as steep as the mean.
+    pub of_a_step: f64,
+    /// The later half must be this share as steep as the earlier one.
+    pub of_later_half: f64,
+}
+
+/// Holds the ends of a floor that rises evenly.
+pub(super) struct EvenFloor {
+    pub start: Level,
+    pub end: Level,
+    pub per_second: f64,
+    /// The later half is this share as steep as the earlier one.
+    pub later_pace: f64,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rise {
     pub bytes: f64,
@@ -79,8 +103,7 @@ pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
         && steps().all(|(step, _)| step >= 0.0);
 
     let middle = minima[minima.len() / 2];
-    let pace = |from: Level, to: Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
-    let keeps_pace = pace(middle, last) >= MIN_PACE * pace(first, middle);
+    let keeps_pace = middle.pace_to(last) >= MIN_PACE * first.pace_to(middle);
 
     (bytes > 0.0
         && per_second.is_finite()
@@ -88,6 +111,21 @@ pub(super) fn sustained(levels: &[Level]) -> Option<Rise> {
         && keeps_pace
         && stands_out(levels, first, last))
     .then_some(Rise { bytes, per_second })
+}
+
+pub(super) fn even_floor(levels: &[Level], evenness: Evenness) -> Option<EvenFloor> {
+    let floor = minima(levels)?;
+    let (start, middle, end) = (*floor.first()?, floor[floor.len() / 2], *floor.last()?);
+    let per_second = start.pace_to(end);
+    let later_pace = middle.pace_to(end) / start.pace_to(middle);
+    let is_steep = |step: &[Level]| step[0].pace_to(step[1]) >= evenness.of_a_step * per_second;
+    let is_even = floor.windows(2).all(is_steep) && later_pace >= evenness.of_later_half;
+    (is_even && per_second > 0.0 && per_second.is_finite()).then_some(EvenFloor {
+        start,
+        end,
+        per_second,
+        later_pace,
+    })
 }
 
 /// Collections often come in pairs, and the second then says nothing new about the pace.
@@ -109,7 +147,7 @@ fn without_repeats(levels: &[Level]) -> Vec<Level> {
 }
 
 /// Returns the lowest level of each part, and then of the end.
-pub(super) fn minima(levels: &[Level]) -> Option<Vec<Level>> {
+fn minima(levels: &[Level]) -> Option<Vec<Level>> {
     let start = levels.first()?.seconds;
     let end = levels.last()?.seconds;
     if levels.len() <= PARTS + 1 {

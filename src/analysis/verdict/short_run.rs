@@ -1,7 +1,7 @@
 //! Judges one size through a run that starts, works and ends, as that of a test suite does.
 
 use super::Verdict;
-use super::rise::{Level, minima};
+use super::rise::{Evenness, Level, even_floor};
 use super::trend::{MIN_WALKS, Trend};
 
 /// A run is judged from each walk between these shares of its length on, since the start loads code.
@@ -14,10 +14,11 @@ const MAX_SHARE_OF_A_LEAP: f64 = 0.2;
 /// With the fewest walks that can show a leak, it must be this many times the tolerance, and last so long.
 const TOLERANCES_IN_FEW_WALKS: f64 = 2.0;
 const MIN_SECONDS_OF_FEW_WALKS: f64 = 5.0;
-/// Tests differ, so each step need only be this share as steep as the mean.
-const MIN_PACE_OF_A_STEP: f64 = 0.2;
-/// The later half must be this share as steep as the earlier one.
-const MIN_PACE_OF_LATER_HALF: f64 = 0.4;
+/// Tests differ, so a run need not be as even as a server.
+const EVENNESS: Evenness = Evenness {
+    of_a_step: 0.2,
+    of_later_half: 0.4,
+};
 
 pub(super) fn judge(levels: &[Level], tolerance: f64) -> Option<Trend> {
     let [first, .., last] = levels else {
@@ -43,7 +44,7 @@ pub(super) fn judge(levels: &[Level], tolerance: f64) -> Option<Trend> {
 
 fn even_rise(levels: &[Level], first: usize, last: usize, tolerance: f64) -> Option<Trend> {
     let window = levels.get(first..=last)?;
-    let floor = minima(window)?;
+    let floor = even_floor(window, EVENNESS)?;
     let tolerance = match window.len() {
         ..=MIN_WALKS if levels[last].seconds - levels[first].seconds < MIN_SECONDS_OF_FEW_WALKS => {
             return None;
@@ -51,23 +52,13 @@ fn even_rise(levels: &[Level], first: usize, last: usize, tolerance: f64) -> Opt
         ..=MIN_WALKS => TOLERANCES_IN_FEW_WALKS * tolerance,
         _ => tolerance,
     };
-    let pace = |from: &Level, to: &Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
-    let (start, middle, end) = (floor.first()?, &floor[floor.len() / 2], floor.last()?);
-    let per_second = pace(start, end);
-    let is_steep = |step: &[Level]| pace(&step[0], &step[1]) >= MIN_PACE_OF_A_STEP * per_second;
-    let is_even = floor.windows(2).all(is_steep)
-        && pace(middle, end) >= MIN_PACE_OF_LATER_HALF * pace(start, middle);
     // What the program lets go of before it exits is no leak.
-    let bytes = levels.last()?.bytes - start.bytes;
-    (is_even
-        && end.bytes - start.bytes > tolerance / 2.0
-        && bytes > tolerance
-        && per_second.is_finite())
-    .then_some(Trend {
+    let bytes = levels.last()?.bytes - floor.start.bytes;
+    (floor.end.bytes - floor.start.bytes > tolerance / 2.0 && bytes > tolerance).then_some(Trend {
         verdict: Verdict::Leaking,
-        is_even,
+        is_even: true,
         bytes,
-        per_second,
+        per_second: floor.per_second,
         first,
     })
 }

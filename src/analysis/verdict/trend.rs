@@ -1,6 +1,6 @@
 //! Judges one size through the walks. A walk leaves out garbage, so few of them are enough.
 
-use super::rise::{Level, deepest_fall, has_risen, minima};
+use super::rise::{Evenness, Level, deepest_fall, even_floor, has_risen};
 use super::{MIN_LEAK_SECONDS, Verdict};
 
 pub(super) const MIN_WALKS: usize = 3;
@@ -17,9 +17,10 @@ const LARGE_SHARE_OF_HEAP: f64 = 0.05;
 /// Servers have small tables that fill evenly for minutes. So a smaller rise than this must last so long.
 const SMALL_BYTES: f64 = 512.0 * KIB;
 const MIN_SECONDS_OF_A_SMALL_RISE: f64 = 300.0;
-/// Each step must be this share as steep as the mean, and the later half as the earlier one.
-const MIN_PACE_OF_A_STEP: f64 = 0.5;
-const MIN_PACE_OF_LATER_HALF: f64 = 0.75;
+const EVENNESS: Evenness = Evenness {
+    of_a_step: 0.5,
+    of_later_half: 0.75,
+};
 const MIN_UNEVEN_BYTES: f64 = 128.0 * KIB;
 
 #[derive(Clone, Copy, Debug)]
@@ -71,24 +72,15 @@ fn window_starts(levels: &[Level]) -> impl Iterator<Item = usize> {
 
 fn even_rise(levels: &[Level], first: usize, heap_bytes: f64) -> Option<Trend> {
     let window = &levels[first..];
-    let floor = minima(window)?;
-    let pace = |from: &Level, to: &Level| (to.bytes - from.bytes) / (to.seconds - from.seconds);
-    let [start, .., end] = &floor[..] else {
-        return None;
-    };
-    let middle = &floor[floor.len() / 2];
-    let bytes = end.bytes - start.bytes;
-    let per_second = pace(start, end);
+    let floor = even_floor(window, EVENNESS)?;
+    let bytes = floor.end.bytes - floor.start.bytes;
     let seconds = window.last()?.seconds - window[0].seconds;
     // A size that has fallen as far before is only going up and down.
     let lately = levels.partition_point(|level| level.seconds < window[0].seconds - 2.0 * seconds);
     let least = (MIN_SHARE_OF_HEAP * heap_bytes)
         .clamp(MIN_EVEN_BYTES.0, MIN_EVEN_BYTES.1)
         .max(2.0 * deepest_fall(&levels[lately..]));
-    let is_steep = |step: &[Level]| pace(&step[0], &step[1]) >= MIN_PACE_OF_A_STEP * per_second;
-    let is_even = floor.windows(2).all(is_steep)
-        && pace(middle, end) >= MIN_PACE_OF_LATER_HALF * pace(start, middle);
-    if bytes < least || !per_second.is_finite() || !is_even {
+    if bytes < least {
         return None;
     }
     let is_large = bytes >= LARGE_SHARE_OF_HEAP * heap_bytes;
@@ -101,8 +93,7 @@ fn even_rise(levels: &[Level], first: usize, heap_bytes: f64) -> Option<Trend> {
             MIN_SECONDS
         };
     let is_certain = window.len() > MIN_WALKS
-        || bytes >= MIN_BYTES_IN_THREE_WALKS
-            && pace(start, middle) >= MIN_PACE_OF_LATER_HALF * pace(middle, end);
+        || bytes >= MIN_BYTES_IN_THREE_WALKS && floor.later_pace * EVENNESS.of_later_half <= 1.0;
     Some(Trend {
         verdict: if has_lasted && is_certain {
             Verdict::Leaking
@@ -111,7 +102,7 @@ fn even_rise(levels: &[Level], first: usize, heap_bytes: f64) -> Option<Trend> {
         },
         is_even: true,
         bytes,
-        per_second,
+        per_second: floor.per_second,
         first,
     })
 }

@@ -51,6 +51,7 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
         outside_heap,
         missing: evidence.err(),
         lacks_census: false,
+        is_of_a_run: heap.rules.is_short_run,
     }
 }
 
