@@ -45,8 +45,23 @@ fn read(twin: &mut Program) -> (f64, f64) {
     (steps.parse().unwrap(), seconds.parse().unwrap())
 }
 
-/// The CPU time of a step with the watcher over that without, for each round.
-fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<f64> {
+/// Returns the CPU time of all threads of a program that has lost none.
+pub fn cpu_seconds(program: &Program) -> f64 {
+    let process = procfs::process::Process::new(program.pid().parse().unwrap()).unwrap();
+    let tasks = process
+        .tasks()
+        .unwrap()
+        .filter_map(|task| task.ok()?.schedstat().ok());
+    tasks.map(|times| times.sum_exec_runtime as f64 / 1e9).sum()
+}
+
+pub fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.product::<f64>().powf(1.0 / count)
+}
+
+/// Each round gives the CPU time of a step with the watcher over that without, and the monitor's share of a core.
+fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<[f64; 2]> {
     let round = |_| {
         twins.swap(0, 1);
         let monitor = match watcher {
@@ -63,13 +78,16 @@ fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<f64>
         std::thread::sleep(SETTLE);
         let from = twins.each_mut().map(read);
         assert_eq!(twins[0].threads_of_ours().is_empty(), monitor.is_none());
+        let own = || monitor.as_ref().map_or(0.0, cpu_seconds);
+        let own_before = own();
         std::thread::sleep(SPAN);
+        let share = (own() - own_before) / SPAN.as_secs_f64();
         let to = twins.each_mut().map(read);
         drop(monitor);
         twins[0].ask("stop");
         twins[0].wait_until_left_alone();
         let [watched, other] = [0, 1].map(|at| (to[at].1 - from[at].1) / (to[at].0 - from[at].0));
-        watched / other
+        [watched / other, share]
     };
     (0..count).map(round).collect()
 }
@@ -85,11 +103,9 @@ pub fn compare(twins: &mut [Program; 2], title: &str, watcher: &Watcher) {
             4
         },
     );
-    let mean = rounds
-        .iter()
-        .product::<f64>()
-        .powf(1.0 / rounds.len() as f64);
-    println!("{title:<36} CPU {mean:.3}×   {rounds:.3?}");
+    let mean = geometric_mean(rounds.iter().map(|round| round[0]));
+    let own = 100.0 * rounds.iter().map(|round| round[1]).sum::<f64>() / rounds.len() as f64;
+    println!("{title:<36} CPU {mean:.3}×, monitor {own:.1} % of a core   {rounds:.3?}");
 }
 
 /// The word after `cargo bench --`, which picks the lines that have it.

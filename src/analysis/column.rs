@@ -14,6 +14,7 @@ pub(crate) enum Column {
     Freed,
     New,
     Old,
+    Promoted,
     Average,
     OverAllocated,
     Generations,
@@ -56,7 +57,7 @@ macro_rules! columns {
 }
 
 /// The entries are in the order of [`Column`].
-static SPECS: [Spec; 13] = columns! {
+static SPECS: [Spec; 14] = columns! {
     Class         "class"       "CLASS"     Name   Live           0 "the name"
     Live          "live"        "LIVE"      Bytes  Live           1 "bytes left after the collection"
     Objects       "objects"     "OBJECTS"   Count  Live           5 "objects left after it"
@@ -66,6 +67,7 @@ static SPECS: [Spec; 13] = columns! {
     Freed         "freed"       "FREED"     Bytes  Freed          8 "bytes ever freed"
     New           "new"         "NEW"       Bytes  Spaces        10 "live bytes in the new space"
     Old           "old"         "OLD"       Bytes  Spaces         9 "live bytes in the old space"
+    Promoted      "promoted"    "PROMOTED"  Bytes  Spaces        11 "bytes ever moved to the old space"
     Average       "average"     "AVERAGE"   Bytes  Live          12 "mean live bytes after major collections"
     OverAllocated "spare"       "SPARE"     Bytes  OverAllocated 11 "over-allocated: capacity held, not used"
     Generations   "generations" "GENS"      Count  Generations    4 "collections that live objects were born in"
@@ -109,6 +111,7 @@ impl Column {
             Self::Freed => figures.freed.map(i128::from),
             Self::New => figures.new.map(i128::from),
             Self::Old => figures.old.map(i128::from),
+            Self::Promoted => figures.promoted.map(i128::from),
             Self::Average => figures.average.map(i128::from),
             Self::OverAllocated => figures.over_allocated.map(i128::from),
             Self::Generations => figures.generations.map(i128::from),

@@ -48,6 +48,7 @@ pub(crate) struct Figures {
     pub freed: Option<u64>,
     pub new: Option<u64>,
     pub old: Option<u64>,
+    pub promoted: Option<u64>,
     pub average: Option<u64>,
     /// Says whether the average covers only some of the major collections.
     pub rough_average: bool,
@@ -95,6 +96,7 @@ impl Figures {
             freed: bytes(Measure::Freed, class.freed.get()),
             new: bytes(Measure::Spaces, class.new.get()),
             old: bytes(Measure::Spaces, class.old.get()),
+            promoted: bytes(Measure::Spaces, class.promoted.get()),
             average: bytes(Measure::Live, heap.average(position).map(|mean| mean.bytes)),
             rough_average: !heap.has_every_major(),
             over_allocated: bytes(Measure::OverAllocated, class.over_allocated.get()),
@@ -122,6 +124,7 @@ impl AddAssign<&Self> for Figures {
             (&mut self.freed, other.freed),
             (&mut self.new, other.new),
             (&mut self.old, other.old),
+            (&mut self.promoted, other.promoted),
             (&mut self.average, other.average),
             (&mut self.over_allocated, other.over_allocated),
         ] {
@@ -171,7 +174,7 @@ impl HeapHistory {
         self.sum_up(positions, add_class)
     }
 
-    /// Sums only `sizes` and `survival`, which reads a fraction of the memory.
+    /// Sums only the sizes and the survival, which reads a fraction of the memory.
     pub(super) fn combined_histograms(&self, positions: &[usize]) -> Class {
         self.sum_up(positions, add_histograms)
     }
@@ -216,6 +219,7 @@ fn counts<const N: usize>(sum: &mut Option<[u64; N]>, more: &Option<[u64; N]>) {
 fn add_histograms(sum: &mut Class, class: &Class) {
     counts(&mut sum.sizes, &class.sizes);
     counts(&mut sum.survival, &class.survival);
+    counts(&mut sum.survival_bytes, &class.survival_bytes);
 }
 
 fn add_class(sum: &mut Class, class: &Class) {

@@ -7,6 +7,7 @@ use super::holders::Walks;
 use super::names::Names;
 use super::row_summary::RowSummary;
 use super::series::Series;
+use super::sites::Profiles;
 use super::snapshot::{Point, Points, Snapshot};
 use super::timeline::Timeline;
 use super::verdict::{Finding, Remembered, Rules, findings_after_walk};
@@ -53,6 +54,7 @@ pub(crate) struct HeapHistory {
     pub(super) frees_at_once: bool,
     pub(super) remembered: Remembered,
     pub walks: Walks,
+    pub profiles: Profiles,
     /// These are the findings as of the latest walk, the worst first.
     pub(super) growing_holders: Vec<Finding>,
     workers: Workers,
@@ -201,6 +203,9 @@ impl HeapHistory {
             if !record.live_by_walk && self.remembered.is_due(self) {
                 self.remembered = self.remembered.reviewed(self);
             }
+        }
+        if let Some(profile) = &record.profile {
+            self.profiles.add(profile, record.time_ns);
         }
         if let Some(walk) = &record.walk {
             let majors = self.pauses.of(Some(Kind::Major)).count;

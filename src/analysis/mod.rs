@@ -12,6 +12,7 @@ mod names;
 mod pauses;
 mod row_summary;
 mod series;
+mod sites;
 mod snapshot;
 mod table;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub(crate) use holders::{
 };
 pub(crate) use names::split_package;
 pub(crate) use pauses::{Collection, OwnPauses, Pauses};
+pub(crate) use sites::{Flame, Line, SiteFigures, SiteMeasure, SiteQuery, between};
 pub(crate) use table::{Query, Row, RowKey, Sort, Table};
 pub(crate) use timeline::Moment;
 pub(crate) use verdict::{

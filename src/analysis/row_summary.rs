@@ -31,6 +31,7 @@ pub(super) struct RowSummary {
     pub freed: Bytes,
     pub new: Bytes,
     pub old: Bytes,
+    pub promoted: Bytes,
     pub over_allocated: Bytes,
     pub generations: Option<u32>,
 }
@@ -46,6 +47,7 @@ impl RowSummary {
             freed: Bytes::of(class.freed),
             new: Bytes::of(spaces.and_then(|spaces| spaces.new.live)),
             old: Bytes::of(spaces.and_then(|spaces| spaces.old.live)),
+            promoted: Bytes::of(spaces.and_then(|spaces| spaces.promoted)),
             over_allocated: Bytes::new(class.over_allocated.as_ref().map(|spare| spare.bytes)),
             generations: class.generations,
         }

@@ -14,6 +14,8 @@ use crate::model::Kind;
 /// A skim reads this many whole states, this many walks, and this many of each heap's last collections.
 const LANDMARKS: usize = 4;
 const WALKS: usize = 8;
+/// The rates of the lines come from the difference between these.
+const LAST_PROFILES: usize = 3;
 pub(super) const LAST_COLLECTIONS: usize = 4;
 
 pub(super) fn advance(
@@ -70,7 +72,13 @@ fn worth_reading(store: &Store, stretch: Range<usize>) -> BTreeSet<usize> {
             .step_by(walks.len().div_ceil(WALKS).max(1)),
     );
     let mut collections = BTreeMap::new();
+    let mut profiles = BTreeMap::new();
     for (position, mark) in store.marks(stretch).rev() {
+        if mark.has_profile {
+            let seen: &mut usize = profiles.entry(mark.heap).or_default();
+            *seen += 1;
+            read.extend(Some(position).filter(|_| *seen <= LAST_PROFILES));
+        }
         let is_last = !collections.contains_key(&mark.heap);
         let seen: &mut usize = collections.entry(mark.heap).or_default();
         *seen += usize::from(mark.kind != Kind::Tick);

@@ -29,6 +29,9 @@ pub(super) struct Watch {
     /// Take the first frame that matches this regular expression as the program's own line
     #[arg(long, value_name = "PATTERN")]
     own: Option<regex::Regex>,
+    /// Keep whole stacks for flame graphs, and not only four callers of the program's own line
+    #[arg(long)]
+    whole_stacks: bool,
     /// Do not walk the heap, which finds its holders
     #[arg(long)]
     no_walk: bool,
@@ -58,6 +61,7 @@ impl Watch {
             walk: !self.no_walk,
             exact: self.exact,
             own: self.own.clone(),
+            whole_stacks: self.whole_stacks,
             workers: !self.no_workers,
             is_gate: false,
         }

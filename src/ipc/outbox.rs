@@ -68,5 +68,10 @@ impl Outbox {
 }
 
 fn rows(record: &Record) -> usize {
-    record.classes.len() + record.threads.len()
+    let stacks = record
+        .profile
+        .as_ref()
+        .map_or(0, |profile| profile.rows.len());
+    let births = (record.sample_events.as_ref()).map_or(0, |events| events.births.len());
+    record.classes.len() + record.threads.len() + stacks + births
 }

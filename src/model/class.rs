@@ -181,6 +181,10 @@ pub struct Class {
     /// and cannot make one.
     #[n(17)]
     pub live_noise: Option<f32>,
+    /// This has the buckets of `survival`, and counts bytes. Only a source that samples has it.
+    #[n(18)]
+    #[cbor(decode_with = "quick_cbor::counts")]
+    pub survival_bytes: Option<Ages>,
 }
 
 impl Class {
@@ -221,7 +225,7 @@ impl Class {
                 Measure::DeadSizes => self.dead_sizes = None,
                 Measure::OverAllocated => self.over_allocated = None,
                 Measure::Subtypes => self.subtypes = None,
-                Measure::Survival => self.survival = None,
+                Measure::Survival => (self.survival, self.survival_bytes) = (None, None),
                 Measure::LiveAges => self.live_ages = None,
                 Measure::Generations => self.generations = None,
                 Measure::Sites => self.sites = None,

@@ -13,6 +13,7 @@ mod memory;
 mod message;
 mod naming;
 mod origin;
+mod profile;
 mod quick_cbor;
 mod record;
 mod state;
@@ -39,6 +40,11 @@ pub(crate) use limits::MAX_CLASSES;
 pub(crate) use memory::{Memory, Pool};
 pub(crate) use message::{Action, Answer, Message, Offer, Request};
 pub(crate) use naming::Naming;
+#[cfg(feature = "agent")]
+pub(crate) use profile::Birth;
+#[cfg(any(feature = "agent", feature = "monitor", test))]
+pub(crate) use profile::ProfileRow;
+pub(crate) use profile::{Profile, SampleEvents};
 pub(crate) use record::{TICK, now_ns, shared_classes};
 pub(crate) use state::HeapState;
 pub(crate) use tables::Tables;

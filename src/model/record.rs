@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use minicbor::{Decode, Encode};
 
-use super::{Accuracies, Action, Answer, Class, Offer, Tally, Walk};
+use super::{Accuracies, Action, Answer, Class, Offer, Profile, SampleEvents, Tally, Walk};
 
 /// How long a source goes without a record before it sends a tick.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -141,6 +141,14 @@ pub struct Record {
     #[n(26)]
     #[cbor(default)]
     pub(crate) live_by_walk: bool,
+    /// One record in every few seconds has this, while stacks are taken.
+    #[n(27)]
+    #[cbor(with = "shared", has_nil)]
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// The monitor makes a profile of these. Recordings leave them out.
+    #[n(28)]
+    #[cbor(with = "shared", has_nil)]
+    pub(crate) sample_events: Option<Arc<SampleEvents>>,
 }
 
 /// A time for which heaptop held the program still.

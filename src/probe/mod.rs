@@ -43,7 +43,7 @@ mod object;
 mod population;
 mod process;
 mod report;
-#[cfg(any(feature = "agent", test))]
+#[cfg(any(feature = "agent", feature = "monitor", test))]
 pub(crate) mod sampled;
 mod statistics;
 mod switch;

@@ -65,6 +65,7 @@ object!((&Class, Option<Tally>), |(class, average)| {
     "over_allocated_sizes"? class.over_allocated.as_ref().and_then(|over| over.sizes),
     "subtypes"? class.subtypes.as_deref().and_then(list),
     "survival"? class.survival,
+    "survival_bytes"? class.survival_bytes,
     "live_ages"? class.live_ages,
     "generations"? class.generations,
     "sites"? class.sites.as_deref().and_then(list),

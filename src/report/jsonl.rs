@@ -33,6 +33,7 @@ object!((&Description, &Record), |(target, record)| {
     "live_by_census"? target.heap(record.heap).and_then(|heap| heap.live_by_census.then_some(true)),
     "live_by_walk"? record.live_by_walk.then_some(true),
     "walk"? record.walk.as_deref().map(Json),
+    "profile"? record.profile.as_deref().map(Json),
     "follows_major"? record.follows_major.then_some(true),
     "accuracy": Json(record.accuracy),
     "usage": Json(&record.usage),

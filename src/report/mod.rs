@@ -1,6 +1,7 @@
 //! Turns the numbers of `analysis` into words and JSON. The screen uses the same words.
 
 mod cell;
+pub(crate) mod collapsed;
 pub(crate) mod csv;
 pub(crate) mod difference;
 pub(crate) mod gate;
@@ -9,7 +10,9 @@ mod json;
 pub(crate) mod jsonl;
 pub(crate) mod names;
 pub(crate) mod pools;
+pub(crate) mod pprof;
 pub(crate) mod processes;
+pub(crate) mod sites;
 pub(crate) mod summary;
 pub(crate) mod units;
 pub(crate) mod verdict;

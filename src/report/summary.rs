@@ -7,7 +7,7 @@ use serde::ser::SerializeSeq;
 
 use super::holders::{self, Chain};
 use super::json::{Json, entries, object};
-use super::{cells, kind_name, verdict};
+use super::{cells, kind_name, sites, verdict};
 use super::{names, pools, units};
 use crate::analysis::{
     Column, Findings, HeapHistory, OwnPauses, Pauses, Query, Reason, Sort, Suspect, Table,
@@ -17,6 +17,7 @@ use crate::model::{Class, Clock, Description, Kind, Measure, Tally, printable};
 
 /// One line is left for the prompt.
 const LINES: usize = 23;
+const TOP_LINES: usize = 3;
 const TOP_AVERAGES: usize = 4;
 const TOP_SUSPECTS: usize = 3;
 const BAR_WIDTH: usize = 10;
@@ -64,7 +65,8 @@ impl<'a> Summary<'a> {
             None => self.averages(),
         };
         let suspects = self.suspects();
-        let taken: usize = [&overview, &averages, &suspects]
+        let lines = sites::table(self.heap, TOP_LINES);
+        let taken: usize = [&overview, &averages, &lines, &suspects]
             .iter()
             .map(|section| section.len() + usize::from(!section.is_empty()))
             .sum();
@@ -72,6 +74,7 @@ impl<'a> Summary<'a> {
             overview,
             self.largest(LINES.saturating_sub(taken).max(5)),
             averages,
+            lines,
             suspects,
         ];
         let sections = sections
@@ -374,6 +377,7 @@ object!(&Summary<'_>, |summary| {
     "findings": AllFindings(summary),
     "retainers"? summary.retainers().as_ref().map(|chains| Vec::from_iter(chains.iter().map(Json))),
     "walk"? summary.heap.walks.latest.as_ref().map(|tree| Json(&*tree.walk)),
+    "lines"? sites::for_json(summary.heap),
     "outside_heap"? summary.findings.outside_heap.map(verdict::outside_heap),
 });
 

@@ -97,6 +97,8 @@ pub(crate) struct Options {
     pub exact: bool,
     /// The first frame that matches this is the program's own, whatever the target has guessed.
     pub own: Option<Regex>,
+    /// Keep the callers of the program's own frame, however many there are.
+    pub whole_stacks: bool,
     /// Watch the processes under the target too.
     pub workers: bool,
     /// A gate walks often, and once more before the program exits.
@@ -107,11 +109,16 @@ impl Options {
     fn ask_for_sites(&self, remote: &dyn Remote) -> Result<()> {
         if self.sites {
             remote.request(&Request {
-                whole_stacks: self.own.as_ref().map(|_| true),
+                whole_stacks: self.wants_whole_stacks().then_some(true),
                 ..Request::new(0, Action::StartSites)
             })?;
         }
         Ok(())
+    }
+
+    /// The frame that a pattern matches can be any.
+    fn wants_whole_stacks(&self) -> bool {
+        self.whole_stacks || self.own.is_some()
     }
 
     fn choose_own_frame(&self, stack: &mut Site) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::Source;
-use crate::model::{Message, Site};
+use crate::model::{Message, Record, Site};
 
 /// A stack in which no frame matches keeps the target's guess.
 pub(super) fn choose(pattern: &Regex, stack: &mut Site) {
@@ -13,7 +13,7 @@ pub(super) fn choose(pattern: &Regex, stack: &mut Site) {
     stack.own_frame = first.map(|at| at as u32).or(stack.own_frame);
 }
 
-/// Applies the pattern to the sites of classes. Those of holders get it before they are added up.
+/// Applies the pattern to the sites of classes and of profiles. Those of holders get it before they are added up.
 pub(super) struct WithOwnFrames {
     pub source: Box<dyn Source>,
     pub pattern: Regex,
@@ -23,8 +23,16 @@ impl Source for WithOwnFrames {
     fn next(&mut self) -> Message {
         let mut message = self.source.next();
         if let Message::Record(record) = &mut message {
-            let classes = Arc::make_mut(record).classes.iter_mut();
-            for class in classes.filter(|class| class.sites.is_some()) {
+            let Record {
+                classes, profile, ..
+            } = Arc::make_mut(record);
+            for row in profile
+                .iter_mut()
+                .flat_map(|profile| &mut Arc::make_mut(profile).rows)
+            {
+                choose(&self.pattern, &mut row.site);
+            }
+            for class in classes.iter_mut().filter(|class| class.sites.is_some()) {
                 for site in Arc::make_mut(class).sites.iter_mut().flatten() {
                     choose(&self.pattern, site);
                 }

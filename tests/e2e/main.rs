@@ -37,6 +37,7 @@ mod python_walks;
 mod recordings;
 mod sandboxes;
 mod screen;
+mod sites;
 mod stream;
 mod suites;
 mod support;

@@ -22,6 +22,7 @@ public class H2Load {
             put.setString(3, "order " + random.nextLong());
             put.execute();
             if (step < rows) continue;
+            Meter.rest();
             if (args.length > 1) Thread.sleep(1000 / Integer.parseInt(args[1]));
             find.setInt(1, random.nextInt(rows / 10));
             try (ResultSet found = find.executeQuery()) {

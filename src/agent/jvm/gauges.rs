@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::failure::Failure;
 use super::perf_data::Collector;
-use super::vm::{Internals, Spaces};
+use super::vm::{Internals, OldSpace, Spaces};
 use crate::model::{ClassInit, SpaceUsage};
 
 type Place = Range<usize>;
@@ -13,7 +13,7 @@ pub(super) struct Gauges {
     internals: Internals,
     pub collector: Collector,
     spaces: Option<Spaces>,
-
+    pub old_space: Option<OldSpace>,
     /// These counters are the classes loaded from files, those loaded from the shared archive, and
     /// the time for both.
     class_loads: [Option<Place>; 3],
@@ -63,11 +63,15 @@ impl Gauges {
             Collector::Parallel => Spaces::of_parallel(),
             _ => None,
         };
+        let old_space = match collector {
+            Collector::G1 => OldSpace::of_g1(),
+            _ => spaces.as_ref().map(OldSpace::of_spaces),
+        };
         Ok(Self {
             internals,
             collector,
             spaces,
-
+            old_space,
             class_loads: [
                 "java.cls.loadedClasses",
                 "java.cls.sharedLoadedClasses",

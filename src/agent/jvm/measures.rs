@@ -23,6 +23,7 @@ pub(super) struct State {
     /// Says whether the live objects are as a census found them, with garbage included.
     pub counted: bool,
     pub sites: bool,
+    pub has_promotions: bool,
 }
 
 impl State {
@@ -37,7 +38,11 @@ impl State {
             if self.collected {
                 accuracy = accuracy
                     .with(&OF_THE_LIVING, estimated)
-                    .with(&OF_COLLECTIONS, estimated);
+                    .with(&OF_COLLECTIONS, estimated)
+                    .with(
+                        &[Measure::Spaces],
+                        estimated.filter(|_| self.has_promotions),
+                    );
             }
         }
         if self.counted {
@@ -57,17 +62,18 @@ impl State {
     }
 }
 
-pub(super) fn heap_info(follows: bool) -> HeapInfo {
+pub(super) fn heap_info(follows: bool, has_promotions: bool) -> HeapInfo {
     let accuracy = State {
         follows,
         collected: true,
         counted: !follows,
         sites: true,
+        has_promotions,
     }
     .accuracy(Kind::Major);
     let why = |measure| match measure {
         _ if accuracy.has(measure) => None,
-        Measure::Spaces => Some("the JVM does not tell an object's space"),
+        Measure::Spaces => Some("this collector does not tell an object's space"),
         Measure::Subtypes => None,
         _ => Some(NOT_FOLLOWED),
     };

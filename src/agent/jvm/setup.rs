@@ -119,7 +119,10 @@ fn serve(
         None => Following::Everything,
     };
     publisher.lend_memory();
-    publisher.add_heap(heap_info(following != Following::Nothing));
+    publisher.add_heap(heap_info(
+        following != Following::Nothing,
+        gauges.old_space.is_some(),
+    ));
     let intervals = Intervals::new(Countdown::find(tools.vm, tools.jvmti, release), release);
     let sampler = Sampler::new(tools.jvmti, following, intervals);
     let events = session.queue.clone();

@@ -23,7 +23,7 @@ pub(super) struct CodeStacks {
 }
 
 impl CodeStacks {
-    pub(super) fn add(&mut self, size: u64, frames: &[u64]) {
+    pub(super) fn add(&mut self, size: u64, frames: &[u64]) -> CodeStack {
         if self.words > MAX_WORDS {
             self.forget();
         }
@@ -35,7 +35,8 @@ impl CodeStacks {
         });
         self.last_id += 1;
         self.samples.truncate(MAX_SAMPLES - 1);
-        self.samples.push_front((size, stack));
+        self.samples.push_front((size, stack.clone()));
+        stack
     }
 
     pub(super) fn forget(&mut self) {

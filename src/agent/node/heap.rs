@@ -153,18 +153,22 @@ impl<'a> Heap<'a> {
         if self.wanted_samples.is_empty() {
             return;
         }
-        let landmarks = (self.port.landmarks()).chain([(landmark::VERSION, self.version.into())]);
-        let landmarks = landmarks.chain(self.of_process.iter().flat_map(|port| port.memory()));
         let mut samples = profile.map(sites::samples_of).unwrap_or_default();
-        samples
-            .landmarks
-            .extend(landmarks.map(|(name, value)| (name.into(), value)));
+        samples.landmarks.extend(self.landmarks());
         if let Some(interval) = &mut self.interval {
             interval.note_samples(samples.objects.len());
         }
         for ticket in self.wanted_samples.drain(..) {
             ticket.grant_with(samples.clone());
         }
+    }
+
+    fn landmarks(&self) -> Vec<(String, u64)> {
+        let landmarks = (self.port.landmarks()).chain([(landmark::VERSION, self.version.into())]);
+        let landmarks = landmarks.chain(self.of_process.iter().flat_map(|port| port.memory()));
+        landmarks
+            .map(|(name, value)| (name.into(), value))
+            .collect()
     }
 
     /// Returns the ids that monitors know it by: its own, and that of its object stats.
@@ -326,6 +330,8 @@ impl<'a> Heap<'a> {
             heap: self.id,
             accuracy: scanned(self.accuracy),
             notes,
+            sample_events: (self.port.take_batch())
+                .map(|batch| Arc::new(batch.into_events(self.landmarks()))),
             offers: self.offers.clone(),
             ..record
         });

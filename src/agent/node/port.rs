@@ -11,8 +11,8 @@ use super::entry::landmark;
 use super::isolates;
 use super::scan::{Anchor, Epochs, Scan};
 use super::vm::{
-    Env, Hooks, Isolate, Profile, Profiler, TaskRunner, ThreadSafeFunction, Value, reading,
-    with_code_stacks,
+    Batch, Env, Hooks, Isolate, Profile, Profiler, TaskRunner, ThreadSafeFunction, Value,
+    forget_unless_intact, reading, take_batch, with_code_stacks,
 };
 use crate::agent::guard::panic_if_told;
 use crate::agent::session::Queue;
@@ -111,6 +111,8 @@ pub(super) struct Port {
     profiler_runs: AtomicU64,
     /// The program has started the profiler itself.
     pub is_profiler_taken: AtomicBool,
+    /// This is what has happened to the samples since the last record.
+    batch: Mutex<Option<Batch>>,
     global_handle: Option<u64>,
     stack_end: AtomicU64,
     /// These are the resident memory of the heap, and the data of its buffers, garbage included.
@@ -142,6 +144,7 @@ impl Port {
             running_interval: 0.into(),
             profiler_runs: 0.into(),
             is_profiler_taken: false.into(),
+            batch: Mutex::default(),
             global_handle: env.place_of_a_global_handle(),
             stack_end: end_of_stack().into(),
             resident_bytes: env.isolate.resident_bytes().into(),
@@ -193,6 +196,18 @@ impl Port {
             self.running_interval.store(wanted, Relaxed);
             self.profiler_runs.fetch_add(1, Relaxed);
         }
+        forget_unless_intact();
+    }
+
+    /// `collection` has just ended, and is not yet among the `majors`.
+    fn gather_batch(&self, collection: Option<Kind>, majors: u64) {
+        if let Some(batch) = take_batch(collection, majors) {
+            lock(&self.batch).get_or_insert_default().append(batch);
+        }
+    }
+
+    pub(super) fn take_batch(&self) -> Option<Batch> {
+        lock(&self.batch).take()
     }
 
     fn list_samples(&self, env: Env) {
@@ -292,6 +307,7 @@ fn end_of_stack() -> u64 {
 
 impl Hooks for Port {
     fn before(&self, isolate: Isolate) {
+        forget_unless_intact();
         if !self.has_left() {
             self.epochs.begin();
             self.stack_end.store(end_of_stack(), Relaxed);
@@ -303,6 +319,7 @@ impl Hooks for Port {
         let Some((began, used_before)) = lock(&self.began).take() else {
             return;
         };
+        self.gather_batch(Some(kind), self.epochs.majors());
         let collections = self.epochs.end(kind);
         panic_if_told("collection");
         *lock(&self.usage) = isolate.usage();
@@ -343,6 +360,7 @@ impl TaskRunner for Port {
         match TASKS[usize::from(task)] {
             Task::Measure => {
                 self.measure(env.isolate);
+                self.gather_batch(None, self.epochs.majors());
             }
             Task::SetProfiler => {
                 if let Some(profiler) = Profiler::of(env) {

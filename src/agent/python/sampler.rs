@@ -205,11 +205,8 @@ impl Sampler {
                 let mut sample =
                     Sample::new(Some(handle), row, bytes, objects, objects * bytes as f64);
                 sample.thread = newborn.thread;
-                // The stack is that of the block's first object, which may have died long ago.
-                let stack = newborn
-                    .stack
-                    .filter(|_| !rows.may_be_reused(row, newborn.size));
-                if let Some((stack, chance)) = stack {
+                sample.may_be_reused = rows.may_be_reused(row, newborn.size);
+                if let Some((stack, chance)) = newborn.stack {
                     (sample.stack, sample.stack_chance) = (Some(stack), chance);
                 }
                 sample.spare = (!dying)

@@ -37,8 +37,10 @@ impl Stacks {
             self.in_use = self.stacks.len();
         }
         let mut builder = StackBuilder::new();
-        let frames = interpreter.stack(gil).take(MAX_STACK_DEPTH);
-        for frame in frames {
+        let frames = interpreter
+            .stack(gil)
+            .skip_while(|frame| !frame.has_begun());
+        for frame in frames.take(MAX_STACK_DEPTH) {
             let author = frame
                 .file()
                 .map_or(Author::Runtime, |path| shorten(&path).1);

@@ -116,9 +116,7 @@ impl Runtime for Watch<'_> {
             }
             Action::StartSites | Action::StopSites => {
                 self.takes_stacks = ticket.request.action == Action::StartSites;
-                if !self.takes_stacks {
-                    self.records.statistics.forget_stacks();
-                }
+                self.records.statistics.expect_stacks(self.takes_stacks);
                 ticket.grant();
             }
             Action::Samples if self.wanted_samples.len() < MAX_WAITING_REQUESTS => {
@@ -321,6 +319,7 @@ impl Watch<'_> {
         self.publisher.publish(Record {
             offers,
             own_pause,
+            profile: self.records.statistics.profile(has_exited()),
             ..record
         });
     }

@@ -201,7 +201,12 @@ impl Judge<'_> {
     }
 
     fn trend(&self, at: Option<usize>) -> Option<Trend> {
-        let trend = self.rules.trend(&self.levels(at), self.tree.bytes as f64)?;
+        let of_bytes = self.rules.trend(&self.levels(at), self.tree.bytes as f64);
+        let of_count = at.and_then(|at| self.trend_of_threads(at));
+        let trend = [of_count, of_bytes]
+            .into_iter()
+            .flatten()
+            .max_by_key(|trend| (trend.verdict, trend.is_even))?;
         // A step up is no growth if the same objects have left another holder.
         let has_only_moved = !trend.is_even && self.rise(None, trend.first) < trend.bytes / 2.0;
         // A stack that gets deeper has its limit, and so only more threads are a leak.
@@ -209,6 +214,29 @@ impl Judge<'_> {
             self.memory(at, &trend).0 == Pool::Threads && !self.gains_objects(at, &trend)
         });
         (!has_only_moved && !is_of_stacks).then_some(trend)
+    }
+
+    /// A thread that runs compiled code touches less of its stack than the first ones did. So the
+    /// number of threads can rise evenly while their bytes do not.
+    fn trend_of_threads(&self, at: usize) -> Option<Trend> {
+        let holder = self.tree.holder(at);
+        holder
+            .outside
+            .first()
+            .filter(|&&(pool, _)| pool == Pool::Threads)?;
+        let mean_bytes = holder.retained.bytes as f64 / holder.instances.max(1) as f64;
+        let mut levels = self.levels(Some(at));
+        for (level, walk) in levels.iter_mut().zip(self.sizes) {
+            level.bytes = mean_bytes * f64::from(walk.of(self.tree.key(at)).instances);
+        }
+        let trend = self.rules.trend(&levels, self.tree.bytes as f64)?;
+        let bytes = self.rise(Some(at), trend.first);
+        let seconds = levels.last()?.seconds - levels[trend.first].seconds;
+        (trend.is_even && bytes > 0.0).then_some(Trend {
+            bytes,
+            per_second: bytes / seconds,
+            ..trend
+        })
     }
 
     /// Returns the pool that has most of a holder's growth, and the share of that outside the heap.

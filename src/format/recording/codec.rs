@@ -14,8 +14,8 @@ use super::columns::{Coder, ColumnReader, ColumnWriter};
 use super::frame::{Frame, TOO_LARGE};
 use super::predict::{differ_only_in_numbers, numbers, without_numbers};
 use crate::model::{
-    Class, Description, HeapState, Holder, Kind, Message, Misuse, Offer, Record, Thread, limits,
-    shared_classes,
+    Class, Description, HeapState, Holder, Kind, Message, Misuse, Offer, ProfileRow, Record,
+    Thread, limits, shared_classes,
 };
 
 const LEVEL: i32 = 3;
@@ -89,6 +89,9 @@ struct Body<Labels> {
     /// These belong to the walk in the head.
     #[n(7)]
     holders: Option<Vec<Holder>>,
+    /// These belong to the profile in the head.
+    #[n(8)]
+    stacks: Option<Vec<ProfileRow>>,
 }
 
 /// Writes the labels of these classes, one by one. A whole state has very many, and each is large.
@@ -195,6 +198,7 @@ impl Encoder {
         let (chain, length) = self.chains.entry(record.heap).or_default();
         let mut summary = Record {
             answers: None,
+            sample_events: None,
             ..Record::clone(record)
         };
         let mut classes = std::mem::take(&mut summary.classes);
@@ -243,6 +247,8 @@ impl Encoder {
             labels: LabelsOf(labels),
             holders: (summary.walk.as_mut())
                 .map(|walk| std::mem::take(&mut Arc::make_mut(walk).holders)),
+            stacks: (summary.profile.as_mut())
+                .map(|profile| std::mem::take(&mut Arc::make_mut(profile).rows)),
             classes: classes.len() as u64,
             column_lengths: columns
                 .columns()
@@ -362,10 +368,14 @@ impl Decoder {
             misuse,
             offers,
             holders,
+            stacks,
             ..
         } = body;
         if let Some(walk) = &mut summary.walk {
             Arc::make_mut(walk).holders = holders.unwrap_or_default();
+        }
+        if let Some(profile) = &mut summary.profile {
+            Arc::make_mut(profile).rows = stacks.unwrap_or_default();
         }
         let mut record = Arc::new(Record {
             threads,

@@ -35,6 +35,7 @@ pub(super) fn without_numbers(class: &Class) -> Class {
         sites: class.sites.clone(),
         holders: class.holders.clone(),
         live_noise: class.live_noise,
+        survival_bytes: class.survival_bytes,
     }
 }
 
@@ -47,6 +48,7 @@ pub(super) fn differ_only_in_numbers(a: &Class, b: &Class) -> bool {
         &a.sites,
         &a.holders,
         a.live_noise,
+        &a.survival_bytes,
     ) == (
         &b.name,
         &b.subtypes,
@@ -54,6 +56,7 @@ pub(super) fn differ_only_in_numbers(a: &Class, b: &Class) -> bool {
         &b.sites,
         &b.holders,
         b.live_noise,
+        &b.survival_bytes,
     )
 }
 

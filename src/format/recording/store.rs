@@ -26,6 +26,7 @@ pub(crate) struct Mark {
     /// Says whether it can be decoded without those before it.
     pub whole: bool,
     pub has_walk: bool,
+    pub has_profile: bool,
 }
 
 impl Mark {
@@ -36,6 +37,7 @@ impl Mark {
             time_ns: record.time_ns,
             whole,
             has_walk: record.walk.is_some(),
+            has_profile: record.profile.is_some(),
         }
     }
 }

@@ -355,6 +355,7 @@ prop_compose! {
             over_allocated: spare.map(|bytes| Box::new(OverAllocation { bytes, sizes: sizes[2] })),
             subtypes: tallies[13].map(|live| vec![Subtype { live, ..Subtype::default() }]),
             survival: ages[0],
+            survival_bytes: ages[1],
             live_ages: ages[1],
             generations,
             sites: tallies[12].map(|live| vec![Site { frames: vec!["f".into()], own_frame: generations, live }]),

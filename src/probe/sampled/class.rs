@@ -2,7 +2,7 @@
 
 use super::sample::{Estimate, Sample};
 use super::sites::Sites;
-use crate::model::{AGE_BUCKETS, Class, OverAllocation, SIZE_BUCKETS, Tally, size_bucket};
+use crate::model::{AGE_BUCKETS, Class, OverAllocation, SIZE_BUCKETS, Spaces, Tally, size_bucket};
 use crate::probe::GENERATIONS_CAP;
 
 pub(super) const ELDER: usize = AGE_BUCKETS - 1;
@@ -12,7 +12,10 @@ pub(super) struct ClassStatistics {
     pub name: String,
     pub allocated: Estimate,
     pub freed: Estimate,
+    pub promoted: Estimate,
+    pub freed_from_old: Estimate,
     pub survival: [f64; AGE_BUCKETS],
+    pub survival_bytes: [f64; AGE_BUCKETS],
     pub dead: Estimate,
     pub dead_sizes: [f64; SIZE_BUCKETS],
     /// Bytes in objects that have no handle, any of which may still be alive.
@@ -48,8 +51,24 @@ impl ClassStatistics {
             self.dead_sizes[size_bucket(sample.size)] += sample.objects;
         }
         if sample.born.is_some() && usize::from(sample.survived) < ELDER {
-            self.survival[usize::from(sample.survived)] += sample.objects;
+            self.survive(sample.survived.into(), sample);
         }
+        if sample.is_promoted {
+            self.freed_from_old.add(sample);
+        }
+    }
+
+    pub(super) fn survive<H>(&mut self, age: usize, sample: &Sample<H>) {
+        self.survival[age] += sample.objects;
+        self.survival_bytes[age] += sample.bytes;
+    }
+
+    /// Objects older than the attach have no known space, so there are no live numbers by space.
+    pub(super) fn spaces(&self) -> Box<Spaces> {
+        let mut spaces = Box::<Spaces>::default();
+        spaces.promoted = Some(self.promoted.tally());
+        spaces.old.freed = Some(self.freed_from_old.tally());
+        spaces
     }
 
     pub(super) fn to_class(&self, id: u32, living: &LiveSums) -> Class {
@@ -66,6 +85,7 @@ impl ClassStatistics {
             sizes: Some(living.sizes.map(whole)),
             dead_sizes: Some(self.dead_sizes.map(whole)),
             survival: self.has_ages.then(|| self.survival.map(whole)),
+            survival_bytes: self.has_ages.then(|| self.survival_bytes.map(whole)),
             live_ages: ages_known.then(|| living.ages.map(whole)),
             generations: ages_known.then(|| living.generations.min(GENERATIONS_CAP)),
             over_allocated: self.has_spare.then(|| {

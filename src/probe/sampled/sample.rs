@@ -20,6 +20,9 @@ pub(crate) struct Sample<H> {
     pub stack: Option<Arc<Stack>>,
     /// The sample had this chance of getting a stack.
     pub stack_chance: f32,
+    /// Says whether a free list may give the block to later objects, whose stacks nobody sees.
+    pub may_be_reused: bool,
+    pub(super) is_promoted: bool,
     /// The object had this many unused bytes when it was last inspected.
     pub spare: u32,
     /// Says whether it counts in `live` and `freed`. After a census, the census's own samples stand
@@ -42,11 +45,18 @@ impl<H> Sample<H> {
             thread: 0,
             stack: None,
             stack_chance: 1.0,
+            may_be_reused: false,
+            is_promoted: false,
             spare: 0,
             counted: true,
             born: None,
             survived: 0,
         }
+    }
+
+    /// Returns the stack that allocated the object which now has the sample's place.
+    pub(super) fn stack_of_object(&self) -> Option<&Arc<Stack>> {
+        self.stack.as_ref().filter(|_| !self.may_be_reused)
     }
 
     /// Says whether the sample was picked by chance. What a census counted and cannot track has no

@@ -16,6 +16,7 @@ const OWN_ROW: f64 = 0.1;
 const SMALLEST: f64 = 0.01;
 
 /// See [`Site`].
+#[derive(Default)]
 pub(crate) struct Stack {
     pub frames: Vec<Arc<str>>,
     pub own_frame: Option<u32>,
@@ -25,12 +26,19 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
+    pub(super) fn as_site(&self) -> Site {
+        Site {
+            frames: self.frames.clone(),
+            own_frame: self.own_frame,
+            ..Site::default()
+        }
+    }
+
     /// Returns the stack as a list of [samples](crate::model::Samples) has it.
     pub(crate) fn for_holders(&self) -> Site {
         Site {
-            frames: self.frames.clone(),
             own_frame: self.maker_frame,
-            ..Site::default()
+            ..self.as_site()
         }
     }
 }
@@ -40,7 +48,7 @@ pub(super) struct Sites<'a>(FxHashMap<*const Stack, (&'a Stack, Estimate)>);
 
 impl<'a> Sites<'a> {
     pub(super) fn add<H>(&mut self, sample: &'a Sample<H>) {
-        if let Some(stack) = &sample.stack {
+        if let Some(stack) = sample.stack_of_object() {
             let (_, live) = self
                 .0
                 .entry(Arc::as_ptr(stack))

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::bound::Scale;
 use super::class::{ClassStatistics, ELDER, LiveSums};
 use super::sample::Sample;
+use super::stacks::StackStatistics;
 use super::thinning::thin;
 use super::threads::ThreadStatistics;
-use crate::model::{Class, SampledObject, Samples, Site, Tally};
+use crate::model::{Class, Profile, SampledObject, Samples, Site, Tally};
 
 const MAX_FOLLOWED: usize = 60_000;
 
@@ -41,6 +42,9 @@ pub(crate) struct Changes {
 pub(crate) struct SampledStatistics<H> {
     classes: Vec<ClassStatistics>,
     pub threads: ThreadStatistics,
+    /// This is set while samples come with stacks.
+    stacks: Option<StackStatistics>,
+    has_promotions: bool,
     /// Both lists are in order of birth.
     tested: Vec<Sample<H>>,
     newborn: Vec<Sample<H>>,
@@ -59,6 +63,8 @@ impl<H> SampledStatistics<H> {
         Self {
             classes: Vec::new(),
             threads: ThreadStatistics::default(),
+            stacks: None,
+            has_promotions: false,
             tested: Vec::new(),
             newborn: Vec::new(),
             thin_at: MAX_FOLLOWED,
@@ -92,6 +98,9 @@ impl<H> SampledStatistics<H> {
         let stats = &mut self.classes[sample.class as usize];
         stats.allocated.add(&sample);
         self.threads.allocate(&sample);
+        if let Some(stacks) = &mut self.stacks {
+            stacks.allocate(&sample);
+        }
         stats.has_ages = true;
         stats.changed = true;
         if sample.handle.is_some() {
@@ -122,6 +131,9 @@ impl<H> SampledStatistics<H> {
                     .is_some_and(|handle| watcher.is_dead(handle))
             {
                 stats.bury(sample);
+                if let Some(stacks) = &mut self.stacks {
+                    stacks.bury(sample);
+                }
                 if sample.born.is_some() {
                     self.threads.free(sample);
                 }
@@ -133,12 +145,32 @@ impl<H> SampledStatistics<H> {
             if sample.born.is_some() && usize::from(sample.survived) < ELDER {
                 stats.changed = true;
                 if usize::from(sample.survived) == ELDER - 1 {
-                    stats.survival[ELDER] += sample.objects;
+                    stats.survive(ELDER, sample);
                 }
             }
             sample.survived = sample.survived.saturating_add(1);
             true
         });
+    }
+
+    /// Asks after a collection which samples are now in the old space. Only those count whose birth was seen.
+    pub(crate) fn find_promoted(&mut self, mut is_old: impl FnMut(&H) -> bool) {
+        self.has_promotions = true;
+        for sample in &mut self.tested {
+            if sample.is_promoted
+                || sample.born.is_none()
+                || !sample.handle.as_ref().is_some_and(&mut is_old)
+            {
+                continue;
+            }
+            let stats = &mut self.classes[sample.class as usize];
+            stats.promoted.add(sample);
+            stats.changed = true;
+            sample.is_promoted = true;
+            if let Some(stacks) = &mut self.stacks {
+                stacks.promote(sample);
+            }
+        }
     }
 
     /// Takes in a count of the whole heap: the tally of each class, and samples that add up to it.
@@ -205,7 +237,7 @@ impl<H> SampledStatistics<H> {
         let mut list = Samples::default();
         let mut indices = FxHashMap::default();
         for sample in self.tested.iter().chain(&self.newborn) {
-            let (Some(handle), Some(stack)) = (&sample.handle, &sample.stack) else {
+            let (Some(handle), Some(stack)) = (&sample.handle, sample.stack_of_object()) else {
                 continue;
             };
             let index = *indices.entry(Arc::as_ptr(stack)).or_insert_with(|| {
@@ -223,10 +255,28 @@ impl<H> SampledStatistics<H> {
         list
     }
 
-    pub(crate) fn forget_stacks(&mut self) {
+    /// Says whether samples come with stacks from now on. If not, it forgets those that it has.
+    pub(crate) fn expect_stacks(&mut self, are_taken: bool) {
+        if are_taken {
+            self.stacks.get_or_insert_with(StackStatistics::new);
+            return;
+        }
+        self.stacks = None;
         for sample in self.tested.iter_mut().chain(&mut self.newborn) {
             self.classes[sample.class as usize].changed |= sample.stack.take().is_some();
         }
+    }
+
+    /// Returns a profile if one is due. The last one is always due.
+    pub(crate) fn profile(&mut self, is_last: bool) -> Option<Arc<Profile>> {
+        let stacks = (self.stacks.as_mut()).filter(|stacks| is_last || stacks.is_profile_due())?;
+        stacks.has_promotions = self.has_promotions;
+        let name = |class: u32| Some(self.classes[class as usize].name.clone());
+        let mut profile = stacks.profile(self.tested.iter(), name);
+        for row in &mut profile.rows {
+            row.site.live = self.scale.tally(row.site.live);
+        }
+        Some(Arc::new(profile))
     }
 
     pub(crate) fn unfollowed_bytes(&self) -> u64 {
@@ -315,6 +365,7 @@ impl<H> SampledStatistics<H> {
             living.total.variance += (unfollowed / 2.0).powi(2);
             let mut class = stats.to_class(id, &living);
             self.scale.apply(&mut class);
+            class.spaces = self.has_promotions.then(|| stats.spaces());
             if let Some(live) = class.live.as_mut().filter(|_| self.with_garbage) {
                 (live.error, class.live_noise) = (None, None);
             }

@@ -27,7 +27,12 @@ pub(super) fn thin<H>(
         if sample.bytes > light || sample.handle.is_none() {
             continue;
         }
-        let group = (sample.class, sample.counted, sample.born.is_some());
+        let group = (
+            sample.class,
+            sample.counted,
+            sample.born.is_some(),
+            sample.is_promoted,
+        );
         let (seen, waiting) = groups.entry(group).or_default();
         *seen += 1;
         if *seen <= SPARED {

@@ -6,6 +6,7 @@ mod heap;
 mod inject;
 mod inspector;
 mod preload;
+mod profiles;
 mod source_map;
 
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -15,10 +16,12 @@ use regex::Regex;
 
 use self::flags::Flags;
 pub(crate) use self::inject::{HELPER, run_helper};
+use self::profiles::WithProfiles;
 use super::launch::Plan;
 use super::load::{self, Attempt, Loader, Refusal};
 use super::preflight::{self, Step};
 use super::trace::{Activity, ByPtrace, Entry};
+use super::walks::open_memory;
 use super::{Attachment, Identity, Options, Process, Remote, Runtime};
 use crate::agent::node::entry::{
     FUNCTION, IN_EVENT_LOOP, IN_JAVASCRIPT, NO_REQUIRE, UNKNOWN_NODE, is_launcher, program_of,
@@ -72,7 +75,18 @@ impl Runtime for Node {
             remote,
             process: process.again()?,
         });
-        Attachment { source, remote }.with_walks_if_possible(heap::plan, process, options)
+        let open = || heap::Opener::new(&process, open_memory(&process)?).map(Arc::new);
+        let opener = options.walk.then(open);
+        let source = match &opener {
+            Some(Ok(opener)) => Box::new(WithProfiles::new(
+                source,
+                opener.clone(),
+                options.wants_whole_stacks(),
+            )),
+            _ => source,
+        };
+        let plan = opener.map(|opener| opener.map(heap::Opener::plan));
+        Attachment { source, remote }.with_plan(plan, process, options)
     }
 }
 

@@ -91,8 +91,17 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn draw_survival(&self, picture: &mut Buffer, area: Rect) {
-        let bars = age_bars(self.class.survival, COOL);
-        let what = format!("by {} survived", self.age_unit());
+        let in_bytes = self
+            .class
+            .survival_bytes
+            .filter(|_| self.app.survival_by_bytes);
+        let bars = age_bars(in_bytes.or(self.class.survival), COOL);
+        let unit = match in_bytes {
+            Some(_) => "bytes, ",
+            None if self.app.survival_by_bytes => "objects (bytes are absent), ",
+            None => "",
+        };
+        let what = format!("{unit}by {} survived", self.age_unit());
         self.draw(picture, area, ("Survival", Measure::Survival), &what, bars);
     }
 

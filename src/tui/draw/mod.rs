@@ -4,6 +4,7 @@ mod chart;
 mod classes;
 mod collections;
 mod detail;
+mod flame;
 mod footer;
 mod grid;
 mod header;
@@ -15,6 +16,7 @@ mod output;
 mod overlay;
 mod picker;
 mod pools;
+mod sites;
 mod tabs;
 mod threads;
 mod timeline;
@@ -53,6 +55,8 @@ pub(super) fn draw(frame: &mut Frame, app: &App) -> Geometry {
         (View::Classes, Some(heap)) => classes::draw(&mut canvas, body, app, heap),
         (View::Detail, Some(heap)) => detail::draw(&mut canvas, body, app, heap),
         (View::Holders, Some(heap)) => holders::draw(&mut canvas, body, app, heap),
+        (View::Sites, Some(heap)) => sites::draw(&mut canvas, body, app, heap),
+        (View::Flame, Some(heap)) => flame::draw(&mut canvas, body, app, heap),
         (View::Timeline, Some(heap)) => timeline::draw(canvas.picture, body, app, heap),
         (View::Threads, Some(_)) => threads::draw(&mut canvas, body, app),
         (View::Collections, Some(heap)) => collections::draw(&mut canvas, body, app, heap),

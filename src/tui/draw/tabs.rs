@@ -38,6 +38,7 @@ pub(super) fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let notes = match app.tab() {
         View::Classes => table_notes(app),
         View::Holders => walk_notes(app),
+        View::Sites => site_notes(app),
         _ => Vec::new(),
     };
     if !notes.is_empty() {
@@ -61,14 +62,7 @@ fn walk_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     let (Some(heap), Some(tree)) = (app.heap(), app.holder_tree()) else {
         return Vec::new();
     };
-    let mut notes = Vec::new();
-    if !app.filter().is_empty() {
-        notes.push(note(
-            0,
-            ACCENT,
-            format!("/{}", printable(app.filter().text())),
-        ));
-    }
+    let mut notes = Vec::from_iter(filter_note(app));
     if let findings @ [first, _, ..] = app.holder_findings() {
         notes.push(note(
             2,
@@ -85,6 +79,20 @@ fn walk_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
         format!("walk {} · {age} s ago", heap.walks.count),
     ));
     notes
+}
+
+fn site_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
+    let mut notes = Vec::from_iter(filter_note(app));
+    if let Some((start_ns, end_ns)) = app.heap().and_then(|heap| heap.profiles.span_ns()) {
+        let span = units::duration(end_ns.saturating_sub(start_ns));
+        notes.push(note(1, FAINT, format!("born in {span}")));
+    }
+    notes
+}
+
+fn filter_note(app: &App) -> Option<(u8, Vec<Span<'static>>)> {
+    let filter = Some(app.filter()).filter(|filter| !filter.is_empty())?;
+    Some(note(0, ACCENT, format!("/{}", printable(filter.text()))))
 }
 
 fn table_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {

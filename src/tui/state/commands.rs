@@ -13,12 +13,18 @@ impl App {
     pub(in crate::tui) fn offers(&self, command: Command) -> bool {
         let classes = self.view == View::Classes;
         let holders = self.view == View::Holders;
+        let sites = self.tab() == View::Sites;
         let present = self.playback.present();
         match command {
             Command::Back => self.can_cancel() || !classes || !self.query.filter.is_empty(),
-            Command::Filter | Command::Detail => classes || holders,
+            Command::Filter => classes || holders || sites,
+            Command::Detail => {
+                classes || holders || sites || self.view == View::Detail && self.has_sites()
+            }
+            Command::Flame => sites,
+            Command::Invert => self.view == View::Flame,
             Command::Packages | Command::Columns => classes,
-            Command::SortBy(_) => classes || holders || self.view == View::Threads,
+            Command::SortBy(_) => classes || holders || sites || self.view == View::Threads,
             Command::Baseline => self.tab() == View::Classes,
             Command::Zero => self.view == View::Threads,
             Command::Speed(_) => !self.playback.is_live(),
@@ -30,7 +36,9 @@ impl App {
             Command::NextHeap => present.description.heaps.len() > 1,
             Command::Census => self.offer(Action::Census).is_some(),
             Command::Collect => self.offer(Action::Collect).is_some(),
-            Command::Sites => self.view == View::Detail && self.offer(Action::StartSites).is_some(),
+            Command::Sites => {
+                (sites || self.view == View::Detail) && self.offer(Action::StartSites).is_some()
+            }
             Command::Holders if holders => self
                 .offer(Action::Walk)
                 .or(self.offer(Action::Holders))
@@ -60,11 +68,27 @@ impl App {
             Command::Detail if self.view == View::Holders => self.enter_holder(),
             Command::Open(open) if self.view == View::Classes => self.set_open(open),
             Command::Detail if self.view == View::Classes => self.show(View::Detail),
+            Command::Detail if self.view == View::Detail && self.has_sites() => {
+                self.go_to_line_of_class()
+            }
             Command::Detail if self.view == View::Detail => self.show(View::Classes),
+            Command::Detail if self.view == View::Sites => self.go_to_class_of_line(),
+            Command::Detail if self.view == View::Flame => self.zoom_in(),
+            Command::Open(right) if self.view == View::Flame => {
+                self.move_along_flame(if right { 1 } else { -1 })
+            }
             Command::Open(_) | Command::Detail => {}
             Command::Back if self.can_cancel() => return self.cancel(),
             Command::Back if self.view == View::Classes => self.set_filter(Filter::default()),
-            Command::Back if self.view == View::Holders && !self.filter().is_empty() => {
+            Command::Back if self.view == View::Flame => {
+                if !self.zoom_out() {
+                    self.show(View::Sites);
+                }
+            }
+            Command::Back
+                if matches!(self.view, View::Holders | View::Sites)
+                    && !self.filter().is_empty() =>
+            {
                 self.set_filter(Filter::default());
             }
             Command::Back => self.show(View::Classes),
@@ -78,7 +102,7 @@ impl App {
             Command::NextSuspect => self.select_next_suspect(),
 
             Command::Filter => {
-                if self.view != View::Holders {
+                if !matches!(self.tab(), View::Holders | View::Sites) {
                     self.show(View::Classes);
                 }
                 let before = self.filter().clone();
@@ -90,8 +114,15 @@ impl App {
             }
             Command::SortBy(direction) => self.sort_by_neighbour(direction),
             Command::Invert if self.view == View::Holders => self.holder_query.inverted ^= true,
+            Command::Invert if self.view == View::Sites => self.sites.query.inverted ^= true,
+            Command::Invert if self.view == View::Flame => self.turn_flame(),
             Command::Invert if self.view == View::Threads => self.threads.inverted ^= true,
             Command::Invert => self.sort_by(self.query.sort.column, !self.query.sort.inverted),
+            Command::Flame if self.has_sites() => self.toggle_flame(),
+            Command::Flame => {
+                self.tell("A flame graph needs the stacks of samples, and there are none.")
+            }
+            Command::SurvivalByBytes => self.survival_by_bytes ^= true,
             Command::Packages => {
                 self.query.by_package ^= true;
                 self.query_changed();

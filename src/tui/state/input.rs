@@ -139,6 +139,12 @@ impl App {
                 query.inverted = query.sort == column && !query.inverted;
                 query.sort = column;
             }
+            Some(Target::SiteMeasure(measure)) => {
+                let query = &mut self.sites.query;
+                query.inverted = query.measure == measure && !query.inverted;
+                query.measure = measure;
+            }
+            Some(Target::Block(at)) => self.select_block(at),
             Some(Target::ThreadColumn(column)) => {
                 self.threads.inverted =
                     self.threads.sort_column() == column && !self.threads.inverted;

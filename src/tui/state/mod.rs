@@ -6,6 +6,7 @@ mod input;
 mod navigation;
 mod playback;
 mod requests;
+mod sites;
 mod threads;
 
 use std::borrow::Cow;
@@ -19,7 +20,7 @@ pub(super) use threads::{COUNTS, ThreadList, ThreadRow};
 
 use crate::analysis::{
     Column, Filter, Findings, HeapHistory, HolderColumn, HolderKey, HolderQuery, Query, Row,
-    RowKey, Sort, Table, Verdict,
+    RowKey, SiteMeasure, Sort, Table, Verdict,
 };
 use crate::archive::{Archive, Stored};
 use crate::error::{Error, Result};
@@ -62,6 +63,9 @@ pub(super) enum View {
     /// The detail shows the selected row, and belongs to the Classes tab.
     Detail,
     Holders,
+    Sites,
+    /// The flame graph belongs to the Sites tab.
+    Flame,
     Timeline,
     Threads,
     Collections,
@@ -105,6 +109,9 @@ pub(super) enum Target {
     Tab(View),
     Column(Column),
     HolderColumn(HolderColumn),
+    SiteMeasure(SiteMeasure),
+    /// This is a block of the flame graph.
+    Block(usize),
     ThreadColumn(usize),
 }
 
@@ -127,6 +134,8 @@ pub(super) struct App {
     pub holder_filter: Filter,
     /// The default is the first row.
     selected_holder: Option<HolderKey>,
+    pub sites: sites::Sites,
+    pub survival_by_bytes: bool,
     pub threads: ThreadList,
     /// This is the `seq` of the selected collection. The default is the latest.
     pub collection: Option<u64>,
@@ -173,6 +182,8 @@ impl App {
             holder_query: HolderQuery::default(),
             holder_filter: Filter::default(),
             selected_holder: None,
+            sites: sites::Sites::default(),
+            survival_by_bytes: false,
             threads: ThreadList::default(),
             collection: None,
             output: has_output.then(Default::default),
@@ -416,22 +427,24 @@ impl App {
         let tabs = [
             View::Classes,
             View::Holders,
+            View::Sites,
             View::Timeline,
             View::Threads,
             View::Collections,
         ];
         tabs.into_iter()
             .filter(|&tab| tab != View::Holders || self.has_walks())
+            .filter(|&tab| tab != View::Sites || self.has_sites())
             .chain(self.output.as_ref().map(|_| View::Output))
             .collect()
     }
 
     /// Returns the tab that the view belongs to.
     pub(super) fn tab(&self) -> View {
-        if self.view == View::Detail {
-            View::Classes
-        } else {
-            self.view
+        match self.view {
+            View::Detail => View::Classes,
+            View::Flame => View::Sites,
+            view => view,
         }
     }
 }

@@ -6,6 +6,8 @@ use super::{App, COUNTS, ThreadRow, View};
 use crate::analysis::{Column, Filter, Sort, Table};
 use crate::tui::keys::Stride;
 
+const MAX_FLAME_DEPTH: usize = 1000;
+
 impl App {
     pub(in crate::tui) fn thread_rows(&self) -> Vec<ThreadRow> {
         self.heap()
@@ -28,7 +30,11 @@ impl App {
                 let rows = self.holder_rows();
                 (self.selected_holder_index(&rows), rows.len())
             }
-            View::Timeline => (0, 0),
+            View::Sites => {
+                let lines = self.site_lines();
+                (self.selected_line_index(&lines), lines.len())
+            }
+            View::Flame | View::Timeline => (0, 0),
             View::Threads => {
                 let rows = self.thread_rows();
                 (
@@ -56,6 +62,13 @@ impl App {
     }
 
     pub(super) fn move_by(&mut self, stride: Stride, direction: isize) {
+        if self.view == View::Flame {
+            let page = self.geometry.lines.len();
+            return self.move_in_flame(
+                stride.apply(0, direction.abs(), page, MAX_FLAME_DEPTH),
+                direction,
+            );
+        }
         let (at, length) = self.place();
         self.go_to(stride.apply(at, direction, self.geometry.lines.len(), length));
     }
@@ -69,7 +82,8 @@ impl App {
             View::Classes => self.selected = self.row(index).map(|row| row.key).unwrap_or_default(),
             View::Detail => self.detail_scroll = index,
             View::Holders => self.select_holder_row(index),
-            View::Timeline => {}
+            View::Sites => self.select_line(index),
+            View::Flame | View::Timeline => {}
             View::Threads => self.threads.selected = self.thread_rows()[index].id,
             View::Collections => {
                 // The top row follows the latest.
@@ -89,10 +103,11 @@ impl App {
         (self.view, self.detail_scroll, self.geometry.first_row) = (view, 0, 0);
     }
 
-    /// Returns the filter of the view. The holders have their own, since their names are of fields.
+    /// Returns the filter of the view. The holders and the lines have their own, since they have other names.
     pub(in crate::tui) fn filter(&self) -> &Filter {
         match self.view {
             View::Holders => &self.holder_filter,
+            View::Sites | View::Flame => &self.sites.query.filter,
             _ => &self.query.filter,
         }
     }
@@ -104,6 +119,8 @@ impl App {
     pub(super) fn set_filter_of(&mut self, view: View, filter: Filter) {
         if view == View::Holders {
             self.holder_filter = filter;
+        } else if matches!(view, View::Sites | View::Flame) {
+            self.sites.query.filter = filter;
         } else if filter.text() != self.query.filter.text() {
             self.query.filter = filter;
             self.query_changed();
@@ -118,6 +135,8 @@ impl App {
     pub(super) fn sort_by_neighbour(&mut self, direction: isize) {
         if self.view == View::Holders {
             self.sort_holders_by_neighbour(direction);
+        } else if self.tab() == View::Sites {
+            self.choose_neighbouring_measure(direction);
         } else if self.view == View::Threads {
             self.threads.column = Some(around(
                 self.threads.sort_column(),

@@ -21,6 +21,7 @@ use crate::model::{Action, Class, Message, Record, Request, Tally};
 mod holders;
 mod origins;
 mod pauses;
+mod sites;
 mod stream;
 
 struct Screen {

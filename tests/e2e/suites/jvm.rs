@@ -4,6 +4,7 @@ use libtest_mimic::Trial;
 
 use super::{Named, permitted, trial};
 use crate::support::java::Jdk;
+use crate::support::tool::Tool;
 use crate::support::{sandbox, tomcat};
 
 const WITH_JDK: &[Named<fn(&Jdk)>] = &[
@@ -53,6 +54,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
         a_search_finds_what_a_walk_finds,
         native_code_and_virtual_threads_hold_objects_too,
     ),
+    named!(sites: the_lines_and_the_classes_of_a_jvm_have_what_was_planted),
     named!(pools: buffers_threads_and_native_memory_of_a_jvm_have_their_rates),
     named!(gate: a_build_passes_unless_its_forked_tests_leak_more_than_the_tolerance),
     named!(verdicts: a_jvm_leak_is_named),
@@ -119,5 +121,13 @@ pub fn trials() -> Vec<Trial> {
             }
         }
     }
+    let newest = Jdk::all().pop().flatten().filter(|jdk| jdk.release > 8);
+    trials.push(trial(
+        "sites::pprof_and_inferno_read_the_exports_and_the_screen_has_the_lines",
+        newest.zip(Tool::all("go").remove(0)),
+        |(jdk, go)| {
+            crate::sites::pprof_and_inferno_read_the_exports_and_the_screen_has_the_lines(&jdk, &go)
+        },
+    ));
     trials
 }

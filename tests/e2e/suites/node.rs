@@ -26,6 +26,10 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
         a_worker_is_walked_and_its_classes_have_sites,
         the_profiler_stops_with_heaptop_and_that_of_the_program_is_left_alone,
     ),
+    named!(sites:
+        the_lines_of_a_node_have_what_was_planted,
+        a_program_that_stops_the_profiler_and_shifts_sampled_arrays_is_not_harmed,
+    ),
     named!(gate: node_test_passes_unless_its_child_leaks),
     named!(node_harm:
         a_started_program_needs_no_inspector,

@@ -25,6 +25,7 @@ const WITH_PYTHON: &[Named<fn(&Tool)>] = &[
         each_holder_has_its_name_from_the_source_and_its_size,
         leaks_get_their_holders_and_lines_and_their_twin_is_steady,
     ),
+    named!(sites: the_lines_of_a_python_have_what_was_planted),
     named!(python_harm:
         no_wait_is_cut_short_or_drawn_out,
         killed_monitors_leave_a_busy_program_as_it_was,

@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use super::program::Program;
 use super::stdout_of;
 
-const PROGRAMS: [&str; 16] = [
-    "Blocked", "Chain", "Churn", "Receipts", "Errands", "H2Load", "Hoard", "Holders", "Meter",
-    "Origins", "Outside", "Parcels", "Planted", "Requests", "Suite", "Turnover",
+const PROGRAMS: [&str; 17] = [
+    "Blocked", "Chain", "Churn", "Receipts", "Errands", "H2Load", "Hotspots", "Hoard", "Holders",
+    "Meter", "Origins", "Outside", "Parcels", "Planted", "Requests", "Suite", "Turnover",
 ];
 /// Only the benchmark's database needs it.
 const H2: &str = "/usr/share/java/h2.jar";

@@ -53,6 +53,11 @@ impl Spaces {
         })
     }
 
+    /// Returns the addresses of the pointers to the bottom and the top of the old space.
+    pub(super) fn bounds_of_old(&self) -> [usize; 2] {
+        [self.old + self.bottom_offset, self.old + self.top_offset]
+    }
+
     /// Returns the bytes in use in the young generation and in the old one.
     pub(in crate::agent) fn used(&self) -> [u64; 2] {
         let used = |space: usize| {

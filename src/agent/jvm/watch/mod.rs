@@ -78,9 +78,8 @@ impl Runtime for Watch<'_> {
                 self.hooks
                     .sampler
                     .take_stacks(request.action == Action::StartSites);
-                if !self.hooks.sampler.takes_stacks() {
-                    self.statistics.forget_stacks();
-                }
+                self.statistics
+                    .expect_stacks(self.hooks.sampler.takes_stacks());
                 self.next_tick = Instant::now();
                 ticket.grant();
             }
@@ -115,7 +114,12 @@ impl Runtime for Watch<'_> {
 
     fn on_exit(&mut self) {
         self.close_cycles(None);
-        self.tick();
+        self.take_in();
+        let profile = self.statistics.profile(true);
+        self.publish(Record {
+            profile,
+            ..self.between_collections(Kind::Tick)
+        });
     }
 }
 
@@ -246,6 +250,10 @@ impl<'a> Watch<'a> {
             },
             &mut jni,
         );
+        if let Some(old_space) = &self.hooks.gauges.old_space {
+            self.statistics
+                .find_promoted(|object| old_space.contains(object));
+        }
         let all = is_major && self.spare_checked.1 && self.spare_checked.0.elapsed() >= SPARE_CHECK;
         self.statistics.measure_spare(all, |class, object| {
             containers.spare_bytes(jni, class, object)

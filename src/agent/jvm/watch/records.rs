@@ -91,6 +91,7 @@ impl Watch<'_> {
             collected: self.left_by_collection.is_some(),
             counted,
             sites: sampler.takes_stacks(),
+            has_promotions: self.hooks.gauges.old_space.is_some(),
         };
         self.used = record.usage.used.unwrap_or(self.used);
         record.accuracy = state.accuracy(record.kind);
@@ -127,6 +128,7 @@ impl Watch<'_> {
             .take_changes(self.used.max(self.left_by_collection.unwrap_or(0)));
         record.classes = changes.classes;
         self.publisher.set_sites(0, changes.sites);
+        record.profile = record.profile.or_else(|| self.statistics.profile(false));
         if follows {
             (record.activity, record.threads) = (
                 Some(self.statistics.threads.all()),

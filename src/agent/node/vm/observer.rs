@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::followed;
 use super::isolate::constant;
 use super::memory::read;
 use crate::agent::guard::guarded;
@@ -50,6 +51,9 @@ static TABLE: OnceLock<Table> = OnceLock::new();
 
 struct Observed {
     isolate: u64,
+    /// The first is the address of the pointer to the profiler, and the second is the profiler.
+    profiler: (u64, u64),
+    interval: u32,
     stack: Range<u64>,
     exit_markers: Vec<u64>,
     stacks: CodeStacks,
@@ -74,6 +78,23 @@ pub(super) fn forget() {
     OBSERVED.set(None);
 }
 
+/// V8 moves the start of an array only while its profiler is off, and a handle on the old start would
+/// then be stale. The program can turn the profiler off too, so this is asked before each collection.
+pub(in crate::agent::node) fn forget_unless_intact() {
+    let is_intact = |observed: &RefCell<Option<Observed>>| {
+        let (place, profiler) = observed.try_borrow().ok()?.as_ref()?.profiler;
+        let ours = TABLE.get()?.copy[TABLE_HEADER..].as_ptr();
+        // SAFETY: the place is in the isolate's heap profiler, and what it points to is alive.
+        Some(unsafe {
+            *(place as *const u64) == profiler
+                && *(profiler as *const *const u64).add(OBSERVER) == ours
+        })
+    };
+    if OBSERVED.try_with(is_intact) != Ok(Some(true)) {
+        followed::forget();
+    }
+}
+
 /// Returns `None`, and changes nothing, unless the structures are as expected.
 ///
 /// # Safety
@@ -81,13 +102,14 @@ pub(super) fn forget() {
 pub(super) unsafe fn wrap(heap_profiler: u64, isolate: u64, interval: u64) -> Option<()> {
     let mut members = [0; PROFILER_WORDS];
     read(heap_profiler, &mut members)?;
-    let (profiler, original) = members.into_iter().find_map(|profiler| {
+    let places = (heap_profiler..).step_by(8);
+    let (place, profiler, original) = places.zip(members).find_map(|(place, profiler)| {
         let mut words = [0; OBSERVER + OBSERVER_WORDS];
         read(profiler, &mut words)?;
         let observer = &words[OBSERVER..];
         let is_it =
             words[0] == isolate && observer.contains(&profiler) && observer.contains(&interval);
-        is_it.then_some((profiler, observer[0]))
+        is_it.then_some((place, profiler, observer[0]))
     })?;
     let mut copy = [0; STEP + 2];
     read(original.wrapping_sub(8 * TABLE_HEADER as u64), &mut copy)?;
@@ -108,6 +130,8 @@ pub(super) unsafe fn wrap(heap_profiler: u64, isolate: u64, interval: u64) -> Op
     let marker = |name| Some(constant(&format!("frametype_{name}Frame"))? << 1);
     OBSERVED.set(Some(Observed {
         isolate,
+        profiler: (place, profiler),
+        interval: interval as u32,
         stack: own_stack()?,
         exit_markers: EXIT_FRAMES.into_iter().filter_map(marker).collect(),
         stacks: CodeStacks::default(),
@@ -143,17 +167,22 @@ unsafe extern "C" fn wrapped_step(observer: usize, bytes: c_int, object: usize, 
                 .try_borrow_mut()
                 .ok()?
                 .as_mut()
-                .map(|observed| observed.note(size))
+                // SAFETY: V8 has just sampled this object.
+                .map(|observed| unsafe { observed.note(object, size as u64) })
         };
         guarded(|| OBSERVED.try_with(note));
     }
 }
 
 impl Observed {
-    fn note(&mut self, size: usize) {
+    /// # Safety
+    /// V8's profiler must just have sampled the object.
+    unsafe fn note(&mut self, object: usize, size: u64) {
         self.frames.clear();
         self.walk_stack();
-        self.stacks.add(size as u64, &self.frames);
+        let stack = self.stacks.add(size, &self.frames);
+        // SAFETY: the caller's promise, and this is the isolate's thread.
+        unsafe { followed::add(self.isolate, object, size, self.interval, stack) };
     }
 
     fn walk_stack(&mut self) -> Option<()> {

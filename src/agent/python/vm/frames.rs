@@ -118,8 +118,20 @@ impl<'a> Frame<'a> {
     }
 
     pub(crate) fn line(self) -> i32 {
+        self.line_at(self.instruction_offset())
+    }
+
+    /// A negative offset gives the first line. An instruction with no line gives a negative number.
+    fn line_at(self, offset: c_int) -> i32 {
         // SAFETY: the code is alive, and the call takes any offset.
-        unsafe { (self.code.gil.PyCode_Addr2Line)(self.code.raw, self.instruction_offset()) }
+        unsafe { (self.code.gil.PyCode_Addr2Line)(self.code.raw, offset) }
+    }
+
+    /// From 3.11 on, a function makes its cells and its own coroutine or generator before its first line.
+    pub(crate) fn has_begun(self) -> bool {
+        let offset = self.instruction_offset();
+        let is_first = || offset <= 0 || self.line_at(offset - INSTRUCTION_BYTES) < 0;
+        self.code.gil.version.minor == 10 || self.line_at(offset) > self.line_at(-1) || !is_first()
     }
 
     /// The result is negative before the first instruction, and in a trampoline of the interpreter.

@@ -85,6 +85,22 @@ fn a_holder_keeps_its_trend_when_the_chain_above_it_changes() {
 }
 
 #[test]
+fn threads_leak_by_their_number_although_later_stacks_are_smaller() {
+    let findings = judged(3, |step| {
+        let bytes = [33.0, 35.3, 36.2][step] * MB;
+        let mut threads = Planted::new("thread pool-*", 400 + 70 * step as u64, bytes);
+        threads.0.outside = vec![(Pool::Threads, bytes as u64)];
+        vec![catalogue(), threads]
+    });
+    let finding = &findings[2].holders[0];
+    assert_eq!(
+        (finding.verdict, finding.memory),
+        (Verdict::Leaking, Pool::Threads)
+    );
+    assert_eq!((finding.bytes_per_second * 28.0).round(), 3.2 * MB);
+}
+
+#[test]
 fn noise_is_seldom_taken_for_a_leak() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut has_alarm = || {

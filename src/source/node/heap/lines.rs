@@ -24,9 +24,14 @@ pub(super) struct Lines {
     profiler_run: Option<u64>,
     /// The key is the id of a sample. A major collection voids its code stack, but not this.
     of_samples: FxHashMap<u64, Option<Arc<Site>>>,
-    /// This maps the id of a script to the offsets at which its lines begin.
-    starts: FxHashMap<u64, Vec<u32>>,
 }
+
+/// Maps the id of a script to the offsets at which its lines begin.
+#[derive(Default)]
+pub(super) struct ScriptLines(FxHashMap<u64, Vec<u32>>);
+
+/// Maps the words of a frame and its depth in V8's runtime to its calls.
+type KnownFrames = FxHashMap<([u64; CODE_FRAME_WORDS], u64), Option<Vec<Frame>>>;
 
 impl Lines {
     /// Forgets the samples that have died. Returns whether any other has yet to get its line.
@@ -46,9 +51,6 @@ impl Lines {
                 .filter_map(|sample| known.remove_entry(&sample.handle));
             self.of_samples = alive.collect();
         }
-        if self.starts.values().map(Vec::len).sum::<usize>() > MAX_LINES {
-            self.starts.clear();
-        }
         (samples.objects.iter()).any(|sample| {
             sample.code_stack.is_some() && !self.of_samples.contains_key(&sample.handle)
         })
@@ -57,6 +59,7 @@ impl Lines {
     /// `is_sound` says afterwards whether the code has stayed where it was.
     pub(super) fn learn(
         &mut self,
+        scripts: &mut ScriptLines,
         code: &mut Code,
         constants: &Constants,
         samples: &Samples,
@@ -78,21 +81,7 @@ impl Lines {
             let exact = of_stacks
                 .entry((sample.code_stack, sample.stack))
                 .or_insert_with(|| {
-                    let (&depth, words) = words.split_first()?;
-                    let frames = words.as_chunks::<CODE_FRAME_WORDS>().0.iter().enumerate();
-                    let frames = frames.filter_map(|(at, &words)| {
-                        let depth = if at == 0 { depth } else { 0 };
-                        let decode = || {
-                            let calls = code.calls(words, depth)?.into_iter();
-                            calls
-                                .map(|call| self.frame_of(call, code, constants))
-                                .collect::<Option<Vec<_>>>()
-                        };
-                        of_frames
-                            .entry((words, depth))
-                            .or_insert_with(decode)
-                            .clone()
-                    });
+                    let frames = calls_of(words, &mut of_frames, scripts, code, constants);
                     with_lines(stack, frames).map(Arc::new)
                 });
             learnt.push((sample.handle, exact.clone()));
@@ -100,12 +89,41 @@ impl Lines {
         if is_sound(code) {
             self.of_samples.extend(learnt);
         } else {
-            self.starts.clear();
+            scripts.forget();
         }
     }
 
     pub(super) fn of(&self, sample: u64) -> Option<Arc<Site>> {
         self.of_samples.get(&sample)?.clone()
+    }
+}
+
+/// Returns the calls of each frame of a code stack that is not V8's own.
+pub(super) fn calls_of(
+    words: &[u64],
+    known: &mut KnownFrames,
+    scripts: &mut ScriptLines,
+    code: &mut Code,
+    constants: &Constants,
+) -> std::vec::IntoIter<Vec<Frame>> {
+    let (&depth, words) = words.split_first().unwrap_or((&0, &[]));
+    let frames = words.as_chunks::<CODE_FRAME_WORDS>().0.iter().enumerate();
+    let frames = frames.filter_map(|(at, &words)| {
+        let depth = if at == 0 { depth } else { 0 };
+        let decode = || {
+            let calls = code.calls(words, depth)?.into_iter();
+            calls
+                .map(|call| scripts.frame_of(call, code, constants))
+                .collect()
+        };
+        known.entry((words, depth)).or_insert_with(decode).clone()
+    });
+    Vec::from_iter(frames).into_iter()
+}
+
+impl ScriptLines {
+    pub(super) fn forget(&mut self) {
+        self.0.clear();
     }
 
     fn frame_of(
@@ -124,14 +142,15 @@ impl Lines {
             ..Frame::default()
         };
         let first_line = small_integer(memory.word(script, FIRST_LINE)?) as u32;
-        let starts = self
-            .starts
-            .entry(memory.word(script, ID)?)
-            .or_insert_with(|| {
-                let source = source_of(memory, script);
-                memory.cache.drop_guard();
-                line_starts(&source)
-            });
+        let id = memory.word(script, ID)?;
+        if !self.0.contains_key(&id) && self.0.values().map(Vec::len).sum::<usize>() > MAX_LINES {
+            self.forget();
+        }
+        let starts = self.0.entry(id).or_insert_with(|| {
+            let source = source_of(memory, script);
+            memory.cache.drop_guard();
+            line_starts(&source)
+        });
         let line = offset.and_then(|offset| {
             starts
                 .partition_point(|&start| start <= offset)

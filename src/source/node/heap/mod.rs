@@ -10,6 +10,7 @@ mod objects;
 mod positions;
 mod roots;
 mod shapes;
+mod stacks;
 mod vocabulary;
 mod weak_maps;
 
@@ -20,11 +21,12 @@ use std::sync::{Arc, OnceLock};
 
 use self::code::Code;
 use self::constants::Constants;
-use self::lines::Lines;
+use self::lines::{Lines, ScriptLines};
 use self::memory::Memory;
 use self::objects::Objects;
 use self::positions::BytecodeSizes;
 use self::roots::Roots;
+pub(super) use self::stacks::Stacks;
 use self::vocabulary::Vocabulary;
 use super::frames::Frames;
 use crate::agent::node::entry::{STATS_SUFFIX, VERSIONS, WITNESS, landmark};
@@ -47,31 +49,68 @@ struct NodeHeap {
     vocabulary: Vocabulary,
     frames: Frames,
     lines: Lines,
+    script_lines: ScriptLines,
     bytecode_sizes: Arc<OnceLock<Option<BytecodeSizes>>>,
 }
 
-pub(super) fn plan(process: &Process, file: File) -> Result<WalkPlan, String> {
-    let copy = file.try_clone().map_err(|error| error.to_string())?;
-    let constants = Arc::new(Constants::read(&Images::with_memory(process, copy)));
-    let process = process.again().map_err(|error| error.cause().to_owned())?;
-    let bytecode_sizes = Arc::<OnceLock<_>>::default();
-    let open = move || -> Option<Box<dyn Walkable>> {
-        Some(Box::new(NodeHeap {
-            memory: RemoteMemory::new(process.pid, file.try_clone().ok()?),
-            process: process.again().ok()?,
-            constants: constants.clone(),
+/// Opens the heaps of one process.
+pub(super) struct Opener {
+    process: Process,
+    file: File,
+    constants: Arc<Option<Constants>>,
+    bytecode_sizes: Arc<OnceLock<Option<BytecodeSizes>>>,
+}
+
+impl Opener {
+    /// `file` is the process's `mem` file.
+    pub(super) fn new(process: &Process, file: File) -> Result<Self, String> {
+        let copy = file.try_clone().map_err(|error| error.to_string())?;
+        Ok(Self {
+            constants: Arc::new(Constants::read(&Images::with_memory(process, copy))),
+            process: process.again().map_err(|error| error.cause().to_owned())?,
+            file,
+            bytecode_sizes: Arc::default(),
+        })
+    }
+
+    fn open(&self) -> Option<NodeHeap> {
+        Some(NodeHeap {
+            memory: RemoteMemory::new(self.process.pid, self.file.try_clone().ok()?),
+            process: self.process.again().ok()?,
+            constants: self.constants.clone(),
             vocabulary: Vocabulary::default(),
             frames: Frames::default(),
             lines: Lines::default(),
-            bytecode_sizes: bytecode_sizes.clone(),
-        }))
+            script_lines: ScriptLines::default(),
+            bytecode_sizes: self.bytecode_sizes.clone(),
+        })
+    }
+
+    pub(super) fn stacks(&self, keeps_whole_stacks: bool) -> Option<Stacks> {
+        Some(Stacks::new(self.open()?, keeps_whole_stacks))
+    }
+
+    pub(super) fn plan(self: Arc<Self>) -> WalkPlan {
+        let open = move || -> Option<Box<dyn Walkable>> { Some(Box::new(self.open()?)) };
+        WalkPlan {
+            open: Box::new(move |heap| (!heap.name.ends_with(STATS_SUFFIX)).then(&open)?),
+            table: TableRule::CountsAndSites,
+            needless: &[],
+            limit_bytes: None,
+        }
+    }
+}
+
+fn bytecode_sizes<'a>(
+    known: &'a OnceLock<Option<BytecodeSizes>>,
+    process: &Process,
+    constants: &Constants,
+) -> Option<&'a BytecodeSizes> {
+    let find = || {
+        let file = process.open_file(constants.file.as_ref()).ok()?;
+        BytecodeSizes::find_in(file.take(MAX_IMAGE_BYTES))
     };
-    Ok(WalkPlan {
-        open: Box::new(move |heap| (!heap.name.ends_with(STATS_SUFFIX)).then(&open)?),
-        table: TableRule::CountsAndSites,
-        needless: &[],
-        limit_bytes: None,
-    })
+    known.get_or_init(find).as_ref()
 }
 
 impl Walkable for NodeHeap {
@@ -93,17 +132,18 @@ impl Walkable for NodeHeap {
             memory.between_collections(|memory| roots::find_scripts(memory, constants))?;
         let scripts = scripts.ok_or_else(unknown)?;
         if self.lines.update(samples) {
-            let sizes = self.bytecode_sizes.get_or_init(|| {
-                let file = self.process.open_file(constants.file.as_ref()).ok()?;
-                BytecodeSizes::find_in(file.take(MAX_IMAGE_BYTES))
-            });
+            let sizes = bytecode_sizes(&self.bytecode_sizes, &self.process, constants);
             // Code is old, so only a major collection disturbs this.
             memory.cache.drop_guard();
-            let mut code = Code::new(&mut memory, constants, sizes.as_ref(), version, &scripts);
+            let mut code = Code::new(&mut memory, constants, sizes, version, &scripts);
             let majors = samples.landmarks(landmark::MAJORS_SO_FAR).next();
-            self.lines.learn(&mut code, constants, samples, |code| {
-                code.memory.has_had_majors(majors)
-            });
+            self.lines.learn(
+                &mut self.script_lines,
+                &mut code,
+                constants,
+                samples,
+                |code| code.memory.has_had_majors(majors),
+            );
         }
         self.vocabulary.learn(&mut memory, &scripts, permit)?;
         let mut objects = Objects::new(memory, constants, &self.vocabulary);

@@ -1,5 +1,7 @@
 //! `heaptop export`
 
+mod stacks;
+
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,6 +25,16 @@ enum Format {
     V8,
     /// The last record, as an AllocationProfile of the Dart VM service
     Dart,
+    /// What each stack has allocated and what is live, for go tool pprof
+    Pprof,
+    /// One line for each stack, for flame graph tools such as inferno
+    Collapsed,
+}
+
+impl Format {
+    fn is_of_stacks(self) -> bool {
+        matches!(self, Self::Pprof | Self::Collapsed)
+    }
 }
 
 #[derive(clap::Args)]
@@ -38,14 +50,17 @@ pub(super) struct Args {
     /// Overwrite the file if it exists
     #[arg(long)]
     force: bool,
-    /// Export only these classes: text, a|b, !name, /regex/ or a comparison such as live>1MiB
+    /// Export only these classes, or lines: text, a|b, !name, /regex/ or a comparison such as live>1MiB
     #[arg(long)]
     filter: Option<Filter>,
     #[command(flatten)]
     heap: HeapChoice,
+    #[command(flatten)]
+    stacks: stacks::Options,
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    args.stacks.check(args.format)?;
     let files = args.input.find()?;
     if files.include(&args.output) {
         return Err(Error::new(
@@ -58,6 +73,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         overwrite: args.force,
     };
     destination.check()?;
+    if args.format.is_of_stacks() {
+        return stacks::run(args, &files, &destination).map(|()| ExitCode::SUCCESS);
+    }
     let with_bar = !(destination.is_stdout() && io::stdout().is_terminal());
     let history = History::default();
     let v8 = v8::Writer::default();
@@ -140,6 +158,7 @@ impl Export<'_> {
             Format::Csv => csv::write(&mut *out, target, &record).map(|()| true),
             Format::V8 => self.v8.write(&mut *out, target, &record),
             Format::Dart => dart::write(&mut *out, &record),
+            Format::Pprof | Format::Collapsed => Ok(false),
         })?);
         self.classes += record.classes.len();
         if self.follows {
