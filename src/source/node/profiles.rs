@@ -14,8 +14,8 @@ use crate::source::Source;
 use crate::support::lock;
 
 /// Reading stacks takes at most this share of a core, and waits at least so long in between.
-const SHARE: f64 = 0.03;
-const INTERVALS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
+const SHARE: f64 = 0.05;
+const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 const MAX_WAITING_RECORDS: usize = 4096;
 /// A heap that has had no events for this long has ended, or takes no more samples.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
