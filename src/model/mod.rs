@@ -40,7 +40,7 @@ pub(crate) use limits::MAX_CLASSES;
 pub(crate) use memory::{Memory, Pool};
 pub(crate) use message::{Action, Answer, Message, Offer, Request};
 pub(crate) use naming::Naming;
-#[cfg(feature = "agent")]
+#[cfg(any(feature = "agent", test))]
 pub(crate) use profile::Birth;
 #[cfg(any(feature = "agent", feature = "monitor", test))]
 pub(crate) use profile::ProfileRow;

@@ -107,8 +107,10 @@ pub(super) static BINDINGS: &[Binding] = {
         bind("space", "pause", "pause, resume or play", &[(key(' '), Pause)]),
         bind("r", "record", "start or stop recording", &[(key('r'), Record)]),
         bind("[ ]", "step", "step through collections", &[(key('['), Step(One, -1)), (key(']'), Step(One, 1))]),
-        bind("{ }", "", "jump a tenth of them", &[(key('{'), Step(Page, -1)), (key('}'), Step(Page, 1))]),
-        bind("( )", "", "jump to the first, the last", &[(key('('), Step(End, -1)), (key(')'), Step(End, 1))]),
+        bind("{ } ( )", "", "jump a tenth; to an end", &[
+            (key('{'), Step(Page, -1)), (key('}'), Step(Page, 1)),
+            (key('('), Step(End, -1)), (key(')'), Step(End, 1)),
+        ]),
         bind("- +", "speed", "replay slower, faster", &[(key('-'), Speed(-1)), (key('+'), Speed(1)), (key('='), Speed(1))]),
         bind("b", "baseline", "set or clear the baseline", &[(key('b'), Baseline)]),
         bind("Tab", "view", "next view (Shift-Tab: back)", &[(Plain(K::Tab), NextView(1)), (Plain(K::BackTab), NextView(-1))]),

@@ -49,7 +49,7 @@ fn keys(app: &App, width: u16) -> Line<'static> {
             (Command::Detail, _) if app.view == View::Detail => (place, "lines"),
             (Command::SortBy(_), _) if app.view == View::Flame => (1, "measure"),
             (Command::Flame, _) if app.view == View::Flame => (1, "table"),
-            (Command::Flame, _) => (1, binding.brief),
+            (Command::Flame | Command::Invert, _) => (1, binding.brief),
             (Command::Holders, _) if app.searches_again() => (place, "search again"),
             (Command::Holders, _) if app.view == View::Holders => (place, "walk now"),
             (Command::Holders, _) if app.has_walks() => (1, binding.brief),

@@ -85,7 +85,7 @@ fn site_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     let mut notes = Vec::from_iter(filter_note(app));
     if let Some((start_ns, end_ns)) = app.heap().and_then(|heap| heap.profiles.span_ns()) {
         let span = units::duration(end_ns.saturating_sub(start_ns));
-        notes.push(note(1, FAINT, format!("born in {span}")));
+        notes.push(note(1, FAINT, format!("over {span}")));
     }
     notes
 }

@@ -105,7 +105,7 @@ fn keys_move_zoom_and_choose_the_measure_in_the_graph() {
     screen
         .keys("k\n")
         .lacks("render")
-        .keys("\x1b")
+        .keys("␛")
         .shows("render");
     screen
         .keys("<")
