@@ -1,13 +1,15 @@
 //! Turns the stack of an allocating thread into text, which equal stacks share.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::vm::{Gil, Interpreter};
+use rustc_hash::FxHashMap;
+
+use super::vm::{Frame, Gil, Interpreter};
 use crate::agent::frames::{Author, MAX_STACK_DEPTH, StackBuilder};
 use crate::probe::sampled::Stack;
 
 const FIRST_SWEEP: usize = 4096;
+const MAX_AUTHORS: usize = 16_384;
 /// These functions fill an object that their caller makes.
 const CONSTRUCTORS: [&str; 5] = [
     "__init__",
@@ -19,8 +21,10 @@ const CONSTRUCTORS: [&str; 5] = [
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    frames: HashSet<Arc<str>>,
-    stacks: HashMap<Vec<Arc<str>>, Arc<Stack>>,
+    /// The keys are the ids of functions, then those with a line, and then the addresses of frames.
+    authors: FxHashMap<[u64; 2], Author>,
+    frames: FxHashMap<([u64; 2], i32), Arc<str>>,
+    stacks: FxHashMap<Vec<usize>, Arc<Stack>>,
     /// This many stacks were left when the unused ones were last dropped.
     in_use: usize,
 }
@@ -33,40 +37,59 @@ impl Stacks {
     ) -> Option<Arc<Stack>> {
         if self.stacks.len() >= FIRST_SWEEP.max(2 * self.in_use) {
             self.stacks.retain(|_, stack| Arc::strong_count(stack) > 1);
-            self.frames.retain(|frame| Arc::strong_count(frame) > 1);
+            self.frames.retain(|_, frame| Arc::strong_count(frame) > 1);
             self.in_use = self.stacks.len();
+        }
+        if self.authors.len() >= MAX_AUTHORS {
+            self.authors.clear();
         }
         let mut builder = StackBuilder::new();
         let frames = interpreter
             .stack(gil)
             .skip_while(|frame| !frame.has_begun());
         for frame in frames.take(MAX_STACK_DEPTH) {
-            let author = frame
-                .file()
-                .map_or(Author::Runtime, |path| shorten(&path).1);
-            let fills = |name: String| CONSTRUCTORS.iter().any(|end| name.ends_with(end));
-            if author == Author::Program && frame.function().is_some_and(fills) {
-                builder.push(frame, Author::Constructor);
-            } else {
-                builder.push(frame, author);
-            }
+            let id = frame.function_id();
+            builder.push(
+                (frame, id),
+                *self.authors.entry(id).or_insert_with(|| author_of(frame)),
+            );
             if builder.is_complete() {
                 break;
             }
         }
-        let stack = builder.finish(|frame| {
-            let function = frame.function().unwrap_or_default();
-            let path = frame.file().unwrap_or_default();
-            let text = format!("{function}({}:{})", shorten(&path).0, frame.line());
-            let known = self.frames.get(&*text).cloned();
-            let text = known.unwrap_or_else(|| text.into());
-            self.frames.insert(text.clone());
-            text
+        let stack = builder.finish(|(frame, id)| {
+            let line = frame.line();
+            let text = || {
+                let function = frame.function().unwrap_or_default();
+                let path = frame.file().unwrap_or_default();
+                format!("{function}({}:{line})", shorten(&path).0).into()
+            };
+            self.frames.entry((id, line)).or_insert_with(text).clone()
         });
         stack.frames.first()?;
-        let entry = self.stacks.entry(stack.frames.clone());
-        Some(entry.or_insert_with(|| Arc::new(stack)).clone())
+        let key = stack
+            .frames
+            .iter()
+            .map(|frame| frame.as_ptr().addr())
+            .collect();
+        Some(
+            self.stacks
+                .entry(key)
+                .or_insert_with(|| Arc::new(stack))
+                .clone(),
+        )
     }
+}
+
+fn author_of(frame: Frame) -> Author {
+    let author = frame
+        .file()
+        .map_or(Author::Runtime, |path| shorten(&path).1);
+    let fills = |name: String| CONSTRUCTORS.iter().any(|end| name.ends_with(end));
+    if author == Author::Program && frame.function().is_some_and(fills) {
+        return Author::Constructor;
+    }
+    author
 }
 
 /// Returns the end of a path that identifies the file, and whose code that is.

@@ -102,11 +102,7 @@ fn keys_move_zoom_and_choose_the_measure_in_the_graph() {
         .shows(" shop.Mail.send(Mail.java:8)")
         .shows("~10.0 MiB allocated a second, 13 % of all");
     screen.keys("→").shows(" shop.Shop.get(Shop.java:35)");
-    screen
-        .keys("k\n")
-        .lacks("render")
-        .keys("␛")
-        .shows("render");
+    screen.keys("k\n").lacks("render").keys("␛").shows("render");
     screen
         .keys("<")
         .shows("~+120 MiB more live a minute, 100 % of all")

@@ -84,7 +84,9 @@ pub(super) unsafe fn add(isolate: u64, address: usize, size: u64, interval: u32,
 
 /// Ends all handles of this thread.
 pub(super) fn forget() {
-    with_followed(|followed| Some(followed.take()?.handles.clear()));
+    if let Some(mut followed) = with_followed(Option::take) {
+        followed.handles.clear();
+    }
 }
 
 /// Returns what has happened on this thread since the last call, which was after `majors` major

@@ -105,16 +105,22 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub(crate) fn function(self) -> Option<String> {
-        self.text_of_code(self.layout.name)
+        self.member_of_code(self.layout.name)?.text()
     }
 
     pub(crate) fn file(self) -> Option<String> {
-        self.text_of_code(self.layout.file)
+        self.member_of_code(self.layout.file)?.text()
     }
 
-    fn text_of_code(self, offset: usize) -> Option<String> {
+    /// Returns hashes of the file and of the function. The address of their code can go to other code.
+    pub(crate) fn function_id(self) -> [u64; 2] {
+        [self.layout.file, self.layout.name]
+            .map(|offset| self.member_of_code(offset).map_or(0, Object::hash_of_text))
+    }
+
+    fn member_of_code(self, offset: usize) -> Option<Object<'a>> {
         // SAFETY: the type of code lists an object at each offset of the layout.
-        unsafe { Object::at(self.code.gil, self.code.field(offset)) }?.text()
+        unsafe { Object::at(self.code.gil, self.code.field(offset)) }
     }
 
     pub(crate) fn line(self) -> i32 {

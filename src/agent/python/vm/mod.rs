@@ -21,6 +21,7 @@ mod walk;
 pub(super) use api::Api;
 pub(super) use block::{Block, Content};
 pub(super) use callbacks::{Interpreter, Listener};
+pub(super) use frames::Frame;
 pub(super) use gil::{Gil, GilCell, ThreadState};
 pub(super) use memory::StaticData;
 pub(super) use object::{Buffer, Object, Type};

@@ -3,6 +3,10 @@
 
 use std::ffi::{CStr, c_char};
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::api::Raw;
 use super::gil::Gil;
 use super::memory::{dict_table, is_readable, read, word};
@@ -86,6 +90,25 @@ impl<'py> Object<'py> {
                 .map(|unit| char::from_u32(unit).unwrap_or('\u{fffd}'))
                 .collect(),
         )
+    }
+
+    /// Returns a hash of a `str`. For the usual kind it copies nothing.
+    pub(super) fn hash_of_text(self) -> u64 {
+        let ascii = str_state::COMPACT | str_state::ASCII;
+        // SAFETY: a `str` has its state and its length there, and this kind has its bytes after its header.
+        unsafe {
+            if !self.class().has(flag::STR)
+                || read::<u8>(self.raw + SHARED.str_state) & ascii != ascii
+            {
+                return FxBuildHasher.hash_one(self.text());
+            }
+            let start =
+                std::ptr::with_exposed_provenance::<u8>(self.raw + self.gil.layout.ascii_header);
+            FxBuildHasher.hash_one(std::slice::from_raw_parts(
+                start,
+                self.field(SHARED.str_length),
+            ))
+        }
     }
 
     /// Returns the size that was requested for the object, as far as its header shows.
