@@ -17,8 +17,8 @@ use crate::support::lock;
 const SHARE: f64 = 0.05;
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 const MAX_WAITING_RECORDS: usize = 4096;
-/// A heap that has had no events for this long has ended, or takes no more samples.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// A worker whose heap has had no record for this long has ended. Each costs a thread and two descriptors.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct WithProfiles {
     source: Box<dyn Source>,
@@ -65,9 +65,12 @@ impl WithProfiles {
     fn add_to(&mut self, record: &mut Record) -> Option<()> {
         let has_lost_records =
             std::mem::replace(&mut self.dropped, record.dropped) != record.dropped;
-        self.heaps.retain(|_, profiler| {
+        self.heaps.retain(|&heap, profiler| {
             profiler.has_missed |= has_lost_records;
-            profiler.heard_at.elapsed() < IDLE_TIMEOUT
+            if heap == record.heap {
+                profiler.heard_at = Instant::now();
+            }
+            heap == 0 || profiler.heard_at.elapsed() < IDLE_TIMEOUT
         });
         let mut events = record.sample_events.take()?;
         if !self.heaps.contains_key(&record.heap) {
@@ -77,7 +80,6 @@ impl WithProfiles {
         let profiler = self.heaps.get_mut(&record.heap)?;
         Arc::make_mut(&mut events).restarts |= profiler.has_missed;
         profiler.has_missed = profiler.events.try_send(events).is_err();
-        profiler.heard_at = Instant::now();
         record.profile = lock(&profiler.profile).take().map(Arc::new);
         Some(())
     }
