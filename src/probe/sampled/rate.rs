@@ -13,9 +13,8 @@ const SAMPLES_PER_SECOND: (f64, f64) = (300.0, 2000.0);
 const STACK_SHARE: f64 = 0.3;
 const INTERVALS: (f64, f64) = (4096.0, 8_388_608.0);
 const WINDOW: Duration = Duration::from_secs(1);
-/// A window ends early after this many samples. A program that has rested has a short interval, and
-/// this bounds what its next burst pays for that.
-const SAMPLES_IN_A_WINDOW: f64 = 250.0;
+/// A burst after a quiet spell ends the window early, which bounds what it can cost.
+const BURST: f64 = 3000.0;
 
 pub(crate) struct Rate {
     interval: u32,
@@ -84,7 +83,7 @@ impl Rate {
     /// CPU time.
     pub(crate) fn adapt(&mut self, now: Instant, cpu: impl FnOnce() -> Duration) -> Option<u32> {
         let elapsed = now.duration_since(self.since);
-        if elapsed < WINDOW && f64::from(self.samples) < SAMPLES_IN_A_WINDOW * self.factor {
+        if elapsed < WINDOW && f64::from(self.samples) < BURST * self.factor {
             return None;
         }
         let seconds = elapsed.as_secs_f64().max(1e-6);
@@ -98,8 +97,7 @@ impl Rate {
         let interval =
             (self.bytes / seconds / wanted / self.factor).max(f64::from(self.interval) / 4.0);
         self.interval = interval.clamp(INTERVALS.0, INTERVALS.1) as u32;
-        let samples = (wanted * seconds).max(f64::from(self.samples) / self.factor);
-        self.share_stacks((samples * STACK_SHARE) as u32);
+        self.share_stacks((wanted * STACK_SHARE) as u32);
         (self.since, self.cpu, self.samples, self.bytes) = (now, cpu, 0, 0.0);
         Some(self.interval)
     }

@@ -146,7 +146,7 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
         rate.count(4096.0);
         rate.adapt(now, || Duration::ZERO).is_some()
     });
-    assert_eq!(samples_until_change, Some(250));
+    assert_eq!(samples_until_change, Some(3000));
     assert!(
         (500_000..524_288).contains(&rate.interval()),
         "{}",
@@ -180,7 +180,7 @@ fn a_busy_program_gets_samples_by_its_work_and_a_rare_class_gets_all_its_stacks(
     assert_eq!(rate.adapt(start + second, || second), Some(1_666_666));
     assert_eq!(
         [0, 1].map(|class| rate.stack_chance(class)),
-        [290.0 / 990.0, 1.0]
+        [170.0 / 990.0, 1.0]
     );
 }
 
