@@ -132,7 +132,7 @@ pub fn the_buffers_of_three_workers_are_one_finding(node: &Tool) {
     let mut screen = Pty::heaptop(folder.path(), &["replay", recorder.path.to_str().unwrap()]);
     screen.resize(160, 30);
     screen.shows(&["in 3 processes", "of 4"]);
-    screen.keys("\t\t");
+    screen.keys("\t\t\t");
     screen.shows(&["Memory", "external", "native"]);
     assert_eq!(primary.finish(), [""; 0]);
 }
