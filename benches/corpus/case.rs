@@ -77,14 +77,14 @@ impl Leak {
         };
         let place = Place::new(self.runtime, packages);
         let line = match self.runtime {
-            Runtime::Python => r#"PYTHONPATH="$PYTHONPATH:$CORPUS/ballast" exec python "$PROGRAM""#,
-            Runtime::Node => r#"exec node --require "$CORPUS/ballast/catalog.js" "$PROGRAM""#,
+            Runtime::Python => r#"exec python "$PROGRAM""#,
+            Runtime::Node => r#"exec node "$PROGRAM""#,
             Runtime::Java => {
-                r#"javac -proc:none -d . "$CORPUS/ballast/Catalog.java" "$PROGRAM" &&
-                exec java -Xmx2g -Xmn400m Catalog "$(basename "$PROGRAM" .java)""#
+                r#"javac -proc:none -d . "$PROGRAM" &&
+                exec java Catalog "$(basename "$PROGRAM" .java)""#
             }
         };
-        let mut command = place.shell(line);
+        let mut command = place.with_ballast(self.runtime, line);
         command.env("PROGRAM", Path::new(CORPUS).join(&self.program));
         command.env("MENDED", u8::from(is_mended).to_string());
         Running {
@@ -99,7 +99,7 @@ impl Server {
     pub fn start(&self) -> Running {
         let place = Place::new(self.runtime, &self.packages);
         Running {
-            program: Program::start(&mut place.shell(&self.start)),
+            program: Program::start(&mut place.with_ballast(self.runtime, &self.start)),
             _load: Some(ready(&mut place.shell(&self.load))),
             _place: place,
         }
@@ -161,6 +161,19 @@ impl Place {
             std::fs::write(mark, "").unwrap();
         }
         place
+    }
+
+    /// Gives the program a large heap of harmless data. A Java program must be run through `Catalog`.
+    fn with_ballast(&self, runtime: Runtime, line: &str) -> Command {
+        let preparation = match runtime {
+            Runtime::Python => r#"export PYTHONPATH="$PYTHONPATH:$CORPUS/ballast""#,
+            Runtime::Node => r#"export NODE_OPTIONS="--require $CORPUS/ballast/catalog.js""#,
+            Runtime::Java => {
+                r#"javac -proc:none -d . "$CORPUS/ballast/Catalog.java" &&
+                export JDK_JAVA_OPTIONS="-Xmx2g -Xmn400m""#
+            }
+        };
+        self.shell(&format!("{preparation} && {line}"))
     }
 
     fn shell(&self, line: &str) -> Command {

@@ -1,3 +1,4 @@
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 
@@ -7,6 +8,6 @@ public class Catalog {
 
     public static void main(String[] args) throws Exception {
         for (int n = 0; n < 1_300_000; n++) IMAGES.put("product-" + n, new byte[200]);
-        Class.forName(args[0]).getMethod("main", String[].class).invoke(null, (Object) new String[0]);
+        Class.forName(args[0]).getMethod("main", String[].class).invoke(null, (Object) Arrays.copyOfRange(args, 1, args.length));
     }
 }
