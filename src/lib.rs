@@ -33,8 +33,12 @@ mod report;
 #[cfg(any(feature = "agent", feature = "monitor"))]
 mod schedule;
 #[cfg(feature = "monitor")]
+mod serve;
+#[cfg(feature = "monitor")]
 mod source;
 mod support;
+#[cfg(feature = "monitor")]
+mod terms;
 #[cfg(feature = "monitor")]
 mod tui;
 #[cfg(feature = "monitor")]

@@ -133,8 +133,9 @@ fn the_files_of_the_agents_have_no_import_cycle() {
 #[test]
 fn each_folder_imports_only_from_those_before_it() {
     let order = [
-        "support", "error", "model", "layouts", "ipc", "schedule", "walk", "probe", "agent",
-        "demo", "format", "source", "analysis", "archive", "report", "tui", "cli",
+        "support", "error", "model", "layouts", "ipc", "schedule", "walk", "terms", "probe",
+        "agent", "demo", "format", "source", "analysis", "archive", "report", "serve", "tui",
+        "cli",
     ];
     let rank = |module: &str| {
         order

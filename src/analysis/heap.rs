@@ -13,7 +13,8 @@ use super::timeline::Timeline;
 use super::verdict::{Finding, Remembered, Rules, findings_after_walk};
 use super::workers::Workers;
 use crate::model::{
-    Accuracy, AgeUnit, Average, Class, HeapInfo, HeapState, Kind, Measure, Naming, Record, Tally,
+    Accuracy, AgeUnit, Average, Class, Clock, HeapInfo, HeapState, Kind, Measure, Naming, Record,
+    Tally,
 };
 
 /// Allocation rates are exponential averages with this time constant.
@@ -209,6 +210,7 @@ impl HeapHistory {
         }
         if let Some(walk) = &record.walk {
             let majors = self.pauses.of(Some(Kind::Major)).count;
+            self.walks.are_timed = record.clock != Some(Clock::Order);
             self.walks.add(walk, record.collections, majors);
             self.growing_holders = findings_after_walk(self);
         }

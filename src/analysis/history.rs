@@ -71,6 +71,12 @@ impl History {
         }
     }
 
+    /// Forgets the heaps that are not in the target's `latest` description, and with them their findings.
+    pub(crate) fn forget_ended_heaps(&mut self, latest: &Arc<Description>) {
+        self.heaps.retain(|&id, _| latest.heap(id).is_some());
+        self.description = latest.clone();
+    }
+
     /// Takes in a record that lacks its classes. The next one that is applied must have them all.
     pub(crate) fn skim(&mut self, record: Record) {
         if let Some(info) = self.description.heap(record.heap) {

@@ -161,6 +161,19 @@ impl PauseTimes {
         (!self.histogram.is_empty()).then(|| self.histogram.value_at_percentile(percent) * 1000)
     }
 
+    /// Counts the pauses that were at most this long.
+    pub(crate) fn count_up_to(&self, nanos: u64) -> u64 {
+        self.histogram.count_between(0, nanos / 1000)
+    }
+
+    pub(crate) fn total_ns(&self) -> u64 {
+        let recorded = self.histogram.iter_recorded();
+        let micros = recorded.map(|seen| {
+            self.histogram.median_equivalent(seen.value_iterated_to()) * seen.count_at_value()
+        });
+        micros.fold(0, u64::saturating_add).saturating_mul(1000)
+    }
+
     /// Counts by upper edge in nanoseconds, the edges being 1, 2, 5, 10 and so on.
     pub(crate) fn buckets(&self) -> Vec<(u64, u64)> {
         let edges = (0..10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));

@@ -96,7 +96,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 /// The command's own failure outranks the rules, which it may have kept from being tested.
 fn run_command(args: &Args, rules: Rules) -> Result<ExitCode> {
     let options = Options {
-        is_gate: true,
+        purpose: source::Purpose::Gate,
         ..Watch::default().options()
     };
     let mut program = Launched::prepared(&args.command, &options, |_| {})?;

@@ -11,13 +11,17 @@ use crate::analysis::{Findings, HeapHistory, History, Rules};
 use crate::error::{Error, Result};
 use crate::format::{Event, Files, Warning};
 use crate::model::{Message, printable};
+use crate::source::Room;
 
 /// Work that ends sooner than this shows no progress bar.
 const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) const FORMATS: &str = "\
 A file is a recording, or what one of these wrote:
+  jcmd PID GC.heap_dump FILE, or -XX:+HeapDumpOnOutOfMemoryError
+  v8.writeHeapSnapshot(), or node --heapsnapshot-near-heap-limit=1
   jcmd PID GC.class_histogram, or jmap -histo PID; many can be in one file, each after a `date` line
+  java -Xlog:classhisto*=trace
   node --trace-gc-object-stats app.js
   node --trace-event-categories disabled-by-default-v8.gc_stats app.js
   getAllocationProfile of the Dart VM service";
@@ -115,22 +119,31 @@ pub(super) fn read(
     mut sink: impl FnMut(Event) -> Result<()>,
 ) -> Result<Vec<Warning>> {
     let template = if files.size.is_some() {
-        "{wide_bar} {bytes} of {total_bytes}, {eta} left"
+        "{wide_bar} {bytes} of {total_bytes} read{msg}"
     } else {
-        "{bytes} read"
+        "{bytes} read{msg}"
     };
     let bar = ProgressBar::with_draw_target(files.size, ProgressDrawTarget::hidden())
         .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear);
     let mut show_at = with_bar.then(|| Instant::now() + PROGRESS_BAR_DELAY);
     let mut warnings = Vec::new();
+    let room = Room::now();
     files.read(&mut |event| {
         if show_at.take_if(|at| *at <= Instant::now()).is_some() {
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.set_position(files.progress.load(Ordering::Relaxed));
-        if let Event::Warning(warning) = &event {
-            warnings.push(warning.clone());
+        match &event {
+            Event::Warning(warning) => warnings.push(warning.clone()),
+            Event::Working(work) => {
+                room.check_for_a_dump(work.more_bytes)?;
+                let walked = work
+                    .walked
+                    .map(|share| format!(", {:.0} % walked", 100.0 * share));
+                bar.set_message(walked.unwrap_or_default());
+            }
+            Event::Message(_) | Event::Another(_) => {}
         }
         sink(event)
     })?;
@@ -153,7 +166,7 @@ pub(super) fn read_one_watch(
     read(files, true, |event| {
         match event {
             Event::Message(message) => apply(&message),
-            Event::Warning(_) => {}
+            Event::Warning(_) | Event::Working(_) => {}
             Event::Another(error) => return Err(error),
         }
         Ok(())

@@ -15,6 +15,7 @@ mod record;
 mod replay;
 mod report;
 mod run;
+mod serve;
 mod stream;
 mod why;
 
@@ -89,6 +90,9 @@ enum Command {
     /// Fail if a program leaks or breaks another rule, as a gate for CI
     #[command(after_help = format!("{}\n\n{}", examples!("heaptop check --no-leaks -- pytest", "heaptop check tests.heaptop --no-leaks --max-live 'Session=10MiB'"), input::FORMATS))]
     Check(check::Args),
+    /// Keep watch on many processes, and serve their metrics to Prometheus
+    #[command(after_help = examples!("heaptop serve 4182 4190", "heaptop serve --match 'java .*shop' --record-dir /var/lib/heaptop"))]
+    Serve(serve::Args),
     /// Write the completions for a shell
     #[command(after_help = examples!("heaptop completions bash > ~/.local/share/bash-completion/completions/heaptop"))]
     Completions { shell: clap_complete::Shell },
@@ -151,6 +155,7 @@ fn run_command(cli: Cli) -> Result<ExitCode> {
         (Some(Command::Export(args)), _) => export::run(&args),
         (Some(Command::Diff(args)), _) => diff::run(args),
         (Some(Command::Check(args)), _) => check::run(&args),
+        (Some(Command::Serve(args)), _) => serve::run(args),
         (Some(Command::Completions { shell }), _) => manual::completions(shell, Cli::command()),
         (Some(Command::Man), _) => manual::man(Cli::command()),
         (Some(Command::Helper { pid }), _) => {

@@ -63,7 +63,7 @@ impl Watch {
             own: self.own.clone(),
             whole_stacks: self.whole_stacks,
             workers: !self.no_workers,
-            is_gate: false,
+            purpose: source::Purpose::Inquiry,
         }
     }
 }
@@ -135,7 +135,7 @@ pub(super) struct Keeping {
     pub max_size: Option<u64>,
 }
 
-fn parse_size(text: &str) -> Result<u64, String> {
+pub(super) fn parse_size(text: &str) -> Result<u64, String> {
     match text.parse::<ByteSize>() {
         Ok(ByteSize(bytes @ 4000..)) => Ok(bytes),
         _ => Err("give a size of at least 4kB, such as 100MiB".into()),

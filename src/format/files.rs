@@ -18,6 +18,16 @@ pub(crate) enum Event {
     /// What follows belongs to another target, or to another watch of it. A reader that can take
     /// only one shows the error.
     Another(Error),
+    /// A dump takes long, and gives its record only at the end. An error of the sink stops the work.
+    Working(Work),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    /// This share of the walk is done. It is `None` while the file is being read.
+    pub walked: Option<f64>,
+    /// The work is about to take this much more memory.
+    pub more_bytes: u64,
 }
 
 /// Something could not be read, and the rest stands without it.
@@ -90,11 +100,11 @@ impl Files {
         let ([path], Some(_)) = (&self.paths[..], self.size) else {
             return Ok(None);
         };
-        let input = Input::open(path, self.progress.clone())?;
-        if !recording::is_one(&input)? {
-            return Ok(None);
+        let mut input = Input::open(path, self.progress.clone())?;
+        match input.file.take() {
+            Some(file) if recording::is_one(&input)? => Store::index(Reader::new(input), file),
+            _ => Ok(None),
         }
-        Store::index(Reader::new(input), input::open(path)?)
     }
 
     /// Gives `sink` all that there is, unless it fails.
@@ -108,9 +118,12 @@ impl Files {
     }
 }
 
-pub(super) fn read(inputs: impl Iterator<Item = Result<Input>>, sink: &mut Sink) -> Result<()> {
+pub(super) fn read(
+    inputs: impl ExactSizeIterator<Item = Result<Input>>,
+    sink: &mut Sink,
+) -> Result<()> {
     let mut parts = Parts::default();
-    let mut import = Import::default();
+    let mut import = Import::of_files(inputs.len());
     let mut first = None;
     // A round of a shell loop can fail, as the last does when the target has been killed.
     let mut useless = Vec::new();

@@ -7,20 +7,41 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use flate2::bufread::MultiGzDecoder;
+
 use super::recording::HEADER_BYTES;
 use crate::error::{Error, Explain, Result};
+
+const GZIP: &[u8] = b"\x1f\x8b";
 
 pub(super) struct Input {
     pub name: String,
     /// These are the first bytes of the input. `bytes` gives them again.
     pub start: Vec<u8>,
     pub bytes: BufReader<Box<dyn Read + Send>>,
+    /// This is set if the same bytes can be read from a disk in any order.
+    pub file: Option<File>,
 }
 
 impl Input {
     /// Every byte that is read is added to `progress`.
     pub(super) fn open(path: &Path, progress: Arc<AtomicU64>) -> Result<Self> {
-        Self::new(name_of(path), Counted(open(path)?, progress))
+        let file = open(path)?;
+        let is_on_disk = !is_stdin(path) && file.metadata().is_ok_and(|found| found.is_file());
+        let again = file.try_clone().ok().filter(|_| is_on_disk);
+        Self {
+            file: again,
+            ..Self::new(name_of(path), Counted(file, progress))?
+        }
+        .unpacked()
+    }
+
+    pub(super) fn unpacked(self) -> Result<Self> {
+        if self.start.starts_with(GZIP) {
+            Self::new(self.name, MultiGzDecoder::new(self.bytes))
+        } else {
+            Ok(self)
+        }
     }
 
     pub(super) fn new(name: String, mut bytes: impl Read + Send + 'static) -> Result<Self> {
@@ -34,6 +55,7 @@ impl Input {
         Ok(Self {
             name,
             start,
+            file: None,
             bytes: BufReader::with_capacity(1 << 16, whole),
         })
     }
@@ -58,7 +80,7 @@ pub(super) fn name_of(path: &Path) -> String {
     }
 }
 
-pub(super) fn open(path: &Path) -> Result<File> {
+fn open(path: &Path) -> Result<File> {
     let file = if is_stdin(path) {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
@@ -73,7 +95,12 @@ pub(super) fn open(path: &Path) -> Result<File> {
 pub(super) fn unreadable(name: &str, error: &io::Error) -> Error {
     Error::new(
         format!("cannot read {name}: {error}"),
-        "Name a file that you can read.",
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => {
+                "Its compression is cut off or damaged. `zcat` gives what is left of it."
+            }
+            _ => "Name a file that you can read.",
+        },
     )
 }
 

@@ -9,6 +9,6 @@ mod naming;
 mod recording;
 
 pub(crate) use destination::{Destination, Output};
-pub(crate) use files::{Event, Files, Warning};
+pub(crate) use files::{Event, Files, Warning, Work};
 pub use recording::Recording;
 pub(crate) use recording::{Encoder, Journal, Recorder, Store};

@@ -33,6 +33,10 @@ pub(crate) struct Walk {
     /// Of several heaps in one process, only the main one has this.
     #[n(8)]
     pub memory: Option<Memory>,
+    /// Says whether it went through a file. It then has no duration and no cost.
+    #[n(9)]
+    #[cbor(default)]
+    pub is_of_a_dump: bool,
 }
 
 #[cfg(feature = "monitor")]

@@ -93,7 +93,18 @@ pub(crate) fn verb(finding: &Finding) -> &'static str {
 }
 
 pub(crate) fn rate(finding: &Finding) -> String {
-    verdict::per_minute(finding.bytes_per_second)
+    if finding.is_timed {
+        return verdict::per_minute(finding.bytes_per_second);
+    }
+    format!(
+        "+{} over {} dumps",
+        units::bytes(growth(finding)),
+        finding.walks
+    )
+}
+
+fn growth(finding: &Finding) -> u64 {
+    (finding.bytes_per_second * finding.span_ns as f64 / 1e9) as u64
 }
 
 /// Returns a clause such as ` in direct memory` or ` in 8 processes`, or nothing.
@@ -267,9 +278,10 @@ object!((&str, &Finding), |(heap, finding)| {
     "memory": finding.memory.name(),
     "mappings"? finding.mappings.map(|kind| pools::mappings(kind).0),
     "next_step"? pools::next_step(finding),
-    "bytes_per_second": finding.bytes_per_second.round() as u64,
+    "bytes_per_second"? finding.is_timed.then_some(finding.bytes_per_second.round() as u64),
+    "growth_bytes"? (!finding.is_timed).then(|| growth(finding)),
     "walks": finding.walks,
-    "span_ns": finding.span_ns,
+    "span_ns"? finding.is_timed.then_some(finding.span_ns),
     "holder"? has_holder(finding).then_some(Json(&Chain(finding.chain.clone()))),
     "held_by"? is_unheld(&finding.chain).then_some("nothing visible"),
     "classes": finding.classes,
@@ -299,9 +311,10 @@ object!((&str, &Suspect, &Class), |(heap, suspect, class)| {
 });
 
 object!(&Walk, |walk| {
-    "time": units::timestamp(walk.time_ns),
-    "duration_ns": walk.duration_ns,
-    "cpu_ns": walk.cpu_ns,
+    "time"? (!walk.is_of_a_dump).then(|| units::timestamp(walk.time_ns)),
+    "duration_ns"? (!walk.is_of_a_dump).then_some(walk.duration_ns),
+    "cpu_ns"? (!walk.is_of_a_dump).then_some(walk.cpu_ns),
+    "dump"? walk.is_of_a_dump.then_some(true),
     "paused"? walk.is_paused.then_some(true),
     "reachable": Json(walk.reachable),
     "pools"? walk.memory.as_ref().map(|memory| Vec::from_iter(memory.pools.iter().map(|size| Json((size, None))))),

@@ -1,5 +1,6 @@
 //! Turns the numbers of `analysis` into words and JSON. The screen uses the same words.
 
+pub(crate) mod cause;
 mod cell;
 pub(crate) mod collapsed;
 pub(crate) mod csv;
@@ -48,7 +49,7 @@ pub(crate) fn span_in_words(heap: &HeapHistory, nanos: u64) -> String {
     }
 }
 
-fn accuracy_name(accuracy: Accuracy) -> &'static str {
+pub(crate) fn accuracy_name(accuracy: Accuracy) -> &'static str {
     match accuracy {
         Accuracy::Exact => "exact",
         Accuracy::Estimated => "estimated",

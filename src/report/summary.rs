@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde::ser::SerializeSeq;
 
+use super::cause::Cause;
 use super::holders::{self, Chain};
 use super::json::{Json, entries, object};
 use super::{cells, kind_name, sites, verdict};
@@ -321,34 +322,6 @@ impl serde::Serialize for Classes<'_> {
     }
 }
 
-/// Lists the holders that grow. Without walks, it lists the classes that do.
-struct AllFindings<'a>(&'a Summary<'a>);
-
-impl serde::Serialize for AllFindings<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Summary {
-            target,
-            heap,
-            findings,
-            ..
-        } = self.0;
-        let name = target
-            .heap(heap.latest().heap)
-            .map_or("", |info| &info.name);
-        if heap.walks.count > 0 || !findings.holders.is_empty() {
-            return serializer
-                .collect_seq(findings.holders.iter().map(|finding| Json((name, finding))));
-        }
-        let class = |suspect: &Suspect| &*heap.state.classes()[suspect.position];
-        serializer.collect_seq(
-            findings
-                .suspects
-                .iter()
-                .map(|suspect| Json((name, suspect, class(suspect)))),
-        )
-    }
-}
-
 object!(&Summary<'_>, |summary| {
     "program": summary.target.program,
     "runtime": summary.target.runtime,
@@ -374,7 +347,7 @@ object!(&Summary<'_>, |summary| {
     "verdict": summary.findings.verdict().word(),
     "reason": verdict::reason(&summary.findings),
     "suspects": Vec::from_iter(summary.findings.suspects.iter().map(|suspect| Json((&summary.findings, suspect)))),
-    "findings": AllFindings(summary),
+    "findings": Cause::all(summary.target, summary.heap, &summary.findings),
     "retainers"? summary.retainers().as_ref().map(|chains| Vec::from_iter(chains.iter().map(Json))),
     "walk"? summary.heap.walks.latest.as_ref().map(|tree| Json(&*tree.walk)),
     "lines"? sites::for_json(summary.heap),

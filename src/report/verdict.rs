@@ -119,6 +119,7 @@ pub(crate) fn reason(findings: &Findings) -> String {
                 }
                 Measured::BetweenCollections => format!("live bytes did not rise in {span}"),
                 Measured::ByWalks(count) => format!("no holder rose in {count} walks over {span}"),
+                Measured::InDumps(count) => format!("no holder rose in {count} dumps"),
                 Measured::InRun(count) => format!(
                     "no holder kept rising by more than the tolerance, in {count} walks over {span}"
                 ),
@@ -130,7 +131,7 @@ pub(crate) fn reason(findings: &Findings) -> String {
 /// Returns the verdict as one line, for use where there is no suspect to name.
 pub(crate) fn headline(findings: &Findings) -> String {
     let start = match findings.verdict() {
-        Verdict::Steady if matches!(findings.reason, Reason::NoRise(evidence) if matches!(evidence.measured, Measured::ByWalks(_))) =>
+        Verdict::Steady if matches!(findings.reason, Reason::NoRise(evidence) if matches!(evidence.measured, Measured::ByWalks(_) | Measured::InDumps(_))) =>
         {
             return "No holder is growing.".into();
         }
@@ -164,7 +165,7 @@ pub(crate) fn remedy(findings: &Findings) -> String {
             "Make the run longer, or use a machine that is less busy, so that it has more walks. \
              If the program is meant to keep that memory, raise --tolerance."
         }
-        (_, Some(Missing::Classes)) => "Give whole tables.",
+        (_, Some(Missing::Classes)) => "Give whole tables or dumps.",
         (_, Some(Missing::LiveBytes)) => {
             "Record until the table has live bytes. `heaptop report` shows what the source says."
         }
@@ -174,6 +175,9 @@ pub(crate) fn remedy(findings: &Findings) -> String {
         (_, Some(Missing::Majors { .. } | Missing::RecentMajor { .. })) => MORE_MAJORS,
         (_, Some(Missing::Walks { .. } | Missing::RecentWalk { .. })) => {
             "Watch for longer, with --duration. A walk of a large heap takes a while."
+        }
+        (_, Some(Missing::Dumps { .. })) => {
+            "Give three or more dumps of the program in order, taken minutes apart. `heaptop diff` compares two."
         }
         (_, Some(Missing::Time { .. })) => "Record for longer.",
         (_, None) => {
@@ -207,6 +211,9 @@ fn what_is_missing(missing: &Missing) -> String {
         Missing::CountsWithoutGarbage => "every count from this source includes garbage".into(),
         Missing::Majors { count, wait_ns } => takes(count, "more major collection", wait_ns),
         Missing::Walks { count, wait_ns } => takes(count, "more heap walk", wait_ns),
+        Missing::Dumps { count } => {
+            format!("{} to tell what grows", takes(count, "more dump", None))
+        }
         Missing::RecentWalk { age_ns } => {
             format!(
                 "it takes a heap walk; the last was {} ago",

@@ -92,10 +92,13 @@ fn source_lines(target: &Description, heap: &HeapHistory) -> Vec<String> {
     let span = super::span_in_words(heap, record.time_ns.saturating_sub(heap.first_time_ns));
     match &heap.walks.latest {
         Some(tree) => {
-            facts.push(format!(
-                "{} in {span}",
-                units::counted(heap.walks.count, "walk")
-            ));
+            facts.push(match (tree.walk.is_of_a_dump, heap.walks.count) {
+                (true, count) if count == 1 || record.clock.is_some() => {
+                    units::counted(count, "dump")
+                }
+                (true, count) => format!("{count} dumps in {span}"),
+                (false, count) => format!("{} in {span}", units::counted(count, "walk")),
+            });
             let limit = record
                 .usage
                 .limit

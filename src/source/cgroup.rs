@@ -75,6 +75,10 @@ impl Process {
             .collect()
     }
 
+    pub(super) fn container(&self) -> Option<String> {
+        container_in(&self.read("cgroup")).map(String::from)
+    }
+
     /// Returns whether heaptop's own memory counts against the same limits.
     pub(super) fn shares_our_cgroup(&self) -> bool {
         fs::read_to_string("/proc/self/cgroup").is_ok_and(|own| own == self.read("cgroup"))
@@ -132,6 +136,13 @@ fn locate(groups: &str, mounts: &str, controller: &str) -> Option<(PathBuf, Path
         })
 }
 
+/// Docker, containerd and CRI-O name the cgroup of a container by its id, which has 64 hexadecimal digits.
+fn container_in(groups: &str) -> Option<&str> {
+    groups
+        .rsplit(|c: char| !c.is_ascii_hexdigit())
+        .find(|digits| digits.len() == 64)
+}
+
 /// Returns `None` where there is no limit.
 fn number(folder: &Path, file: &str) -> Option<u64> {
     fs::read_to_string(folder.join(file))
@@ -145,6 +156,19 @@ fn number(folder: &Path, file: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_container_is_known_by_its_cgroup() {
+        let id = "0123456789abcdef".repeat(4);
+        for path in [
+            "/docker/ID",
+            "/../kubepods-pod5f_3a.slice/cri-containerd-ID.scope",
+        ] {
+            let groups = format!("0::{}\n", path.replace("ID", &id));
+            assert_eq!(container_in(&groups), Some(&*id));
+        }
+        assert_eq!(container_in("0::/system.slice/shop.service\n"), None);
+    }
 
     #[test]
     fn a_cgroup_outside_our_namespace_is_found_only_among_its_own_mounts() {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use procfs::FromRead;
+use procfs::process::Stat;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{Process, recognise};
@@ -12,6 +13,10 @@ const MAX_DESCENDANTS: usize = 256;
 const HELPERS: [&str; 2] = ["multiprocessing.resource_tracker", "development-service"];
 /// The kernel sets this flag on a process that was forked and has run no other program since.
 const FORKED_WITHOUT_EXEC: u32 = 0x40;
+
+pub(super) fn stat_of(pid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
+}
 
 impl Process {
     pub(super) fn children(&self) -> Vec<Self> {
@@ -56,7 +61,7 @@ impl Process {
     }
 
     pub(super) fn age(&self) -> Option<Duration> {
-        let stat = procfs::process::Stat::from_read(self.read("stat").as_bytes()).ok()?;
+        let stat = stat_of(self.pid)?;
         let started =
             Duration::from_secs_f64(stat.starttime as f64 / procfs::ticks_per_second() as f64);
         Some(

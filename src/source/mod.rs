@@ -3,6 +3,7 @@
 mod cgroup;
 mod dart;
 mod family;
+mod fleet;
 mod image;
 mod inside;
 mod jvm;
@@ -30,11 +31,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
+pub(crate) use fleet::{Choice, Fleet, Member, MemberKey, Obstacle, Roll, Unwatched};
 pub(crate) use launch::Launched;
 pub(crate) use node::{HELPER, run_helper};
 pub(crate) use pipe::{last_word, piped};
 use process::{EXITING, Process};
 use regex::Regex;
+pub(crate) use walks::Room;
 
 use crate::error::{Error, Explain, Result};
 use crate::model::{Action, Message, Request, Site};
@@ -101,8 +104,18 @@ pub(crate) struct Options {
     pub whole_stacks: bool,
     /// Watch the processes under the target too.
     pub workers: bool,
+    pub purpose: Purpose,
+}
+
+/// The purpose of a watch decides how often the heap is walked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    /// A person waits for an answer.
+    Inquiry,
     /// A gate walks often, and once more before the program exits.
-    pub is_gate: bool,
+    Gate,
+    /// The watch lasts for months, so a steady heap must cost next to nothing.
+    Service,
 }
 
 impl Options {
@@ -214,6 +227,18 @@ fn recognise(process: &Process) -> Option<(&'static dyn Runtime, Identity)> {
         .find_map(|runtime| Some((runtime, runtime.recognise(process)?)))
 }
 
+/// Each step of an attach would otherwise take the lack for something else, and `ipc-channel` panics at it.
+fn check_spare_descriptors() -> Result<()> {
+    let spare = (0..DESCRIPTORS).map(|_| std::fs::File::open("/"));
+    spare
+        .collect::<std::io::Result<Vec<_>>>()
+        .map(drop)
+        .explain(
+            "cannot open what an attach needs",
+            "Raise the limit on open files.",
+        )
+}
+
 fn attach_alone(runtime: &dyn Runtime, process: &Process, options: &Options) -> Result<Attachment> {
     debug!("attaching to process {} with {options:?}", process.pid);
     let Attachment { mut source, remote } = runtime.attach(process.again()?, options)?;
@@ -252,19 +277,30 @@ pub(crate) fn candidates() -> Vec<Candidate> {
     found
 }
 
+/// Returns whether `target` names a program. `command` is the kernel's short name for its process.
+fn goes_by(target: &str, program: &str, command: &str) -> bool {
+    let is_extension = |last: &&str| ["jar", "py", "js", "cjs", "mjs", "ts", "dart"].contains(last);
+    let simple_name = program
+        .rsplit('.')
+        .next()
+        .filter(|last| !is_extension(last));
+    [Some(program), simple_name, Some(command)].contains(&Some(target))
+}
+
+/// What has a port is never repeated in a message, since a token may follow.
+fn is_address(target: &str) -> bool {
+    let mut after_colons = target.split(':').skip(1);
+    after_colons.any(|rest| rest.starts_with(|c: char| c == '/' || c.is_ascii_digit()))
+}
+
 /// Returns the pid that `target` means. It is either a pid, or the name of exactly one candidate.
 fn resolve(target: &str) -> Result<u32> {
     if let Ok(pid) = target.parse() {
         return Ok(pid);
     }
     let is_named = |candidate: &Candidate| {
-        let command = Process::open(candidate.pid).map(|process| process.command);
-        let simple_name = candidate
-            .name
-            .rsplit('.')
-            .next()
-            .filter(|last| !["jar", "py", "js", "cjs", "mjs", "ts", "dart"].contains(last));
-        [Some(&*candidate.name), simple_name, command.as_deref().ok()].contains(&Some(target))
+        Process::open(candidate.pid)
+            .is_ok_and(|process| goes_by(target, &candidate.name, &process.command))
     };
     let pids: Vec<u32> = candidates()
         .into_iter()
@@ -319,12 +355,7 @@ impl Found {
 
 /// Finds a target by its pid, its name, or the URI of a Dart VM service.
 pub(crate) fn find(target: &str) -> Result<Found> {
-    // What has a port is never repeated in a message, since a token may follow.
-    if target
-        .split(':')
-        .skip(1)
-        .any(|rest| rest.starts_with(|c: char| c == '/' || c.is_ascii_digit()))
-    {
+    if is_address(target) {
         Ok(Found(Place::DartService(dart::Address::parse(target)?)))
     } else {
         find_process(resolve(target)?)
@@ -332,14 +363,7 @@ pub(crate) fn find(target: &str) -> Result<Found> {
 }
 
 pub(crate) fn find_process(pid: u32) -> Result<Found> {
-    // Each step would otherwise take the lack for something else, and `ipc-channel` panics at it.
-    let spare = (0..DESCRIPTORS)
-        .map(|_| std::fs::File::open("/"))
-        .collect::<std::io::Result<Vec<_>>>();
-    drop(spare.explain(
-        "cannot open what an attach needs",
-        "Raise the limit on open files.",
-    )?);
+    check_spare_descriptors()?;
     let root = Process::open(pid)?;
     root.check_access()?;
     let mut process = root.again()?;

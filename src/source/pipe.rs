@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{Receiver, sync_channel};
 
+use super::Room;
 use super::Source;
 use crate::error::{Error, Result};
 use crate::format::{Event, Files};
@@ -18,12 +19,14 @@ pub(crate) fn piped(files: Files) -> Result<Box<dyn Source>> {
     std::thread::spawn(move || {
         let mut warning = None;
         let mut end = None;
+        let room = Room::now();
         let read = files.read(&mut |event| {
             match event {
                 Event::Message(Message::End(reason)) => end = Some(reason),
                 Event::Message(message) => drop(sender.send(Ok(message))),
                 Event::Warning(latest) => warning = Some(latest.text),
                 Event::Another(error) => return Err(error),
+                Event::Working(work) => room.check_for_a_dump(work.more_bytes)?,
             }
             Ok(())
         });

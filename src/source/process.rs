@@ -87,9 +87,13 @@ impl Process {
         })
     }
 
-    pub(super) fn all() -> impl Iterator<Item = Self> {
+    pub(super) fn pids() -> impl Iterator<Item = u32> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::open(entry.file_name().to_str()?.parse().ok()?).ok())
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    pub(super) fn all() -> impl Iterator<Item = Self> {
+        Self::pids().filter_map(|pid| Self::open(pid).ok())
     }
 
     pub(super) fn check_access(&self) -> Result<()> {

@@ -8,18 +8,18 @@ use crate::model::clip_name;
 use crate::support::{is_of_the_jdk, java_source_name};
 use crate::walk::{Class, ClassRole, Field, FieldRole, Strength};
 
-pub(super) const THREAD_LOCAL_ENTRY: &str = "java.lang.ThreadLocal$ThreadLocalMap$Entry";
+pub(crate) const THREAD_LOCAL_ENTRY: &str = "java.lang.ThreadLocal$ThreadLocalMap$Entry";
 /// This names the holder of all classes that are never unloaded.
-pub(super) const SCOPES: &str = "loaded classes";
+pub(crate) const SCOPES: &str = "loaded classes";
 /// The classes of these loaders are never unloaded, so they are roots.
-pub(super) const BUILT_IN_LOADERS: [&str; 4] = [
+pub(crate) const BUILT_IN_LOADERS: [&str; 4] = [
     "jdk.internal.loader.ClassLoaders$AppClassLoader",
     "jdk.internal.loader.ClassLoaders$PlatformClassLoader",
     "sun.misc.Launcher$AppClassLoader",
     "sun.misc.Launcher$ExtClassLoader",
 ];
 
-pub(super) struct DeclaredField {
+pub(crate) struct DeclaredField {
     pub name: String,
     /// This is its type, such as `Ljava/lang/String;`.
     pub signature: String,
@@ -29,18 +29,31 @@ pub(super) struct DeclaredField {
 }
 
 impl DeclaredField {
-    pub(super) fn is_reference(&self) -> bool {
+    /// No field changes in a dump or during a pause.
+    pub(crate) fn of_a_still_heap(name: &str, signature: &str, is_static: bool) -> Self {
+        Self {
+            name: name.into(),
+            signature: signature.into(),
+            offset: 0,
+            is_static,
+            is_final: true,
+        }
+    }
+
+    pub(crate) fn is_reference(&self) -> bool {
         self.signature.starts_with(['L', '['])
     }
 }
 
 /// Stands for a reference that is in no field of the source code.
 #[derive(Clone, Copy)]
-pub(super) enum Implicit<'a> {
+pub(crate) enum Implicit<'a> {
     Class,
     Constants,
     Element,
     Hidden,
+    /// This is a root that the JVM has for its own purposes.
+    Internal,
     Loader,
     /// This is a local variable in the thread of this name.
     Local(&'a str),
@@ -50,7 +63,7 @@ pub(super) enum Implicit<'a> {
     UnnamedThreadLocal,
 }
 
-pub(super) fn implicit(reference: Implicit) -> Field {
+pub(crate) fn implicit(reference: Implicit) -> Field {
     let passing = |name: String| Field {
         strength: Strength::Local(0),
         is_guess: true,
@@ -61,6 +74,7 @@ pub(super) fn implicit(reference: Implicit) -> Field {
         Implicit::Constants => Field::new("constant pool", FieldRole::BuiltIn),
         Implicit::Element => Field::new("[]", FieldRole::BuiltIn),
         Implicit::Hidden => Field::new("(hidden field)", FieldRole::BuiltIn),
+        Implicit::Internal => passing("the JVM".into()),
         Implicit::Loader => Field {
             is_common: true,
             ..Field::new("class loader", FieldRole::Global)
@@ -79,13 +93,13 @@ pub(super) fn implicit(reference: Implicit) -> Field {
 }
 
 /// Turns a name such as `shop/Cart$$Lambda+0x01` into `shop.Cart$$Lambda/0x01`.
-pub(super) fn class_name(internal: &str) -> String {
+pub(crate) fn class_name(internal: &str) -> String {
     let name = java_source_name(&internal.replace('/', ".").replace("+0x", "/0x"));
     clip_name(&name).to_owned()
 }
 
 /// `is_reference` says whether the class extends `java.lang.ref.Reference`.
-pub(super) fn class(name: &str, is_reference: bool) -> Class {
+pub(crate) fn class(name: &str, is_reference: bool) -> Class {
     const PARTS: [&str; 5] = ["Node", "Entry", "TreeBin", "Index", "ThreadLocalMap"];
     let is_nested = name.contains('$')
         && (name.starts_with("java.util.") || name.starts_with("java.lang.ThreadLocal"));
@@ -104,7 +118,7 @@ pub(super) fn class(name: &str, is_reference: bool) -> Class {
     }
 }
 
-pub(super) fn field(class: &str, declared: &DeclaredField) -> Field {
+pub(crate) fn field(class: &str, declared: &DeclaredField) -> Field {
     let (name, role) = match &*declared.name {
         name if declared.is_static => (
             format!("static {}.{name}", simple_name(class)),
@@ -149,15 +163,19 @@ fn is_inner(class: &str, declared: &DeclaredField) -> bool {
 }
 
 /// Names the values of the `ThreadLocal` that is in a field, if the field has that type.
-pub(super) fn thread_local(class: &str, declared: &DeclaredField) -> Option<Field> {
+pub(crate) fn thread_local(class: &str, declared: &DeclaredField) -> Option<Field> {
     if !declared.signature.ends_with("ThreadLocal;") || declared.signature.starts_with('[') {
         return None;
     }
-    let name = format!("ThreadLocal {}.{}", simple_name(class), declared.name);
-    Some(Field {
+    Some(values_of_thread_local(class, &declared.name))
+}
+
+pub(crate) fn values_of_thread_local(class: &str, field: &str) -> Field {
+    let name = format!("ThreadLocal {}.{field}", simple_name(class));
+    Field {
         declared_in: Some(class.into()),
         ..Field::new(clip_name(&name), FieldRole::Global)
-    })
+    }
 }
 
 /// The threads of a pool differ only in their numbers, and make one holder.

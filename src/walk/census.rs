@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::names::Names;
-use super::reader::{Object, Reader};
+use super::reader::Object;
 use crate::model::{Site, Sizes, Subtype, Tally, size_bucket};
 
 const MAX_SUBTYPES: usize = 8;
@@ -19,7 +19,7 @@ struct Count {
 
 /// The index of both lists is the class. A collection makes the young counts void.
 #[derive(Default)]
-pub(super) struct Census {
+pub(crate) struct Census {
     old: Vec<Count>,
     young: Vec<Count>,
 }
@@ -57,8 +57,23 @@ impl Count {
 }
 
 impl Census {
-    #[inline]
-    pub(super) fn add<R: Reader>(&mut self, object: Object, is_young: bool, is_new: bool) {
+    /// Counts an object of a heap that cannot change, whether or not it is reachable.
+    pub(crate) fn add_still(&mut self, object: Object) {
+        self.add(object, false, false, false);
+    }
+
+    pub(crate) fn rows_of_still(&self, names: &Names) -> Vec<Row> {
+        self.rows(self, names)
+    }
+
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        object: Object,
+        is_young: bool,
+        is_new: bool,
+        has_exclusive_edges: bool,
+    ) {
         let counts = if is_young {
             &mut self.young
         } else {
@@ -71,7 +86,7 @@ impl Census {
         let count = &mut counts[class];
         count.bytes += object.bytes;
         count.new_bytes += if is_new { object.bytes } else { 0 };
-        let bucket = size_bucket(object.bytes + u64::from(R::HAS_EXCLUSIVE_EDGES));
+        let bucket = size_bucket(object.bytes + u64::from(has_exclusive_edges));
         count.sizes[bucket] += u64::from(object.bytes > 0);
     }
 

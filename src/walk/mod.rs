@@ -15,17 +15,19 @@ mod placement;
 mod queue;
 mod reader;
 mod sharing;
+mod still;
 #[cfg(test)]
 mod tests;
 mod traversal;
 mod tree;
 
-pub(crate) use census::Row;
+pub(crate) use census::{Census, Row};
 pub(crate) use marks::CHUNK_BYTES;
 pub(crate) use names::{
     Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, Strength, SubtypeOf,
 };
 pub(crate) use reader::{Address, Changes, Failure, Fate, Object, Reader, Reference, Slot, Stop};
+pub(crate) use still::StillHeap;
 
 use self::graph::Graph;
 use self::marks::{Marks, NodeId};

@@ -34,6 +34,17 @@ pub(crate) struct Object {
     pub has_more: bool,
 }
 
+impl Object {
+    pub(crate) fn new(class: ClassId, bytes: u64) -> Self {
+        Self {
+            class,
+            bytes,
+            outside: 0,
+            has_more: false,
+        }
+    }
+}
+
 /// Says why a read gave nothing.
 #[derive(Debug)]
 pub(crate) enum Stop {

@@ -100,18 +100,30 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
             stdout_of(jcmd.args([&jvm.pid(), "GC.class_histogram"])),
         )
         .unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let dump = folder.path().join("heap.hprof");
+        jdk.dump(&jvm, &[], &dump);
+        let of_dump = json_of(heaptop(&["report", "--json"]).arg(dump));
         tell(&mut jvm, &["garbage"]);
         let report = after_walks(&Recorder::start(&jvm, &[]), 1);
         for (link, blocks) in PLANTED {
             if has_soft || link != SOFT {
                 assert_retains(&report, link, blocks);
+                assert_retains(&of_dump, link, blocks);
             }
+        }
+        for link in ["static Holders.CATALOG", "static Holders.JOBS"] {
+            let [walked, dumped] =
+                [&report, &of_dump].map(|report| &holder(report, link)["retained"]["bytes"]);
+            assert_eq!(walked, dumped, "{options}: {link}");
         }
 
         let truth = json_of(heaptop(&["report", "--json"]).arg(histogram.path()));
-        let counts = objects_by_name(&report);
+        let counts = [&report, &of_dump].map(objects_by_name);
         for (name, objects) in objects_by_name(&truth) {
-            let found = counts.get(name).copied().unwrap_or(0);
+            let found = counts
+                .each_ref()
+                .map(|counts| counts.get(name).copied().unwrap_or(0));
             // The JVM holds some objects of the JDK's classes for itself, by no root that it exports.
             let tolerance = if name.starts_with("Holders") && !name.contains("Lambda") {
                 0
@@ -119,8 +131,10 @@ pub fn a_heap_at_rest_is_counted_as_the_jvm_counts_it(jdk: &Jdk) {
                 9000
             };
             assert!(
-                found.abs_diff(objects) <= tolerance,
-                "{options}: {found} {name} of {objects}"
+                found
+                    .iter()
+                    .all(|found| found.abs_diff(objects) <= tolerance),
+                "{options}: {found:?} {name} of {objects}"
             );
         }
         // The blocks that only a weak reference holds would add 9 MB.

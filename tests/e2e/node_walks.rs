@@ -10,7 +10,7 @@ use crate::support::node::start;
 use crate::support::program::Program;
 use crate::support::pty::Pty;
 use crate::support::tool::Tool;
-use crate::support::{Recorder, named, until};
+use crate::support::{Recorder, heaptop, json_of, named, until};
 
 const SOURCE: &str = include_str!("../node/holders.js");
 
@@ -18,10 +18,8 @@ fn variable(name: &str) -> String {
     format!(r#"variable "{name}" in node/holders.js"#)
 }
 
-pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
-    let mut program = start(node, "holders.js 20000");
-    let mut recorder = Recorder::start(&program, &[]);
-    let walk = Walk::of(&recorder, "main", 1);
+#[track_caller]
+fn assert_planted(walk: &Walk) {
     let service = variable("service");
     for chain in [
         &[&service, "#sessions: Map → value: Item"][..],
@@ -50,6 +48,13 @@ pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
     }
     let products = walk.holder(&[&variable("catalog"), "value: {id, name, tags}"]);
     assert_eq!(products.instances, 20_000);
+}
+
+pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
+    let mut program = start(node, "holders.js 20000");
+    let mut recorder = Recorder::start(&program, &[]);
+    let walk = Walk::of(&recorder, "main", 1);
+    assert_planted(&walk);
     let report = recorder.report();
     let folder = tempfile::tempdir().unwrap();
     let mut screen = Pty::heaptop(folder.path(), &[&program.pid()]);
@@ -61,12 +66,18 @@ pub fn each_holder_has_its_name_from_the_source_and_its_size(node: &Tool) {
 
     let truth = program.ask(&format!("snapshot({:?})", folder.path().join("snapshot")));
     let truth: Value = serde_json::from_str(&truth).unwrap();
-    let catalog = walk.holder(&[&variable("catalog"), ": Map"]);
-    assert_within_two_percent(catalog.objects, truth["objects"].as_u64().unwrap());
-    assert_within_two_percent(catalog.bytes, truth["bytes"].as_u64().unwrap());
-    for (class, count) in truth["counts"].as_object().unwrap() {
-        let counted = &named(&report, class)["live"]["objects"];
-        assert_within_two_percent(counted.as_u64().unwrap(), count.as_u64().unwrap());
+    let of_file = json_of(heaptop(&["report", "--json"]).arg(folder.path().join("snapshot")));
+    assert_planted(&Walk::from_json(&of_file["walk"]));
+    assert!(!of_file.to_string().contains("item 1"));
+    for report in [report, of_file] {
+        let walk = Walk::from_json(&report["walk"]);
+        let catalog = walk.holder(&[&variable("catalog"), ": Map"]);
+        assert_within_two_percent(catalog.objects, truth["objects"].as_u64().unwrap());
+        assert_within_two_percent(catalog.bytes, truth["bytes"].as_u64().unwrap());
+        for (class, count) in truth["counts"].as_object().unwrap() {
+            let counted = &named(&report, class)["live"]["objects"];
+            assert_within_two_percent(counted.as_u64().unwrap(), count.as_u64().unwrap());
+        }
     }
 }
 

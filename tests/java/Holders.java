@@ -171,6 +171,20 @@ public class Holders {
             case "leak":
                 repeat("request", 200, () -> remember("/product?t=", page));
                 break;
+            case "step":
+                for (int count = 0; count < 4000; count++) remember("/product?t=", page);
+                break;
+            case "secret":
+                String secret = new StringBuilder("zqxjecila").reverse().toString();
+                ResponseCache.BY_URL.put(secret, secret.getBytes(StandardCharsets.UTF_8));
+                CountDownLatch holds = new CountDownLatch(1);
+                start("importer of " + secret, () -> {
+                    List<byte[]> batch = blocks(10);
+                    holds.countDown();
+                    while (!batch.isEmpty()) LockSupport.park();
+                });
+                holds.await();
+                break;
             case "churn":
                 // Replaced products are promoted and die, which gives G1 its mixed collections.
                 repeat("churn", 200, () -> {

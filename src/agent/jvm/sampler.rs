@@ -14,6 +14,9 @@ use crate::model::clip_name;
 use crate::probe::sampled::{Rate, Sample, ThreadNews, Watcher, process_cpu_time};
 use crate::support::lock;
 
+/// A JVM that has rested has a short interval, and its next burst pays for that only this many times.
+const BURST_SAMPLES: u32 = 250;
+
 /// It goes on from session to session, so that a thread's id tells which one named it.
 static LAST_THREAD: AtomicU32 = AtomicU32::new(0);
 
@@ -71,7 +74,7 @@ struct Inbox {
 
 impl Sampler {
     pub(super) fn new(jvmti: Jvmti, following: Following, intervals: Intervals) -> Self {
-        let rate = Rate::new(Instant::now(), process_cpu_time());
+        let rate = Rate::new(Instant::now(), process_cpu_time()).with_burst(BURST_SAMPLES);
         jvmti.set_sampling_interval(rate.interval());
         let corrector = intervals.corrector;
         let inbox = Inbox {

@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::names::class_name;
 use super::vm::{Jni, Jvmti, Position};
-use crate::agent::frames::{Author, MAX_STACK_DEPTH, StackBuilder};
+use crate::agent::frames::{MAX_STACK_DEPTH, stack_builder};
 use crate::model::clip_name;
 use crate::probe::sampled::Stack;
+use crate::probe::sampled::{Author, StackBuilder};
 use crate::support::{is_of_the_jdk, lock};
 
 /// A stack is first read to this depth, which is enough for most stacks.
@@ -103,7 +104,7 @@ impl Stacks {
         jni: Jni,
         buffer: &mut [Position],
     ) -> Option<StackBuilder<(Position, Arc<str>)>> {
-        let mut builder = StackBuilder::new();
+        let mut builder = stack_builder();
         for &position in jvmti.stack(buffer) {
             if builder.is_complete() {
                 break;

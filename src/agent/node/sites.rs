@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::entry::{FRAME_SEPARATOR, is_constructor, landmark};
 use super::vm::{Function, Profile};
-use crate::agent::frames::{Author, StackBuilder};
+use crate::agent::frames::stack_builder;
 use crate::model::{SampledObject, Samples, clip_name};
+use crate::probe::sampled::Author;
 
 const INTERVALS: (u64, u64) = (32 << 10, 4 << 20);
 const SAMPLES_PER_SECOND: f64 = 300.0;
@@ -125,7 +126,7 @@ pub(super) fn samples_of(profile: &Profile) -> Samples {
             })
         });
         let stack = *stack_of_node.entry(sample.node).or_insert_with(|| {
-            let mut builder = StackBuilder::new();
+            let mut builder = stack_builder();
             // A sample can name a node that is not in the tree.
             let mut node = profile.nodes.get(&sample.node);
             while let Some(&(function, caller)) = node.filter(|_| !builder.is_complete()) {

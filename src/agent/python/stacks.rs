@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::vm::{Frame, Gil, Interpreter};
-use crate::agent::frames::{Author, MAX_STACK_DEPTH, StackBuilder};
+use crate::agent::frames::{MAX_STACK_DEPTH, stack_builder};
+use crate::probe::sampled::Author;
 use crate::probe::sampled::Stack;
 
 const FIRST_SWEEP: usize = 4096;
@@ -43,7 +44,7 @@ impl Stacks {
         if self.authors.len() >= MAX_AUTHORS {
             self.authors.clear();
         }
-        let mut builder = StackBuilder::new();
+        let mut builder = stack_builder();
         let frames = interpreter
             .stack(gil)
             .skip_while(|frame| !frame.has_begun());

@@ -110,6 +110,8 @@ impl Timed for WalkSizes {
 pub(crate) struct Walks {
     pub count: u64,
     pub latest: Option<Arc<HolderTree>>,
+    /// This is false for dumps that have only an order.
+    pub(super) are_timed: bool,
     sizes: Series<WalkSizes>,
 }
 
@@ -164,7 +166,7 @@ impl Walks {
 
     /// Returns a holder's growth in bytes a second, over the later half of the walks.
     pub(crate) fn growth(&self, key: HolderKey) -> Option<f64> {
-        let all = self.sizes();
+        let all = if self.are_timed { self.sizes() } else { &[] };
         let [first, .., last] = &all[all.len().saturating_sub(3).min(all.len() / 2)..] else {
             return None;
         };

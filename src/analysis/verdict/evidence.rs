@@ -37,6 +37,8 @@ pub(crate) enum Missing {
     Majors { count: usize, wait_ns: Option<u64> },
     /// The last major collection is this old, which is most of the recording.
     RecentMajor { age_ns: u64 },
+    /// This many more dumps are needed.
+    Dumps { count: usize },
     /// This many more walks are needed. The wait is known once two have come.
     Walks { count: usize, wait_ns: Option<u64> },
     /// The last walk is this old, and the next is overdue.
@@ -59,6 +61,7 @@ pub(crate) enum Measured {
     BetweenCollections,
     /// It was measured by this many walks.
     ByWalks(usize),
+    InDumps(usize),
     /// A whole run was measured by this many walks.
     InRun(usize),
 }

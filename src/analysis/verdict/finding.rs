@@ -39,6 +39,8 @@ pub(crate) struct Finding {
     pub bytes_per_second: f64,
     pub span_ns: u64,
     pub walks: usize,
+    /// This is false for dumps that have only an order. The rate and the span then mean something only together.
+    pub is_timed: bool,
     /// This is `None` if the heap grows, and no one holder accounts for that.
     pub key: Option<HolderKey>,
     /// These are the holders from the top level down to the one that grows.
@@ -70,6 +72,7 @@ impl Finding {
                 .time_ns
                 .saturating_sub(window[0].time_ns),
             walks: window.len(),
+            is_timed: true,
             key: None,
             chain: Vec::new(),
             multiplies: false,
@@ -149,6 +152,9 @@ pub(in crate::analysis) fn findings_after_walk(heap: &HeapHistory) -> Vec<Findin
             .iter()
             .find(|earlier| earlier.key == finding.key);
         finding.site = earlier.and_then(|earlier| earlier.site.clone());
+    }
+    for finding in &mut found {
+        finding.is_timed = walks.are_timed;
     }
     if let Some(memory) = walks.memory() {
         found.extend(pools::findings(

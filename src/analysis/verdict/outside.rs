@@ -1,10 +1,12 @@
 //! Notices resident memory that climbs while the heap does not.
 
-use super::rise::{Level, Rise, sustained};
+use super::pools::SHARE_OF_TABLES;
+use super::rise::{Level, Rise, deepest_fall, sustained};
 use super::{MIN_LEAK_SECONDS, nanos, seconds};
-use crate::analysis::holders::WalkSizes;
+use crate::analysis::holders::{Part, WalkSizes};
 use crate::analysis::snapshot::Snapshot;
 use crate::analysis::{HeapHistory, Moment};
+use crate::model::Pool;
 
 const MIN_OUTSIDE_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
 /// A smaller rise than that is no alarm, but from this size on the program is not called steady.
@@ -55,7 +57,19 @@ pub(super) fn late_rise_through(heap: &HeapHistory, walks: &[WalkSizes]) -> Opti
     let bytes: f64 = steps.clone().sum();
     let beyond_one_step = bytes - steps.fold(0.0, f64::max);
     let span_ns = walks.last()?.time_ns.saturating_sub(walks[0].time_ns);
-    (bytes >= MIN_LATE_BYTES && beyond_one_step >= bytes / 4.0).then_some(ResidentRise {
+    // V8 keeps pages that it has emptied, which count as outside until it takes them back or frees them.
+    let heap_bytes = |walk: &WalkSizes| walk.of(Part::Pool(Pool::Heap).key()).bytes;
+    let of_tables = SHARE_OF_TABLES * (heap_bytes(walks.last()?) - heap_bytes(&walks[0])).abs();
+    let level = |walk: &WalkSizes| {
+        Some(Level {
+            seconds: seconds(walk.time_ns),
+            bytes: walk.resident_outside? as f64,
+            error: 0.0,
+        })
+    };
+    let least = deepest_fall(&Vec::from_iter(heap.walks.sizes().iter().filter_map(level)))
+        .max(MIN_LATE_BYTES + of_tables);
+    (bytes >= least && beyond_one_step >= bytes / 4.0).then_some(ResidentRise {
         bytes_per_second: bytes / seconds(span_ns),
         span_ns,
     })

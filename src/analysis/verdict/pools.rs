@@ -12,7 +12,7 @@ const MIN_BYTES_OF_A_SHORT_RUN: f64 = (48 << 20) as f64;
 const SMALL_NATIVE_BYTES: f64 = (32 << 20) as f64;
 const MIN_SECONDS_OF_A_SMALL_NATIVE_RISE: f64 = 120.0;
 /// Collectors and allocators have tables that grow with what they manage, by up to this share of it.
-const SHARE_OF_TABLES: f64 = 0.15;
+pub(super) const SHARE_OF_TABLES: f64 = 0.15;
 
 /// A pool in which one of the `holders` grows is explained by that.
 pub(super) fn findings(

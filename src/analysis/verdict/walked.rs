@@ -24,7 +24,9 @@ pub(super) fn findings(heap: &HeapHistory, walk: &Walk) -> Findings {
         .growing_holders
         .iter()
         .any(|finding| finding.memory != Pool::Heap);
-    let judges_resident = !heap.rules.is_short_run && !is_explained;
+    // Of several heaps in one process, only the main one knows what the others take of its memory.
+    let is_main = walk.memory.is_some() || heap.latest().heap == 0;
+    let judges_resident = !heap.rules.is_short_run && !is_explained && is_main;
     let outside_heap =
         outside::outside_heap(heap).filter(|rise| judges_resident && heap.rules.exceeds(rise));
     let evidence = evidence(heap, walk);
@@ -66,6 +68,9 @@ fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
         return Err(Missing::Workers(heap.workers().to_vec()));
     }
     let sizes = heap.walks.sizes();
+    if walk.is_of_a_dump {
+        return evidence_of_dumps(heap);
+    }
     let now_ns = heap.latest().time_ns;
     let age_ns = now_ns.saturating_sub(walk.time_ns);
     let span_from = |first: usize| walk.time_ns.saturating_sub(sizes[first].time_ns);
@@ -111,6 +116,19 @@ fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
     }
 }
 
+fn evidence_of_dumps(heap: &HeapHistory) -> Result<Evidence, Missing> {
+    if heap.latest().lacks_classes() {
+        return Err(Missing::Classes);
+    }
+    let sizes = heap.walks.sizes();
+    let count = MIN_WALKS.saturating_sub(sizes.len()).max(1);
+    let first = trend::later_half(&finding::levels(sizes, None)).ok_or(Missing::Dumps { count })?;
+    Ok(Evidence {
+        measured: Measured::InDumps(sizes.len() - first),
+        span_ns: heap.latest().time_ns.saturating_sub(sizes[first].time_ns),
+    })
+}
+
 /// Returns the classes that grow with the findings. With no finding, a class's rise is mere noise.
 fn suspects(heap: &HeapHistory) -> Vec<Suspect> {
     let Some(worst) = heap.growing_holders.first() else {
@@ -142,8 +160,12 @@ fn suspects(heap: &HeapHistory) -> Vec<Suspect> {
             bytes_per_second: trend.per_second,
             bytes: trend.bytes,
             is_exact: false,
-            timed: true,
-            over: Span::Nanos(last.time_ns.saturating_sub(snapshots[trend.first].time_ns)),
+            timed: worst.is_timed,
+            over: if worst.is_timed {
+                Span::Nanos(last.time_ns.saturating_sub(snapshots[trend.first].time_ns))
+            } else {
+                Span::Snapshots((snapshots.len() - trend.first) as u64)
+            },
             spread: None,
             site: None,
         })

@@ -126,7 +126,7 @@ impl Export<'_> {
                 self.history = History::default();
             }
             Event::Another(error) => return Err(error),
-            Event::Warning(_) => {}
+            Event::Warning(_) | Event::Working(_) => {}
         }
         Ok(())
     }

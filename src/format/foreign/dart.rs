@@ -132,7 +132,7 @@ pub(super) fn read(text: &mut Text, importer: &mut Importer) -> Result<()> {
             Some(_) => {
                 let place = format!("{}, line {line}", text.name);
                 let (record, classes) = profile.into_table();
-                let time = dates.take(importer)?;
+                let time = dates.take("", importer)?;
                 let classes = Box::new(classes.into_iter());
                 importer.add(Table {
                     place,

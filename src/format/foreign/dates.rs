@@ -1,13 +1,16 @@
-//! The lines that `date` leaves between the outputs of a shell loop.
+//! The time of a table: from a logger's stamp before its lines, or from a line of `date` before it.
 
 use std::sync::LazyLock;
 
-use parse_datetime::parse_datetime;
+use parse_datetime::{ParsedDateTime, parse_datetime};
 use regex::Regex;
 
 use super::import::{Importer, Time};
 use super::text::{Line, Text, excerpt};
 use crate::error::Result;
+use crate::model::now_ns;
+
+const DAY_NS: u64 = 86_400_000_000_000;
 
 /// Matches a date with a year and a time of day, or seconds since 1970. Numbers with slashes or
 /// dots between them do not match, as day and month cannot be told apart.
@@ -17,6 +20,21 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?<text>\d{{4}}-\d\d-\d\d[T _]\d.*|{named})|^\W*(?<epoch>1\d{{9}}(?:\.\d+)?)\W*$"
     );
     Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// These match the stamps that loggers write within a line.
+static STAMP: LazyLock<Regex> = LazyLock::new(|| {
+    let full =
+        r"(?<full>\d{4}[-/]\d\d[-/]\d\d[T _]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z\b| ?[+-]\d\d:?\d\d\b)?)";
+    let of_syslog =
+        r"\b(?<yearless>(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec) +\d\d? \d\d:\d\d:\d\d)";
+    let of_tomcat = r"\b(?<dashed>\d\d-[A-Z][a-z]{2}-\d{4} \d\d:\d\d:\d\d(?:\.\d+)?)";
+    Regex::new(&[full, of_syslog, of_tomcat].join("|")).expect("the pattern is valid")
+});
+
+/// The JVM's log has the seconds since its start by default, as in `[600.120s]` or on JDK 8 `600.120: [`.
+static UPTIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:^|[\[ ])(\d{1,9}[.,]\d{3})(?:s *\]|: \[)").expect("the pattern is valid")
 });
 
 static CLOCK: LazyLock<Regex> =
@@ -36,7 +54,8 @@ pub(super) struct Dates {
 impl Dates {
     /// Looks at a line that is no part of a table.
     pub(super) fn see(&mut self, text: &Text, line: &Line) {
-        self.time = time_in(&line.text).or(self.time);
+        let stamp = || stamp_in(&line.text).filter(|_| line.text.contains("Class Histogram"));
+        self.time = stamp().or_else(|| time_in(&line.text)).or(self.time);
         if CLOCK.is_match(&line.text) {
             let quote = excerpt(&line.text, 40);
             self.sampler_error = Some(text.at(
@@ -46,11 +65,13 @@ impl Dates {
         }
     }
 
-    pub(super) fn take(&mut self, importer: &mut Importer) -> Result<Option<Time>> {
+    /// `prefix` is what stands before the first line of the table.
+    pub(super) fn take(&mut self, prefix: &str, importer: &mut Importer) -> Result<Option<Time>> {
         let Self {
             time,
             sampler_error,
         } = std::mem::take(self);
+        let time = stamp_in(prefix).or_else(|| time_in(prefix)).or(time);
         if let Some(sampler_error) = sampler_error.filter(|_| time.is_none()) {
             importer.remark(sampler_error)?;
         }
@@ -74,7 +95,40 @@ fn time_in(line: &str) -> Option<Time> {
         let time = parse_datetime(ZONE.replace(&text, "")).ok()?;
         (time.as_zoned()?.strftime(" %Z").to_string() == zone.as_str()).then_some(time)
     });
-    let time = local.or_else(|| parse_datetime(&text).ok())?;
+    nanos_of(local.or_else(|| parse_datetime(&text).ok())?)
+}
+
+fn stamp_in(text: &str) -> Option<Time> {
+    let Some(found) = STAMP.captures(text) else {
+        let seconds: f64 = UPTIME.captures(text)?[1].replace(',', ".").parse().ok()?;
+        return Some(Time::Elapsed((seconds * 1e9).round() as u64));
+    };
+    if let Some(full) = found.name("full") {
+        return wall_time(
+            &full
+                .as_str()
+                .replace('/', "-")
+                .replace('_', " ")
+                .replace(',', "."),
+        );
+    }
+    if let Some(dashed) = found.name("dashed") {
+        return wall_time(&dashed.as_str().replace('-', " "));
+    }
+    // A stamp with no year is of the last twelve months.
+    let this_year: i16 = parse_datetime("now").ok()?.as_zoned()?.year();
+    let in_year = |year| wall_time(&format!("{} {year}", &found["yearless"]));
+    let is_past = |time: &Time| matches!(*time, Time::Wall(time_ns) if time_ns < now_ns() + DAY_NS);
+    in_year(this_year)
+        .filter(is_past)
+        .or_else(|| in_year(this_year - 1))
+}
+
+pub(super) fn wall_time(text: &str) -> Option<Time> {
+    nanos_of(parse_datetime(text).ok()?)
+}
+
+fn nanos_of(time: ParsedDateTime) -> Option<Time> {
     let seconds = u64::try_from(time.unix_epoch_second()).ok()?;
     seconds
         .checked_mul(1_000_000_000)?
@@ -85,6 +139,26 @@ fn time_in(line: &str) -> Option<Time> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_stamps_of_loggers_are_read() {
+        let between = |first: &str| {
+            let nanos = |text: &str| stamp_in(text).map(|(Time::Wall(ns) | Time::Elapsed(ns))| ns);
+            Some(nanos(&first.replace("12", "42"))? - nanos(first)?)
+        };
+        for prefix in [
+            "2026-01-05T09:30:12.100000000Z stdout F ",
+            "[2026-01-05T09:30:12.500+0100][7.000s][trace][gc,classhisto] GC(4) ",
+            "[612.000s][trace][gc,classhisto] GC(4) ",
+            "612.000: [Class Histogram (after full gc):",
+            "2026-01-05 09:30:12,345 INFO [main] ",
+            "INFO | jvm 1 | 2026/01/05 09:30:12 | ",
+            "05-Jan-2026 09:30:12.345 INFO ",
+            "Jan  5 09:30:12 shop java[77]: ",
+        ] {
+            assert_eq!(between(prefix), Some(30_000_000_000), "{prefix}");
+        }
+    }
 
     #[test]
     fn the_usual_forms_of_date_are_read_and_other_lines_are_not() {

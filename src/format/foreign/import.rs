@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::files::{Event, Sink, Warning};
+use crate::format::files::{Event, Sink, Warning, Work};
 use crate::model::{Class, Clock, Description, HeapInfo, Kind, Message, Record, Tables, limits};
 
 /// Tables that have no time are placed this far apart.
@@ -20,6 +20,7 @@ pub(in crate::format) struct Import {
     /// These records come from the file that is being read.
     records: u64,
     warnings: Vec<Warning>,
+    has_several_files: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +56,13 @@ pub(super) struct Importer<'a, 'b> {
 }
 
 impl Import {
+    pub(in crate::format) fn of_files(count: usize) -> Self {
+        Self {
+            has_several_files: count > 1,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn begin<'a, 'b>(
         &'a mut self,
         format: &str,
@@ -99,6 +107,14 @@ impl Importer<'_, '_> {
             .iter()
             .map(|heap| &heap.latest)
             .max_by_key(|record| record.time_ns)
+    }
+
+    pub(super) fn has_several_files(&self) -> bool {
+        self.import.has_several_files
+    }
+
+    pub(super) fn report(&mut self, work: Work) -> Result<()> {
+        (self.sink)(Event::Working(work))
     }
 
     pub(super) fn heap_count(&self) -> usize {
@@ -147,6 +163,7 @@ impl Importer<'_, '_> {
             warnings,
             heaps,
             description,
+            ..
         } = self.import;
         if let Some(untold @ [_, ..]) = warnings.get(MAX_WARNINGS..).filter(|_| !heaps.is_empty()) {
             let text = format!("{file} has {} more flaws", untold.len());
@@ -202,6 +219,9 @@ impl Importer<'_, '_> {
             clock,
             ..table.record
         };
+        if let Some(walk) = &mut heap.latest.walk {
+            Arc::make_mut(walk).time_ns = time_ns;
+        }
         let record = Arc::new(Record {
             classes,
             ..heap.latest.clone()

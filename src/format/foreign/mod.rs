@@ -2,12 +2,16 @@
 
 pub(crate) mod dart;
 mod dates;
+mod dump;
 mod histogram;
+mod hprof;
 mod import;
 mod labels;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unread;
 pub(crate) mod v8;
 
 use std::io::{BufRead, BufReader, Cursor, Read};
@@ -39,10 +43,10 @@ struct Format {
 }
 
 const V8: &str = "V8 object stats";
-static FORMATS: [Format; 4] = [
+static FORMATS: [Format; 5] = [
     Format {
         name: "JVM class histogram",
-        mark: r"#instances\s+#bytes",
+        mark: histogram::HEADER,
         read: histogram::read,
     },
     Format {
@@ -54,6 +58,11 @@ static FORMATS: [Format; 4] = [
         name: V8,
         mark: r#""V8\.GC_Objects_Stats"|"traceEvents""#,
         read: v8::trace::read,
+    },
+    Format {
+        name: snapshot::NAME,
+        mark: r#"\{\s*"snapshot"\s*:\s*\{\s*"(?:meta|title|uid)""#,
+        read: snapshot::read,
     },
     Format {
         name: "Dart allocation profile",
@@ -70,6 +79,15 @@ impl Import {
         input: Input,
         sink: &mut Sink,
     ) -> Result<Option<Error>> {
+        if input.start.starts_with(hprof::MAGIC) {
+            let name = input.name.clone();
+            let mut importer = self.begin(hprof::NAME, &name, sink)?;
+            hprof::read(input, &mut importer)?;
+            return importer.finish(&name);
+        }
+        if let Some(refusal) = unread::by_first_bytes(&input.name, &input.start) {
+            return Ok(Some(refusal));
+        }
         let (format, mut text) = match recognise(input)? {
             Ok(found) => found,
             Err(nothing) => return Ok(Some(nothing)),
@@ -116,33 +134,32 @@ fn recognise(Input { name, bytes, .. }: Input) -> Result<Result<(&'static Format
     let marks = FORMATS.iter().map(|format| format!("({})", format.mark));
     let marks = Regex::new(&Vec::from_iter(marks).join("|")).expect("the patterns are valid");
     let mut start = Vec::new();
-    loop {
+    let mut is_whole = false;
+    let mut format = None;
+    while format.is_none() && !is_whole && start.len() <= PREAMBLE_BYTES {
         let from = start.len().saturating_sub(OVERLAP);
         let more = rest.fill_buf().map_err(|error| unreadable(&name, &error))?;
         let count = more.len();
         start.extend_from_slice(more);
         rest.consume(count);
-        let found = marks
-            .captures(&start[from..])
-            .and_then(|groups| groups.iter().skip(1).position(|group| group.is_some()));
-        if let Some(at) = found {
-            return Ok(Ok((
-                &FORMATS[at],
-                Text::new(name, Cursor::new(start).chain(rest)),
-            )));
-        }
-        if count == 0 || start.len() > PREAMBLE_BYTES {
-            let within = if count == 0 {
-                ""
-            } else {
-                " in its first 64 MiB"
-            };
-            return Ok(Err(Error::new(
-                format!(
-                    "{name} is not a heaptop recording, and has no class histogram, V8 object stats or Dart allocation profile{within}"
-                ),
-                "Unpack it if it is compressed, or make a recording with `heaptop record -o FILE PID`.",
-            )));
-        }
+        is_whole = count == 0;
+        let groups = marks.captures(&start[from..]);
+        format = groups
+            .and_then(|groups| groups.iter().skip(1).position(|group| group.is_some()))
+            .map(|at| &FORMATS[at]);
     }
+    // Other output can look like a row of a histogram, so rows with no header count only if there is nothing else.
+    if let Some(format) = format.or_else(|| histogram::has_rows(&start).then_some(&FORMATS[0])) {
+        return Ok(Ok((
+            format,
+            Text::new(name, Cursor::new(start).chain(rest)),
+        )));
+    }
+    let within = if is_whole { "" } else { " in its first 64 MiB" };
+    Ok(Err(unread::by_text(&name, &start).unwrap_or_else(|| {
+        Error::new(
+            format!("{name} is not a heaptop recording or a heap dump, and has no class histogram, V8 object stats or Dart allocation profile{within}"),
+            "`heaptop report --help` lists what heaptop reads, and `heaptop record -o FILE PID` makes a recording.",
+        )
+    })))
 }

@@ -11,19 +11,19 @@ use crate::format::input::Input;
 use crate::model::{Clock, Message, Record};
 
 #[derive(Debug, PartialEq)]
-struct Outcome {
+pub(super) struct Outcome {
     /// With every class.
-    records: Vec<Record>,
-    warnings: Vec<String>,
+    pub records: Vec<Record>,
+    pub warnings: Vec<String>,
 }
 
-fn read_all(files: &[&[u8]]) -> Result<Outcome> {
+pub(super) fn read_all(files: &[&[u8]]) -> Result<Outcome> {
     let mut history = History::default();
     let mut records = Vec::new();
     let mut warnings = Vec::new();
     let inputs = files
         .iter()
-        .map(|bytes| Input::new("f".into(), Cursor::new(bytes.to_vec())));
+        .map(|bytes| Input::new("f".into(), Cursor::new(bytes.to_vec()))?.unpacked());
     files::read(inputs, &mut |event| {
         match event {
             Event::Message(message) => {
@@ -35,6 +35,7 @@ fn read_all(files: &[&[u8]]) -> Result<Outcome> {
                 }
             }
             Event::Warning(warning) => warnings.push(warning.text),
+            Event::Working(_) => {}
             Event::Another(error) => return Err(error),
         }
         Ok(())
@@ -42,15 +43,15 @@ fn read_all(files: &[&[u8]]) -> Result<Outcome> {
     Ok(Outcome { records, warnings })
 }
 
-fn read(text: &str) -> Outcome {
+pub(super) fn read(text: &str) -> Outcome {
     read_all(&[text.as_bytes()]).unwrap()
 }
 
-fn refusal(text: &str) -> String {
+pub(super) fn refusal(text: &str) -> String {
     read_all(&[text.as_bytes()]).unwrap_err().cause().into()
 }
 
-fn rows(record: &Record) -> Vec<(&str, Option<u64>)> {
+pub(super) fn rows(record: &Record) -> Vec<(&str, Option<u64>)> {
     record
         .classes
         .iter()
@@ -58,7 +59,7 @@ fn rows(record: &Record) -> Vec<(&str, Option<u64>)> {
         .collect()
 }
 
-fn histogram(rows: &[(&str, u64)]) -> String {
+pub(super) fn histogram(rows: &[(&str, u64)]) -> String {
     let mut text = String::from(
         "4182:\n num     #instances         #bytes  class name (module)\n-------------\n",
     );

@@ -70,6 +70,11 @@ impl Text {
         }
     }
 
+    /// Returns the rest, with no count of its lines and no limit.
+    pub(super) fn bytes(&mut self) -> impl Read {
+        &mut self.input
+    }
+
     pub(super) fn error(&self, line: u64, cause: impl Display, remedy: impl Display) -> Error {
         Error::new(self.at(line, cause), remedy)
     }

@@ -8,6 +8,7 @@ mod class;
 mod rate;
 mod sample;
 mod sites;
+mod stack_builder;
 mod stacks;
 mod statistics;
 #[cfg(test)]
@@ -18,6 +19,7 @@ mod threads;
 pub(crate) use rate::{Rate, process_cpu_time};
 pub(crate) use sample::Sample;
 pub(crate) use sites::Stack;
+pub(crate) use stack_builder::{Author, StackBuilder};
 pub(crate) use stacks::StackStatistics;
 pub(crate) use statistics::{Reach, SampledStatistics, Watcher};
 pub(crate) use threads::{ThreadNews, ThreadStatistics};

@@ -13,7 +13,7 @@ const SAMPLES_PER_SECOND: (f64, f64) = (300.0, 2000.0);
 const STACK_SHARE: f64 = 0.3;
 const INTERVALS: (f64, f64) = (4096.0, 8_388_608.0);
 const WINDOW: Duration = Duration::from_secs(1);
-/// A burst after a quiet spell ends the window early, which bounds what it can cost.
+/// A burst after a quiet spell ends the window after this many samples, which bounds what it can cost.
 const BURST: f64 = 3000.0;
 
 pub(crate) struct Rate {
@@ -28,6 +28,7 @@ pub(crate) struct Rate {
     /// One class gets this many stacks in a window.
     stacks_each: u32,
     factor: f64,
+    burst: f64,
 }
 
 pub(crate) fn process_cpu_time() -> Duration {
@@ -48,6 +49,7 @@ impl Rate {
             classes: FxHashMap::default(),
             stacks_each: 100,
             factor: 1.0,
+            burst: BURST,
         }
     }
 
@@ -56,6 +58,14 @@ impl Rate {
         Self {
             factor,
             interval: (f64::from(self.interval) / factor) as u32,
+            ..self
+        }
+    }
+
+    /// Notices a burst after fewer samples. That saves dear samples, and costs a short run some precision.
+    pub(crate) fn with_burst(self, samples: u32) -> Self {
+        Self {
+            burst: samples.into(),
             ..self
         }
     }
@@ -83,7 +93,7 @@ impl Rate {
     /// CPU time.
     pub(crate) fn adapt(&mut self, now: Instant, cpu: impl FnOnce() -> Duration) -> Option<u32> {
         let elapsed = now.duration_since(self.since);
-        if elapsed < WINDOW && f64::from(self.samples) < BURST * self.factor {
+        if elapsed < WINDOW && f64::from(self.samples) < self.burst * self.factor {
             return None;
         }
         let seconds = elapsed.as_secs_f64().max(1e-6);
@@ -97,7 +107,9 @@ impl Rate {
         let interval =
             (self.bytes / seconds / wanted / self.factor).max(f64::from(self.interval) / 4.0);
         self.interval = interval.clamp(INTERVALS.0, INTERVALS.1) as u32;
-        self.share_stacks((wanted * STACK_SHARE) as u32);
+        // A window that ends early has fewer samples, and so fewer stacks.
+        let samples = (wanted * seconds.min(1.0)).max(wanted.min(self.burst));
+        self.share_stacks((samples * STACK_SHARE) as u32);
         (self.since, self.cpu, self.samples, self.bytes) = (now, cpu, 0, 0.0);
         Some(self.interval)
     }

@@ -1,25 +1,15 @@
 //! Decides which frame of a stack is the program's own, and how many frames are kept.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::probe::sampled::Stack;
+use super::Stack;
 
-/// The program's own code is looked for among this many frames. That gets through an ORM.
-pub(super) const MAX_STACK_DEPTH: usize = 96;
 /// A stack keeps this many callers of its own frame.
 const CALLERS: usize = 4;
 
-/// A monitor that has its own rule for the own frame needs all frames.
-static KEEPS_WHOLE_STACKS: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn keep_whole_stacks(is_wanted: bool) {
-    KEEPS_WHOLE_STACKS.store(is_wanted, Ordering::Relaxed);
-}
-
 /// Says whose code a frame runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Author {
+pub(crate) enum Author {
     Runtime,
     Library,
     /// The code is the program's, and what it allocates belongs to the object that it fills.
@@ -28,7 +18,7 @@ pub(super) enum Author {
 }
 
 /// Takes the frames of a stack, the innermost first.
-pub(super) struct StackBuilder<F> {
+pub(crate) struct StackBuilder<F> {
     frames: Vec<F>,
     /// These are the first frames of a library, of the program, and of the program outside its
     /// constructors.
@@ -39,17 +29,17 @@ pub(super) struct StackBuilder<F> {
 }
 
 impl<F> StackBuilder<F> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new(is_whole: bool) -> Self {
         Self {
             frames: Vec::new(),
             library: None,
             own: None,
             maker: None,
-            is_whole: KEEPS_WHOLE_STACKS.load(Ordering::Relaxed),
+            is_whole,
         }
     }
 
-    pub(super) fn push(&mut self, frame: F, author: Author) {
+    pub(crate) fn push(&mut self, frame: F, author: Author) {
         let here = Some(self.frames.len());
         match author {
             Author::Runtime => {}
@@ -64,7 +54,7 @@ impl<F> StackBuilder<F> {
     }
 
     /// Returns whether more frames would add nothing.
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         !self.is_whole
             && self
                 .own
@@ -73,7 +63,7 @@ impl<F> StackBuilder<F> {
 
     /// A program can be installed as a library is. So without a frame of the program, the first of
     /// a library counts as its own.
-    pub(super) fn finish(mut self, text: impl FnMut(F) -> Arc<str>) -> Stack {
+    pub(crate) fn finish(mut self, text: impl FnMut(F) -> Arc<str>) -> Stack {
         let own = self.own.or(self.library);
         if !self.is_whole {
             self.frames.truncate(own.unwrap_or(CALLERS) + CALLERS + 1);
@@ -93,7 +83,7 @@ mod tests {
 
     /// Returns how many frames are kept, the own frame, and the maker's.
     fn built(authors: &[Author]) -> (usize, Option<u32>, Option<u32>) {
-        let mut builder = StackBuilder::new();
+        let mut builder = StackBuilder::new(false);
         for &author in authors.iter().chain(&[Runtime; 20]) {
             if !builder.is_complete() {
                 builder.push((), author);

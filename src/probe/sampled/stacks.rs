@@ -40,7 +40,6 @@ pub(crate) struct StackStatistics {
     others: Counts,
     since_ns: u64,
     next_profile_ns: u64,
-    pub has_promotions: bool,
 }
 
 impl Counts {
@@ -95,7 +94,6 @@ impl StackStatistics {
             others: Counts::default(),
             since_ns,
             next_profile_ns: since_ns + INTERVALS.0.as_nanos() as u64,
-            has_promotions: false,
         }
     }
 
@@ -148,6 +146,7 @@ impl StackStatistics {
     pub(crate) fn profile<'a, H: 'a>(
         &mut self,
         live: impl Iterator<Item = &'a Sample<H>>,
+        has_promotions: bool,
         class_name: impl Fn(u32) -> Option<String>,
     ) -> Profile {
         let watched = Duration::from_nanos(now_ns().saturating_sub(self.since_ns));
@@ -189,7 +188,7 @@ impl StackStatistics {
         }
         Profile {
             since_ns: self.since_ns,
-            has_promotions: self.has_promotions,
+            has_promotions,
             rows,
         }
     }
@@ -220,11 +219,13 @@ mod tests {
             for number in 0..MAX_STACKS {
                 statistics.allocate(&sample(&number.to_string(), 1000));
             }
-            statistics.profile([&keeper].into_iter(), |_| None);
+            statistics.profile([&keeper].into_iter(), false, |_| None);
             assert!(statistics.entries.len() <= MAX_STACKS);
         }
         statistics.allocate(&sample("new", 16));
-        let rows = statistics.profile([&keeper].into_iter(), |_| None).rows;
+        let rows = statistics
+            .profile([&keeper].into_iter(), false, |_| None)
+            .rows;
         let bytes: u64 = rows.iter().map(|row| row.allocated.bytes).sum();
         assert_eq!(bytes, 3 * 1000 * MAX_STACKS as u64 + 24);
         assert_eq!(rows.len(), MAX_ROWS + 1);

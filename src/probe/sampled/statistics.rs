@@ -270,9 +270,8 @@ impl<H> SampledStatistics<H> {
     /// Returns a profile if one is due. The last one is always due.
     pub(crate) fn profile(&mut self, is_last: bool) -> Option<Arc<Profile>> {
         let stacks = (self.stacks.as_mut()).filter(|stacks| is_last || stacks.is_profile_due())?;
-        stacks.has_promotions = self.has_promotions;
         let name = |class: u32| Some(self.classes[class as usize].name.clone());
-        let mut profile = stacks.profile(self.tested.iter(), name);
+        let mut profile = stacks.profile(self.tested.iter(), self.has_promotions, name);
         for row in &mut profile.rows {
             row.site.live = self.scale.tally(row.site.live);
         }

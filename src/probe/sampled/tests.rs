@@ -133,7 +133,7 @@ fn a_concurrent_cycle_leaves_the_newborn_untested() {
 #[test]
 fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
     let mut now = Instant::now();
-    let mut rate = Rate::new(now, Duration::ZERO);
+    let mut rate = Rate::new(now, Duration::ZERO).with_burst(250);
     for _ in 0..3 {
         now += Duration::from_secs(1);
         rate.adapt(now, || Duration::ZERO);
@@ -146,7 +146,7 @@ fn the_interval_falls_when_quiet_and_rises_within_a_burst() {
         rate.count(4096.0);
         rate.adapt(now, || Duration::ZERO).is_some()
     });
-    assert_eq!(samples_until_change, Some(3000));
+    assert_eq!(samples_until_change, Some(250));
     assert!(
         (500_000..524_288).contains(&rate.interval()),
         "{}",

@@ -4,7 +4,6 @@
 mod heap;
 mod histograms;
 mod inspect;
-mod naming;
 mod preload;
 mod search;
 mod socket;

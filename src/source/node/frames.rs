@@ -8,6 +8,7 @@ use super::source_map::{Place, SourceMap};
 use crate::agent::node::entry::{FRAME_SEPARATOR, is_constructor};
 use crate::model::clip_name;
 use crate::source::Process;
+use crate::terms::javascript::{is_of_a_library, short_path};
 
 const MAX_FRAMES: usize = 50_000;
 const MAX_SOURCE_MAPS: usize = 2_000;
@@ -17,19 +18,6 @@ pub(super) struct Frames {
     texts: FxHashMap<Arc<str>, Arc<str>>,
     /// The key is the path of a script.
     maps: FxHashMap<String, Option<SourceMap>>,
-}
-
-pub(super) fn is_of_a_library(path: &str) -> bool {
-    path.starts_with("node:") || path.contains("/node_modules/")
-}
-
-/// Returns the end of a path that identifies the file.
-pub(super) fn short_path(path: &str) -> &str {
-    match path.rsplit_once("/node_modules/") {
-        Some((_, package)) => package,
-        None if path.starts_with("node:") => path,
-        None => &path[path.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..],
-    }
 }
 
 /// Holds a frame in the terms of the script that runs.

@@ -99,11 +99,9 @@ impl Profiler {
     fn start(stacks: Stacks) -> Self {
         let (events, inbox) = sync_channel(MAX_WAITING_RECORDS);
         let profile = Arc::<Mutex<_>>::default();
-        let mut statistics = StackStatistics::new();
-        statistics.has_promotions = true;
         let worker = Worker {
             stacks,
-            statistics,
+            statistics: StackStatistics::new(),
             newborn: FxHashMap::default(),
             live: FxHashMap::default(),
             unknown: Arc::default(),
@@ -129,7 +127,7 @@ impl Worker {
                 self.apply(events);
             }
             if self.statistics.is_profile_due() {
-                *lock(outbox) = Some(self.statistics.profile(self.live.values(), |_| None));
+                *lock(outbox) = Some(self.statistics.profile(self.live.values(), true, |_| None));
             }
             std::thread::sleep(
                 began

@@ -88,7 +88,7 @@ impl Loader for ByPtrace<'_> {
         if self.attempts >= LOAD_ATTEMPTS && !library::is_loaded(process) {
             return Err(Refusal::Final(Error::new(
                 format!("process {} could not load the agent's library", process.pid),
-                "It needs libgcc_s, a glibc as new as heaptop's, and a sandbox that lets it read the file.",
+                "Its sandbox must let it read the file. If its glibc is older than heaptop's, use the release build of heaptop.",
             )));
         }
         self.attempts += 1;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Event, FIRST, MemberId, Routes};
 use crate::error::Result;
 use crate::model::Message;
-use crate::source::{Options, Process, Source, attach_alone, pump, recognise};
+use crate::source::{Options, Process, Purpose, Source, attach_alone, pump, recognise};
 
 /// This many processes are watched at once, besides the first.
 const MAX_WORKERS: usize = 32;
@@ -84,7 +84,7 @@ impl Discovery {
     }
 
     fn youth(&self) -> Duration {
-        if self.options.is_gate {
+        if self.options.purpose == Purpose::Gate {
             YOUTH_UNDER_A_GATE
         } else {
             YOUTH

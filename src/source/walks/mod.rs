@@ -16,13 +16,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(super) use self::resident::Pages;
-pub(super) use self::room::{Room, release_free_memory};
+pub(crate) use self::room::Room;
+pub(super) use self::room::release_free_memory;
 pub(super) use self::sites::Finished;
 pub(super) use self::sparse::{AddressMap, Cache, PAGE_BYTES, PageKind};
 pub(super) use self::table::TableRule;
 use self::table::WalkedTable;
 use self::walker::{Common, Input, Walker};
-use super::{Attachment, Options, Process, Remote, Source, live};
+use super::{Attachment, Options, Process, Purpose, Remote, Source, live};
 use crate::error::Result;
 use crate::model::{Action, Answer, HeapInfo, Message, Offer, Record, Request, Samples, Site};
 use crate::support::lock;
@@ -100,7 +101,7 @@ impl Attachment {
     /// class table, the target is asked for a census only if the user wants one or walks keep failing.
     fn with_walks(self, plan: WalkPlan, process: Process, options: &Options) -> Result<Self> {
         options.ask_for_sites(&*self.remote)?;
-        if options.is_gate {
+        if options.purpose == Purpose::Gate {
             self.remote.request(&Request::new(0, Action::HoldExit))?;
         }
         let has_census = options.census || plan.table == TableRule::WhileTargetLacksOne;

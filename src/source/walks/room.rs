@@ -4,24 +4,33 @@
 
 use procfs::{Current, Meminfo};
 
+use crate::error::Explain;
 use crate::source::Process;
 use crate::walk::Failure;
 
 /// A walk leaves this much free, and also as much as it has taken.
 const RESERVE_BYTES: u64 = 16 << 20;
 
-pub(in crate::source) struct Room {
+pub(crate) struct Room {
     own: Option<Process>,
     resident_before: u64,
 }
 
 impl Room {
-    pub(in crate::source) fn now() -> Self {
+    pub(crate) fn now() -> Self {
         let own = Process::open(std::process::id()).ok();
         Self {
             resident_before: own.as_ref().and_then(Process::resident_bytes).unwrap_or(0),
             own,
         }
+    }
+
+    /// A dump is often opened on a server, beside the program that has replaced the one that crashed.
+    pub(crate) fn check_for_a_dump(&self, more_bytes: u64) -> crate::error::Result<()> {
+        self.check(more_bytes).explain(
+            "cannot go on with the dump",
+            "Open it where more memory is free.",
+        )
     }
 
     /// Fails if the walk must not go on and take `more_bytes`.

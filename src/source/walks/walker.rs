@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::pace::Pace;
+use super::pace::{Cost, Pace};
 use super::resident;
 use super::room::{Room, release_free_memory};
 use super::{Finished, SAMPLES_TIMEOUT, Walkable};
 use crate::model::{Action, Request, SampledObject, Samples, Site, now_ns};
-use crate::source::{Options, Process, Remote};
+use crate::source::{Options, Process, Purpose, Remote};
 use crate::support::{debug, lock};
 use crate::walk::{Failure, Walked};
 
@@ -122,7 +122,7 @@ impl Drop for Walker {
 
 impl Worker {
     fn run(mut self) {
-        let mut pace = Pace::new(Instant::now(), self.common.options.is_gate);
+        let mut pace = Pace::new(Instant::now(), self.common.options.purpose);
         let mut failures = 0;
         let mut needs_census = !self.common.has_census;
         let mut landmarks = Vec::new();
@@ -142,16 +142,16 @@ impl Worker {
             release_free_memory();
             drop(turn);
             // A test runner's own heap is small and idle, and must not halve the walks of its tests.
-            let sharers = if self.common.options.is_gate {
+            let sharers = if self.common.options.purpose == Purpose::Gate {
                 1
             } else {
                 WALKERS.load(Ordering::Relaxed).max(1)
             };
-            let charge = cost * sharers;
+            let cost = Cost { cpu: cost, sharers };
             let due = match outcome {
                 Ok(mut walked) => {
                     let walk = &mut walked.walk;
-                    walk.cpu_ns = cost.as_nanos() as u64;
+                    walk.cpu_ns = cost.cpu.as_nanos() as u64;
                     walk.duration_ns = began.elapsed().as_nanos() as u64;
                     walk.time_ns = now_ns().saturating_sub(walk.duration_ns / 2);
                     let heap = self.heap.addresses().unwrap_or(0..0);
@@ -159,8 +159,11 @@ impl Worker {
                         .memory
                         .take()
                         .and_then(|memory| resident::completed(memory, &self.common.process, heap));
-                    debug!("walked {} objects in {cost:.2?}", walk.reachable.objects);
-                    let due = pace.after_walk(began, charge, Pace::bytes_of(walk));
+                    debug!(
+                        "walked {} objects in {:.2?}",
+                        walk.reachable.objects, cost.cpu
+                    );
+                    let due = pace.after_walk(began, cost, Pace::bytes_of(walk));
                     *lock(&self.shared.note) = None;
                     let (stacks, exact_stacks) = self.stacks_of(&samples);
                     *lock(&self.shared.finished) = Some(Finished {
@@ -175,7 +178,7 @@ impl Worker {
                     due
                 }
                 Err(failure) => {
-                    debug!("a walk failed after {cost:.2?}: {failure:?}");
+                    debug!("a walk failed after {:.2?}: {failure:?}", cost.cpu);
                     failures += 1;
                     let is_lasting =
                         failures >= NOTABLE_FAILURES || matches!(failure, Failure::Refused(_));
@@ -186,7 +189,7 @@ impl Worker {
                             self.with_target(|target| self.common.options.ask_for_census(target));
                         }
                     }
-                    pace.after_failure(Instant::now(), charge, is_lasting)
+                    pace.after_failure(Instant::now(), cost, is_lasting)
                 }
             };
             if is_last {

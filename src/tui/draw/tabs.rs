@@ -73,11 +73,13 @@ fn walk_notes(app: &App) -> Vec<(u8, Vec<Span<'static>>)> {
     let reachable = units::bytes(tree.walk.reachable.bytes);
     notes.push(note(3, FAINT, format!("~{reachable} reachable")));
     let age = heap.latest().time_ns.saturating_sub(tree.walk.time_ns) / 1_000_000_000;
-    notes.push(note(
-        1,
-        FAINT,
-        format!("walk {} · {age} s ago", heap.walks.count),
-    ));
+    let count = heap.walks.count;
+    let which = if tree.walk.is_of_a_dump {
+        format!("dump {count}")
+    } else {
+        format!("walk {count} · {age} s ago")
+    };
+    notes.push(note(1, FAINT, which));
     notes
 }
 

@@ -131,24 +131,25 @@ impl App {
     pub(super) fn go_to_class_of_holder(&mut self) {
         let rows = self.holder_rows();
         let row = rows.get(self.selected_holder_index(&rows));
-        let key = self
-            .heap()
-            .zip(self.holder_tree())
+        let name = self
+            .holder_tree()
             .zip(row)
-            .and_then(|((heap, tree), row)| {
-                let name = &tree.holder(row.at).class;
-                let class = heap
-                    .state
-                    .classes()
-                    .iter()
-                    .find(|class| class.name == *name)?;
-                Some(RowKey::Class(class.id))
-            });
-        if let Some(key) = key {
-            self.selected = key;
-            self.set_filter_of(View::Classes, Filter::default());
-            self.show(View::Detail);
-        }
+            .map(|(tree, row)| tree.holder(row.at).class.clone());
+        self.go_to_class_named(name);
+    }
+
+    pub(super) fn go_to_class_named(&mut self, name: Option<String>) {
+        let classes = self.heap().map_or(&[][..], |heap| heap.state.classes());
+        let id = classes
+            .iter()
+            .find(|class| Some(&class.name) == name.as_ref())
+            .map(|class| class.id);
+        let Some(id) = id else {
+            return self.tell("The class of these objects is not known.");
+        };
+        self.selected = RowKey::Class(id);
+        self.set_filter_of(View::Classes, Filter::default());
+        self.show(View::Detail);
     }
 
     /// Enter opens and closes a holder, and on one with nothing under it shows its class.

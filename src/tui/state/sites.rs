@@ -2,7 +2,7 @@
 
 use super::navigation::around;
 use super::{App, View};
-use crate::analysis::{Filter, Flame, Line, RowKey, SiteMeasure, SiteQuery};
+use crate::analysis::{Filter, Flame, Line, SiteMeasure, SiteQuery};
 use crate::model::Action;
 
 /// A block of the flame graph is known by the names that lead to it.
@@ -70,24 +70,8 @@ impl App {
         let line = lines.get(self.selected_line_index(&lines));
         let classes =
             line.map(|line| line.by(self.sites.query.measure, |row| row.class.as_deref()));
-        let id = self.heap().zip(classes).and_then(|(heap, classes)| {
-            let &(name, _) = classes.first()?;
-            Some(
-                heap.state
-                    .classes()
-                    .iter()
-                    .find(|class| class.name == name)?
-                    .id,
-            )
-        });
-        match id {
-            Some(id) => {
-                self.selected = RowKey::Class(id);
-                self.set_filter_of(View::Classes, Filter::default());
-                self.show(View::Detail);
-            }
-            None => self.tell("The class of these objects is not known."),
-        }
+        let name = classes.and_then(|classes| Some(classes.first()?.0.to_owned()));
+        self.go_to_class_named(name);
     }
 
     /// Leads from the selected class to the line that has allocated most of it.

@@ -363,7 +363,8 @@ impl<'a, R: Reader, P: Pass> Traversal<'a, R, P> {
         };
         let entered = self.pass.enter(entry.tag, object, self.reader.names());
         self.objects += 1;
-        self.census.add::<R>(object, is_young, entered.is_new);
+        self.census
+            .add(object, is_young, entered.is_new, R::HAS_EXCLUSIVE_EDGES);
         let origin = Origin {
             object: Some(address),
             source: entered.source,

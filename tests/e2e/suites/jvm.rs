@@ -64,6 +64,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
 /// For JDK 8 too.
 const WITH_ANY_JDK: &[Named<fn(&Jdk)>] = &[
     named!(blocking: the_blocked_calls_of_a_jvm_go_on),
+    named!(dumps: the_tables_in_a_jvms_own_log_count_as_major),
     named!(imports: histograms_of_a_shell_loop_name_the_leak),
     named!(jvm_harm: no_signal_goes_to_a_jvm_that_it_would_harm, an_attach_raced_against_start_up_kills_nothing),
     named!(jvm_kinds: histograms_stand_in_for_the_agent, histograms_keep_to_the_budget_and_name_the_leak),

@@ -13,6 +13,7 @@ mod jvm;
 mod monitor;
 mod node;
 mod python;
+mod serve;
 
 use libtest_mimic::{Completion, Trial};
 
@@ -22,6 +23,7 @@ type Named<F> = &'static [(&'static str, F)];
 
 pub fn all() -> Vec<Trial> {
     let suites = [
+        serve::trials(),
         monitor::trials(),
         jvm::trials(),
         python::trials(),

@@ -65,6 +65,9 @@ const WITH_CC: Named<fn()> =
 const WITH_LUA: Named<fn()> = named!(c_api: lua_counts_the_same_bytes);
 
 const WITH_JDK: Named<fn(&Jdk)> = named!(answers: a_healthy_jvm_passes_once_there_is_evidence, a_census_of_a_jvm_keeps_its_findings);
+const DUMPS: Named<fn(&Jdk)> = named!(dumps: dumps_in_order_name_the_leak_and_none_of_the_data);
+const SNAPSHOTS: Named<fn(&Tool)> =
+    named!(dumps: snapshots_in_order_name_the_leak_and_invent_no_rate);
 const WITH_NODE: Named<fn(&Tool)> = named!(answers: a_healthy_node_passes_once_there_is_evidence);
 const WITH_PYTHON: Named<fn(&Tool)> = named!(answers:
     a_healthy_python_passes_with_no_collection,
@@ -99,9 +102,9 @@ fn verdict_trials() -> Vec<Trial> {
     let python =
         last("python").filter(|python| (10..=14).contains(&support::python::minor(python)));
     let mut trials = with_tools(&[WITH_PYTHON], &[python]);
-    trials.extend(with_tools(&[WITH_NODE], &[last("node")]));
+    trials.extend(with_tools(&[WITH_NODE, SNAPSHOTS], &[last("node")]));
     let jdk = Jdk::all().pop().flatten().filter(|jdk| jdk.release > 8);
-    for &(name, test) in WITH_JDK {
+    for &(name, test) in WITH_JDK.iter().chain(DUMPS) {
         trials.push(trial(name, jdk.clone(), move |jdk| test(&jdk)));
     }
     let folder = answers::shared_recordings();

@@ -30,6 +30,10 @@ impl Walk {
             let walks = records.filter_map(|record| record.ok()?.get("walk").cloned());
             walks.skip(count - 1).last()
         });
+        Self::from_json(&walk)
+    }
+
+    pub fn from_json(walk: &Value) -> Self {
         let mut all: Vec<Holder> = Vec::new();
         for holder in walk["holders"].as_array().unwrap() {
             let [link, class] = ["link", "class"].map(|key| holder[key].as_str().unwrap());

@@ -48,6 +48,16 @@ impl Jdk {
         Some(Self { bin, release })
     }
 
+    /// Has the JVM write a dump of its live objects. `options` go before the path.
+    pub fn dump(&self, jvm: &Program, options: &[&str], path: &Path) {
+        let mut jcmd = Command::new(self.tool("jcmd"));
+        stdout_of(
+            jcmd.args([&jvm.pid(), "GC.heap_dump"])
+                .args(options)
+                .arg(path),
+        );
+    }
+
     /// Compiled once for all JDKs and runs.
     pub fn classes(&self) -> &'static Path {
         static CLASSES: OnceLock<PathBuf> = OnceLock::new();

@@ -9,6 +9,7 @@ pub mod program;
 pub mod pty;
 pub mod python;
 pub mod sandbox;
+pub mod service;
 pub mod tomcat;
 pub mod tool;
 pub mod twin;

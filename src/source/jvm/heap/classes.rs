@@ -11,7 +11,7 @@ use super::metadata::Metadata;
 use super::owners::Owner;
 use super::structs::{Found, Structs};
 use crate::model::Pool;
-use crate::source::jvm::naming::{self, Implicit};
+use crate::terms::java::{self, Implicit};
 use crate::walk::{ClassId, FieldId, Names, Stop};
 
 /// The JVM allows no larger instance.
@@ -88,7 +88,7 @@ impl<'a> Classes<'a> {
         metadata: &'a Metadata<'a>,
     ) -> Self {
         Self {
-            names: Names::new(naming::SCOPES),
+            names: Names::new(java::SCOPES),
             of_loaders: FxHashSet::default(),
             layouts: FxHashMap::default(),
             last_layout: None,
@@ -151,10 +151,10 @@ impl<'a> Classes<'a> {
     }
 
     fn read_layout(&mut self, klass: Klass, epoch: &Epoch) -> Result<Option<Layout>, Stop> {
-        let name = naming::class_name(&klass.internal_name());
+        let name = java::class_name(&klass.internal_name());
         let lineage = Vec::from_iter(klass.lineage().map(Klass::internal_name));
         let extends = |name: &str| lineage.iter().any(|class| class == name);
-        let mut class = naming::class(&name, extends("java/lang/ref/Reference"));
+        let mut class = java::class(&name, extends("java/lang/ref/Reference"));
         let size = klass.size();
         let mut slots = match size {
             Size::Instance(0 | MAX_INSTANCE_BYTES..) => return Ok(None),
@@ -165,7 +165,7 @@ impl<'a> Classes<'a> {
         let special = match &*name {
             "java.lang.Class" => Special::Mirror,
             "jdk.internal.vm.StackChunk" => Special::StackChunk(offset_of("size"), offset_of("sp")),
-            naming::THREAD_LOCAL_ENTRY => {
+            java::THREAD_LOCAL_ENTRY => {
                 Special::ThreadLocalEntry(offset_of("referent"), offset_of("value"))
             }
             _ => Owner::of_class(
@@ -181,9 +181,7 @@ impl<'a> Classes<'a> {
         };
         if extends("java/lang/ref/SoftReference") {
             let offset = offset_of("referent");
-            let referent = self
-                .names
-                .add_field(naming::implicit(Implicit::SoftReferent));
+            let referent = self.names.add_field(java::implicit(Implicit::SoftReferent));
             slots.references.push((offset, referent));
         }
         if extends("java/lang/ClassLoader") {
@@ -206,7 +204,7 @@ impl<'a> Classes<'a> {
             self.add_declared(class, false, &mut declared);
         }
         let named = FxHashMap::from_iter(declared.references);
-        let hidden = (self.names).add_field(naming::implicit(Implicit::Hidden));
+        let hidden = (self.names).add_field(java::implicit(Implicit::Hidden));
         let offsets = klass.reference_offsets(epoch.encoding.reference_bytes() as u32, bytes);
         let slot = |offset| (offset, named.get(&offset).copied().unwrap_or(hidden));
         Slots {
@@ -217,14 +215,14 @@ impl<'a> Classes<'a> {
 
     /// Adds either the static fields that a class declares, or its other fields.
     pub(super) fn add_declared(&mut self, klass: Klass, are_static: bool, slots: &mut Slots) {
-        let class = naming::class_name(&klass.internal_name());
+        let class = java::class_name(&klass.internal_name());
         for declared in klass.fields() {
             if declared.is_static != are_static || !declared.is_reference() {
                 continue;
             }
-            let field = self.names.add_field(naming::field(&class, &declared));
+            let field = self.names.add_field(java::field(&class, &declared));
             slots.references.push((declared.offset, field));
-            if let Some(values) = naming::thread_local(&class, &declared) {
+            if let Some(values) = java::thread_local(&class, &declared) {
                 let values = self.names.add_field(values);
                 slots.thread_locals.push((declared.offset, values));
             }
@@ -251,8 +249,8 @@ impl<'a> Classes<'a> {
         let mut is_built_in = true;
         if let Some(loader) = epoch.objects_in([loader_slot])?[0] {
             let class = epoch.encoding.class_of(&epoch.bytes(loader, HEADER_BYTES)?);
-            let name = naming::class_name(&self.klass(class).internal_name());
-            is_built_in = naming::BUILT_IN_LOADERS.contains(&&*name);
+            let name = java::class_name(&self.klass(class).internal_name());
+            is_built_in = java::BUILT_IN_LOADERS.contains(&&*name);
         }
         self.is_built_in_loader.insert(loader_slot, is_built_in);
         Ok(is_built_in)

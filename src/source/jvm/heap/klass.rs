@@ -2,7 +2,7 @@
 
 use super::metadata::Metadata;
 use super::structs::{Found, Member, Structs};
-use crate::source::jvm::naming::DeclaredField;
+use crate::terms::java::DeclaredField;
 
 const MAX_SUPERCLASSES: usize = 256;
 const MAX_CLASSES: usize = 2_000_000;

@@ -11,7 +11,7 @@ use super::epoch::Epoch;
 use super::klass::Size;
 use super::owners::Owned;
 use super::window::Window;
-use crate::source::jvm::naming::{self, Implicit};
+use crate::terms::java::{self, Implicit};
 use crate::walk::{Address, Field, FieldId, FieldRole, Object, Reference, Slot, Stop, Strength};
 
 /// A longer array is scanned in parts.
@@ -46,15 +46,15 @@ impl<'a> Objects<'a> {
     pub(super) fn new(epoch: Epoch<'a>, mut classes: Classes<'a>) -> Self {
         let mut add = |field| classes.names.add_field(field);
         Self {
-            element: add(naming::implicit(Implicit::Element)),
-            loader: add(naming::implicit(Implicit::Loader)),
-            constants: add(naming::implicit(Implicit::Constants)),
+            element: add(java::implicit(Implicit::Element)),
+            loader: add(java::implicit(Implicit::Loader)),
+            constants: add(java::implicit(Implicit::Constants)),
             local: add(Field {
                 strength: Strength::Local(0),
                 is_guess: true,
                 ..Field::new("local variable", FieldRole::BuiltIn)
             }),
-            unnamed_thread_local: add(naming::implicit(Implicit::UnnamedThreadLocal)),
+            unnamed_thread_local: add(java::implicit(Implicit::UnnamedThreadLocal)),
             epoch,
             classes,
             window: Window::new(),

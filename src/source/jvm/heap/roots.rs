@@ -8,9 +8,9 @@ use super::encoding::{HEADER_BYTES, u64_at};
 use super::klass::Size;
 use super::objects::Objects;
 use super::structs::{Found, Member, Structs};
-use crate::source::jvm::naming::{self, Implicit};
 use crate::source::memory::RemoteMemory;
 use crate::source::walks::Pages;
+use crate::terms::java::{self, Implicit};
 use crate::walk::{Address, FieldId, Reference, Stop};
 
 const MAX_THREADS: usize = 1 << 16;
@@ -139,14 +139,14 @@ impl<'a> Roots<'a> {
 
     pub(super) fn read(&mut self, objects: &mut Objects) -> Result<Vec<Reference>, Stop> {
         let mut roots = Vec::new();
-        let class = (objects.classes.names).add_field(naming::implicit(Implicit::Class));
+        let class = (objects.classes.names).add_field(java::implicit(Implicit::Class));
         add(&mut roots, class, self.mirrors(objects)?);
         let threads = self.offsets.threads(self.memory);
         self.unused = self.unused_ends(&threads);
         for thread in threads {
             self.add_thread(thread, objects, &mut roots)?;
         }
-        let global = (objects.classes.names).add_field(naming::implicit(Implicit::NativeGlobal));
+        let global = (objects.classes.names).add_field(java::implicit(Implicit::NativeGlobal));
         add(&mut roots, global, self.global_references(objects)?);
         Ok(roots)
     }
@@ -227,10 +227,10 @@ impl<'a> Roots<'a> {
             return Ok(());
         };
         let names = &mut objects.classes.names;
-        let locals = names.add_field(naming::implicit(Implicit::Local(&name)));
+        let locals = names.add_field(java::implicit(Implicit::Local(&name)));
         add(
             roots,
-            names.add_field(naming::implicit(Implicit::Thread(&name))),
+            names.add_field(java::implicit(Implicit::Thread(&name))),
             [object],
         );
 

@@ -1,17 +1,12 @@
 //! Gives the engine the graph of a search, with the names and the roots that a walk would have.
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 
 use super::graph::{Edge, Graph};
 use crate::ipc::search::{Legend, Way};
 use crate::model::clip_name;
-use crate::source::jvm::naming::{self, DeclaredField, Implicit};
-use crate::walk::{
-    Address, Changes, ClassId, Failure, Field, FieldId, FieldRole, Names, Object, Reader,
-    Reference, Slot, Stop, Strength,
-};
+use crate::terms::java::{self, DeclaredField, Implicit};
+use crate::walk::{Address, ClassId, Field, FieldId, Names, Object, Reference, StillHeap, Stop};
 
 const EDGES_IN_A_PART: usize = 4096;
 
@@ -31,15 +26,6 @@ pub(super) struct GraphReader<'a> {
     unnamed_thread_local: FieldId,
 }
 
-fn reference(target: Address, field: FieldId) -> Reference {
-    // The engine follows only one of the common references that have one position.
-    Reference {
-        target,
-        field,
-        position: target,
-    }
-}
-
 fn declared(way: &Way) -> Option<(&str, DeclaredField)> {
     let Way::Field {
         declared_in,
@@ -50,21 +36,14 @@ fn declared(way: &Way) -> Option<(&str, DeclaredField)> {
     else {
         return None;
     };
-    // No field changes during a pause.
-    let field = DeclaredField {
-        name: name.clone(),
-        signature: signature.clone(),
-        offset: 0,
-        is_static: *is_static,
-        is_final: true,
-    };
+    let field = DeclaredField::of_a_still_heap(name, signature, *is_static);
     Some((declared_in, field))
 }
 
 fn field_of(way: &Way) -> Option<Field> {
     let implicit = match way {
         Way::Field { .. } => {
-            return declared(way).map(|(class, field)| naming::field(class, &field));
+            return declared(way).map(|(class, field)| java::field(class, &field));
         }
         Way::Weak | Way::Mirror(_) | Way::Loader => return None,
         Way::Element => Implicit::Element,
@@ -77,15 +56,15 @@ fn field_of(way: &Way) -> Option<Field> {
     };
     Some(Field {
         is_guess: false,
-        ..naming::implicit(implicit)
+        ..java::implicit(implicit)
     })
 }
 
 impl<'a> GraphReader<'a> {
     pub(super) fn new(graph: &'a Graph, legend: &'a Legend) -> Self {
-        let mut names = Names::new(naming::SCOPES);
+        let mut names = Names::new(java::SCOPES);
         let class = |(name, is_reference): &(String, bool)| {
-            names.add_class(naming::class(clip_name(name), *is_reference))
+            names.add_class(java::class(clip_name(name), *is_reference))
         };
         let classes = legend.classes.iter().map(class).collect();
         let fields = legend
@@ -100,8 +79,8 @@ impl<'a> GraphReader<'a> {
             loaders: FxHashMap::default(),
             thread_locals: FxHashMap::default(),
             roots: Vec::new(),
-            loader: names.add_field(naming::implicit(Implicit::Loader)),
-            unnamed_thread_local: names.add_field(naming::implicit(Implicit::UnnamedThreadLocal)),
+            loader: names.add_field(java::implicit(Implicit::Loader)),
+            unnamed_thread_local: names.add_field(java::implicit(Implicit::UnnamedThreadLocal)),
             names,
         };
         reader.find_roots();
@@ -125,10 +104,10 @@ impl<'a> GraphReader<'a> {
     }
 
     fn find_roots(&mut self) {
-        let class = self.names.add_field(naming::implicit(Implicit::Class));
+        let class = self.names.add_field(java::implicit(Implicit::Class));
         let the_jvm = self.names.add_field(Field {
-            strength: Strength::Local(0),
-            ..Field::new("the JVM", FieldRole::Root)
+            is_guess: false,
+            ..java::implicit(Implicit::Internal)
         });
         for &root in &self.graph.roots {
             let field = match self.way(root) {
@@ -143,7 +122,7 @@ impl<'a> GraphReader<'a> {
                 _ => self.field(root),
             };
             self.roots
-                .extend(field.map(|field| reference(root.target(), field)));
+                .extend(field.map(|field| Reference::to(root.target(), field)));
         }
     }
 
@@ -154,13 +133,13 @@ impl<'a> GraphReader<'a> {
             .find(|&&edge| matches!(self.way(edge), Some(Way::Loader)))?
             .target();
         let name = self.class_name(self.graph.node(loader)?.class);
-        (!naming::BUILT_IN_LOADERS.contains(&name)).then_some(loader)
+        (!java::BUILT_IN_LOADERS.contains(&name)).then_some(loader)
     }
 
     fn name_thread_locals(&mut self) {
         let name_of = |way| {
             let (class, field) = declared(way)?;
-            Some(self.names.add_field(naming::thread_local(class, &field)?))
+            Some(self.names.add_field(java::thread_local(class, &field)?))
         };
         let of_ways = Vec::from_iter(self.legend.ways.iter().map(name_of));
         for edge in &self.graph.edges {
@@ -181,43 +160,31 @@ impl<'a> GraphReader<'a> {
             .filter(is_key)
             .find_map(|key| self.thread_locals.get(&key.target()));
         let value = edges.iter().find(is_value)?;
-        Some(reference(
+        Some(Reference::to(
             value.target(),
             *name.unwrap_or(&self.unnamed_thread_local),
         ))
     }
 }
 
-impl Reader for GraphReader<'_> {
+impl StillHeap for GraphReader<'_> {
     fn names(&self) -> &Names {
         &self.names
-    }
-
-    fn refresh(&mut self) -> Result<Changes, Failure> {
-        Ok(Changes::default())
     }
 
     fn used_bytes(&self) -> u64 {
         self.graph.bytes
     }
 
-    fn is_young(&self, _: Range<Address>) -> bool {
-        false
+    fn roots(&self) -> Vec<Reference> {
+        self.roots.clone()
     }
 
-    fn roots(&mut self) -> Result<Vec<Reference>, Stop> {
-        Ok(self.roots.clone())
-    }
-
-    fn samples(&mut self) -> Result<Vec<Option<Address>>, Stop> {
+    fn samples(&self) -> Vec<Option<Address>> {
         let numbers = (1..).take(self.legend.samples.objects.len());
-        Ok(numbers
+        numbers
             .map(|number| self.graph.samples.get(&number).copied())
-            .collect())
-    }
-
-    fn prefetch(&mut self, _: impl Iterator<Item = Address>, _: bool) -> Result<(), Stop> {
-        Ok(())
+            .collect()
     }
 
     fn scan(
@@ -235,14 +202,14 @@ impl Reader for GraphReader<'_> {
         let edges = self.graph.edges_of(node);
         let mut parts = edges.chunks(EDGES_IN_A_PART).skip(part as usize);
         let edges_of_part = parts.next().unwrap_or_default();
-        if self.class_name(node.class) == naming::THREAD_LOCAL_ENTRY {
+        if self.class_name(node.class) == java::THREAD_LOCAL_ENTRY {
             references.extend(self.value_of_thread_local(edges));
         } else {
-            let follow = |&edge: &Edge| Some(reference(edge.target(), self.field(edge)?));
+            let follow = |&edge: &Edge| Some(Reference::to(edge.target(), self.field(edge)?));
             references.extend(edges_of_part.iter().filter_map(follow));
         }
         if let Some(&loader) = self.loaders.get(&node.class) {
-            references.push(reference(loader, self.loader));
+            references.push(Reference::to(loader, self.loader));
         }
         Ok(Some(Object {
             outside: 0,
@@ -250,10 +217,5 @@ impl Reader for GraphReader<'_> {
             bytes: u64::from(node.words) * 8,
             has_more: parts.next().is_some(),
         }))
-    }
-
-    /// Each reference has its target for its position.
-    fn reread(&mut self, slots: &[Slot]) -> Result<Vec<Option<Address>>, Stop> {
-        Ok(slots.iter().map(|slot| Some(slot.position)).collect())
     }
 }

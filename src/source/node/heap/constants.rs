@@ -1,6 +1,6 @@
 //! The instance types and offsets that the walk needs beyond those of the shared layout.
 
-use super::vocabulary::EXTERNAL;
+use super::sources::EXTERNAL;
 use crate::layouts::v8::{self, Layout, descriptors_header};
 use crate::source::image::Images;
 

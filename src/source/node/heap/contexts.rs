@@ -8,11 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::constants::{Body, after_first_context};
 use super::objects::Objects;
-use super::shapes::{Owner, Shape};
+use super::shapes::Shape;
 use crate::layouts::v8::{ANONYMOUS, INLINED_NAMES, Words, is_pointer, small_integer};
-use crate::model::clip_name;
-use crate::source::node::frames::{is_of_a_library, short_path};
-use crate::walk::{Class, ClassId, ClassRole, Field, FieldId, FieldRole};
+use crate::terms::javascript::{self, Owner};
+use crate::walk::{Class, ClassId, ClassRole, FieldId};
 
 /// These are indices of words in a context.
 const SCOPE: u64 = 2;
@@ -24,8 +23,6 @@ pub(super) const VARIABLE_COUNT: u64 = 3;
 pub(super) const FIRST_PAIR: u64 = 5;
 /// A module has its table of exports first. Its code and its own cells are within this many words.
 const MODULE_WORDS: u64 = 12;
-/// The variable of a closure has at least this precedence, so that those of modules come first.
-const OF_A_CLOSURE: u8 = 2;
 /// These bound the loops over what may be garbage.
 const MAX_NESTING: usize = 64;
 const MAX_VARIABLES: u64 = 1 << 16;
@@ -89,7 +86,10 @@ impl Objects<'_> {
             _ => Owner::BuiltIn,
         };
         let function = Function {
-            class: self.shapes.class_of_closures(&name),
+            class: self
+                .shapes
+                .names
+                .add_class(javascript::class_of_closures(&name)),
             name,
             owner,
             fields: None,
@@ -130,31 +130,16 @@ impl Objects<'_> {
         let names = self.variable_names(scope)?;
         self.memory.checked(()).ok()?;
         let file = self.contexts.files.get(&scope).cloned();
-        let place = file
-            .as_ref()
-            .map_or(String::new(), |file| format!(" in {}", short_path(file)));
-        // Of several names for one object, that at the top of the application's own file comes first.
-        let is_foreign = file.is_none_or(|file| is_of_a_library(&file));
-        let precedence = OF_A_CLOSURE * u8::from(!is_of_a_module) + u8::from(is_foreign);
-        let field = |name: Option<String>| match name {
-            // V8 gives its own variables names that begin with a dot.
-            Some(name) if !name.starts_with('.') => {
-                self.named(&format!("variable \"{name}\"{place}"), precedence)
-            }
-            _ => self.shapes.fields.internal,
+        let field = |name: Option<String>| {
+            let field =
+                name.and_then(|name| javascript::variable(&name, file.as_deref(), is_of_a_module));
+            field.map_or(self.shapes.fields.internal, |field| {
+                self.shapes.names.add_field(field)
+            })
         };
         let fields: Rc<[FieldId]> = names.into_iter().map(field).collect();
         self.contexts.variables.insert(scope, fields.clone());
         Some(fields)
-    }
-
-    /// Adds a field whose name says all.
-    pub(super) fn named(&mut self, name: &str, precedence: u8) -> FieldId {
-        self.shapes.names.add_field(Field {
-            precedence,
-            is_of_a_module: precedence < OF_A_CLOSURE,
-            ..Field::new(clip_name(name), FieldRole::Global)
-        })
     }
 
     fn variable_names(&mut self, scope: u64) -> Option<Vec<Option<String>>> {
@@ -216,8 +201,10 @@ impl Objects<'_> {
         self.memory.checked(()).ok()?;
         exports.retain(|(_, cell)| own_cells.contains(cell));
         for (name, cell) in exports {
-            let name = format!("export \"{name}\" of {}", short_path(&file));
-            let field = self.named(&name, is_of_a_library(&file).into());
+            let field = self
+                .shapes
+                .names
+                .add_field(javascript::export(&name, &file));
             self.contexts.exports.insert(cell, field);
         }
         Some(())

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Call, Code};
 use super::constants::Constants;
-use super::vocabulary::source_of;
+use super::sources::source_of;
 use crate::agent::node::entry::{CODE_FRAME_WORDS, landmark};
 use crate::layouts::v8::{Words, small_integer};
 use crate::model::{Samples, Site};

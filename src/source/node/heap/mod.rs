@@ -10,8 +10,8 @@ mod objects;
 mod positions;
 mod roots;
 mod shapes;
+mod sources;
 mod stacks;
-mod vocabulary;
 mod weak_maps;
 
 use std::fs::File;
@@ -26,8 +26,8 @@ use self::memory::Memory;
 use self::objects::Objects;
 use self::positions::BytecodeSizes;
 use self::roots::Roots;
+use self::sources::Sources;
 pub(super) use self::stacks::Stacks;
-use self::vocabulary::Vocabulary;
 use super::frames::Frames;
 use crate::agent::node::entry::{STATS_SUFFIX, VERSIONS, WITNESS, landmark};
 use crate::model::{self, Pool, PoolSize, Samples, Site, Walk};
@@ -46,7 +46,7 @@ struct NodeHeap {
     process: Process,
     memory: RemoteMemory,
     constants: Arc<Option<Constants>>,
-    vocabulary: Vocabulary,
+    sources: Sources,
     frames: Frames,
     lines: Lines,
     script_lines: ScriptLines,
@@ -78,7 +78,7 @@ impl Opener {
             memory: RemoteMemory::new(self.process.pid, self.file.try_clone().ok()?),
             process: self.process.again().ok()?,
             constants: self.constants.clone(),
-            vocabulary: Vocabulary::default(),
+            sources: Sources::default(),
             frames: Frames::default(),
             lines: Lines::default(),
             script_lines: ScriptLines::default(),
@@ -145,8 +145,8 @@ impl Walkable for NodeHeap {
                 |code| code.memory.has_had_majors(majors),
             );
         }
-        self.vocabulary.learn(&mut memory, &scripts, permit)?;
-        let mut objects = Objects::new(memory, constants, &self.vocabulary);
+        self.sources.learn(&mut memory, &scripts, permit)?;
+        let mut objects = Objects::new(memory, constants, &self.sources.vocabulary);
         let roots = Roots::new(&self.process, &mut objects, samples).ok_or_else(unknown)?;
         let resident = self.process.resident_bytes();
         let mut reader = HeapReader {

@@ -8,11 +8,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::constants::{Body, Constants};
 use super::contexts::{Contexts, FIRST_PAIR, FIRST_VARIABLE, VARIABLE_COUNT};
 use super::memory::Memory;
-use super::shapes::{ELEMENTS, FIRST_ENTRY, Owner, PROPERTIES, Shape, Shapes};
-use super::vocabulary::Vocabulary;
+use super::shapes::{ELEMENTS, FIRST_ENTRY, PROPERTIES, Shape, Shapes};
 use super::weak_maps::WeakMaps;
 use crate::layouts::v8::{ONE_BYTE, Words, small_integer};
-use crate::walk::{Address, Field, FieldId, FieldRole, Object, Reference, Strength};
+use crate::terms::Vocabulary;
+use crate::terms::javascript::{self, Owner};
+use crate::walk::{Address, FieldId, Object, Reference};
 
 /// Each kind of table has whole entries in this many words.
 const WORDS_IN_A_PART: u64 = 6 * 1024;
@@ -390,19 +391,15 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// V8 keeps no names for the registers of a function.
     fn follow_locals(&mut self, scan: &mut Scan) {
         let closure = self.memory.cache.word(scan.start + 8 * GENERATOR_FUNCTION);
         let name = self
             .function_of(closure)
             .map(|function| function.name.clone());
-        let field = self.shapes.names.add_field(Field {
-            strength: Strength::Local(0),
-            ..Field::new(
-                format!("local of {}()", name.unwrap_or_default()),
-                FieldRole::Global,
-            )
-        });
+        let field = self
+            .shapes
+            .names
+            .add_field(javascript::local_of(&name.unwrap_or_default()));
         let inner = self.shapes.fields.inner;
         self.follow_as(scan, GENERATOR_REGISTERS, inner, || Purpose::Locals(field));
     }
@@ -483,10 +480,10 @@ impl<'a> Objects<'a> {
             .is_naming
             .then(|| self.shapes.key(&mut self.memory, key))
             .flatten();
-        let field = match name {
-            Some(name) => self.named(&format!("global.{name}"), 0),
-            None => self.named("a global variable", 1),
-        };
+        let field = self
+            .shapes
+            .names
+            .add_field(javascript::global(name.as_deref()));
         object.class = self.class_of_modules(scan.shape);
         self.follow_all(scan, [CELL_NAME].into_iter(), self.shapes.fields.inner);
         self.follow_all(scan, [CELL_VALUE].into_iter(), field);

@@ -9,6 +9,7 @@ use crate::agent::node::entry::landmark;
 use crate::layouts::v8::{Words, is_pointer, small_integer};
 use crate::model::Samples;
 use crate::source::Process;
+use crate::terms::javascript;
 use crate::walk::{Address, Field, FieldId, FieldRole, Reference, Strength};
 
 /// The table of roots is among this many words at the start of an isolate.
@@ -87,13 +88,9 @@ impl Roots {
             space: cache.word(block.wrapping_add(handle::BLOCK_SPACE)),
             stack: (stack_slot, stack.addresses.end),
             samples: Vec::new(),
-            engine: names.add_field(Field::new("V8's own roots", FieldRole::Root)),
-            handle: names.add_field(Field::new("native handle", FieldRole::Root)),
-            local: names.add_field(Field {
-                strength: Strength::Local(1),
-                is_guess: true,
-                ..Field::new("local variable", FieldRole::Root)
-            }),
+            engine: names.add_field(Field::new(javascript::ENGINE_ROOTS, FieldRole::Root)),
+            handle: names.add_field(Field::new(javascript::NATIVE_HANDLE, FieldRole::Root)),
+            local: names.add_field(javascript::local_on_the_stack()),
             suspended: names.add_field(Field {
                 strength: Strength::Local(0),
                 ..Field::new("suspended function", FieldRole::Root)

@@ -6,18 +6,15 @@ use rustc_hash::FxHashMap;
 
 use super::constants::{Body, Constants, after_first_context};
 use super::memory::Memory;
-use super::vocabulary::Vocabulary;
 use crate::layouts::v8::{
     ANONYMOUS, CLOSURE, CODE, Extent, SHAPE, Sort, Words, instance_type, map, small_integer,
 };
 use crate::model::Pool;
-use crate::walk::{
-    Address, Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, SubtypeOf,
-};
+use crate::terms::Vocabulary;
+use crate::terms::javascript::{self, Fields, Owner};
+use crate::walk::{Address, Class, ClassId, ClassRole, FieldId, Names};
 
 const RECENT: usize = 1024;
-/// The name of a plain object has this many of its keys.
-const SHOWN_KEYS: usize = 4;
 const DESCRIPTORS: u64 = 5;
 const IS_DICTIONARY: u64 = 1 << 21;
 /// These are bits of a descriptor's details.
@@ -31,9 +28,6 @@ pub(super) const ELEMENTS: u64 = 2;
 /// The entries of a dictionary begin here, and each has a key, a value and details.
 pub(super) const FIRST_ENTRY: u64 = 8;
 const MAX_ENTRIES_OF_A_PROTOTYPE: u64 = 4096;
-/// Node keeps its timers in lists of this class, with these links. All of them make one holder.
-const TIMER_LIST: &str = "TimersList";
-const TIMER_LINKS: [&str; 2] = ["_idleNext", "_idlePrev"];
 
 pub(super) struct Shape {
     pointer: u64,
@@ -54,34 +48,6 @@ pub(super) struct Shape {
     pub constructor: u64,
 }
 
-/// Says whose properties these are.
-#[derive(Clone, Default, PartialEq)]
-pub(super) enum Owner {
-    #[default]
-    Plain,
-    /// This is a class of Node's or of JavaScript's.
-    BuiltIn,
-    /// This is the name of a class or of a function.
-    Named(Rc<str>),
-    /// Each property of this object has the listeners of one event.
-    Events,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Fields {
-    pub element: FieldId,
-    pub key: FieldId,
-    pub value: FieldId,
-    pub property: FieldId,
-    pub reaction: FieldId,
-    pub internal: FieldId,
-    pub inner: FieldId,
-    /// `Array.prototype.shift` moves the start of an array's elements.
-    pub shifting: FieldId,
-    pub map: FieldId,
-    pub events: FieldId,
-}
-
 pub(super) struct Shapes<'a> {
     pub constants: &'a Constants,
     pub vocabulary: &'a Vocabulary,
@@ -97,32 +63,9 @@ pub(super) struct Shapes<'a> {
 
 impl<'a> Shapes<'a> {
     pub(super) fn new(constants: &'a Constants, vocabulary: &'a Vocabulary) -> Self {
-        let mut names = Names::new("modules and code");
+        let mut names = Names::new(javascript::SCOPES);
         names.are_young_local = true;
-        let mut add = |field| names.add_field(field);
-        let built_in = |name| Field::new(name, FieldRole::BuiltIn);
-        let inner = |name| Field::new(name, FieldRole::Inner);
-        let fields = Fields {
-            element: add(built_in("element")),
-            key: add(built_in("key")),
-            value: add(built_in("value")),
-            property: add(built_in("property")),
-            reaction: add(built_in("reaction")),
-            internal: add(Field {
-                precedence: 2,
-                ..built_in("internal")
-            }),
-            inner: add(inner("contents")),
-            shifting: add(Field {
-                is_watched: true,
-                ..inner("contents")
-            }),
-            map: add(Field {
-                is_common: true,
-                ..inner("shape")
-            }),
-            events: add(inner("_events")),
-        };
+        let fields = Fields::new(&mut names);
         Self {
             constants,
             vocabulary,
@@ -288,12 +231,8 @@ impl<'a> Shapes<'a> {
         if layout.is_function(instance_type) {
             return Some((Class::new(CLOSURE, ClassRole::BuiltIn), Owner::Plain));
         }
-        // The chain to a function that keeps being resumed is new each time, so it names no holder.
         if self.constants.body(instance_type) == Body::Generator {
-            return Some((
-                Class::new("(suspended function)", ClassRole::Module),
-                Owner::BuiltIn,
-            ));
+            return Some((javascript::class_of_suspended_functions(), Owner::BuiltIn));
         }
         let is_prototype = memory.word(pointer, map::FLAGS)? & map::IS_OF_A_PROTOTYPE != 0;
         let shared = (!is_prototype)
@@ -306,19 +245,13 @@ impl<'a> Shapes<'a> {
         });
         let Some((shared, name)) = shared.zip(name).filter(|(_, name)| name != "Object") else {
             let is_plain = instance_type == self.constants.plain_object && !is_prototype;
-            let name = is_plain.then(|| name_by_keys(keys)).flatten();
-            return Some((
-                Class::new(name.unwrap_or("Object".into()), ClassRole::BuiltIn),
-                Owner::Plain,
-            ));
+            let keys = if is_plain { keys } else { &[] };
+            return Some((javascript::class_of_plain_objects(keys), Owner::Plain));
         };
-        Some(match self.file_of(memory, shared) {
-            Some(file) if !file.starts_with("node:") => {
-                (Class::new(&name, ClassRole::Own), Owner::Named(name.into()))
-            }
-            _ if name == TIMER_LIST => (Class::new(name, ClassRole::Module), Owner::BuiltIn),
-            _ => (Class::new(name, ClassRole::BuiltIn), Owner::BuiltIn),
-        })
+        let is_own = self
+            .file_of(memory, shared)
+            .is_some_and(|file| !file.starts_with("node:"));
+        Some(javascript::class_of_instances(&name, is_own))
     }
 
     /// Returns the path of a function's script.
@@ -405,48 +338,6 @@ impl<'a> Shapes<'a> {
     }
 
     pub(super) fn field(&mut self, key: Option<&str>, owner: &Owner) -> FieldId {
-        let field = match (key, owner) {
-            (None, _) => return self.fields.property,
-            (Some("_events"), _) => return self.fields.events,
-            (Some(event), Owner::Events) => {
-                Field::new(format!("listeners of \"{event}\""), FieldRole::Global)
-            }
-            (Some(key), Owner::BuiltIn) if TIMER_LINKS.contains(&key) => {
-                Field::new("timers", FieldRole::Global)
-            }
-            (Some(key), Owner::BuiltIn) => Field {
-                precedence: 1,
-                ..Field::new(key, FieldRole::BuiltIn)
-            },
-            (Some(key), Owner::Plain) => Field {
-                precedence: 1,
-                ..Field::new(key, FieldRole::Own)
-            },
-            (Some(key), Owner::Named(class)) => Field {
-                declared_in: Some(class.to_string()),
-                ..Field::new(key, FieldRole::Own)
-            },
-        };
-        self.names.add_field(field)
+        self.fields.of_property(&mut self.names, key, owner)
     }
-
-    pub(super) fn class_of_closures(&mut self, name: &str) -> ClassId {
-        self.names.add_class(Class {
-            subtype_of: Some(SubtypeOf {
-                row: CLOSURE,
-                axis: "function",
-            }),
-            ..Class::new(format!("{CLOSURE} {name}"), ClassRole::BuiltIn)
-        })
-    }
-}
-
-/// Returns a name such as `{id, user, …}`, unless none of the keys is in the program's source.
-fn name_by_keys(keys: &[Option<String>]) -> Option<String> {
-    let mut shown = Vec::from_iter(keys.iter().flatten().take(SHOWN_KEYS).map(String::as_str));
-    shown.first()?;
-    if shown.len() < keys.len() {
-        shown.push("…");
-    }
-    Some(format!("{{{}}}", shown.join(", ")))
 }

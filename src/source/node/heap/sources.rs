@@ -1,11 +1,10 @@
-//! Knows the words of the program's source. A key that is not among them is data, and is never shown.
+//! Reads the sources of a program's scripts, and learns their words.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::memory::Memory;
 use crate::layouts::v8::{FIRST_NON_STRING, ONE_BYTE, Words, small_integer};
+use crate::terms::Vocabulary;
 use crate::walk::{Failure, Permit};
 
 /// These are indices of words in a script.
@@ -19,14 +18,13 @@ const SLICED: u64 = 3;
 const THIN: u64 = 5;
 const HAS_NO_CACHED_DATA: u64 = 16;
 /// These bound what a program that makes scripts without end can cost.
-const MAX_WORDS: usize = 2_000_000;
 const MAX_SCRIPTS: usize = 200_000;
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 const MAX_PIECES: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Vocabulary {
-    hashes: FxHashSet<u64>,
+pub(super) struct Sources {
+    pub vocabulary: Vocabulary,
     script_ids: FxHashSet<u64>,
 }
 
@@ -67,11 +65,7 @@ pub(super) fn source_of(memory: &mut Memory, script: u64) -> Vec<u8> {
         .unwrap_or_default()
 }
 
-fn is_letter(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_$".contains(&byte)
-}
-
-impl Vocabulary {
+impl Sources {
     pub(super) fn learn(
         &mut self,
         memory: &mut Memory,
@@ -80,7 +74,7 @@ impl Vocabulary {
     ) -> Result<(), Failure> {
         for &script in scripts {
             let id = memory.word(script, SCRIPT_ID).unwrap_or(0);
-            let is_full = self.hashes.len() >= MAX_WORDS || self.script_ids.len() >= MAX_SCRIPTS;
+            let is_full = self.vocabulary.is_full() || self.script_ids.len() >= MAX_SCRIPTS;
             if is_full || self.script_ids.contains(&id) {
                 continue;
             }
@@ -88,24 +82,11 @@ impl Vocabulary {
             let pieces = memory.between_collections(|memory| pieces_of(memory, script))?;
             for piece in pieces {
                 permit(piece.bytes.next_multiple_of(1 << 20) - (1 << 20))?;
-                self.add(&piece.read(memory));
+                self.vocabulary.add(&piece.read(memory));
             }
             self.script_ids.insert(id);
         }
         Ok(())
-    }
-
-    fn add(&mut self, source: &[u8]) {
-        let words = source.split(|&byte| !is_letter(byte));
-        let names = words.filter(|word| word.first().is_some_and(|first| !first.is_ascii_digit()));
-        self.hashes
-            .extend(names.map(|name| FxBuildHasher.hash_one(name)));
-    }
-
-    /// A private field's name begins with `#`.
-    pub(super) fn has(&self, name: &str) -> bool {
-        let name = name.trim_start_matches('#').as_bytes();
-        self.hashes.contains(&FxBuildHasher.hash_one(name))
     }
 }
 
@@ -141,18 +122,4 @@ fn pieces_of(memory: &mut Memory, script: u64) -> Vec<Piece> {
         }
     }
     pieces
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_identifiers_of_the_source_are_names() {
-        let mut vocabulary = Vocabulary::default();
-        vocabulary.add(b"class A { #seen = 4182; add(user) { this.by_id[user.$id] = user } }");
-        let is_name = |name| vocabulary.has(name);
-        assert_eq!(["#seen", "by_id", "$id"].map(is_name), [true; 3]);
-        assert_eq!(["alice", "4182", "this.by_id", ""].map(is_name), [false; 4]);
-    }
 }

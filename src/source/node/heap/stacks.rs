@@ -11,11 +11,10 @@ use super::memory::Memory;
 use super::roots::find_scripts;
 use crate::agent::node::entry::landmark;
 use crate::model::Samples;
-use crate::probe::sampled::Stack;
-use crate::source::node::frames::{Frame, is_of_a_library};
+use crate::probe::sampled::{Author, Stack, StackBuilder};
+use crate::source::node::frames::Frame;
+use crate::terms::javascript::is_of_a_library;
 
-/// A stack keeps this many callers of its own frame, as those of the other runtimes do.
-const CALLERS: usize = 4;
 const MAX_STACKS: usize = 50_000;
 
 pub(in crate::source::node) struct Stacks {
@@ -112,32 +111,19 @@ impl Stacks {
         Some(stacks)
     }
 
-    fn stack_of(&mut self, mut frames: Vec<Frame>) -> Arc<Stack> {
-        let is_in_a_package =
-            |frame: &Frame| is_of_a_library(&frame.file) && !frame.file.starts_with("node:");
-        let is_own = |frame: &Frame| !frame.file.is_empty() && !is_of_a_library(&frame.file);
-        let own = frames
-            .iter()
-            .position(is_own)
-            .or(frames.iter().position(is_in_a_package));
-        if !self.keeps_whole_stacks {
-            frames.truncate(own.unwrap_or(CALLERS) + CALLERS + 1);
+    fn stack_of(&mut self, frames: Vec<Frame>) -> Arc<Stack> {
+        let mut builder = StackBuilder::new(self.keeps_whole_stacks);
+        for frame in frames {
+            let author = match &*frame.file {
+                file if file.is_empty() || file.starts_with("node:") => Author::Runtime,
+                file if is_of_a_library(file) => Author::Library,
+                _ => Author::Program,
+            };
+            builder.push(frame, author);
         }
         let heap = &mut self.heap;
-        let texts = frames
-            .iter()
-            .map(|frame| heap.frames.text(&heap.process, &frame.joined()));
-        let new = |frames: &Vec<Arc<str>>| {
-            let own_frame = own.map(|at| at as u32);
-            Arc::new(Stack {
-                frames: frames.clone(),
-                own_frame,
-                maker_frame: own_frame,
-            })
-        };
-        self.by_frames
-            .entry(texts.collect())
-            .or_insert_with_key(new)
-            .clone()
+        let stack = builder.finish(|frame| heap.frames.text(&heap.process, &frame.joined()));
+        let known = self.by_frames.entry(stack.frames.clone());
+        known.or_insert_with(|| Arc::new(stack)).clone()
     }
 }

@@ -1,0 +1,429 @@
+//! Gives each node of a snapshot its class and each edge its field, as a live walk would name them.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::Code;
+use super::graph::{Edge, EdgeKind, Graph, Node, NodeKind};
+use super::{Heap, WEAK, address_of};
+use crate::layouts::v8::ANONYMOUS;
+use crate::model::Pool;
+use crate::terms::javascript::{self, EVENTS, Fields, Owner, TIMER_LINKS};
+use crate::walk::{Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, Reference};
+
+/// V8 keeps an object with more properties than this as a dictionary.
+const MAX_KEYS: usize = 1024;
+const CODE: &str = "(compiled code)";
+/// This is the class of memory outside the heap, such as the data of a buffer.
+const EXTERNAL: &str = "(external)";
+
+/// Says what the owner of a node uses it for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Events,
+    MapTable,
+    Locals(FieldId),
+}
+
+struct Namer<'a> {
+    graph: &'a Graph,
+    code: Code<'a>,
+    names: Names,
+    common: Fields,
+    fields: Vec<FieldId>,
+    purposes: FxHashMap<Node, Purpose>,
+    /// The key has the name of a receiver and its map.
+    receivers: FxHashMap<(u32, Option<Node>), (ClassId, Rc<Owner>)>,
+    internals: FxHashMap<(&'static str, ClassRole), ClassId>,
+    /// The key has the class of the owner, and the name of the edge.
+    properties: FxHashMap<(Option<ClassId>, u32), FieldId>,
+    variables: FxHashMap<(u32, Option<&'a str>, bool), FieldId>,
+}
+
+pub(super) fn name_all(graph: Graph) -> Heap {
+    let mut names = Names::new(javascript::SCOPES);
+    let mut namer = Namer {
+        graph: &graph,
+        code: Code::of(&graph),
+        common: Fields::new(&mut names),
+        names,
+        fields: vec![WEAK; graph.targets.len()],
+        purposes: FxHashMap::default(),
+        receivers: FxHashMap::default(),
+        internals: FxHashMap::default(),
+        properties: FxHashMap::default(),
+        variables: FxHashMap::default(),
+    };
+    for node in graph
+        .nodes()
+        .filter(|&node| graph.kind(node) == NodeKind::Object)
+    {
+        namer.note_purposes(node);
+    }
+    let classes = graph.nodes().map(|node| namer.name(node)).collect();
+    namer.drop_second_edges();
+    // The names come last in the file, and without them no chain would mean anything.
+    let roots = if graph.string_ends.is_empty() {
+        Vec::new()
+    } else {
+        namer.roots()
+    };
+    let Namer { names, fields, .. } = namer;
+    Heap {
+        names,
+        roots,
+        classes,
+        fields,
+        sizes: graph.sizes,
+        first_edges: graph.first_edges,
+        targets: graph.targets,
+    }
+}
+
+impl<'a> Namer<'a> {
+    /// The roots hang from a few levels of synthetic nodes, of which the first is the first node.
+    fn roots(&mut self) -> Vec<Reference> {
+        let graph = self.graph;
+        let mut roots = Vec::new();
+        let mut waiting = Vec::from_iter(graph.nodes().take(1));
+        let mut seen = FxHashSet::default();
+        while let Some(group) = waiting.pop() {
+            let field = match graph.name(group) {
+                "(Internalized strings)" | "(External strings)" => continue,
+                "(Stack roots)" | "(Handle scope)" | "(Relocatable)" => Field {
+                    is_guess: false,
+                    ..javascript::local_on_the_stack()
+                },
+                name if name.ends_with("handles)") || name.starts_with("Node / ") => {
+                    Field::new(javascript::NATIVE_HANDLE, FieldRole::Root)
+                }
+                _ => Field::new(javascript::ENGINE_ROOTS, FieldRole::Root),
+            };
+            let field = self.names.add_field(field);
+            for edge in graph
+                .edges(group)
+                .filter(|&edge| graph.edge_kinds[edge] != EdgeKind::Weak)
+            {
+                let target = graph.targets[edge];
+                if graph.kind(target) != NodeKind::Synthetic {
+                    roots.push(Reference::to(address_of(target), field));
+                } else if seen.insert(target) {
+                    waiting.push(target);
+                }
+            }
+        }
+        roots
+    }
+
+    fn note_purposes(&mut self, object: Node) {
+        let graph = self.graph;
+        for edge in graph.edges(object) {
+            let purpose = match (graph.edge_kinds[edge], graph.edge_name(edge)) {
+                (EdgeKind::Property, EVENTS) => Purpose::Events,
+                (EdgeKind::Internal, "table") => Purpose::MapTable,
+                (EdgeKind::Internal, "parameters_and_registers") => {
+                    let function = graph
+                        .internal(object, "function")
+                        .map_or("", |closure| function_name(graph, closure));
+                    Purpose::Locals(self.names.add_field(javascript::local_of(function)))
+                }
+                _ => continue,
+            };
+            self.purposes.insert(graph.targets[edge], purpose);
+        }
+    }
+
+    /// Names the node's edges, and returns its class.
+    fn name(&mut self, node: Node) -> ClassId {
+        let graph = self.graph;
+        let is_context = graph.is_context(node);
+        let is_receiver = !is_context
+            && matches!(
+                graph.kind(node),
+                NodeKind::Object | NodeKind::Closure | NodeKind::Regexp
+            );
+        let is_of_a_module = is_context
+            && graph
+                .internal(node, "previous")
+                .is_none_or(|outer| !graph.is_context(outer));
+        let (class, owner) = if is_receiver {
+            let (class, owner) = self.receiver(node);
+            (class, Some(owner))
+        } else {
+            (self.internal_class(node, is_of_a_module), None)
+        };
+        let purpose = self.purposes.get(&node).copied();
+        for edge in graph.edges(node) {
+            let name = graph.edge_name(edge);
+            self.fields[edge] = match (graph.edge_kinds[edge], &owner) {
+                (EdgeKind::Weak | EdgeKind::Shortcut, _) => WEAK,
+                _ if graph.kind(graph.targets[edge]) == NodeKind::Synthetic => WEAK,
+                (EdgeKind::Internal, _) if name == "map" => self.common.map,
+                // The entry of a weak map has an edge from its table and one from its key.
+                (EdgeKind::Internal, _) if name.contains("part of key") => match graph.kind(node) {
+                    NodeKind::Array => self.common.value,
+                    _ => WEAK,
+                },
+                (EdgeKind::Context, _) => self.variable(node, edge, is_of_a_module),
+                (EdgeKind::Property, Some(_)) if name == "__proto__" => WEAK,
+                (EdgeKind::Property, Some(_)) if matches!(purpose, Some(Purpose::Events)) => {
+                    self.property(None, &Owner::Events, edge)
+                }
+                (EdgeKind::Property, Some(_)) if is_global(graph, node) => {
+                    let field = javascript::global(self.key(name).as_deref());
+                    self.names.add_field(field)
+                }
+                (EdgeKind::Property, Some(owner)) => self.property(Some(class), owner, edge),
+                (EdgeKind::Element, Some(_)) => self.common.element,
+                (_, Some(_)) if is_a_store(name) => self.common.inner,
+                (_, Some(_)) => self.common.internal,
+                (_, None) => self.part_of_internal(node, edge, purpose),
+            };
+        }
+        class
+    }
+
+    fn part_of_internal(&mut self, node: Node, edge: Edge, purpose: Option<Purpose>) -> FieldId {
+        let graph = self.graph;
+        match (graph.kind(node), purpose, graph.name(node)) {
+            (_, Some(Purpose::Locals(field)), _) => field,
+            (_, Some(Purpose::MapTable), _) => match place_in_entry(graph, node, edge) {
+                Some(0) => self.common.key,
+                Some(_) => self.common.value,
+                None => self.common.element,
+            },
+            (NodeKind::Array, _, "(object properties)") => self.common.inner,
+            (NodeKind::Array, ..) => self.common.element,
+            (NodeKind::Native, ..) => self.common.internal,
+            (_, _, "system / PromiseReaction") => self.common.reaction,
+            // The global object has an edge of its own to the value of each such cell.
+            (_, _, "system / PropertyCell") if graph.edge_name(edge) == "value" => WEAK,
+            _ => match self.code.exports.get(&node) {
+                Some((name, file)) => self.names.add_field(javascript::export(name, file)),
+                None => self.common.inner,
+            },
+        }
+    }
+
+    /// An object has edges to its values, and so have its stores. The second edge would make each value look shared.
+    fn drop_second_edges(&mut self) {
+        let graph = self.graph;
+        let mut last_owner = vec![Node::MAX; graph.node_kinds.len()];
+        let mut is_done = vec![false; graph.node_kinds.len()];
+        for owner in graph
+            .nodes()
+            .filter(|&node| matches!(graph.kind(node), NodeKind::Object | NodeKind::Closure))
+        {
+            for value in graph.edges(owner).filter(|&edge| {
+                matches!(
+                    graph.edge_kinds[edge],
+                    EdgeKind::Property | EdgeKind::Element
+                )
+            }) {
+                last_owner[graph.targets[value] as usize] = owner;
+            }
+            for store in graph.edges(owner).filter(|&edge| {
+                graph.edge_kinds[edge] == EdgeKind::Internal
+                    && matches!(graph.edge_name(edge), "properties" | "elements")
+            }) {
+                let store = graph.targets[store];
+                if !std::mem::replace(&mut is_done[store as usize], true) {
+                    for edge in graph
+                        .edges(store)
+                        .filter(|&edge| last_owner[graph.targets[edge] as usize] == owner)
+                    {
+                        self.fields[edge] = WEAK;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the name of a property, unless it may be data.
+    fn key(&self, name: &str) -> Option<String> {
+        let symbol = name
+            .strip_prefix("<symbol ")
+            .and_then(|rest| rest.strip_suffix('>'));
+        let word = symbol.unwrap_or(name);
+        let is_known =
+            self.code.vocabulary.has(word) || word == EVENTS || TIMER_LINKS.contains(&word);
+        is_known.then(|| match symbol {
+            Some(word) if !word.starts_with('#') => format!("[{word}]"),
+            _ => word.into(),
+        })
+    }
+
+    fn property(&mut self, class: Option<ClassId>, owner: &Owner, edge: Edge) -> FieldId {
+        let id = (class, self.graph.edge_names[edge]);
+        if let Some(&known) = self.properties.get(&id) {
+            return known;
+        }
+        // A dictionary has as many keys as entries, so only names are remembered.
+        let Some(key) = self.key(self.graph.edge_name(edge)) else {
+            return self.common.property;
+        };
+        let field = self.common.of_property(&mut self.names, Some(&key), owner);
+        self.properties.insert(id, field);
+        field
+    }
+
+    fn variable(&mut self, context: Node, edge: Edge, is_of_a_module: bool) -> FieldId {
+        let file = self.code.files.get(&context).copied();
+        let field = || {
+            let field = javascript::variable(self.graph.edge_name(edge), file, is_of_a_module);
+            field.map_or(self.common.internal, |field| self.names.add_field(field))
+        };
+        *self
+            .variables
+            .entry((self.graph.edge_names[edge], file, is_of_a_module))
+            .or_insert_with(field)
+    }
+
+    fn receiver(&mut self, node: Node) -> (ClassId, Rc<Owner>) {
+        let id = (
+            self.graph.node_names[node as usize],
+            self.graph.internal(node, "map"),
+        );
+        if let Some(known) = self.receivers.get(&id) {
+            return known.clone();
+        }
+        let (class, owner) = self.describe_receiver(node, id.1);
+        let described = (self.names.add_class(class), Rc::new(owner));
+        self.receivers.insert(id, described.clone());
+        described
+    }
+
+    fn describe_receiver(&self, node: Node, map: Option<Node>) -> (Class, Owner) {
+        let graph = self.graph;
+        let name = graph.name(node);
+        let is_own = self.code.functions.get(name).copied();
+        let is_prototype = || {
+            graph.edges(node).take(MAX_KEYS).any(|edge| {
+                graph.edge_name(edge) == "constructor"
+                    && graph.kind(graph.targets[edge]) == NodeKind::Closure
+            })
+        };
+        match graph.kind(node) {
+            NodeKind::Closure => {
+                let owner = if is_own == Some(true) && !name.is_empty() {
+                    Owner::Named(name.into())
+                } else {
+                    Owner::BuiltIn
+                };
+                (
+                    javascript::class_of_closures(function_name(graph, node)),
+                    owner,
+                )
+            }
+            // The name of such a node is its pattern.
+            NodeKind::Regexp => javascript::class_of_instances("RegExp", false),
+            _ if is_global(graph, node) => (Class::new("global", ClassRole::Module), Owner::Plain),
+            _ if graph.internal(node, "parameters_and_registers").is_some() => {
+                (javascript::class_of_suspended_functions(), Owner::BuiltIn)
+            }
+            _ if is_prototype() => (javascript::class_of_plain_objects(&[]), Owner::Plain),
+            _ if name == "Object" => (
+                javascript::class_of_plain_objects(&self.keys_of(node, map)),
+                Owner::Plain,
+            ),
+            // A name that is no function's comes from `Symbol.toStringTag`, and can be data.
+            _ if name.is_empty() || is_own.is_none() && !self.code.vocabulary.has(name) => {
+                (javascript::class_of_plain_objects(&[]), Owner::Plain)
+            }
+            _ => javascript::class_of_instances(name, is_own == Some(true)),
+        }
+    }
+
+    /// A property that is a small integer has no edge, and maps share their lists of keys. So the
+    /// keys are those of the list, up to the last that has an edge.
+    fn keys_of(&self, object: Node, map: Option<Node>) -> Vec<Option<String>> {
+        let graph = self.graph;
+        let descriptors = map.and_then(|map| graph.internal(map, "descriptors"));
+        let listed = descriptors
+            .into_iter()
+            .flat_map(|list| graph.children(list).take(3 * MAX_KEYS));
+        let mut keys = Vec::from_iter(
+            listed
+                .filter(|&key| graph.kind(key) == NodeKind::String)
+                .map(|key| graph.name(key)),
+        );
+        let with_edges = FxHashSet::from_iter(
+            graph
+                .edges(object)
+                .take(MAX_KEYS)
+                .map(|edge| graph.edge_name(edge)),
+        );
+        keys.truncate(
+            keys.iter()
+                .rposition(|key| with_edges.contains(key))
+                .map_or(0, |last| last + 1),
+        );
+        keys.into_iter().map(|key| self.key(key)).collect()
+    }
+
+    fn internal_class(&mut self, node: Node, is_of_a_module: bool) -> ClassId {
+        use ClassRole::{BuiltIn, Module, Part};
+        let name = self.graph.name(node);
+        let (class, role) = match self.graph.kind(node) {
+            NodeKind::String => ("(string)", BuiltIn),
+            NodeKind::ConcatenatedString => ("(concatenated string)", BuiltIn),
+            NodeKind::SlicedString => ("(sliced string)", BuiltIn),
+            NodeKind::Number => ("(number)", BuiltIn),
+            NodeKind::Bigint => ("(bigint)", BuiltIn),
+            NodeKind::Symbol => ("(symbol)", BuiltIn),
+            NodeKind::Code => (CODE, Module),
+            NodeKind::Shape => ("(object shape)", Module),
+            NodeKind::Array => ("(array)", Part),
+            NodeKind::Native | NodeKind::Synthetic => (EXTERNAL, Part),
+            NodeKind::Object if is_of_a_module => ("(context)", Module),
+            NodeKind::Object => ("(context)", Part),
+            _ if name.starts_with("system / NativeContext") => ("(context)", Module),
+            _ if name == "system / SourceTextModule" || self.code.exports.contains_key(&node) => {
+                ("(system)", Module)
+            }
+            _ => ("(system)", Part),
+        };
+        *self.internals.entry((class, role)).or_insert_with(|| {
+            self.names.add_class(Class {
+                awaits_collector: class == CODE,
+                pool: (class == EXTERNAL).then_some(Pool::External),
+                ..Class::new(class, role)
+            })
+        })
+    }
+}
+
+fn function_name(graph: &Graph, closure: Node) -> &str {
+    Some(graph.name(closure))
+        .filter(|name| !name.is_empty() && graph.kind(closure) == NodeKind::Closure)
+        .unwrap_or(ANONYMOUS)
+}
+
+fn is_global(graph: &Graph, object: Node) -> bool {
+    graph.name(object).split(' ').next() == Some("global")
+}
+
+fn is_a_store(edge_name: &str) -> bool {
+    matches!(
+        edge_name,
+        "properties" | "elements" | "table" | "backing_store" | "parameters_and_registers"
+    )
+}
+
+/// Returns 0 for the key of a `Map`'s entry and 1 for its value, or `None` in the table of a `Set`.
+///
+/// The table has two words as an array and three as a table. Then come its buckets, whose number is
+/// a power of two, and for each of those two entries of three words.
+fn place_in_entry(graph: &Graph, table: Node, edge: Edge) -> Option<u64> {
+    let words = (graph.sizes[table as usize] / 8).checked_sub(5)?;
+    let buckets = Some(words / 7).filter(|buckets| words % 7 == 0 && buckets.is_power_of_two())?;
+    Some(
+        graph
+            .edge_name(edge)
+            .parse::<u64>()
+            .ok()?
+            .checked_sub(3 + buckets)?
+            % 3,
+    )
+}
