@@ -95,7 +95,7 @@ pub fn the_tables_in_a_jvms_own_log_count_as_major(jdk: &Jdk) {
     let path = log.path().display();
     let options = match jdk.release {
         8 => format!(
-            "-Xloggc:{path} -XX:+PrintClassHistogramBeforeFullGC -XX:+PrintClassHistogramAfterFullGC"
+            "-Xloggc:{path} -XX:+PrintGCDetails -XX:+PrintClassHistogramBeforeFullGC -XX:+PrintClassHistogramAfterFullGC"
         ),
         _ => format!("-Xlog:gc*,classhisto*=trace:file={path}::filecount=0"),
     };

@@ -51,5 +51,9 @@ mod why;
 fn main() {
     support::crowd::run_if_told();
     support::sandbox::trace_if_told();
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suites::all()).exit();
+    let mut arguments = libtest_mimic::Arguments::from_args();
+    arguments
+        .test_threads
+        .get_or_insert(suites::turns::cores() + 1);
+    libtest_mimic::run(&arguments, suites::all()).exit();
 }

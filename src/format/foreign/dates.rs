@@ -10,6 +10,8 @@ use super::text::{Line, Text, excerpt};
 use crate::error::Result;
 use crate::model::now_ns;
 
+/// A longer line with a time of day in it is no output of `date`.
+const MAX_DATE_BYTES: usize = 100;
 const DAY_NS: u64 = 86_400_000_000_000;
 
 /// Matches a date with a year and a time of day, or seconds since 1970. Numbers with slashes or
@@ -56,7 +58,7 @@ impl Dates {
     pub(super) fn see(&mut self, text: &Text, line: &Line) {
         let stamp = || stamp_in(&line.text).filter(|_| line.text.contains("Class Histogram"));
         self.time = stamp().or_else(|| time_in(&line.text)).or(self.time);
-        if CLOCK.is_match(&line.text) {
+        if line.text.len() <= MAX_DATE_BYTES && CLOCK.is_match(&line.text) {
             let quote = excerpt(&line.text, 40);
             self.sampler_error = Some(text.at(
                 line.number,

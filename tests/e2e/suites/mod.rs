@@ -14,6 +14,7 @@ mod monitor;
 mod node;
 mod python;
 mod serve;
+pub mod turns;
 
 use libtest_mimic::{Completion, Trial};
 
@@ -41,7 +42,9 @@ fn trial<T: Send + 'static>(
     test: impl FnOnce(T) + Send + 'static,
 ) -> Trial {
     let ignored = needs.is_none() && std::env::var_os("HEAPTOP_REQUIRE_RUNTIMES").is_none();
+    let own_name = name.to_owned();
     let run = move || {
+        let _turn = turns::take(&own_name);
         needs
             .map(test)
             .ok_or_else(|| "its runtime is not installed".into())

@@ -9,7 +9,7 @@ use crate::model::Tally;
 
 /// The first is HotSpot's, and the second OpenJ9's.
 pub(in crate::format::foreign) const HEADER: &str =
-    r"#instances\s+#bytes|object count\s+total size";
+    r"#instances\s+#bytes|object\s+count\s+total\s+size";
 /// This has no prefix, and so needs a name that can only be a class.
 const LONE_ROW: &str =
     r#"(?m)\d:[ \t]+\d+[ \t]+\d+[ \t]+(?:\[+[BCDFIJSZL]|[\w$]+[.$])\S*(?: \(\S+\))?\s*(?:$|\\n")"#;
@@ -76,10 +76,10 @@ pub(super) fn header(line: &str) -> Option<(&str, Dialect)> {
 pub(super) fn row(line: &str, dialect: Dialect) -> Option<Row<'_>> {
     // JDK 9 and later name the module, and `jmap -F` has a few names with a space.
     static HOTSPOT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"([0-9]+):\s+([0-9]+)\s+([0-9]+)\s+((?:\* )?[^\s0-9]\S*)(?:\s+\(.*\))?$")
+        pattern(r"([0-9]+):\s+([0-9]+)\s+([0-9]+)\s+((?:\* )?[^\s\d\-#]\S*)(?:\s+\(.*\))?$")
     });
     static OPENJ9: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"([0-9]+)\s+([0-9]+)\s+([0-9]+)\s+([^\s0-9]\S*)$"));
+        LazyLock::new(|| pattern(r"([0-9]+)\s+([0-9]+)\s+([0-9]+)\s+([^\s\d\-#]\S*)$"));
     let found = if dialect == Dialect::HotSpot {
         &HOTSPOT
     } else {

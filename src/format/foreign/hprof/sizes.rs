@@ -13,6 +13,10 @@ const MAX_ALIGNMENT: u64 = 256;
 const SMALL_EXTRA: u64 = 16;
 const LARGE_EXTRA: u64 = 512;
 const SEVERAL: u32 = 3;
+/// With fewer matches the objects are not in the order of their addresses, and a gap proves nothing.
+const MIN_SHARE_OF_MATCHES: f64 = 0.9;
+/// CMS gives even the smallest object this many bytes, which are not its size.
+const MIN_BLOCK_OF_CMS: u64 = 24;
 
 /// The numbers are the bytes of an instance's header, of a reference and of an array's header. The
 /// default of a heap under 32 GB comes last, since the last of equals is chosen.
@@ -54,10 +58,10 @@ impl Gaps {
     #[inline]
     pub(super) fn add(&mut self, next: &Head) {
         self.address_bits |= next.id;
-        let Some(last) = self.last.replace(*next).filter(|last| last.id < next.id) else {
+        let Some(last) = self.last.replace(*next) else {
             return;
         };
-        let gap = next.id - last.id;
+        let gap = next.id.wrapping_sub(last.id);
         if self.witnesses.len() < MAX_WITNESSES {
             self.witnesses.push((last.shape, gap));
         }
@@ -92,11 +96,17 @@ impl Gaps {
         };
         let layout = layouts
             .into_iter()
-            .max_by_key(matches)
+            .max_by_key(&matches)
             .unwrap_or(layouts[0]);
+        let is_packed =
+            matches(&layout) as f64 >= MIN_SHARE_OF_MATCHES * self.witnesses.len() as f64;
         Sizes {
             layout,
-            smallest: self.smallest,
+            smallest: if is_packed {
+                self.smallest
+            } else {
+                FxHashMap::default()
+            },
         }
     }
 }
@@ -127,14 +137,12 @@ impl Sizes {
     pub(super) fn of_instance(&self, classes: &Classes, class: u64) -> u64 {
         let least = self.layout.instance(classes, class);
         let is_proven = |&&(gap, count): &&(u64, u32)| {
-            (least
-                ..=least
-                    + if count >= SEVERAL {
-                        LARGE_EXTRA
-                    } else {
-                        SMALL_EXTRA
-                    })
-                .contains(&gap)
+            let extra = if count >= SEVERAL {
+                LARGE_EXTRA
+            } else {
+                SMALL_EXTRA
+            };
+            gap > MIN_BLOCK_OF_CMS && (least..=least + extra).contains(&gap)
         };
         self.smallest
             .get(&class)

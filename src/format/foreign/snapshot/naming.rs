@@ -33,8 +33,8 @@ struct Namer<'a> {
     common: Fields,
     fields: Vec<FieldId>,
     purposes: FxHashMap<Node, Purpose>,
-    /// The key has the name of a receiver and its map.
-    receivers: FxHashMap<(u32, Option<Node>), (ClassId, Rc<Owner>)>,
+    /// The key has the kind of a receiver, its name and its map.
+    receivers: FxHashMap<(NodeKind, u32, Option<Node>), (ClassId, Rc<Owner>)>,
     internals: FxHashMap<(&'static str, ClassRole), ClassId>,
     /// The key has the class of the owner, and the name of the edge.
     properties: FxHashMap<(Option<ClassId>, u32), FieldId>,
@@ -154,6 +154,11 @@ impl<'a> Namer<'a> {
             (self.internal_class(node, is_of_a_module), None)
         };
         let purpose = self.purposes.get(&node).copied();
+        let mut of_block = is_context
+            .then(|| variables_of_block(graph, node))
+            .flatten()
+            .unwrap_or_default()
+            .into_iter();
         for edge in graph.edges(node) {
             let name = graph.edge_name(edge);
             self.fields[edge] = match (graph.edge_kinds[edge], &owner) {
@@ -165,7 +170,13 @@ impl<'a> Namer<'a> {
                     NodeKind::Array => self.common.value,
                     _ => WEAK,
                 },
-                (EdgeKind::Context, _) => self.variable(node, edge, is_of_a_module),
+                (EdgeKind::Context, _) => {
+                    self.variable(node, graph.edge_names[edge], is_of_a_module)
+                }
+                (EdgeKind::Hidden, _) if is_context => match of_block.next() {
+                    Some(name) => self.variable(node, name, false),
+                    None => self.common.internal,
+                },
                 (EdgeKind::Property, Some(_)) if name == "__proto__" => WEAK,
                 (EdgeKind::Property, Some(_)) if matches!(purpose, Some(Purpose::Events)) => {
                     self.property(None, &Owner::Events, edge)
@@ -268,27 +279,28 @@ impl<'a> Namer<'a> {
         field
     }
 
-    fn variable(&mut self, context: Node, edge: Edge, is_of_a_module: bool) -> FieldId {
+    fn variable(&mut self, context: Node, name: u32, is_of_a_module: bool) -> FieldId {
         let file = self.code.files.get(&context).copied();
         let field = || {
-            let field = javascript::variable(self.graph.edge_name(edge), file, is_of_a_module);
+            let field = javascript::variable(self.graph.string(name), file, is_of_a_module);
             field.map_or(self.common.internal, |field| self.names.add_field(field))
         };
         *self
             .variables
-            .entry((self.graph.edge_names[edge], file, is_of_a_module))
+            .entry((name, file, is_of_a_module))
             .or_insert_with(field)
     }
 
     fn receiver(&mut self, node: Node) -> (ClassId, Rc<Owner>) {
         let id = (
+            self.graph.kind(node),
             self.graph.node_names[node as usize],
             self.graph.internal(node, "map"),
         );
         if let Some(known) = self.receivers.get(&id) {
             return known.clone();
         }
-        let (class, owner) = self.describe_receiver(node, id.1);
+        let (class, owner) = self.describe_receiver(node, id.2);
         let described = (self.names.add_class(class), Rc::new(owner));
         self.receivers.insert(id, described.clone());
         described
@@ -398,6 +410,26 @@ fn function_name(graph: &Graph, closure: Node) -> &str {
     Some(graph.name(closure))
         .filter(|name| !name.is_empty() && graph.kind(closure) == NodeKind::Closure)
         .unwrap_or(ANONYMOUS)
+}
+
+/// V8 names no edge from the context of a block. Its scope has the names in order, but a variable
+/// that is a small integer has no edge, and so the names serve only if each has one.
+fn variables_of_block(graph: &Graph, context: Node) -> Option<Vec<u32>> {
+    let unnamed = graph
+        .edges(context)
+        .filter(|&edge| graph.edge_kinds[edge] == EdgeKind::Hidden)
+        .count();
+    let scope = graph
+        .internal(context, "scope_info")
+        .filter(|_| unnamed > 0)?;
+    let strings = graph
+        .children(scope)
+        .take(MAX_KEYS)
+        .filter(|&name| graph.kind(name) == NodeKind::String);
+    Some(Vec::from_iter(
+        strings.map(|name| graph.node_names[name as usize]),
+    ))
+    .filter(|names| names.len() == unnamed)
 }
 
 fn is_global(graph: &Graph, object: Node) -> bool {
