@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use tempfile::TempPath;
 
@@ -61,7 +61,10 @@ impl Destination {
     pub(crate) fn create(&self) -> Result<Output> {
         self.check()?;
         // With a handler, a limit on file size fails the write instead of ending the process.
-        let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
+        });
         self.explained(self.open())
     }
 

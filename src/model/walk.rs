@@ -37,6 +37,9 @@ pub(crate) struct Walk {
     #[n(9)]
     #[cbor(default)]
     pub is_of_a_dump: bool,
+    /// A service rests for long between walks on purpose, and says here how long it means to.
+    #[n(10)]
+    pub next_in_ns: Option<u64>,
 }
 
 #[cfg(feature = "monitor")]

@@ -34,6 +34,7 @@ pub(crate) struct Service {
     hook: Option<Hook>,
     /// An attach can hold a program still, and would hold it longer beside others. So they take turns.
     attaching: Mutex<()>,
+    is_stopping: AtomicBool,
 }
 
 impl Service {
@@ -47,6 +48,7 @@ impl Service {
             recordings,
             hook,
             attaching: Mutex::new(()),
+            is_stopping: AtomicBool::new(false),
         }
     }
 
@@ -73,7 +75,8 @@ impl Service {
             std::thread::sleep(STOP_POLL_INTERVAL);
         }
         // An attach that is under way may finish, and no other begins before the exit.
-        std::mem::forget(lock(&service.attaching));
+        service.is_stopping.store(true, Ordering::Relaxed);
+        drop(lock(&service.attaching));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::model::Record;
 
 /// Memory surges when it is this many times its highest level at any walk.
 const SURGE: f64 = 1.05;
-/// The walks that surges call for keep to a tenth of a core, as those of a growing heap do.
+/// The walks that the surges of one process call for keep to a tenth of a core.
 const INTERVAL_OVER_COST: u32 = 10;
 const MIN_INTERVAL: Duration = Duration::from_secs(10);
 

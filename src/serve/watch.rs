@@ -1,5 +1,6 @@
 //! The thread that reads one process. It keeps the history and the recording, and renews the metrics.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -38,6 +39,9 @@ impl Watch {
         let shared = latest.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             let turn = lock(&service.attaching);
+            if service.is_stopping.load(Ordering::Relaxed) {
+                return Unwatched::new(Obstacle::Ended, "heaptop is stopping");
+            }
             lock(&shared).heard = Some(Instant::now());
             let attachment = member.attach(&service.options);
             drop(turn);

@@ -92,6 +92,14 @@ pub(crate) fn implicit(reference: Implicit) -> Field {
     }
 }
 
+/// A dump and a search know which words on a stack are references.
+pub(crate) fn certain(reference: Implicit) -> Field {
+    Field {
+        is_guess: false,
+        ..implicit(reference)
+    }
+}
+
 /// Turns a name such as `shop/Cart$$Lambda+0x01` into `shop.Cart$$Lambda/0x01`.
 pub(crate) fn class_name(internal: &str) -> String {
     let name = java_source_name(&internal.replace('/', ".").replace("+0x", "/0x"));

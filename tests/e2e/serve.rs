@@ -204,7 +204,9 @@ pub fn the_capabilities_of_the_unit_are_enough_for_another_user(python: &Tool) {
                 .iter()
                 .map(|name| format!(",+{}", name.to_lowercase())),
         );
-        let wrapper = format!("setpriv --no-new-privs --bounding-set=-all{bounds}");
+        // The unit and the DaemonSet also make the files of heaptop's own namespace read-only.
+        let read_only = r#"unshare -m sh -c 'mount --bind -o ro /tmp /tmp && exec "$@"' sh"#;
+        let wrapper = format!("{read_only} setpriv --no-new-privs --bounding-set=-all{bounds}");
         Service::start(&mut sandbox::wrapped(
             &wrapper,
             &Service::command(&[&target.pid()]),

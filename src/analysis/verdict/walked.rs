@@ -99,7 +99,8 @@ fn evidence(heap: &HeapHistory, walk: &Walk) -> Result<Evidence, Missing> {
     }
     let overdue_ns = nanos(MIN_OVERDUE_SECONDS)
         .max(now_ns.saturating_sub(heap.first_time_ns) / 2)
-        .max(walk.duration_ns.saturating_mul(MAX_LENGTHS_BETWEEN_WALKS));
+        .max(walk.duration_ns.saturating_mul(MAX_LENGTHS_BETWEEN_WALKS))
+        .max(walk.next_in_ns.unwrap_or(0).saturating_mul(2));
     if age_ns > overdue_ns {
         return Err(Missing::RecentWalk { age_ns });
     }

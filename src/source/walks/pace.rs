@@ -33,6 +33,8 @@ pub(super) struct Cost {
     pub cpu: Duration,
     /// This many heaps divide a share of the time among them.
     pub sharers: u32,
+    /// This many of the others grow.
+    pub others_growing: u32,
 }
 
 impl Cost {
@@ -45,6 +47,7 @@ pub(super) struct Pace {
     purpose: Purpose,
     attached: Instant,
     walks: u32,
+    pub grows: bool,
     recent_bytes: [u64; RECENT_WALKS],
 }
 
@@ -54,6 +57,7 @@ impl Pace {
             purpose,
             attached,
             walks: 0,
+            grows: false,
             recent_bytes: [0; RECENT_WALKS],
         }
     }
@@ -78,9 +82,17 @@ impl Pace {
         let grows = (self.recent_bytes.iter()).all(|&earlier| bytes >= earlier + MIN_GROWTH);
         self.recent_bytes[self.walks as usize % RECENT_WALKS] = bytes;
         self.walks += 1;
+        self.grows = grows;
         let busy = cost.interval_at(GROWING_SHARE);
         let interval = if self.walks < FIRST_WALKS + u32::from(grows) {
             busy.min(FIRST_INTERVAL)
+        } else if grows && self.purpose == Purpose::Service {
+            // One leak among fifty steady heaps must not wait fifty times as long.
+            Cost {
+                sharers: cost.others_growing + 1,
+                ..cost
+            }
+            .interval_at(GROWING_SHARE)
         } else if grows {
             busy
         } else {
@@ -118,12 +130,13 @@ mod tests {
     use super::*;
 
     /// Returns the seconds at which walks of three seconds begin, in the first hours.
-    fn starts(purpose: Purpose, bytes_per_second: u64) -> Vec<u64> {
+    fn starts(purpose: Purpose, sharers: u32, bytes_per_second: u64) -> Vec<u64> {
         let attached = Instant::now();
         let mut pace = Pace::new(attached, purpose);
         let cost = Cost {
             cpu: Duration::from_secs(3),
-            sharers: 1,
+            sharers,
+            others_growing: 0,
         };
         let next = |&second: &u64| {
             let began = attached + Duration::from_secs(second);
@@ -137,14 +150,18 @@ mod tests {
     #[test]
     fn the_first_walks_come_soon_and_later_ones_keep_to_their_share() {
         assert_eq!(
-            starts(Purpose::Inquiry, 10_000)[..6],
+            starts(Purpose::Inquiry, 1, 10_000)[..6],
             [0, 14, 28, 42, 72, 102]
         );
         assert_eq!(
-            starts(Purpose::Inquiry, 0)[..10],
+            starts(Purpose::Inquiry, 1, 0)[..10],
             [0, 14, 28, 58, 88, 132, 198, 297, 445, 595]
         );
-        let of_a_service = starts(Purpose::Service, 0);
+        assert_eq!(
+            starts(Purpose::Service, 50, 10_000)[..6],
+            [0, 14, 28, 42, 72, 102]
+        );
+        let of_a_service = starts(Purpose::Service, 1, 0);
         assert_eq!(of_a_service[..4], [0, 14, 28, 58]);
         assert!(matches!(of_a_service[..], [.., before, last] if last - before == 1500));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -26,6 +26,8 @@ const NOTABLE_FAILURES: u32 = 3;
 static TURN: Mutex<()> = Mutex::new(());
 /// The heaps divide the share of the time.
 static WALKERS: AtomicU32 = AtomicU32::new(0);
+/// The walker of each heap that grows holds a clone of this.
+static GROWING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 pub(super) enum Input {
     Samples(Samples),
@@ -126,6 +128,7 @@ impl Worker {
         let mut failures = 0;
         let mut needs_census = !self.common.has_census;
         let mut landmarks = Vec::new();
+        let mut growing = None;
         while !self.is_over() {
             let turn = lock(&TURN);
             let mut samples = self.fetch_samples();
@@ -147,7 +150,13 @@ impl Worker {
             } else {
                 WALKERS.load(Ordering::Relaxed).max(1)
             };
-            let cost = Cost { cpu: cost, sharers };
+            let others_growing =
+                (Arc::strong_count(&GROWING) - 1 - usize::from(growing.is_some())) as u32;
+            let cost = Cost {
+                cpu: cost,
+                sharers,
+                others_growing,
+            };
             let due = match outcome {
                 Ok(mut walked) => {
                     let walk = &mut walked.walk;
@@ -164,6 +173,9 @@ impl Worker {
                         walk.reachable.objects, cost.cpu
                     );
                     let due = pace.after_walk(began, cost, Pace::bytes_of(walk));
+                    growing = pace.grows.then(|| GROWING.clone());
+                    let is_of_a_service = self.common.options.purpose == Purpose::Service;
+                    walk.next_in_ns = is_of_a_service.then(|| (due - began).as_nanos() as u64);
                     *lock(&self.shared.note) = None;
                     let (stacks, exact_stacks) = self.stacks_of(&samples);
                     *lock(&self.shared.finished) = Some(Finished {

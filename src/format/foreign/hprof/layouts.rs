@@ -69,7 +69,7 @@ pub(super) struct Layouts {
     pub sizes: Sizes,
     /// The key is a class whose loader is not built in.
     pub loaders: FxHashMap<u64, Address>,
-    id_bytes: usize,
+    pub id_bytes: usize,
     known: FxHashMap<u64, Rc<Layout>>,
     /// The index is the type of the elements.
     of_primitives: Vec<ClassId>,

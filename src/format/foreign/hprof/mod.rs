@@ -6,6 +6,7 @@ mod layouts;
 mod objects;
 mod reader;
 mod records;
+mod roots;
 mod sizes;
 mod stream;
 #[cfg(test)]

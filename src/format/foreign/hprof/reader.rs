@@ -2,24 +2,20 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::index::{Index, Root};
+use super::index::Index;
 use super::layouts::{Layout, Layouts, Slot, Special};
 use super::objects::{Found, Objects};
-use super::records::{CHAR, Shape, number};
+use super::records::{Shape, number};
+use super::roots;
 use crate::format::foreign::dump::Dump;
 use crate::terms::java::{self, Implicit};
-use crate::walk::{
-    Address, ClassId, Failure, Field, FieldId, Names, Object, Reference, StillHeap, Stop,
-};
+use crate::walk::{Address, ClassId, Failure, FieldId, Names, Object, Reference, StillHeap, Stop};
 
 const ELEMENTS_IN_A_PART: u64 = 4096;
 const MAX_INSTANCE_BYTES: u64 = 1 << 20;
-const MAX_NAME_BYTES: u64 = 256;
 
 pub(super) struct Heap {
     objects: Objects,
@@ -44,13 +40,6 @@ fn unreadable(error: io::Error) -> Stop {
     Failure::Refused(error.to_string()).into()
 }
 
-fn certain(reference: Implicit) -> Field {
-    Field {
-        is_guess: false,
-        ..java::implicit(reference)
-    }
-}
-
 impl Heap {
     pub(super) fn new(index: Index, file: File) -> Self {
         let sizes = index.gaps.sizes(&index.classes);
@@ -64,12 +53,14 @@ impl Heap {
             .find(is_mirror)
             .unwrap_or(0);
         let mirror_bytes = layouts.sizes.of_instance(&layouts.classes, mirror);
+        let mut objects = Objects::new(index.runs, file, index.id_bytes);
+        let roots = roots::find(&index.roots, &mut objects, &mut layouts);
         let names = &mut layouts.names;
-        let mut heap = Self {
-            objects: Objects::new(index.runs, file, index.id_bytes),
+        Self {
+            objects,
             id_bytes: index.id_bytes,
             object_count: index.objects,
-            roots: Vec::new(),
+            roots,
             thread_locals: index.thread_locals,
             values_of_thread_locals: FxHashMap::default(),
             mirror: (
@@ -77,124 +68,13 @@ impl Heap {
                 mirror_bytes,
             ),
             missing: names.add_class(java::class("(not in the dump)", false)),
-            element: names.add_field(certain(Implicit::Element)),
-            hidden: names.add_field(certain(Implicit::Hidden)),
-            loader: names.add_field(certain(Implicit::Loader)),
-            unnamed_thread_local: names.add_field(certain(Implicit::UnnamedThreadLocal)),
+            element: names.add_field(java::certain(Implicit::Element)),
+            hidden: names.add_field(java::certain(Implicit::Hidden)),
+            loader: names.add_field(java::certain(Implicit::Loader)),
+            unnamed_thread_local: names.add_field(java::certain(Implicit::UnnamedThreadLocal)),
             layouts,
             body: Vec::new(),
-        };
-        heap.add_classes();
-        heap.add_roots(&index.roots);
-        heap
-    }
-
-    /// An error here comes again in the walk, which reports it.
-    fn find(&mut self, id: u64) -> Option<Found> {
-        self.objects.find(self.objects.address_of(id)?).ok()?
-    }
-
-    fn add_root(&mut self, id: u64, field: FieldId) {
-        self.roots.extend(
-            self.objects
-                .address_of(id)
-                .map(|target| Reference::to(target, field)),
-        );
-    }
-
-    /// The classes of the loaders that are built in are never unloaded, so they are roots.
-    fn add_classes(&mut self) {
-        let field = self.layouts.names.add_field(certain(Implicit::Class));
-        let mut classes = Vec::from_iter(
-            self.layouts
-                .classes
-                .dumps
-                .iter()
-                .map(|(&class, dump)| (class, dump.loader)),
-        );
-        classes.sort_unstable();
-        for (class, loader) in classes {
-            let is_own = match self.find(loader).map(|found| found.head.shape) {
-                Some(Shape::Instance { class }) => {
-                    !java::BUILT_IN_LOADERS.contains(&&*self.layouts.name(class))
-                }
-                _ => false,
-            };
-            match self.objects.address_of(loader).filter(|_| is_own) {
-                Some(loader) => drop(self.layouts.loaders.insert(class, loader)),
-                None => self.add_root(class, field),
-            }
         }
-    }
-
-    fn add_roots(&mut self, roots: &[(u64, Root)]) {
-        let mut of_threads = FxHashMap::default();
-        for &(id, root) in roots {
-            if let Root::Thread(serial) = root {
-                let name = self
-                    .thread_name(id)
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or_else(|| "(unnamed)".into());
-                let fields = [Implicit::Thread(&name), Implicit::Local(&name)].map(certain);
-                of_threads.insert(
-                    serial,
-                    fields.map(|field| self.layouts.names.add_field(field)),
-                );
-            }
-        }
-        let [native, internal] = [Implicit::NativeGlobal, Implicit::Internal]
-            .map(|root| self.layouts.names.add_field(certain(root)));
-        for &(id, root) in roots {
-            let field = match root {
-                Root::Thread(serial) => of_threads.get(&serial).map(|[thread, _]| *thread),
-                Root::Local(serial) => of_threads.get(&serial).map(|[_, local]| *local),
-                Root::NativeGlobal => Some(native),
-                Root::Other => None,
-            };
-            self.add_root(id, field.unwrap_or(internal));
-        }
-    }
-
-    fn field_of(&mut self, object: &Found, name: &str) -> Option<u64> {
-        let Shape::Instance { class } = object.head.shape else {
-            return None;
-        };
-        let range = self.layouts.classes.field(class, self.id_bytes, name)?;
-        self.objects
-            .body(object, range.start as u64, range.len() as u64)
-            .ok()
-            .map(number)
-    }
-
-    /// Some servers put a request into the name of its thread. So only the words of the program's code are kept.
-    fn thread_name(&mut self, thread: u64) -> Option<String> {
-        static WORD: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\w+").expect("the pattern is valid"));
-        let thread = self.find(thread)?;
-        let string = self
-            .field_of(&thread, "name")
-            .and_then(|id| self.find(id))?;
-        let array = self
-            .field_of(&string, "value")
-            .and_then(|id| self.find(id))?;
-        let charset = match (array.head.shape, self.field_of(&string, "coder")) {
-            (Shape::Primitives { kind: CHAR, .. }, _) => encoding_rs::UTF_16BE,
-            (_, Some(0)) => encoding_rs::WINDOWS_1252,
-            _ => encoding_rs::UTF_16LE,
-        };
-        let name = charset
-            .decode_without_bom_handling(self.objects.body(&array, 0, MAX_NAME_BYTES).ok()?)
-            .0;
-        let without_data = |found: &Captures| {
-            let (word, vocabulary) = (&found[0], &self.layouts.classes.vocabulary);
-            let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
-            match (vocabulary.has(word), vocabulary.has(stem)) {
-                (true, _) => word.into(),
-                (_, true) => format!("{stem}*"),
-                _ => "*".into(),
-            }
-        };
-        Some(WORD.replace_all(&name, without_data).into_owned())
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{EdgeKind, Graph, Node, NodeKind};
 use crate::terms::Vocabulary;
+use crate::terms::javascript::{EVENTS, TIMER_LINKS};
 
 /// This bounds the search for the parts of a module.
 const MODULE_EDGES: usize = 16;
@@ -47,6 +48,19 @@ impl<'a> Code<'a> {
             }
         }
         code
+    }
+
+    /// Returns the name of a property, unless it may be data.
+    pub(super) fn key(&self, name: &str) -> Option<String> {
+        let symbol = name
+            .strip_prefix("<symbol ")
+            .and_then(|rest| rest.strip_suffix('>'));
+        let word = symbol.unwrap_or(name);
+        let is_known = self.vocabulary.has(word) || word == EVENTS || TIMER_LINKS.contains(&word);
+        is_known.then(|| match symbol {
+            Some(word) if !word.starts_with('#') => format!("[{word}]"),
+            _ => word.into(),
+        })
     }
 
     fn add_words(&mut self, graph: &Graph, node: Node) {

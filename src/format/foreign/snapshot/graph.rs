@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use crate::layouts::v8::ANONYMOUS;
+
+/// V8 keeps an object with more properties than this as a dictionary.
+pub(super) const MAX_KEYS: usize = 1024;
+
 pub(super) type Node = u32;
 pub(super) type Edge = usize;
 
@@ -125,6 +130,16 @@ impl Graph {
 
     pub(super) fn is_context(&self, node: Node) -> bool {
         self.kind(node) == NodeKind::Object && self.name(node).starts_with("system / Context")
+    }
+
+    pub(super) fn is_global(&self, object: Node) -> bool {
+        self.name(object).split(' ').next() == Some("global")
+    }
+
+    pub(super) fn function_name(&self, closure: Node) -> &str {
+        let name = Some(self.name(closure))
+            .filter(|name| !name.is_empty() && self.kind(closure) == NodeKind::Closure);
+        name.unwrap_or(ANONYMOUS)
     }
 
     /// Says of each string whether it can be a name. All the others are contents of the heap.

@@ -1,5 +1,6 @@
 //! V8's heap snapshots. The graph is kept in compact lists, and the contents of strings are not kept.
 
+mod classes;
 mod code;
 mod graph;
 mod naming;

@@ -1,22 +1,13 @@
-//! Gives each node of a snapshot its class and each edge its field, as a live walk would name them.
-
-use std::rc::Rc;
+//! Gives the roots and the edges of a snapshot the names that a live walk would.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::classes::Classes;
 use super::code::Code;
-use super::graph::{Edge, EdgeKind, Graph, Node, NodeKind};
+use super::graph::{Edge, EdgeKind, Graph, MAX_KEYS, Node, NodeKind};
 use super::{Heap, WEAK, address_of};
-use crate::layouts::v8::ANONYMOUS;
-use crate::model::Pool;
-use crate::terms::javascript::{self, EVENTS, Fields, Owner, TIMER_LINKS};
-use crate::walk::{Class, ClassId, ClassRole, Field, FieldId, FieldRole, Names, Reference};
-
-/// V8 keeps an object with more properties than this as a dictionary.
-const MAX_KEYS: usize = 1024;
-const CODE: &str = "(compiled code)";
-/// This is the class of memory outside the heap, such as the data of a buffer.
-const EXTERNAL: &str = "(external)";
+use crate::terms::javascript::{self, EVENTS, Fields, Owner};
+use crate::walk::{ClassId, Field, FieldId, FieldRole, Names, Reference};
 
 /// Says what the owner of a node uses it for.
 #[derive(Clone, Copy)]
@@ -28,14 +19,12 @@ enum Purpose {
 
 struct Namer<'a> {
     graph: &'a Graph,
-    code: Code<'a>,
+    code: &'a Code<'a>,
+    classes: Classes<'a>,
     names: Names,
     common: Fields,
     fields: Vec<FieldId>,
     purposes: FxHashMap<Node, Purpose>,
-    /// The key has the kind of a receiver, its name and its map.
-    receivers: FxHashMap<(NodeKind, u32, Option<Node>), (ClassId, Rc<Owner>)>,
-    internals: FxHashMap<(&'static str, ClassRole), ClassId>,
     /// The key has the class of the owner, and the name of the edge.
     properties: FxHashMap<(Option<ClassId>, u32), FieldId>,
     variables: FxHashMap<(u32, Option<&'a str>, bool), FieldId>,
@@ -43,15 +32,15 @@ struct Namer<'a> {
 
 pub(super) fn name_all(graph: Graph) -> Heap {
     let mut names = Names::new(javascript::SCOPES);
+    let code = Code::of(&graph);
     let mut namer = Namer {
         graph: &graph,
-        code: Code::of(&graph),
+        code: &code,
+        classes: Classes::new(&graph, &code),
         common: Fields::new(&mut names),
         names,
         fields: vec![WEAK; graph.targets.len()],
         purposes: FxHashMap::default(),
-        receivers: FxHashMap::default(),
-        internals: FxHashMap::default(),
         properties: FxHashMap::default(),
         variables: FxHashMap::default(),
     };
@@ -125,7 +114,7 @@ impl<'a> Namer<'a> {
                 (EdgeKind::Internal, "parameters_and_registers") => {
                     let function = graph
                         .internal(object, "function")
-                        .map_or("", |closure| function_name(graph, closure));
+                        .map_or("", |closure| graph.function_name(closure));
                     Purpose::Locals(self.names.add_field(javascript::local_of(function)))
                 }
                 _ => continue,
@@ -148,10 +137,14 @@ impl<'a> Namer<'a> {
                 .internal(node, "previous")
                 .is_none_or(|outer| !graph.is_context(outer));
         let (class, owner) = if is_receiver {
-            let (class, owner) = self.receiver(node);
+            let (class, owner) = self.classes.of_receiver(node, &mut self.names);
             (class, Some(owner))
         } else {
-            (self.internal_class(node, is_of_a_module), None)
+            (
+                self.classes
+                    .of_internal(node, is_of_a_module, &mut self.names),
+                None,
+            )
         };
         let purpose = self.purposes.get(&node).copied();
         let mut of_block = is_context
@@ -181,8 +174,8 @@ impl<'a> Namer<'a> {
                 (EdgeKind::Property, Some(_)) if matches!(purpose, Some(Purpose::Events)) => {
                     self.property(None, &Owner::Events, edge)
                 }
-                (EdgeKind::Property, Some(_)) if is_global(graph, node) => {
-                    let field = javascript::global(self.key(name).as_deref());
+                (EdgeKind::Property, Some(_)) if graph.is_global(node) => {
+                    let field = javascript::global(self.code.key(name).as_deref());
                     self.names.add_field(field)
                 }
                 (EdgeKind::Property, Some(owner)) => self.property(Some(class), owner, edge),
@@ -251,27 +244,13 @@ impl<'a> Namer<'a> {
         }
     }
 
-    /// Returns the name of a property, unless it may be data.
-    fn key(&self, name: &str) -> Option<String> {
-        let symbol = name
-            .strip_prefix("<symbol ")
-            .and_then(|rest| rest.strip_suffix('>'));
-        let word = symbol.unwrap_or(name);
-        let is_known =
-            self.code.vocabulary.has(word) || word == EVENTS || TIMER_LINKS.contains(&word);
-        is_known.then(|| match symbol {
-            Some(word) if !word.starts_with('#') => format!("[{word}]"),
-            _ => word.into(),
-        })
-    }
-
     fn property(&mut self, class: Option<ClassId>, owner: &Owner, edge: Edge) -> FieldId {
         let id = (class, self.graph.edge_names[edge]);
         if let Some(&known) = self.properties.get(&id) {
             return known;
         }
         // A dictionary has as many keys as entries, so only names are remembered.
-        let Some(key) = self.key(self.graph.edge_name(edge)) else {
+        let Some(key) = self.code.key(self.graph.edge_name(edge)) else {
             return self.common.property;
         };
         let field = self.common.of_property(&mut self.names, Some(&key), owner);
@@ -290,126 +269,6 @@ impl<'a> Namer<'a> {
             .entry((name, file, is_of_a_module))
             .or_insert_with(field)
     }
-
-    fn receiver(&mut self, node: Node) -> (ClassId, Rc<Owner>) {
-        let id = (
-            self.graph.kind(node),
-            self.graph.node_names[node as usize],
-            self.graph.internal(node, "map"),
-        );
-        if let Some(known) = self.receivers.get(&id) {
-            return known.clone();
-        }
-        let (class, owner) = self.describe_receiver(node, id.2);
-        let described = (self.names.add_class(class), Rc::new(owner));
-        self.receivers.insert(id, described.clone());
-        described
-    }
-
-    fn describe_receiver(&self, node: Node, map: Option<Node>) -> (Class, Owner) {
-        let graph = self.graph;
-        let name = graph.name(node);
-        let is_own = self.code.functions.get(name).copied();
-        let is_prototype = || {
-            graph.edges(node).take(MAX_KEYS).any(|edge| {
-                graph.edge_name(edge) == "constructor"
-                    && graph.kind(graph.targets[edge]) == NodeKind::Closure
-            })
-        };
-        match graph.kind(node) {
-            NodeKind::Closure => {
-                let owner = if is_own == Some(true) && !name.is_empty() {
-                    Owner::Named(name.into())
-                } else {
-                    Owner::BuiltIn
-                };
-                (
-                    javascript::class_of_closures(function_name(graph, node)),
-                    owner,
-                )
-            }
-            // The name of such a node is its pattern.
-            NodeKind::Regexp => javascript::class_of_instances("RegExp", false),
-            _ if is_global(graph, node) => (Class::new("global", ClassRole::Module), Owner::Plain),
-            _ if graph.internal(node, "parameters_and_registers").is_some() => {
-                (javascript::class_of_suspended_functions(), Owner::BuiltIn)
-            }
-            _ if is_prototype() => (javascript::class_of_plain_objects(&[]), Owner::Plain),
-            _ if name == "Object" => (
-                javascript::class_of_plain_objects(&self.keys_of(node, map)),
-                Owner::Plain,
-            ),
-            // A name that is no function's comes from `Symbol.toStringTag`, and can be data.
-            _ if name.is_empty() || is_own.is_none() && !self.code.vocabulary.has(name) => {
-                (javascript::class_of_plain_objects(&[]), Owner::Plain)
-            }
-            _ => javascript::class_of_instances(name, is_own == Some(true)),
-        }
-    }
-
-    /// A property that is a small integer has no edge, and maps share their lists of keys. So the
-    /// keys are those of the list, up to the last that has an edge.
-    fn keys_of(&self, object: Node, map: Option<Node>) -> Vec<Option<String>> {
-        let graph = self.graph;
-        let descriptors = map.and_then(|map| graph.internal(map, "descriptors"));
-        let listed = descriptors
-            .into_iter()
-            .flat_map(|list| graph.children(list).take(3 * MAX_KEYS));
-        let mut keys = Vec::from_iter(
-            listed
-                .filter(|&key| graph.kind(key) == NodeKind::String)
-                .map(|key| graph.name(key)),
-        );
-        let with_edges = FxHashSet::from_iter(
-            graph
-                .edges(object)
-                .take(MAX_KEYS)
-                .map(|edge| graph.edge_name(edge)),
-        );
-        keys.truncate(
-            keys.iter()
-                .rposition(|key| with_edges.contains(key))
-                .map_or(0, |last| last + 1),
-        );
-        keys.into_iter().map(|key| self.key(key)).collect()
-    }
-
-    fn internal_class(&mut self, node: Node, is_of_a_module: bool) -> ClassId {
-        use ClassRole::{BuiltIn, Module, Part};
-        let name = self.graph.name(node);
-        let (class, role) = match self.graph.kind(node) {
-            NodeKind::String => ("(string)", BuiltIn),
-            NodeKind::ConcatenatedString => ("(concatenated string)", BuiltIn),
-            NodeKind::SlicedString => ("(sliced string)", BuiltIn),
-            NodeKind::Number => ("(number)", BuiltIn),
-            NodeKind::Bigint => ("(bigint)", BuiltIn),
-            NodeKind::Symbol => ("(symbol)", BuiltIn),
-            NodeKind::Code => (CODE, Module),
-            NodeKind::Shape => ("(object shape)", Module),
-            NodeKind::Array => ("(array)", Part),
-            NodeKind::Native | NodeKind::Synthetic => (EXTERNAL, Part),
-            NodeKind::Object if is_of_a_module => ("(context)", Module),
-            NodeKind::Object => ("(context)", Part),
-            _ if name.starts_with("system / NativeContext") => ("(context)", Module),
-            _ if name == "system / SourceTextModule" || self.code.exports.contains_key(&node) => {
-                ("(system)", Module)
-            }
-            _ => ("(system)", Part),
-        };
-        *self.internals.entry((class, role)).or_insert_with(|| {
-            self.names.add_class(Class {
-                awaits_collector: class == CODE,
-                pool: (class == EXTERNAL).then_some(Pool::External),
-                ..Class::new(class, role)
-            })
-        })
-    }
-}
-
-fn function_name(graph: &Graph, closure: Node) -> &str {
-    Some(graph.name(closure))
-        .filter(|name| !name.is_empty() && graph.kind(closure) == NodeKind::Closure)
-        .unwrap_or(ANONYMOUS)
 }
 
 /// V8 names no edge from the context of a block. Its scope has the names in order, but a variable
@@ -430,10 +289,6 @@ fn variables_of_block(graph: &Graph, context: Node) -> Option<Vec<u32>> {
         strings.map(|name| graph.node_names[name as usize]),
     ))
     .filter(|names| names.len() == unnamed)
-}
-
-fn is_global(graph: &Graph, object: Node) -> bool {
-    graph.name(object).split(' ').next() == Some("global")
 }
 
 fn is_a_store(edge_name: &str) -> bool {

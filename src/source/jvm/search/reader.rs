@@ -54,10 +54,7 @@ fn field_of(way: &Way) -> Option<Field> {
         Way::NativeGlobal => Implicit::NativeGlobal,
         Way::Other => Implicit::Hidden,
     };
-    Some(Field {
-        is_guess: false,
-        ..java::implicit(implicit)
-    })
+    Some(java::certain(implicit))
 }
 
 impl<'a> GraphReader<'a> {
@@ -105,10 +102,7 @@ impl<'a> GraphReader<'a> {
 
     fn find_roots(&mut self) {
         let class = self.names.add_field(java::implicit(Implicit::Class));
-        let the_jvm = self.names.add_field(Field {
-            is_guess: false,
-            ..java::implicit(Implicit::Internal)
-        });
+        let the_jvm = self.names.add_field(java::certain(Implicit::Internal));
         for &root in &self.graph.roots {
             let field = match self.way(root) {
                 Some(&Way::Mirror(of)) => match self.own_loader(root.target()) {
