@@ -353,6 +353,13 @@ impl HeapHistory {
         self.by_census
     }
 
+    pub(crate) fn is_of_dumps(&self) -> bool {
+        self.walks
+            .latest
+            .as_ref()
+            .is_some_and(|tree| tree.walk.is_of_a_dump)
+    }
+
     /// Returns the recent rate in bytes a second, or `None` until two records have been seen.
     pub(super) fn allocation_rate(&self, position: usize) -> Option<f64> {
         let (bytes, at) = self.tracks[position].recent;

@@ -34,7 +34,9 @@ pub(crate) fn kind_name(kind: Kind) -> &'static str {
 
 /// Returns what a person knows the present moment by: the count of collections, or of snapshots.
 pub(crate) fn moment_number(heap: &HeapHistory) -> (&'static str, u64) {
-    if heap.is_snapshots() && heap.pauses.count() == 0 {
+    if heap.is_of_dumps() {
+        ("dump", heap.walks.count)
+    } else if heap.is_snapshots() && heap.pauses.count() == 0 {
         ("snapshot", heap.censuses)
     } else {
         ("GC", heap.latest().collections)

@@ -124,10 +124,14 @@ impl<'a> Summary<'a> {
                     .unwrap_or_default()
         };
         let mut facts = vec![match heap.pauses.count() {
+            _ if heap.is_of_dumps() => units::counted(heap.walks.count, "dump"),
             0 if heap.is_snapshots() => units::counted(heap.censuses, "snapshot"),
             count => units::counted(count, "collection"),
         }];
-        facts.extend((heap.walks.count > 0).then(|| units::counted(heap.walks.count, "walk")));
+        facts.extend(
+            (heap.walks.count > 0 && !heap.is_of_dumps())
+                .then(|| units::counted(heap.walks.count, "walk")),
+        );
         facts.extend((heap.pauses.forced > 0).then(|| format!("{} forced", heap.pauses.forced)));
         facts.extend(
             (latest.dropped > 0)

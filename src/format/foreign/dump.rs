@@ -61,15 +61,10 @@ pub(super) fn import(mut dump: impl Dump, facts: Facts, importer: &mut Importer)
     let reachable = walk.as_ref().map_or(0, |walk| walk.reachable.objects);
     let unreached = 1.0 - reachable as f64 / dump.object_count() as f64;
     let note = match facts.flaw {
-        Some(_) => "have no known holder. The classes count them, although some may be garbage.",
-        None => {
-            "are left out. They are garbage, or only weak references or the runtime itself hold them."
-        }
+        Some(_) => "have no known holder, and count although they may be garbage.",
+        None => "are left out: garbage, or held only weakly or by the VM.",
     };
-    let note = format!(
-        "{:.0} % of the objects in the dump {note}",
-        100.0 * unreached
-    );
+    let note = format!("{:.0} % of the objects {note}", 100.0 * unreached);
     let partial = facts.flaw.is_some();
     let accuracy = if partial {
         Accuracy::Estimated

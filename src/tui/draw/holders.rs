@@ -217,7 +217,7 @@ impl View<'_> {
             line.push_span(Span::styled(size, FAINT));
             lines.push(line);
         }
-        if sites.is_empty() {
+        if sites.is_empty() && !self.tree.walk.is_of_a_dump {
             let why = "no sample: only objects born since the attach have a line";
             lines.push(labelled("allocated at", why.into(), FAINT));
         }

@@ -46,8 +46,10 @@ pub(super) enum Special {
         value: usize,
     },
     /// A view of another buffer, of a segment or of a file has one of `backers` set, and owns nothing.
+    /// One with no cleaner was made by native code, and may be a mapped file too.
     DirectBuffer {
         capacity: Range<usize>,
+        cleaner: Range<usize>,
         backers: Vec<Range<usize>>,
     },
 }
@@ -130,6 +132,7 @@ impl Layouts {
             (_, _, Some(capacity)) if extends("java/nio/DirectByteBuffer") => {
                 Special::DirectBuffer {
                     capacity,
+                    cleaner: field("cleaner").unwrap_or_default(),
                     backers: ["att", "segment", "fd"]
                         .into_iter()
                         .filter_map(field)

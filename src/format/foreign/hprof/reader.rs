@@ -120,8 +120,12 @@ impl Heap {
             self.follow(value(offset..offset + self.id_bytes), slot, references);
         }
         let outside = match &layout.special {
-            Special::DirectBuffer { capacity, backers }
-                if backers.iter().all(|backer| value(backer.clone()) == 0) =>
+            Special::DirectBuffer {
+                capacity,
+                cleaner,
+                backers,
+            } if value(cleaner.clone()) != 0
+                && backers.iter().all(|backer| value(backer.clone()) == 0) =>
             {
                 (value(capacity.clone()) as i32).max(0) as u64
             }

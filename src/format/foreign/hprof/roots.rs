@@ -139,7 +139,11 @@ impl Finder<'_> {
         let without_data = |found: &Captures| {
             let (word, vocabulary) = (&found[0], &self.layouts.classes.vocabulary);
             let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
-            match (vocabulary.has(word), vocabulary.has(stem)) {
+            // Numbers become stars later, as in a live walk.
+            match (
+                stem.is_empty() || vocabulary.has(word),
+                vocabulary.has(stem),
+            ) {
                 (true, _) => word.into(),
                 (_, true) => format!("{stem}*"),
                 _ => "*".into(),
