@@ -52,9 +52,13 @@ fn census(python: &Tool) {
 
 fn main() {
     let python = Tool::all("python").remove(0).expect("a Python");
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["-shared", "-fPIC", "-O2"].map(String::from);
+    let hooks = support::c::compile("tests/c/empty_hooks.c", folder.path(), &flags);
     let watchers = [
         ("no agent", Watcher::Nobody),
-        ("heaptop", Watcher::Heaptop(&[])),
+        ("empty hooks", Watcher::Peer(hooks.to_str().unwrap())),
+        ("heaptop by default", Watcher::Heaptop(&[])),
         ("heaptop --no-sites", Watcher::Heaptop(&["--no-sites"])),
         ("heaptop --exact", Watcher::Heaptop(&["--exact"])),
         ("tracemalloc", Watcher::Peer("tracemalloc")),

@@ -9,6 +9,7 @@ use crate::support::HEAPTOP;
 use crate::support::program::Program;
 
 const SETTLE: Duration = Duration::from_millis(1500);
+const ROUNDS: usize = 4;
 const SPAN: Duration = Duration::from_secs(4);
 
 pub enum Watcher<'a> {
@@ -61,7 +62,7 @@ pub fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 }
 
 /// Each round gives the CPU time of a step with the watcher over that without, and the monitor's share of a core.
-fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<[f64; 2]> {
+fn rounds(twins: &mut [Program; 2], watcher: &Watcher) -> Vec<[f64; 2]> {
     let round = |_| {
         twins.swap(0, 1);
         let monitor = match watcher {
@@ -89,20 +90,11 @@ fn rounds(twins: &mut [Program; 2], watcher: &Watcher, count: usize) -> Vec<[f64
         let [watched, other] = [0, 1].map(|at| (to[at].1 - from[at].1) / (to[at].0 - from[at].0));
         [watched / other, share]
     };
-    (0..count).map(round).collect()
+    (0..ROUNDS).map(round).collect()
 }
 
 pub fn compare(twins: &mut [Program; 2], title: &str, watcher: &Watcher) {
-    // What costs several times the work needs no fine measure.
-    let rounds = rounds(
-        twins,
-        watcher,
-        if matches!(watcher, Watcher::Peer(_)) {
-            2
-        } else {
-            4
-        },
-    );
+    let rounds = rounds(twins, watcher);
     let mean = geometric_mean(rounds.iter().map(|round| round[0]));
     let own = 100.0 * rounds.iter().map(|round| round[1]).sum::<f64>() / rounds.len() as f64;
     println!("{title:<36} CPU {mean:.3}×, monitor {own:.1} % of a core   {rounds:.3?}");

@@ -1,7 +1,8 @@
 """Does steps of the work that its argument names. It answers each line of input with its steps and
-its CPU time so far. A line that names a profiler turns that on, and "stop" turns it off."""
+its CPU time so far. A line that names a profiler, or a library of hooks, turns that on, and "stop" turns it off."""
 
 import contextlib
+import ctypes
 import os
 import select
 import sys
@@ -59,6 +60,10 @@ def start(profiler, stack):
 
         output = memray.FileDestination(os.devnull, overwrite=True, compress_on_exit=False)
         stack.enter_context(memray.Tracker(destination=output, trace_python_allocators=True))
+    elif profiler.startswith("/"):
+        hooks = ctypes.PyDLL(profiler)
+        hooks.install()
+        stack.callback(hooks.uninstall)
     elif profiler == "objgraph":
         import objgraph
 
@@ -75,7 +80,7 @@ def meter(step):
             each_second()
             due = time.monotonic() + 1
         if select.select([0], [], [], 0)[0]:
-            line = os.read(0, 100).decode()
+            line = os.read(0, 1000).decode()
             if not line:
                 return
             if line.strip():
