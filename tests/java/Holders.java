@@ -128,7 +128,12 @@ public class Holders {
             while (!batch.isEmpty()) LockSupport.park();
         });
         planted.await();
-        inAnotherThread(() -> SOFT = new SoftReference<>(blocks(40)));
+        inAnotherThread(() -> {
+            // A stale word on a stack can take one piece from the soft reference, so the pieces are small.
+            List<byte[]> pieces = new ArrayList<>();
+            while (pieces.size() < 400) pieces.add(new byte[BLOCK / 10]);
+            SOFT = new SoftReference<>(pieces);
+        });
         loadPlugin();
     }
 
