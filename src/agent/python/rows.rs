@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rustc_hash::FxHashMap;
 
-use super::vm::{Block, Buffer, Content, Gil, Interpreter, Type, allocator};
+use super::vm::{Block, Buffer, Content, Gil, Interpreter, Type, marks};
 use crate::agent::limits::MAX_ROWS;
 use crate::model::clip_name;
 
@@ -188,7 +188,7 @@ impl Rows {
             has_values_apart: class.has_values_apart(),
         };
         if let Some(block) = class.block() {
-            allocator::mark(block);
+            marks::mark(block);
         }
         self.known.insert(class.address(), known);
         known
@@ -205,7 +205,7 @@ impl Rows {
     pub(super) fn freeing(&mut self, block: usize) {
         if self.known.remove(&Type::address_in(block)).is_some() {
             self.recent[place(Type::address_in(block))] = Known::NOTHING;
-            allocator::unmark(block);
+            marks::unmark(block);
         }
     }
 

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rows::{Attempt, Identity, Rows};
 use super::stacks::Stacks;
-use super::vm::{Block, Buffer, Gil, Interpreter, Object, allocator};
+use super::vm::{Block, Buffer, Gil, Interpreter, Object, marks};
 use crate::probe::sampled::{Rate, Sample, Stack, process_cpu_time};
 
 /// A sample costs a fraction of what it does in a JVM, so there are this many times as many.
@@ -106,7 +106,7 @@ impl Sampler {
 
     fn enter(&mut self, address: usize) -> &mut Followed {
         let followed = self.followed.entry(address).or_insert_with(|| {
-            allocator::mark(address);
+            marks::mark(address);
             self.next_id += 1;
             Followed {
                 id: self.next_id,
@@ -134,7 +134,7 @@ impl Sampler {
 
     fn lose(&mut self, address: usize) {
         if let Some(followed) = self.followed.remove(&address) {
-            allocator::unmark(address);
+            marks::unmark(address);
             self.dead.insert(followed.id);
         }
     }
@@ -155,7 +155,7 @@ impl Sampler {
             followed.handles -= 1;
             if followed.handles == 0 {
                 self.followed.remove(&handle.address);
-                allocator::unmark(handle.address);
+                marks::unmark(handle.address);
             }
         }
     }

@@ -11,7 +11,7 @@ use super::counter::{Counter, Counts};
 use super::rows::{Row, Rows};
 use super::sampler::{Handle, Sampler};
 use super::threads::Threads;
-use super::vm::{Block, Gil, GilCell, Interpreter, Listener, allocator};
+use super::vm::{Block, Gil, GilCell, Interpreter, Listener, allocator, marks};
 use crate::agent::guard::{guarded, has_panicked, panic_if_told};
 use crate::agent::session::Queue;
 use crate::model::now_ns;
@@ -104,7 +104,7 @@ pub(super) fn install(
 pub(super) fn remove(gil: Gil) -> Option<Tracker> {
     let tracker = TRACKER.with(gil, Option::take).flatten()?;
     allocator::remove::<Tracker>(gil);
-    allocator::clear_marks();
+    marks::clear();
     tracker
         .interpreter
         .remove_gc_callback(gil, tracker.collections.is_under_way());
@@ -132,7 +132,7 @@ impl allocator::Observer for Tracker {
                 };
                 counter.freeing(gil, &mut tracker.rows, address, thread);
             }
-            if allocator::may_be_marked(address) {
+            if marks::may_be_marked(address) {
                 tracker.sampler.freeing(gil, &mut tracker.rows, address);
                 tracker.rows.freeing(address);
             }

@@ -5,22 +5,18 @@ use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicU8};
-
-use rustix::mm::{Advice, madvise};
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 
 use super::api::{Allocator, Raw};
 use super::block::Block;
 use super::gil::{Gil, with_held_gil};
+use super::marks;
 
 const BUFFERS: usize = 0;
 const OBJECTS: usize = 1;
 /// Our hooks cannot be removed while another tool's hooks are on top of them. They try again after
 /// this many bytes.
 const IDLE_BYTES: isize = 1 << 24;
-const MARK_COUNT: usize = 1 << 22;
-/// Blocks that begin within this many bytes share a mark, so that the marks in use fit the cache.
-const MARK_BYTES: usize = 64;
 
 /// Gets the calls that pass the hooks' quick tests.
 pub(crate) trait Observer {
@@ -36,52 +32,11 @@ struct Inner(UnsafeCell<MaybeUninit<Allocator>>);
 // SAFETY: it is written only while no allocator leads to the hooks.
 unsafe impl Sync for Inner {}
 
-/// For each hash of an address, this counts the tracked blocks that have it.
-#[repr(align(4096))]
-struct Marks([AtomicU8; MARK_COUNT]);
-
 static INNER: [Inner; 2] = [const { Inner(UnsafeCell::new(MaybeUninit::uninit())) }; 2];
 /// The tracker is called for the allocation that takes this below zero. Interpreters with GILs of
 /// their own race on it, which costs only precision.
 static COUNTDOWN: AtomicIsize = AtomicIsize::new(0);
-static MARKS: Marks = Marks([const { AtomicU8::new(0) }; MARK_COUNT]);
-static ALL_MARKED: AtomicU8 = AtomicU8::new(0);
-
-#[inline]
-fn mark_of(address: usize) -> &'static AtomicU8 {
-    &MARKS.0[address / MARK_BYTES % MARK_COUNT]
-}
-
-/// Makes the hooks call the tracker when this block is freed. They also call it for a few other
-/// blocks.
-pub(crate) fn mark(address: usize) {
-    let mark = mark_of(address);
-    mark.store(mark.load(Relaxed).saturating_add(1), Relaxed);
-}
-
-pub(crate) fn unmark(address: usize) {
-    let mark = mark_of(address);
-    // A count that has overflowed stays at its maximum.
-    if let count @ 1..=254 = mark.load(Relaxed) {
-        mark.store(count - 1, Relaxed);
-    }
-}
-
-#[inline]
-pub(crate) fn may_be_marked(address: usize) -> bool {
-    mark_of(address).load(Relaxed) != 0
-}
-
-pub(crate) fn clear_marks() {
-    // SAFETY: the array is whole pages of zeroed memory, and atomics may change under their readers.
-    let _ = unsafe {
-        madvise(
-            MARKS.0.as_ptr().cast_mut().cast(),
-            MARK_COUNT,
-            Advice::LinuxDontNeed,
-        )
-    };
-}
+static ALL_MARKED: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub(crate) fn count_down_from(bytes: isize) {
@@ -184,7 +139,7 @@ unsafe extern "C-unwind" fn free<O: Observer, const DOMAIN: usize>(context: Raw,
 
 #[inline(always)]
 fn is_of_interest(address: Raw) -> bool {
-    mark_of(address).load(Relaxed) | ALL_MARKED.load(Relaxed) != 0
+    ALL_MARKED.load(Relaxed) || marks::may_be_marked(address)
 }
 
 /// # Safety
@@ -264,8 +219,8 @@ pub(crate) fn are_reached(gil: Gil) -> bool {
 
 /// With `every_free`, the tracker is called for every block that is freed.
 pub(crate) fn install<O: Observer>(gil: Gil, every_free: bool) {
-    clear_marks();
-    ALL_MARKED.store(every_free.into(), Relaxed);
+    marks::clear();
+    ALL_MARKED.store(every_free, Relaxed);
     for domain in [BUFFERS, OBJECTS]
         .into_iter()
         .filter(|&domain| !is_reached(gil, domain))
@@ -287,7 +242,7 @@ pub(crate) fn install<O: Observer>(gil: Gil, every_free: bool) {
 
 pub(crate) fn remove<O: Observer>(gil: Gil) {
     count_down_from(IDLE_BYTES);
-    ALL_MARKED.store(0, Relaxed);
+    ALL_MARKED.store(false, Relaxed);
     let ours = [hooks::<O, BUFFERS>(0), hooks::<O, OBJECTS>(0)];
     for (domain, inner) in [
         (BUFFERS, inner::<BUFFERS> as fn() -> _),

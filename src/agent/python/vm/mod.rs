@@ -14,6 +14,7 @@ pub(super) mod fork;
 mod fork_gate;
 mod frames;
 mod gil;
+pub(super) mod marks;
 mod memory;
 mod object;
 mod walk;
