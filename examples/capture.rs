@@ -1,5 +1,5 @@
-//! Runs the release build's demo in a terminal emulator until it names its leak, and prints the
-//! screen as SVG: `cargo build --release && cargo run -r --example capture > assets/screen.svg`.
+//! Runs the release build in a terminal emulator until it names a leak, and prints the screen as SVG:
+//! `cargo build --release && cargo run -r --example capture -- PID > assets/screen.svg`.
 
 use std::error::Error;
 use std::fmt::Write as _;
@@ -9,8 +9,8 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use vt100::{Cell, Color, Screen};
 
 const SIZE: PtySize = PtySize {
-    cols: 100,
-    rows: 27,
+    cols: 120,
+    rows: 30,
     pixel_width: 0,
     pixel_height: 0,
 };
@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         env!("CARGO_MANIFEST_DIR"),
         "/target/release/heaptop"
     ));
-    command.arg("demo");
+    command.args(std::env::args_os().skip(1));
     command.env_remove("NO_COLOR");
     let mut child = pty.slave.spawn_command(command)?;
     drop(pty.slave);
@@ -32,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut keyboard = pty.master.take_writer()?;
     let mut emulator = vt100::Parser::new(SIZE.rows.try_into()?, SIZE.cols.try_into()?, 0);
     let mut bytes = [0; 1 << 16];
-    while !emulator.screen().contents().contains("GC #100 ") {
+    while !emulator.screen().contents().contains(" is leaking") {
         match output.read(&mut bytes)? {
             0 => return Err("heaptop has ended".into()),
             count => emulator.process(&bytes[..count]),
