@@ -92,6 +92,8 @@ pub fn a_call_that_begins_as_the_thread_is_stopped_is_put_right(python: &Tool) {
 
 pub fn a_stopped_monitor_does_not_hold_the_thread(python: &Tool) {
     let mut program = start(python, "planted.py");
+    // A thread that still runs may need a second try, and the stopped monitor never makes that.
+    wait_until_blocked(&program);
     let _monitor = Program::start(&mut tampered(&program, "signal=STOP:when=3"));
     until("the agent", || {
         (!program.threads_of_ours().is_empty()).then_some(())

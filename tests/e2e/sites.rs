@@ -33,6 +33,8 @@ impl Planted {
     fn start(mut program: Program, source: &'static str) -> Self {
         let recorder = Recorder::start(&program, &[]);
         until("the first profile", || {
+            // Node sends none before its first sample, which an idle program may never take.
+            assert_eq!(program.ask("collect"), "done");
             recorder.report().get("lines").map(drop)
         });
         assert_eq!(program.ask("work"), "done");
