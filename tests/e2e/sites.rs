@@ -3,6 +3,7 @@
 //! Each runtime has a program with the same four functions. At the request `work` they allocate the
 //! amounts below. `drop` lets go of what `aged` has made, and each request ends with a full collection.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use serde_json::Value;
@@ -291,4 +292,35 @@ pub fn a_program_that_stops_the_profiler_and_shifts_sampled_arrays_is_not_harmed
         "true"
     );
     assert_eq!(program.finish(), [""; 0]);
+}
+
+/// glibc is told to spoil all freed memory, so that a use of it crashes every time.
+pub fn a_worker_and_the_program_end_cleanly_while_they_are_sampled(node: &Tool) {
+    let mut command = node::command(node, "planted.js");
+    command.env(
+        "GLIBC_TUNABLES",
+        "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
+    );
+    let mut program = Program::start(&mut command);
+    assert_eq!(program.line(), "ready");
+    let code = "setInterval(() => globalThis.sink = new Array(10_000).fill(0), 10)";
+    program.ask(&format!(
+        "kept.worker = new (require('node:worker_threads').Worker)({code:?}, {{ eval: true }})"
+    ));
+    let mut recorder = Recorder::start(&program, &[]);
+    until("a profile of each heap", || {
+        program.ask("kept.brief = make(1000, (at) => new Order(at))");
+        let records = recorder.export(&[]);
+        let sampled = records
+            .iter()
+            .filter(|record| record.get("profile").is_some());
+        let heaps = BTreeSet::from_iter(sampled.map(|record| record["heap"].as_str()));
+        (heaps.len() == 2).then_some(())
+    });
+    program.ask("kept.worker.terminate().then(() => kept.worker = null)");
+    until("the worker's end", || {
+        (program.ask("answer = kept.worker === null") == "true").then_some(())
+    });
+    assert_eq!(program.finish(), [""; 0]);
+    recorder.finish();
 }

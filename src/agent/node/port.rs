@@ -184,11 +184,15 @@ impl Port {
         }
     }
 
-    fn set_profiler(&self, profiler: Profiler) {
-        let wanted = self.interval.load(Relaxed);
+    fn stop_profiler(&self, isolate: Isolate) {
         if self.running_interval.swap(0, Relaxed) != 0 {
-            profiler.stop();
+            Profiler::stop(isolate);
         }
+    }
+
+    fn set_profiler(&self, isolate: Isolate, profiler: Profiler) {
+        let wanted = self.interval.load(Relaxed);
+        self.stop_profiler(isolate);
         let is_started = wanted != 0 && profiler.start(wanted);
         self.is_profiler_taken
             .store(wanted != 0 && !is_started, Relaxed);
@@ -364,7 +368,7 @@ impl TaskRunner for Port {
             }
             Task::SetProfiler => {
                 if let Some(profiler) = Profiler::of(env) {
-                    self.set_profiler(profiler);
+                    self.set_profiler(env.isolate, profiler);
                 }
             }
             Task::ListSamples => self.list_samples(env),
@@ -380,8 +384,13 @@ impl TaskRunner for Port {
         }
     }
 
-    fn end(self: &Arc<Self>) {
+    fn end(self: &Arc<Self>, isolate: Option<Isolate>) {
         self.epochs.begin();
+        // If the profiler runs when its isolate is torn down, V8 uses the heap's spaces after freeing them.
+        if let Some(isolate) = isolate {
+            self.stop_profiler(isolate);
+            forget_unless_intact();
+        }
         if !self.has_left.swap(true, Relaxed) {
             isolates::remove(self.isolate);
             self.events.send(Event::Left);

@@ -29,6 +29,7 @@ const WITH_NODE: &[Named<fn(&Tool)>] = &[
     named!(sites:
         the_lines_of_a_node_have_what_was_planted,
         a_program_that_stops_the_profiler_and_shifts_sampled_arrays_is_not_harmed,
+        a_worker_and_the_program_end_cleanly_while_they_are_sampled,
     ),
     named!(gate: node_test_passes_unless_its_child_leaks),
     named!(node_harm:

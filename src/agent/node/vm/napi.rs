@@ -241,7 +241,7 @@ pub(crate) trait TaskRunner: Hooks + Send + Sync + Sized {
     fn run(self: &Arc<Self>, env: Env, function: Value, task: u8);
     /// This is called once, after [`ThreadSafeFunction::close`] or when the thread ends. No
     /// JavaScript can run then.
-    fn end(self: &Arc<Self>);
+    fn end(self: &Arc<Self>, isolate: Option<Isolate>);
 }
 
 /// Wraps a thread-safe function of Node-API until Node frees it.
@@ -326,5 +326,5 @@ extern "C" fn finalize<E: TaskRunner>(_: Raw, data: Raw, _: Raw) {
         // SAFETY: `open` hooked it, and Node calls from its event loop.
         unsafe { isolate.unhook(&owner) };
     }
-    guarded(|| owner.end());
+    guarded(|| owner.end(isolate));
 }

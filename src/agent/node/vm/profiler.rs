@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use rustc_hash::FxHashMap;
 
-use super::{Env, observer, reading, with_code_stacks};
+use super::{Env, Isolate, observer, reading, with_code_stacks};
 use crate::agent::frames::MAX_STACK_DEPTH;
 use crate::agent::node::code_stacks::CodeStack;
 use crate::agent::symbols::functions;
@@ -112,9 +112,11 @@ impl<'a> Profiler<'a> {
         is_started
     }
 
-    pub(crate) fn stop(self) {
-        // SAFETY: this is the isolate's thread, and V8 allows it also when nothing runs.
-        unsafe { (self.api.stop)(self.raw) };
+    pub(crate) fn stop(isolate: Isolate) {
+        if let Some(api) = Api::get() {
+            // SAFETY: this is the isolate's thread, and V8 allows it also when nothing runs.
+            unsafe { (api.stop)((api.of_isolate)(isolate.address())) };
+        }
         observer::forget();
     }
 
