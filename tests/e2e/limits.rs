@@ -53,6 +53,11 @@ pub fn each_resource_limit_is_kept_or_named(subject: &Subject) {
         ("memlock", &nothing, 0, None),
         ("stack", &nothing, MIB, None),
     ];
+    // Whether Node's threads reserve arenas is chance, so the usual work does not always fit even unwatched.
+    let work = match subject.runtime {
+        Runtime::Node => "200000",
+        _ => "1000000",
+    };
     let mut tally = Tally::default();
     for (resource, used, free, cause) in cases {
         let tighten = |pid: &str| {
@@ -67,6 +72,7 @@ pub fn each_resource_limit_is_kept_or_named(subject: &Subject) {
             &name,
             Twins {
                 tighten: &tighten,
+                work,
                 ..Twins::under(subject, user)
             }
             .compare(&name),
