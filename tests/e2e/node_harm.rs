@@ -92,7 +92,8 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(node: &Tool) {
         while program.ports().is_empty() && program.threads_of_ours().is_empty() {}
         std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
         program.close_input();
-        assert_eq!(program.wait().code(), Some(3));
+        let status = program.wait();
+        assert_eq!(status.code(), Some(3), "{status} after {end}");
     }
 }
 

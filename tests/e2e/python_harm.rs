@@ -201,7 +201,8 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(python: &Tool) {
         let _monitor = Program::start(record(&program).args((round % 2 == 0).then_some("--exact")));
         std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
         program.close_input();
-        assert_eq!(program.wait().code(), Some(3));
+        let status = program.wait();
+        assert_eq!(status.code(), Some(3), "{status}");
     }
 }
 
