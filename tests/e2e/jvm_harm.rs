@@ -31,7 +31,10 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     // The checks print on standard output, where `tell` and `finish` would see them. The rest keeps
     // the JVM's own memory level.
     let options = "-XX:+UseSerialGC -Xms64m -Xmx64m -Xmn8m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 -Xcheck:jni";
-    let mut jvm = jdk.start(&format!("{options} Planted"));
+    let mut java = jdk.java(&format!("{options} Planted"));
+    // Each arena of `malloc` keeps what a census has freed in it, and chance picks a thread's arena.
+    let mut jvm = Program::start(java.env("MALLOC_ARENA_MAX", "1"));
+    assert_eq!(jvm.line(), "ready");
     tell(&mut jvm, &["serve"]);
     let mut random = fastrand::Rng::with_seed(1);
     let mut descriptors = None;
@@ -76,7 +79,7 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
         "resident MB: {:?}",
         Vec::from_iter(resident.iter().map(|bytes| bytes / 1_000_000))
     );
-    assert!(end < start + 32_000_000 && (resident.len() < 40 || end < middle + 6_000_000));
+    assert!(end < start + 20_000_000 && (resident.len() < 40 || end < middle + 6_000_000));
     let mut recorder = Recorder::start(&jvm, &[]);
     assert_eq!(
         jvm.finish(),
