@@ -4,6 +4,7 @@ use heaptop::model::{Accuracy, Kind, Measure, Record};
 
 use crate::jvm_counts::{miss, tell};
 use crate::support::java::Jdk;
+use crate::support::program::Program;
 use crate::support::{Recorder, class};
 
 /// Returns the megabytes in use before and after a pause, from its line in the GC log.
@@ -108,15 +109,30 @@ pub fn the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there(jdk: &J
     );
 }
 
-pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
-    const REQUESTS: u64 = 12_000;
-    let mut jvm =
-        jdk.start("-XX:+UseG1GC -Xmx110m -Xmn30m -XX:TLABSize=128k -XX:-ResizeTLAB Requests");
+const REQUESTS: u64 = 12_000;
+
+/// The agent is made to panic at the place that `panic` names.
+fn after_requests(jdk: &Jdk, panic: &str) -> Vec<Record> {
+    let mut java =
+        jdk.java("-XX:+UseG1GC -Xmx110m -Xmn30m -XX:TLABSize=128k -XX:-ResizeTLAB Requests");
+    let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", panic));
+    assert_eq!(jvm.line(), "ready");
     let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &[&REQUESTS.to_string()]);
     jvm.finish();
-    let records = recorder.finish();
+    recorder.finish()
+}
+
+/// As on a JDK whose countdowns the agent cannot find.
+pub fn the_error_covers_a_sampler_that_cannot_be_corrected(jdk: &Jdk) {
+    let last = after_requests(jdk, "countdown").pop().unwrap();
+    let scraps = class(&last, "Requests$Scrap").unwrap().allocated;
+    miss("Scrap allocated", scraps, 375 * REQUESTS, 64);
+}
+
+pub fn arrays_outside_the_tlab_do_not_upset_the_sampler(jdk: &Jdk) {
+    let records = after_requests(jdk, "");
     let last = records.last().unwrap();
     let allocated = |name| class(last, name).unwrap().allocated;
     let arrays = miss(

@@ -23,6 +23,8 @@ const MISPLACED_ERROR: f64 = 0.5;
 const MAX_MISSED: f64 = 2.0;
 /// What is left of that error fades by this with each sample.
 const MISSED_KEPT: f64 = 0.99;
+/// Each sample that the JVM drew has this weight in the recent share of large ones.
+const SHARE_WEIGHT: f64 = 0.02;
 
 /// The library stays loaded, so a thread can still have a draw from an earlier session.
 static LAST_SESSION: AtomicU32 = AtomicU32::new(0);
@@ -116,6 +118,8 @@ pub(super) struct Intervals {
     random: fastrand::Rng,
     /// The error of recent misplaced samples, in bytes, that no large one has taken on.
     missed: f64,
+    /// The share of large objects among the recent samples that the JVM drew.
+    large_share: f64,
     bias: u32,
     /// It stays set, as the totals stay off.
     pub is_biased: bool,
@@ -132,6 +136,7 @@ impl Intervals {
             session,
             random,
             missed: 0.0,
+            large_share: 0.0,
             bias: 0,
             is_biased: false,
         }
@@ -213,7 +218,7 @@ impl Intervals {
     }
 
     /// The error of a sample that the JVM drew.
-    fn known_faults(&self, sample: &Sample<Weak>, interval: u32) -> f64 {
+    fn known_faults(&mut self, sample: &Sample<Weak>, interval: u32) -> f64 {
         if self.bias >= BIAS_THRESHOLD {
             return by_chance(sample);
         }
@@ -221,7 +226,10 @@ impl Intervals {
         let general = if self.release < 17 { 0.02 } else { 0.0 };
         // JDK-8356372 can only be guessed at here.
         let large = self.release < 25 && sample.size >= u64::from(interval / 16).max(LARGE_BYTES);
-        general + if large { 0.3 * by_chance(sample) } else { 0.0 }
+        self.large_share += SHARE_WEIGHT * (f64::from(large) - self.large_share);
+        // The JVM calls early after a large object, and so picks too many of the small ones.
+        let share = if large { 0.3 } else { self.large_share };
+        general + share * by_chance(sample)
     }
 }
 

@@ -41,6 +41,7 @@ const WITH_JDK: &[Named<fn(&Jdk)>] = &[
     ),
     named!(jvm_sizes:
         arrays_outside_the_tlab_do_not_upset_the_sampler,
+        the_error_covers_a_sampler_that_cannot_be_corrected,
         the_first_sample_after_an_attach_adds_no_bytes_that_are_not_there,
     ),
     named!(jvm_origins:

@@ -49,12 +49,12 @@ impl Countdown {
             };
             spawn("heaptop", look).ok()?.join().ok()?
         });
-        first.filter(|_| first == second && first == third)
+        the_one_in_all([first?, second?, third?])
     }
 
-    /// Finds the one word that holds the number which HotSpot would have drawn for a countdown at
-    /// that address.
-    fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Self> {
+    /// Finds each word that holds the number which HotSpot would have drawn for a countdown at that
+    /// address.
+    fn in_new_thread(jni: Jni, jvmti: Jvmti, interval: u32) -> Option<Vec<Self>> {
         let thread = thread_up_to_env(jni, jvmti)?;
         let tlab = Tlab::within(&thread)?;
         let is_foretold = |&address: &usize| {
@@ -62,13 +62,12 @@ impl Countdown {
             let word = unsafe { read::<u64>(address) };
             word > 8 && word.abs_diff(first_draw(address, interval)) <= 8
         };
-        match Vec::from_iter(thread.clone().step_by(8).filter(is_foretold))[..] {
-            [address] => Some(Self {
-                before_env: thread.end - address,
-                tlab,
-            }),
-            _ => None,
-        }
+        let at = |address| Self {
+            before_env: thread.end - address,
+            tlab,
+        };
+        let addresses = thread.clone().step_by(8);
+        Some(addresses.filter(is_foretold).map(at).collect())
     }
 
     /// This is for the callbacks of a thread's start and of a sample, which come after HotSpot's
@@ -78,6 +77,15 @@ impl Countdown {
         // SAFETY: `find` has shown that the word is the countdown, in the structure that all Java
         // threads have. It is this thread's, no other uses it, and any positive number is good.
         unsafe { word.write_volatile(bytes.max(1)) };
+    }
+}
+
+/// In a single trial, another word can hold its predicted number by chance.
+fn the_one_in_all<T: PartialEq + Copy>([mut found, second, third]: [Vec<T>; 3]) -> Option<T> {
+    found.retain(|word| second.contains(word) && third.contains(word));
+    match found[..] {
+        [word] => Some(word),
+        _ => None,
     }
 }
 
@@ -112,4 +120,21 @@ fn first_draw(address: usize, interval: u32) -> u64 {
 /// Turns a uniform number between 0 and 1 into a distance between two samples.
 pub(in crate::agent) fn exponential(uniform: f64, mean: u32) -> u64 {
     1 + (-uniform.ln() * f64::from(mean)) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::the_one_in_all;
+
+    #[test]
+    fn a_chance_match_neither_hides_the_countdown_nor_passes_for_it() {
+        let (once, never) = (vec![304], Vec::new());
+        let twice = vec![48, 304];
+        assert_eq!(
+            the_one_in_all([twice.clone(), once.clone(), twice.clone()]),
+            Some(304)
+        );
+        assert_eq!(the_one_in_all([once.clone(), once, never]), None);
+        assert_eq!(the_one_in_all([twice.clone(), twice.clone(), twice]), None);
+    }
 }
