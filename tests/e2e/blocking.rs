@@ -95,9 +95,8 @@ pub fn a_stopped_monitor_does_not_hold_the_thread(python: &Tool) {
     // A thread that still runs may need a second try, and the stopped monitor never makes that.
     wait_until_blocked(&program);
     let _monitor = Program::start(&mut tampered(&program, "signal=STOP:when=3"));
-    until("the agent", || {
-        (!program.threads_of_ours().is_empty()).then_some(())
-    });
+    // The agent's threads may come and go between two looks, but its library stays.
+    until("the agent", || program.has_agent().then_some(()));
     assert_eq!(program.ask("pass"), "done");
 }
 

@@ -15,12 +15,6 @@ fn record(program: &Program) -> Command {
     heaptop(&["record", "-o", "/dev/null", &program.pid()])
 }
 
-fn has_agent(program: &Program) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/maps", program.pid()))
-        .unwrap()
-        .contains("/agent-")
-}
-
 /// Of `busy.py`: that it goes on, with no callback of ours and no signal blocked.
 #[track_caller]
 fn check_left_as_it_was(program: &mut Program) {
@@ -127,7 +121,7 @@ pub fn what_cannot_be_traced_is_refused(python: &Tool) {
         error_of(&mut record(&program)).contains(&format!("traced by process {}", tracer.pid()))
     );
     drop(tracer);
-    assert!(!has_agent(&program));
+    assert!(!program.has_agent());
     assert_eq!(program.finish(), [""; 0]);
 }
 
@@ -145,7 +139,7 @@ pub fn an_unfit_interpreter_is_refused(python: &Tool) {
         "{message}"
     );
     assert_eq!(listed(&program), None);
-    assert!(!has_agent(&program));
+    assert!(!program.has_agent());
     assert_eq!(program.finish(), [""; 0]);
 
     let mut started = heaptop(&["record", "-o", "/dev/null", "--"]);

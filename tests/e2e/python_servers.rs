@@ -86,15 +86,20 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
     let server = Server(Program::start(
         gunicorn.current_dir(PROGRAMS).process_group(0),
     ));
-    let checkout = || {
-        let mut stream = UnixStream::connect(&socket).ok()?;
-        let mut reply = String::new();
-        stream.write_all(b"GET /checkout HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        assert!(reply.contains(r#"{"receipts":200}"#), "{reply}");
+    // One worker can win every race to accept. While it waits for the first request, the other
+    // must take the second.
+    let check_out_at_both = || {
+        let connect = || UnixStream::connect(&socket).ok();
+        let (first, second) = (connect()?, connect()?);
+        for mut stream in [second, first] {
+            let mut reply = String::new();
+            stream.write_all(b"GET /checkout HTTP/1.0\r\n\r\n").unwrap();
+            stream.read_to_string(&mut reply).unwrap();
+            assert!(reply.contains(r#"{"receipts":200}"#), "{reply}");
+        }
         Some(())
     };
-    until("the server", checkout);
+    until("the server", check_out_at_both);
     let workers = until("the workers to be listed", || {
         let all = json_of(&mut heaptop(&["ps", "--json"]));
         let role = format!("worker of {}", server.0.pid());
@@ -111,8 +116,8 @@ pub fn a_leak_in_a_flask_worker_is_named(python: &Tool) {
 
     let recorder = Recorder::start(&server.0, &[]);
     let finding = until("the leak to be named in both workers", || {
-        for _ in 0..60 {
-            checkout().unwrap();
+        for _ in 0..30 {
+            check_out_at_both().unwrap();
         }
         let finding = recorder.report()["findings"][0].clone();
         let pids = finding["pids"].as_array()?;

@@ -126,6 +126,13 @@ impl Program {
         });
     }
 
+    /// The agent's library stays loaded after its threads have gone.
+    pub fn has_agent(&self) -> bool {
+        std::fs::read_to_string(format!("/proc/{}/maps", self.pid()))
+            .unwrap()
+            .contains("/agent-")
+    }
+
     /// The names of its threads that are heaptop's.
     pub fn threads_of_ours(&self) -> Vec<String> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))
