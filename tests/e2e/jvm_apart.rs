@@ -1,6 +1,7 @@
 //! A JVM of another user, and one in a container. These need root, and permission to make namespaces.
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -102,6 +103,22 @@ pub fn root_watches_other_users_and_containers(jdk: &Jdk) {
         assert!(has_agent || census.notes[0].contains("/tmp is noexec"));
         assert_eq!(jvm.wrapper.finish(), [""; 0]);
     }
+}
+
+pub fn a_socket_that_another_user_has_left_is_named(jdk: &Jdk) {
+    let mut jvm = Apart::start(jdk, ":", OWNER);
+    let name = format!("/tmp/.java_pid{}", jvm.pid);
+    drop(UnixListener::bind(jvm.path(&name)).unwrap());
+    let message =
+        error_of(Command::new(HEAPTOP).args(["record", "--no-walk", "-o", "/dev/null", &jvm.pid]));
+    assert!(
+        message.contains(&format!("{name} is another user's")),
+        "{message}"
+    );
+
+    std::fs::remove_file(jvm.path(&name)).unwrap();
+    let (_, _recorder) = jvm.watch();
+    assert_eq!(jvm.wrapper.finish(), [""; 0]);
 }
 
 pub fn a_stranger_is_refused_and_what_one_plants_is_not_used(jdk: &Jdk) {

@@ -18,10 +18,30 @@ const MAX_REPLY_BYTES: u64 = 64 << 20;
 
 /// Connects if the socket is there already.
 pub(super) fn connect(process: &Process) -> io::Result<UnixStream> {
-    let name = format!(".java_pid{}", process.inner_pid);
     process.as_its_user(|root| {
-        SocketFile::open(&root.folder("/tmp")?.entry(name))?.connect_to(process.pid)
+        SocketFile::open(&root.folder("/tmp")?.entry(name(process)))?.connect_to(process.pid)
     })
+}
+
+fn name(process: &Process) -> String {
+    format!(".java_pid{}", process.inner_pid)
+}
+
+/// A JVM that is killed leaves its socket behind. A later one with the same pid cannot replace
+/// that in a sticky folder, unless it runs as the same user or as root.
+fn check_name_is_free(process: &Process) -> Result<()> {
+    let name = name(process);
+    let found = process.as_its_user(|root| root.folder("/tmp")?.entry(&name).symlink_metadata());
+    if process.uid != 0 && found.is_ok_and(|file| file.uid() != process.uid) {
+        return Err(Error::new(
+            format!(
+                "process {} cannot open its attach socket, because its /tmp/{name} is another user's",
+                process.pid
+            ),
+            "An earlier JVM with the same pid may have left that file. Remove it as root, and try again.",
+        ));
+    }
+    Ok(())
 }
 
 /// Connects, first asking the JVM to open the socket if it has not.
@@ -29,6 +49,7 @@ fn open(process: &Process) -> Result<UnixStream> {
     if let Ok(connection) = connect(process) {
         return Ok(connection);
     }
+    check_name_is_free(process)?;
     // With this file there, SIGQUIT means "open the socket" and not "print your threads".
     let trigger = format!(".attach_pid{}", process.inner_pid);
     let made = process.as_its_user(|root| {

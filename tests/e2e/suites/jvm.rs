@@ -87,7 +87,11 @@ const WITH_CGROUPS_AND_AGENT: Named<fn(&Jdk)> =
 /// JDK 13 added the archive that a JVM writes when it exits.
 const FROM_JDK_13: Named<fn(&Jdk)> =
     named!(jvm_pauses: a_started_jvm_writes_its_class_data_archive);
-const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart: root_watches_other_users_and_containers, a_stranger_is_refused_and_what_one_plants_is_not_used);
+const AS_ROOT: Named<fn(&Jdk)> = named!(jvm_apart:
+    root_watches_other_users_and_containers,
+    a_socket_that_another_user_has_left_is_named,
+    a_stranger_is_refused_and_what_one_plants_is_not_used,
+);
 const WITH_TOMCAT: Named<fn(&Jdk)> =
     named!(tomcat: a_leak_in_a_servlet_is_traced_to_its_line_and_holder);
 

@@ -109,7 +109,9 @@ fn calls_in(names: Vec<&str>) -> Vec<String> {
 /// `command`, started through `wrapper`, which is shell text that ends where a command can follow.
 pub fn wrapped(wrapper: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("exec {wrapper} \"$@\""), "sh"]);
+    // A killed JVM that had this pid has left its socket, which one of another user cannot replace.
+    let script = format!("rm -f /tmp/.java_pid$$ 2>/dev/null; exec {wrapper} \"$@\"");
+    shell.args(["-c", &script, "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
     if let Some(folder) = command.get_current_dir() {
         shell.current_dir(folder);
