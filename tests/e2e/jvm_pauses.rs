@@ -247,10 +247,10 @@ pub fn a_panic_in_a_census_gives_no_counts(jdk: &Jdk) {
         .arg(&path)
         .output()
         .unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
     assert!(
-        String::from_utf8(output.stderr)
-            .unwrap()
-            .contains("the agent failed and detached")
+        message.contains("the agent failed and detached"),
+        "{message}"
     );
     assert!(records(&path).iter().all(|record| record.partial));
     jvm.wait_until_left_alone();

@@ -162,8 +162,13 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
+        let was_running = matches!(self.child.try_wait(), Ok(None));
         let _ = self.child.kill();
         let _ = self.child.wait();
+        // A killed JVM leaves its socket, which would block another user's JVM with the same pid.
+        if was_running {
+            let _ = std::fs::remove_file(format!("/tmp/.java_pid{}", self.pid()));
+        }
     }
 }
 
