@@ -84,6 +84,11 @@ impl<'a> Namer<'a> {
                     is_guess: false,
                     ..javascript::local_on_the_stack()
                 },
+                // While a function is being optimised, the compiler lists here the objects that it uses.
+                "(Strong roots)" => Field {
+                    strength: javascript::local_on_the_stack().strength,
+                    ..Field::new(javascript::ENGINE_ROOTS, FieldRole::Root)
+                },
                 name if name.ends_with("handles)") || name.starts_with("Node / ") => {
                     Field::new(javascript::NATIVE_HANDLE, FieldRole::Root)
                 }

@@ -64,6 +64,10 @@ fn snapshot() -> String {
         ("object", "Order", 10_000, vec![]),
     ];
     nodes.extend((0..ORDERS).map(|_| ("object", "Order", 10_000, vec![])));
+    // The optimising compiler is at work on a function that uses the variable.
+    let compiler = nodes.len();
+    nodes.push(("synthetic", "(Strong roots)", 0, vec![("element", "", 7)]));
+    nodes[0].3.push(("element", "", compiler));
     let mut strings = Vec::new();
     let mut string = |text| {
         strings
