@@ -154,8 +154,7 @@ fn zookeeper(jdk: &Jdk, folder: &Path) -> [Program; 2] {
     };
     let main = "org.apache.zookeeper.server.ZooKeeperServerMain";
     let server = Program::start(java().args(SERVER.split(' ')).arg(main).arg(configuration));
-    let mut client = Program::start(java().args(["ZooKeeperLoad", &port.to_string()]));
-    assert_eq!(client.line(), "ready");
+    let client = Program::ready(java().args(["ZooKeeperLoad", &port.to_string()]));
     [server, client]
 }
 

@@ -33,12 +33,11 @@ impl Apart {
         );
         let (folder, java) = jdk.installation();
         let mut unshare = Command::new("unshare");
-        let mut wrapper = Program::start(unshare.args(["-m", "sh", "-c", &script]).args([
+        let mut wrapper = Program::ready(unshare.args(["-m", "sh", "-c", &script]).args([
             &folder,
             jdk.classes(),
             &java,
         ]));
-        assert_eq!(wrapper.line(), "ready");
         wrapper.say("5000");
         wrapper.line();
         let child = |pid: &String| {

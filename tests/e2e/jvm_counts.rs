@@ -239,8 +239,7 @@ pub fn estimates_are_within_their_errors(jdk: &Jdk) {
 pub fn threads_that_come_and_go_bias_no_estimate(jdk: &Jdk) {
     let after_errands = |panic_at: &str| {
         let mut java = jdk.java("-XX:+UseSerialGC -Xmx300m -Xcheck:jni Errands");
-        let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", panic_at));
-        assert_eq!(jvm.line(), "ready");
+        let mut jvm = Program::ready(java.env("HEAPTOP_TEST_PANIC", panic_at));
         let mut recorder = Recorder::without_walks(&jvm, &[]);
         recorder.until("the first record", |_| true);
         tell(&mut jvm, &["6000 1000"]);

@@ -33,8 +33,7 @@ pub fn a_killed_monitor_leaves_nothing_running(jdk: &Jdk) {
     let options = "-XX:+UseSerialGC -Xms64m -Xmx64m -Xmn8m -XX:+AlwaysPreTouch -XX:TieredStopAtLevel=1 -Xcheck:jni";
     let mut java = jdk.java(&format!("{options} Planted"));
     // Each arena of `malloc` keeps what a census has freed in it, and chance picks a thread's arena.
-    let mut jvm = Program::start(java.env("MALLOC_ARENA_MAX", "1"));
-    assert_eq!(jvm.line(), "ready");
+    let mut jvm = Program::ready(java.env("MALLOC_ARENA_MAX", "1"));
     tell(&mut jvm, &["serve"]);
     let mut random = fastrand::Rng::with_seed(1);
     let mut descriptors = None;
@@ -130,11 +129,10 @@ pub fn a_native_thread_can_join_while_it_is_sampled(jdk: &Jdk) {
 
 pub fn a_panic_only_detaches_the_agent(jdk: &Jdk) {
     for place in ["sample", "pause", "collection"] {
-        let mut jvm = Program::start(
+        let mut jvm = Program::ready(
             jdk.java("-Xmx64m -Xmn8m -Xcheck:jni Planted")
                 .env("HEAPTOP_TEST_PANIC", place),
         );
-        assert_eq!(jvm.line(), "ready");
         let monitor = heaptop(&["record", "-o", "/dev/null", &jvm.pid()])
             .stderr(Stdio::piped())
             .spawn()

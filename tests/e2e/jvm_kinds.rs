@@ -222,8 +222,7 @@ pub fn the_jvm_of_a_script_is_attached_to(jdk: &Jdk) {
         .arg(&path)
         .args(["--", "sh", "-c", script])
         .arg(java.get_program());
-    let mut record = Program::start(record.args(java.get_args()).env_remove("JAVA_TOOL_OPTIONS"));
-    assert_eq!(record.line(), "ready");
+    let mut record = Program::ready(record.args(java.get_args()).env_remove("JAVA_TOOL_OPTIONS"));
     until("the census", || {
         records(&path).into_iter().find(|record| !record.partial)
     });

@@ -239,8 +239,7 @@ pub fn no_histogram_is_begun_that_could_take_too_long(jdk: &Jdk) {
 
 pub fn a_panic_in_a_census_gives_no_counts(jdk: &Jdk) {
     let mut java = jdk.java("-Xmx64m -Xcheck:jni Chain 1000");
-    let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", "census"));
-    assert_eq!(jvm.line(), "ready");
+    let mut jvm = Program::ready(java.env("HEAPTOP_TEST_PANIC", "census"));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("r");
     let output = heaptop(&["record", "--no-walk", "--census", &jvm.pid(), "-o"])

@@ -115,8 +115,7 @@ const REQUESTS: u64 = 12_000;
 fn after_requests(jdk: &Jdk, panic: &str) -> Vec<Record> {
     let mut java =
         jdk.java("-XX:+UseG1GC -Xmx110m -Xmn30m -XX:TLABSize=128k -XX:-ResizeTLAB Requests");
-    let mut jvm = Program::start(java.env("HEAPTOP_TEST_PANIC", panic));
-    assert_eq!(jvm.line(), "ready");
+    let mut jvm = Program::ready(java.env("HEAPTOP_TEST_PANIC", panic));
     let mut recorder = Recorder::without_walks(&jvm, &["--census"]);
     recorder.until("the census", |record| !record.partial);
     tell(&mut jvm, &[&REQUESTS.to_string()]);

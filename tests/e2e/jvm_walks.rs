@@ -259,8 +259,7 @@ pub fn a_jvm_that_takes_no_agent_is_walked_from_outside(jdk: &Jdk) {
         (filter("allow kill=listen"), "", "would kill it"),
     ] {
         let java = jdk.java(&format!("-XX:+UseSerialGC -Xmx200m {options} Holders 1"));
-        let mut jvm = Program::start(&mut wrapped(&wrapper, &java));
-        assert_eq!(jvm.line(), "ready");
+        let mut jvm = Program::ready(&mut wrapped(&wrapper, &java));
         let report = after_walks(&Recorder::start(&jvm, &[]), 1);
         assert_planted(&report);
         assert!(
@@ -292,8 +291,7 @@ pub fn the_agent_lends_the_memory_to_a_monitor_that_cannot_open_it(jdk: &Jdk) {
 pub fn a_walk_takes_no_memory_that_the_cgroup_cannot_spare(jdk: &Jdk) {
     let group = Cgroup::new("memory", &format!("heaptop-test-{}", fastrand::u64(..))).unwrap();
     let java = jdk.java("-XX:+UseSerialGC -XX:+DisableAttachMechanism Holders 200000");
-    let mut jvm = Program::start(&mut wrapped(&group.wrapper(), &java));
-    assert_eq!(jvm.line(), "ready");
+    let mut jvm = Program::ready(&mut wrapped(&group.wrapper(), &java));
     group.leave_free(16 << 20);
     let mut recorder = Recorder::run(&mut wrapped(
         &group.wrapper(),

@@ -208,8 +208,7 @@ pub fn a_started_program_needs_no_inspector(node: &Tool) {
             .current_dir(&folder)
             .env("PATH", path.trim_start_matches(':'))
             .env("NODE_OPTIONS", options);
-        let mut record = Program::start(record.env("npm_config_cache", folder.path()));
-        assert_eq!(record.line(), "ready");
+        let mut record = Program::ready(record.env("npm_config_cache", folder.path()));
         assert_eq!(
             record.ask("answer = [process.env.NODE_OPTIONS, process.env.HEAPTOP_NODE]"),
             format!("{options},")

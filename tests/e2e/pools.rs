@@ -93,8 +93,7 @@ pub fn arrays_and_native_memory_of_python_have_their_rates(python: &Tool) {
 }
 
 pub fn the_buffers_of_three_workers_are_one_finding(node: &Tool) {
-    let mut primary = Program::start(node.command(&["uploads.js"]).current_dir(node::PROGRAMS));
-    assert_eq!(primary.line(), "ready");
+    let mut primary = Program::ready(node.command(&["uploads.js"]).current_dir(node::PROGRAMS));
     let mut recorder = Recorder::start(&primary, &[]);
     let has_all = |report: &Value| {
         report["findings"][0]["pids"]

@@ -190,8 +190,7 @@ pub fn an_exit_raced_against_an_attach_keeps_its_status(python: &Tool) {
     let mut random = fastrand::Rng::with_seed(5);
     for round in 0..repeats(20) {
         let mut program =
-            Program::start(command(python, "-W error busy.py threads").env("STATUS", "3"));
-        assert_eq!(program.line(), "ready");
+            Program::ready(command(python, "-W error busy.py threads").env("STATUS", "3"));
         let _monitor = Program::start(record(&program).args((round % 2 == 0).then_some("--exact")));
         std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
         program.close_input();
@@ -234,8 +233,7 @@ pub fn a_program_can_close_every_descriptor(python: &Tool) {
 
 pub fn a_panic_only_detaches_the_agent(python: &Tool) {
     let mut program =
-        Program::start(command(python, "busy.py").env("HEAPTOP_TEST_PANIC", "collection"));
-    assert_eq!(program.line(), "ready");
+        Program::ready(command(python, "busy.py").env("HEAPTOP_TEST_PANIC", "collection"));
     let said = until("the agent to be reached", || {
         let output = record(&program).output().unwrap();
         output

@@ -36,14 +36,13 @@ pub fn a_started_program_is_watched_from_its_first_line(python: &Tool) {
     for (at, words) in ways.into_iter().enumerate() {
         let path = folder.path().join(format!("{at}.heaptop"));
         let mut record = heaptop(&["record", "--exact", "-o"]);
-        let mut record = Program::start(
+        let mut record = Program::ready(
             record
                 .arg(&path)
                 .arg("--")
                 .args(words)
                 .current_dir(PROGRAMS),
         );
-        assert_eq!(record.line(), "ready");
         assert_eq!(
             record.ask("import os; answer = {'LD_PRELOAD', 'HEAPTOP_PYTHON'} & set(os.environ)"),
             "set()"

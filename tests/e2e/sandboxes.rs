@@ -194,11 +194,10 @@ pub fn a_preloaded_agent_stays_out_of_a_wrappers_sandbox(subject: &Subject) {
         let command = subject.command(inner);
         let mut record = heaptop(&["record", "--no-walk", "-o", "/dev/null", "--"]);
         record.arg(command.get_program()).args(command.get_args());
-        let mut record = Program::start(&mut wrapped(
+        let mut record = Program::ready(&mut wrapped(
             outer,
             record.current_dir(command.get_current_dir().unwrap()),
         ));
-        assert_eq!(record.line(), "ready");
         // heaptop refuses and leaves, and the program keeps its input and output.
         assert_eq!(record.wait().code(), Some(2));
         assert_eq!(record.ask("0"), "0");

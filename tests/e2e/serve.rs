@@ -193,11 +193,10 @@ pub fn the_capabilities_of_the_unit_are_enough_for_another_user(python: &Tool) {
         include_str!("../../assets/daemonset.yaml")
             .contains(&format!("add: [{}]", capabilities.join(", ")))
     );
-    let mut target = Program::start(&mut sandbox::wrapped(
+    let target = Program::ready(&mut sandbox::wrapped(
         sandbox::AS_ANOTHER_USER,
         &python::command(python, "holders.py 100"),
     ));
-    assert_eq!(target.line(), "ready");
     let within = |capabilities: &[&str]| {
         let bounds = String::from_iter(
             capabilities

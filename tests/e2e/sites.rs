@@ -301,8 +301,7 @@ pub fn a_worker_and_the_program_end_cleanly_while_they_are_sampled(node: &Tool) 
         "GLIBC_TUNABLES",
         "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
     );
-    let mut program = Program::start(&mut command);
-    assert_eq!(program.line(), "ready");
+    let mut program = Program::ready(&mut command);
     let code = "setInterval(() => globalThis.sink = new Array(10_000).fill(0), 10)";
     program.ask(&format!(
         "kept.worker = new (require('node:worker_threads').Worker)({code:?}, {{ eval: true }})"

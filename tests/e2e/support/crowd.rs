@@ -25,9 +25,7 @@ impl Crowd {
     pub fn start(self) -> Program {
         let mut command = Command::new(std::env::current_exe().unwrap());
         let told = format!("{} {} {}", self.classes, self.changing, self.per_second);
-        let mut program = Program::start(command.env(VARIABLE, told));
-        assert_eq!(program.line(), "ready");
-        program
+        Program::ready(command.env(VARIABLE, told))
     }
 
     fn run(self) {

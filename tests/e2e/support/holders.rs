@@ -129,8 +129,7 @@ pub fn line_with(source: &str, text: &str) -> usize {
 /// Starts the program and heaptop in one cgroup, which at first has no room for a walk.
 pub fn assert_waits_for_room(command: &Command) {
     let group = Cgroup::new("memory", &format!("heaptop-test-{}", fastrand::u64(..))).unwrap();
-    let mut program = Program::start(&mut wrapped(&group.wrapper(), command));
-    assert_eq!(program.line(), "ready");
+    let mut program = Program::ready(&mut wrapped(&group.wrapper(), command));
     let mut recorder = Recorder::run(&mut wrapped(
         &group.wrapper(),
         &heaptop(&["record", &program.pid()]),

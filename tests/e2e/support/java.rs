@@ -147,8 +147,6 @@ impl Jdk {
 
     /// A program that has said that it is ready.
     pub fn start(&self, line: &str) -> Program {
-        let mut program = Program::start(&mut self.java(line));
-        assert_eq!(program.line(), "ready");
-        program
+        Program::ready(&mut self.java(line))
     }
 }

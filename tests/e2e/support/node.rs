@@ -15,7 +15,5 @@ pub fn command(node: &Tool, words: &str) -> Command {
 }
 
 pub fn start(node: &Tool, words: &str) -> Program {
-    let mut program = Program::start(&mut command(node, words));
-    assert_eq!(program.line(), "ready");
-    program
+    Program::ready(&mut command(node, words))
 }

@@ -34,6 +34,14 @@ impl Program {
         Self { child, lines }
     }
 
+    /// Starts a program whose first line is `ready`, and waits for that.
+    #[track_caller]
+    pub fn ready(command: &mut Command) -> Self {
+        let mut program = Self::start(command);
+        assert_eq!(program.line(), "ready");
+        program
+    }
+
     pub fn pid(&self) -> String {
         self.child.id().to_string()
     }

@@ -23,9 +23,7 @@ pub fn command(python: &Tool, words: &str) -> Command {
 }
 
 pub fn start(python: &Tool, words: &str) -> Program {
-    let mut program = Program::start(&mut command(python, words));
-    assert_eq!(program.line(), "ready");
-    program
+    Program::ready(&mut command(python, words))
 }
 
 /// Has `planted.py` run this code.
