@@ -57,12 +57,6 @@ fn open(path: &Path, catalogue: &[&str]) {
     );
 }
 
-fn ready(command: &mut Command) -> Program {
-    let mut program = Program::start(command);
-    assert_eq!(program.line_within(LONG), "ready");
-    program
-}
-
 fn main() {
     let jdk = Jdk::all().remove(0).expect("a JDK");
     let node = Tool::all("node").remove(0).expect("a Node");
@@ -75,15 +69,22 @@ fn main() {
                 times * 1000 + 500,
                 times * 2_000_000
             );
-            jdk.dump(&ready(&mut jdk.java(&options)), &[], &path);
+            jdk.dump(
+                &Program::ready_within(LONG, &mut jdk.java(&options)),
+                &[],
+                &path,
+            );
             open(&path, &["static Holders.CATALOG: java.util.HashMap"]);
         }
         if is_wanted(&format!("snapshot-x{times:02}")) {
             let path = folder.path().join("heap.heapsnapshot");
-            let mut program = ready(&mut node::command(
-                &node,
-                &format!("--max-old-space-size=8000 holders.js {}", times * 200_000),
-            ));
+            let mut program = Program::ready_within(
+                LONG,
+                &mut node::command(
+                    &node,
+                    &format!("--max-old-space-size=8000 holders.js {}", times * 200_000),
+                ),
+            );
             program.say(&format!("v8.writeHeapSnapshot({path:?})"));
             program.line_within(LONG);
             drop(program);

@@ -46,12 +46,6 @@ const NODE: Script = Script {
     peer: ("heap snapshot", "v8.writeHeapSnapshot('/dev/null')"),
 };
 
-fn ready(command: &mut std::process::Command) -> Program {
-    let mut program = Program::start(command);
-    assert_eq!(program.line_within(LONG), "ready");
-    program
-}
-
 fn cost(title: &str, mut program: Program, script: &Script) {
     program.ask(script.start_timer);
     // The first seconds have the collections that follow the program's start.
@@ -96,7 +90,7 @@ fn soak(python: &Tool, node: &Tool) {
     let commands = libraries.map(|library| (library, command(library)));
     let fastify = ("fastify", node::command(node, "fastify_app.js 1000"));
     for (name, mut command) in commands.into_iter().chain([fastify]) {
-        let mut program = ready(&mut command);
+        let mut program = Program::ready_within(LONG, &mut command);
         for _ in 0..WALKS_OF_A_PROGRAM {
             Walk::of(&Recorder::start(&program, &[]), "main", 1);
         }
@@ -108,8 +102,8 @@ fn soak(python: &Tool, node: &Tool) {
 
 fn steady(python: &Tool, node: &Tool) {
     let mut mended = [
-        ready(&mut python::command(python, "holders.py 400000")),
-        ready(&mut node::command(node, "holders.js 800000")),
+        Program::ready_within(LONG, &mut python::command(python, "holders.py 400000")),
+        Program::ready_within(LONG, &mut node::command(node, "holders.js 800000")),
     ];
     mended[0].ask("start(serve, remember, True)");
     mended[1].ask("serve(true)");
@@ -117,11 +111,11 @@ fn steady(python: &Tool, node: &Tool) {
     let programs = [
         (
             "Django",
-            ready(&mut python::command(python, "django_app.py 500000")),
+            Program::ready_within(LONG, &mut python::command(python, "django_app.py 500000")),
         ),
         (
             "Fastify",
-            ready(&mut node::command(node, "fastify_app.js 900000")),
+            Program::ready_within(LONG, &mut node::command(node, "fastify_app.js 900000")),
         ),
         ("mended Python", of_python),
         ("mended Node", of_node),
@@ -163,17 +157,17 @@ fn main() {
     if is_wanted("cost-python") {
         cost(
             "CPython",
-            ready(&mut python::command(&python, "holders.py 1700000")),
+            Program::ready_within(LONG, &mut python::command(&python, "holders.py 1700000")),
             &PYTHON,
         );
     }
     if is_wanted("cost-node") {
         cost(
             "Node",
-            ready(&mut node::command(
-                &node,
-                "--max-old-space-size=8000 holders.js 3600000",
-            )),
+            Program::ready_within(
+                LONG,
+                &mut node::command(&node, "--max-old-space-size=8000 holders.js 3600000"),
+            ),
             &NODE,
         );
     }

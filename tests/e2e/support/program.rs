@@ -37,8 +37,13 @@ impl Program {
     /// Starts a program whose first line is `ready`, and waits for that.
     #[track_caller]
     pub fn ready(command: &mut Command) -> Self {
+        Self::ready_within(TIMEOUT, command)
+    }
+
+    #[track_caller]
+    pub fn ready_within(timeout: std::time::Duration, command: &mut Command) -> Self {
         let mut program = Self::start(command);
-        assert_eq!(program.line(), "ready");
+        assert_eq!(program.line_within(timeout), "ready");
         program
     }
 
